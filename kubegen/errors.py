@@ -1,0 +1,39 @@
+"""The one error type, and the problems that it carries."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is wrong, how to mend it, and where it is."""
+
+    message: str
+    remedy: str = ""
+    file: Path | None = None
+    line: int | None = None
+    warning: bool = False
+
+    def __str__(self) -> str:
+        where = "".join(f"{part}:" for part in (self.file, self.line) if part)
+        text = f"{where} {'warning' if self.warning else 'error'}: {self.message}".lstrip()
+        return f"{text}\n    {self.remedy}" if self.remedy else text
+
+
+class KubegenError(Exception):
+    """kubegen refused or failed. The command line prints `problems` and exits with 1."""
+
+    def __init__(self, message: str, remedy: str = "", file: Path | None = None, line: int | None = None):
+        super().__init__(message)
+        self.problems: tuple[Problem, ...] = (Problem(message, remedy, file, line),)
+
+    @classmethod
+    def of(cls, problems: Iterable[Problem]) -> Self:
+        error = cls("several problems")
+        error.problems = tuple(problems)
+        return error
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.problems))

@@ -1,0 +1,106 @@
+"""Changes to a folder that survive a kill, a power cut, a full disk and a second kubegen."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+STAGING = ".kubegen-staging"
+# Above this many files, flushing the whole system is quicker than flushing each.
+FLUSH_SINGLY = 200
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait until no other kubegen works in `folder`. The kernel frees the lock of a killed one."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def read(path: Path | str) -> bytes | None:
+    try:
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a hot path, given plain strings)
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def make_folder(folder: Path, *, private: bool) -> None:
+    """Like `mkdir -p`, but missing parents get the same mode."""
+    mode = 0o700 if private else 0o777
+    try:
+        folder.mkdir(mode, exist_ok=True)
+    except FileNotFoundError:
+        make_folder(folder.parent, private=private)
+        folder.mkdir(mode, exist_ok=True)
+
+
+def write(root: Path, files: Mapping[str, bytes], *, private: bool = False, staging: str = STAGING) -> None:
+    """Put `files` under `root`, which the caller has locked.
+
+    All are staged and flushed before the first takes its place, by rename and in the order given.
+    A full disk therefore changes nothing, and no file is ever seen half written.
+    """
+    stage = root / staging
+    shutil.rmtree(stage, ignore_errors=True)
+    if not files:
+        return
+    staged = {f"{stage}/{number}": name for number, name in enumerate(files)}
+    folders = [root / folder for folder in sorted({name.rpartition("/")[0] for name in files})]
+    try:
+        make_folder(stage, private=private)
+        for temporary, name in staged.items():
+            _create(temporary, files[name], 0o600 if private else 0o666)
+        flush(staged)
+        for folder in folders:
+            make_folder(folder, private=private)
+        for temporary, name in staged.items():
+            os.replace(temporary, f"{root}/{name}")  # noqa: PTH105
+        flush({root, *folders, *(folder.parent for folder in folders if folder != root)})
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def write_secret(path: Path, content: bytes) -> None:
+    """Replace one file, or the file that it links to, with one that only its owner can read."""
+    path = path.resolve()
+    make_folder(path.parent, private=True)
+    with locked(path.parent):
+        write(path.parent, {path.name: content}, private=True)
+
+
+def remove(root: Path, names: Iterable[str]) -> None:
+    """Delete files, and the folders that this leaves empty."""
+    for name in names:
+        (root / name).unlink(missing_ok=True)
+        with suppress(OSError):
+            for folder in Path(name).parents[:-1]:
+                (root / folder).rmdir()
+
+
+def flush(paths: Iterable[Path | str]) -> None:
+    paths = list(paths)
+    if len(paths) > FLUSH_SINGLY:
+        os.sync()
+        return
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _create(path: str, content: bytes, mode: int) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+    try:
+        while content:
+            content = content[os.write(descriptor, content) :]
+    finally:
+        os.close(descriptor)

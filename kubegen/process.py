@@ -1,0 +1,91 @@
+"""The one way in which kubegen starts another program."""
+
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from os import environ
+from pathlib import Path
+from typing import IO, Any
+
+from kubegen.errors import KubegenError
+
+Command = Sequence[str | Path]
+
+
+def run(
+    command: Command,
+    *,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+    check: bool = True,
+    timeout: float | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Run `command` and capture its output. Secrets go in `stdin`, which is never shown."""
+    words = [str(word) for word in command]
+    try:
+        result = subprocess.run(
+            words, input=stdin, capture_output=True, env={**environ, **(env or {})}, cwd=cwd, timeout=timeout
+        )
+    except FileNotFoundError:
+        raise missing(words[0]) from None
+    except subprocess.TimeoutExpired:
+        raise KubegenError(f"no answer in {timeout:g} s from: {shlex.join(words)}") from None
+    if check and result.returncode:
+        raise failure(result)
+    return result
+
+
+def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([str(word) for word in command], **options)
+    except FileNotFoundError:
+        raise missing(str(command[0])) from None
+
+
+def feed(
+    command: Command, chunks: Iterable[bytes], *, into: IO[bytes] | None = None, timeout: float | None = None
+) -> subprocess.CompletedProcess[bytes]:
+    """Like `run` without `check`, for input or output that may not fit in memory. Output goes to `into`."""
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        child = start(command, stdin=subprocess.PIPE, stdout=into or output, stderr=errors)
+        assert child.stdin
+        try:
+            with suppress(BrokenPipeError), child.stdin:  # its status tells why it stopped reading
+                child.stdin.writelines(chunks)
+            child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            raise KubegenError(f"no answer in {timeout:g} s from: {shlex.join(map(str, command))}") from None
+        finally:
+            child.kill()
+            child.wait()
+        output.seek(0)
+        errors.seek(0)
+        return subprocess.CompletedProcess(child.args, child.returncode, output.read(), errors.read())
+
+
+def follow(command: Command, show: Callable[[str], None], *, env: Mapping[str, str], cwd: Path) -> None:
+    """Run a long command, showing each line of its output. It inherits any inheritable lock."""
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with start(command, env={**environ, **env}, cwd=cwd, close_fds=False, **pipes) as child:
+        for line in child.stdout or ():
+            show(line.decode(errors="replace").rstrip())
+    if child.returncode:
+        settings = (f"{name}={shlex.quote(value)}" for name, value in env.items())
+        spelt = " ".join(["cd", shlex.quote(str(cwd)), "&&", *settings, shlex.join(map(str, command))])
+        raise KubegenError(f"this command ended with status {child.returncode}: {spelt}")
+
+
+def missing(program: str) -> KubegenError:
+    return KubegenError(f"{program} is not on the PATH", f"Install {program}, then try again.")
+
+
+def failure(result: subprocess.CompletedProcess[bytes]) -> KubegenError:
+    """The error for a failed command, spelt so that it can be pasted into a shell."""
+    output = (result.stderr or b"").decode(errors="replace").strip().splitlines()
+    return KubegenError(
+        f"this command ended with status {result.returncode}: {shlex.join(result.args)}",
+        "\n    ".join(output[-40:]),
+    )

@@ -1,0 +1,92 @@
+"""Puts the cluster together."""
+
+from kubegen.cluster import addressing, changes, charts, features, machines, ranges, roles
+from kubegen.cluster.lock import Lock
+from kubegen.cluster.model import Cluster, Network, Node, Taint
+from kubegen.inventory import Inventory
+from kubegen.inventory.addresses import IP, Range
+from kubegen.inventory.levels import Member
+from kubegen.inventory.schema import Version, version
+
+# What the pinned nixpkgs has.
+KUBERNETES = Version(1, 36)
+ETCD = Version(3, 6)
+OLDEST_KUBERNETES = Version(1, 30)
+OLDEST_ETCD = Version(3, 5)
+
+CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+
+
+def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = False) -> Cluster:
+    """The cluster, or an error with every problem of the inventory. `fresh`: it has never run."""
+    spec, source = inventory.spec, inventory.source
+    running = None if fresh else lock
+    kubernetes = spec.kubernetes_version or (version(lock.kubernetes_version) if lock else KUBERNETES)
+    etcd = spec.etcd.version or (version(lock.etcd_version) if lock else ETCD)
+    for at, wanted, oldest in (
+        (("kubernetesVersion",), kubernetes, OLDEST_KUBERNETES),
+        (("etcd", "version"), etcd, OLDEST_ETCD),
+    ):
+        if wanted < oldest or wanted.major != oldest.major:
+            source.error(at, f"{wanted} is not supported", f"Use {oldest} or a later minor version.")
+
+    network = ranges.network(inventory, running)
+    addressing.check(inventory, network)
+    roles.check(inventory, network)
+    features.check(inventory, kubernetes)
+    machines.check(inventory, network)
+    names = [member.name for member in inventory.members if member.settings.role != "etcd"]
+    fits = ranges.check(network, len(names), source)
+    # k3s hands out the nodes' ranges by itself.
+    shares, released = ranges.allocate(network, names, lock) if fits and not spec.is_k3s else ({}, {})
+    has_workers = any(member.settings.role == "worker" for member in inventory.members)
+    nodes = tuple(
+        _node(each, network, shares.get(each.name, ()), has_workers, lock) for each in inventory.members
+    )
+
+    if lock:
+        changes.check_name(inventory, lock)
+    if lock and (running or lock.fingerprints):
+        changes.check_distribution(inventory, lock)
+    if running:
+        changes.check_cni(inventory, running)
+        changes.check_network(source, network, running)
+        changes.check_version(source, ("kubernetesVersion",), kubernetes, running.kubernetes_version)
+        changes.check_version(source, ("etcd", "version"), etcd, running.etcd_version)
+        changes.check_members(inventory, nodes, running)
+    releases = charts.releases(inventory, network, nodes)
+    founder = _founder(nodes, running) if spec.is_k3s else None
+    return Cluster(inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish())
+
+
+def _founder(nodes: tuple[Node, ...], lock: Lock | None) -> str | None:
+    """Chosen once. It keeps the title after it has left, so that no other server ever starts a cluster."""
+    return (lock and lock.founder) or next((node.name for node in nodes if node.is_control_plane), None)
+
+
+def _node(
+    member: Member, network: Network, pod_ranges: tuple[Range, ...], has_workers: bool, lock: Lock | None
+) -> Node:
+    settings = member.settings
+    labels, taints = settings.labels, settings.taints
+    if settings.role == "control-plane":
+        labels = {CONTROL_PLANE: "", **labels}
+        if settings.schedulable is False or (settings.schedulable is None and has_workers):
+            taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
+    elif settings.role == "etcd":
+        labels, taints = {}, {}
+    by_family: dict[int, IP] = {each.version: each.ip for each in member.addresses}
+    return Node(
+        name=member.name,
+        pool=member.pool,
+        flake_attr=member.flake_attr,
+        settings=settings,
+        interfaces=member.addresses,
+        # A missing family has been reported; the stand-in only lets the other checks go on.
+        addresses=tuple(by_family.get(family, member.addresses[0].ip) for family in network.families),
+        pod_ranges=pod_ranges,
+        machine=machines.remembered(member, lock),
+        runs_etcd=roles.runs_etcd(member),
+        labels={key: value for key, value in sorted(labels.items()) if value is not None},
+        taints=tuple(sorted(Taint(key, *each) for key, effects in taints.items() for each in effects or ())),
+    )

@@ -1,0 +1,145 @@
+"""The derived cluster."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
+
+from kubegen.cluster.lock import LockedMachine
+from kubegen.errors import KubegenError, Problem
+from kubegen.inventory import Inventory
+from kubegen.inventory.addresses import IP, Interface, Range
+from kubegen.inventory.node import NodeSettings, Role
+from kubegen.inventory.schema import Spec, Version
+from kubegen.inventory.source import suggest
+from kubegen.inventory.workloads import Chart
+
+API_PORT = 6443
+
+
+def authority(host: str | IP, port: int) -> str:
+    """`host:port`, with brackets around an IPv6 address."""
+    return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True)
+class Network:
+    """Every tuple is in the order of the families, the primary first."""
+
+    pods: tuple[Range, ...]
+    services: tuple[Range, ...]
+    node_masks: tuple[int, ...]
+    domain: str
+
+    @property
+    def families(self) -> tuple[int, ...]:
+        return tuple(each.version for each in self.pods)
+
+    @property
+    def api_addresses(self) -> tuple[IP, ...]:
+        return tuple(each[1] for each in self.services)
+
+    @property
+    def dns_address(self) -> IP:
+        return self.services[0][10]
+
+
+@dataclass(frozen=True)
+class Node:
+    name: str
+    pool: str | None
+    flake_attr: str
+    settings: NodeSettings
+    interfaces: tuple[Interface, ...]
+    """As the inventory gives them, with prefix lengths and families that the cluster does not use."""
+    addresses: tuple[IP, ...]
+    """One for each of the cluster's families, the primary first."""
+    pod_ranges: tuple[Range, ...]
+    runs_etcd: bool
+    labels: Mapping[str, str]
+    taints: tuple[Taint, ...]
+    machine: LockedMachine
+
+    @property
+    def role(self) -> Role:
+        return self.settings.role
+
+    @property
+    def address(self) -> IP:
+        return self.addresses[0]
+
+    @property
+    def is_control_plane(self) -> bool:
+        return self.role == "control-plane"
+
+    @property
+    def runs_kubelet(self) -> bool:
+        return self.role != "etcd"
+
+    @property
+    def key_dir(self) -> str:
+        root = self.settings.persistence or "/var/lib/kubegen"
+        return self.settings.key_dir or f"{root}/keys"
+
+
+@dataclass(frozen=True)
+class Cluster:
+    inventory: Inventory
+    version: Version
+    etcd_version: Version
+    network: Network
+    nodes: tuple[Node, ...]
+    """In the order of their names."""
+    released: Mapping[str, tuple[Range, ...]]
+    """The pod ranges of removed nodes, which routes and old Node objects may still name."""
+    charts: Mapping[str, Chart]
+    founder: str | None
+    """The k3s server that starts the cluster."""
+    warnings: tuple[Problem, ...]
+
+    @property
+    def spec(self) -> Spec:
+        return self.inventory.spec
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @cached_property
+    def control_planes(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.is_control_plane)
+
+    @cached_property
+    def etcd_members(self) -> tuple[Node, ...]:
+        return tuple(node for node in self.nodes if node.runs_etcd)
+
+    @property
+    def server(self) -> str:
+        """Where people find the API: the endpoint, else the VIP, else a control plane."""
+        api = self.spec.api_server
+        if api.endpoint:
+            return f"https://{authority(api.endpoint.host, api.endpoint.port or API_PORT)}"
+        public = (each for node in self.control_planes for each in node.machine.public_addresses)
+        # Where the provider translates addresses, the VIP is as private as the nodes' own.
+        host = next(chain(public, api.vip), self.control_planes[0].address)
+        return f"https://{authority(host, API_PORT)}"
+
+    @cached_property
+    def api_names(self) -> frozenset[str | IP]:
+        """What people and balancers call the API, whichever control plane answers."""
+        api = self.spec.api_server
+        public = (each for node in self.control_planes for each in node.machine.public_addresses)
+        return frozenset((*api.vip, *api.extra_sans, *public, *([api.endpoint.host] if api.endpoint else [])))
+
+    def node(self, name: str) -> Node:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        raise KubegenError(f"there is no node {name!r}", suggest(name, (node.name for node in self.nodes)))

@@ -1,0 +1,97 @@
+"""The cluster's pod and service ranges, and each node's share of the former."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from ipaddress import ip_network
+
+from kubegen.cluster.lock import Lock
+from kubegen.cluster.model import Network
+from kubegen.inventory import Inventory
+from kubegen.inventory.addresses import Range
+from kubegen.inventory.source import Source
+
+Shares = Mapping[str, tuple[Range, ...]]
+
+_DEFAULT_PODS: dict[int, Range] = {4: ip_network("10.244.0.0/16"), 6: ip_network("fd00:10:244::/56")}
+_DEFAULT_SERVICES: dict[int, Range] = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:10:96::/112")}
+
+
+def network(inventory: Inventory, lock: Lock | None) -> Network:
+    given = inventory.spec.network
+    families = _families(inventory, lock)
+    pods = _DEFAULT_PODS | {each.version: each for each in given.pods}
+    services = _DEFAULT_SERVICES | {each.version: each for each in given.services}
+    return Network(
+        pods=tuple(pods[family] for family in families),
+        services=tuple(services[family] for family in families),
+        node_masks=tuple(
+            given.node_mask.ipv4 if family == 4 else given.node_mask.ipv6 for family in families
+        ),
+        domain=given.domain,
+    )
+
+
+def _families(inventory: Inventory, lock: Lock | None) -> Sequence[int]:
+    given = inventory.spec.network
+    pods, services = [each.version for each in given.pods], [each.version for each in given.services]
+    if pods and services and pods != services:
+        inventory.source.error(
+            ("network", "services"),
+            f"{listed(given.services)} and the pods' {listed(given.pods)} differ in their families or order",
+            "Give both the same families, the primary one first.",
+        )
+    if pods or services:
+        return pods or services
+    members = sorted(inventory.members, key=lambda member: member.settings.role != "control-plane")
+    families = list(dict.fromkeys(each.version for member in members for each in member.addresses)) or [4]
+    # The order that is in use stays, whichever node happens to come first now.
+    locked = [each.version for each in lock.network.pods] if lock else []
+    return locked if set(locked) == set(families) else families
+
+
+def listed(values: Sequence[object]) -> str:
+    return ", ".join(map(str, values))
+
+
+def check(network: Network, nodes: int, source: Source) -> bool:
+    """Reports ranges of an unusable size, and returns whether every node can have a share."""
+    fits = True
+    for pods, services, mask in zip(network.pods, network.services, network.node_masks, strict=True):
+        bits, mask_key = pods.max_prefixlen, f"nodeMask.ipv{pods.version}"
+        if not bits - 20 <= services.prefixlen <= bits - 4:
+            size = "large for the API server" if services.prefixlen < bits - 20 else "small to hold DNS"
+            remedy = f"Use /{bits - 20} to /{bits - 4}; /{bits - 16} is usual."
+            source.error(("network", "services"), f"{services} is too {size}", remedy)
+        if mask < pods.prefixlen:
+            message = f"{pods} is smaller than one node's /{mask}"
+        elif mask - pods.prefixlen > 16 and pods.version == 6:
+            message = f"{pods} is more than 16 bits wider than a node's /{mask}"
+        elif (capacity := 2 ** (mask - pods.prefixlen)) < nodes:
+            message = f"{pods} holds {capacity} ranges of /{mask}, and {nodes} nodes need one each"
+        else:
+            continue
+        fits = False
+        if not source.lost("network", "pods") and not source.lost("network", "nodeMask"):
+            widest = min(mask - max(nodes - 1, 255).bit_length(), bits)
+            source.error(("network", "pods"), message, f"Use a /{max(widest, 1)}, or change `{mask_key}`.")
+    return fits
+
+
+def allocate(network: Network, names: Sequence[str], lock: Lock | None) -> tuple[Shares, Shares]:
+    """Each node's pod ranges, and those of removed nodes, which are reused only when nothing else is free."""
+    known: dict[str, tuple[Range, ...]] = {}
+    if lock and (lock.network.pods, lock.network.node_masks) == (network.pods, network.node_masks):
+        known = {**lock.released_pod_ranges, **lock.pod_ranges}
+    wanted = set(names)
+    released = {name: ranges for name, ranges in known.items() if name not in wanted}
+    taken = {each for ranges in known.values() for each in ranges}
+    free = zip(
+        *(_free(*slot, taken) for slot in zip(network.pods, network.node_masks, strict=True)), strict=False
+    )
+    shares = {
+        name: known.get(name) or next(free, None) or released.pop(next(iter(released))) for name in names
+    }
+    return shares, released
+
+
+def _free(whole: Range, mask: int, taken: set[Range]) -> Iterator[Range]:
+    return (each for each in whole.subnets(new_prefix=mask) if each not in taken)

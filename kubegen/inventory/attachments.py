@@ -1,0 +1,150 @@
+"""Reads the files that an inventory names, so that everything after it needs no I/O."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kubegen.errors import KubegenError
+from kubegen.inventory import document
+from kubegen.inventory.freeform import Json, nix_safe, resolve
+from kubegen.inventory.schema import Spec
+from kubegen.inventory.source import Source
+from kubegen.inventory.values import Invalid, host_path, shown, text
+
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+
+
+@dataclass(frozen=True)
+class Attachments:
+    audit_policy: Json | None
+    manifests: Mapping[str, list[Json]]
+    host_manifests: Mapping[str, str]
+    """Files on the control planes, by the manifest's name."""
+    certificates: Mapping[str, str]
+    """The PEM text of each CA file, by its path as written."""
+    chart_digests: Mapping[str, str]
+
+
+def read(spec: Spec, source: Source) -> Attachments:
+    reader = _Reader(source)
+    manifests, host_manifests, certificates, digests, policy = {}, {}, {}, {}, None
+    if (written := spec.api_server.audit_policy) is not None:
+        with reader.at("apiServer", "auditPolicy"):
+            policy = _policy(reader.documents(written) if isinstance(written, str) else [written])
+    for name, manifest in spec.manifests.items():
+        with reader.at("manifests", name):
+            if isinstance(manifest, dict) and manifest.keys() == {"hostFile"}:
+                host_manifests[name] = host_path(text(manifest["hostFile"]))
+            elif manifest is not None:
+                manifests[name] = list(reader.objects(manifest))
+    cas = {("registries", host, "ca"): registry.ca for host, registry in spec.registries.items()}
+    cas["apiServer", "oidc", "ca"] = spec.api_server.oidc.ca if spec.api_server.oidc else None
+    for at, path in cas.items():
+        if path:
+            with reader.at(*at):
+                certificates[path] = _certificates(read_limited(source.beside(path)))
+    for name, chart in spec.charts.items():
+        if chart.path:
+            with reader.at("charts", name, "path"):
+                digests[name] = _chart_digest(source.beside(chart.path))
+    return Attachments(policy, manifests, host_manifests, certificates, digests)
+
+
+def read_limited(file: Path) -> bytes:
+    """One byte more than the limit at most, so that a huge file is refused without being read."""
+    with file.open("rb") as stream:
+        return stream.read(document.MAX_BYTES + 1)
+
+
+class _Reader:
+    def __init__(self, source: Source):
+        self.source = source
+
+    @contextmanager
+    def at(self, *path: str) -> Iterator[None]:
+        """Reports what goes wrong in the block as a problem of that key."""
+        try:
+            yield
+        except OSError as error:
+            message = f"cannot read {error.filename}: {error.strerror}"
+            self.source.error(path, message, "Paths are relative to the inventory.")
+        except Invalid as error:
+            self.source.error(path, str(error), error.remedy)
+        except KubegenError as error:
+            self.source.problems += error.problems
+
+    def documents(self, written: str) -> list[Any]:
+        file = self.source.beside(written)
+        trees, problems = document.read(read_limited(file), file)
+        self.source.problems += problems
+        return [resolve(tree, octal=True) for tree in trees]
+
+    def objects(self, manifest: object, *, nested: bool = False) -> Iterator[Json]:
+        if isinstance(manifest, str) and not nested:
+            manifest = _inline(manifest) if "\n" in manifest or ": " in manifest else self.documents(manifest)
+            nested = True
+        if isinstance(manifest, dict) and manifest.get("kind") == "List":
+            manifest, nested = manifest.get("items"), True
+        if isinstance(manifest, list):
+            for item in manifest:
+                yield from self.objects(item, nested=nested)
+        elif manifest is not None:
+            yield _object(manifest)
+
+
+def _inline(yaml: str) -> list[Any]:
+    try:
+        trees, problems = document.read(yaml.encode(), Path())
+    except KubegenError as error:
+        trees, problems = [], list(error.problems)
+    for problem in problems:
+        raise Invalid(f"on line {problem.line} of this text: {problem.message}", problem.remedy)
+    return [resolve(tree, octal=True) for tree in trees]
+
+
+def _object(item: object) -> Json:
+    match item:
+        case {"apiVersion": str(), "kind": str(kind), "metadata": {"name": str(name)}} if isinstance(
+            item, dict
+        ):
+            if kind == "Secret" and (item.get("data") or item.get("stringData")):
+                raise Invalid(
+                    f"the Secret {name} has data, which would enter the Nix store",
+                    "Put the manifest on each control plane, and name it with `hostFile: /path`.",
+                )
+            nix_safe(item)
+            return item
+    raise Invalid(
+        f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object",
+        "Each needs `apiVersion`, `kind` and `metadata.name`, as text.",
+    )
+
+
+def _policy(documents: list[Any]) -> Json:
+    match documents:
+        case [{"rules": [_, *_]} as policy]:
+            nix_safe(policy)
+            return dict(policy)
+    raise Invalid("this is not one audit Policy with rules", "Give it a list under `rules`.")
+
+
+def _certificates(content: bytes) -> str:
+    if b"PRIVATE KEY" in content:
+        raise Invalid("the file holds a private key", "Give the CA's certificate alone.")
+    if not (found := _CERTIFICATE.findall(content.decode(errors="replace").replace("\r", ""))):
+        raise Invalid("the file holds no certificate", "Give it in PEM form.")
+    return "\n".join(found) + "\n"
+
+
+def _chart_digest(chart: Path) -> str:
+    """Tells the lock that the in-cluster state has changed when only the chart's files have."""
+    if chart.is_dir() and not (chart / "Chart.yaml").is_file():
+        raise Invalid(f"{chart} has no Chart.yaml", "Give a chart's folder, or its .tgz.")
+    digest = hashlib.sha256()
+    for file in sorted(filter(Path.is_file, chart.rglob("*"))) if chart.is_dir() else [chart]:
+        digest.update(bytes(file.relative_to(chart)) + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:16]

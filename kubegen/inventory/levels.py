@@ -1,0 +1,102 @@
+"""Pools become nodes, and each node's three levels of settings become one."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from ipaddress import ip_interface
+
+from kubegen.inventory import addresses
+from kubegen.inventory.addresses import Interface
+from kubegen.inventory.node import MAX_NODES, NodeEntry, NodeSettings, Pool
+from kubegen.inventory.schema import Spec
+from kubegen.inventory.section import merge
+from kubegen.inventory.source import KeyPath, Source, suggest
+from kubegen.inventory.values import Invalid, dns_label
+
+
+@dataclass(frozen=True)
+class Member:
+    """One machine, as the inventory describes it."""
+
+    name: str
+    addresses: tuple[Interface, ...]
+    pool: str | None
+    flake_attr: str
+    settings: NodeSettings
+
+    def origin(self, source: Source, *path: str) -> KeyPath:
+        """Where the file gives this node the setting at `path`; failing that, where it gives the node."""
+        levels = [("nodes", self.name), ("pools", self.pool or ""), ("defaults",)]
+        candidates = [(*level, *path) for level in levels]
+        if path == ("address",):
+            candidates.append((*levels[1], "firstAddress"))
+        return next(filter(source.has, [*candidates, *levels]), ("nodes",))
+
+
+def members(spec: Spec, source: Source) -> tuple[Member, ...]:
+    """Every node that can be made sense of, by name."""
+    if sum(pool.count or 0 for pool in spec.pools.values()) > MAX_NODES:
+        _refuse_size(source, ("pools",))
+    counted = {
+        name: (pool_name, found)
+        for pool_name, pool in spec.pools.items()
+        for name, found in _counted(pool_name, pool, source)
+    }
+    names = sorted({*counted, *spec.nodes})
+    if len(names) > MAX_NODES:
+        _refuse_size(source, ("nodes",))
+
+    defaults = merge(NodeSettings.model_construct(), spec.defaults)
+    inherited: dict[str | None, NodeSettings] = {None: defaults}
+    inherited.update((name, merge(defaults, pool)) for name, pool in spec.pools.items())
+    no_entry = NodeEntry.model_construct()
+    result = []
+    for name in names:
+        entry, here = spec.nodes.get(name, no_entry), ("nodes", name)
+        pool, found = counted.get(name, (entry.pool, ()))
+        if entry.pool not in (None, pool):
+            message = f"{name} is made by the count of the pool {pool}, so it cannot be in {entry.pool}"
+            source.error((*here, "pool"), message, "Remove `pool`, or rename the node.")
+        if pool not in inherited:
+            if not source.lost("pools", pool or ""):
+                source.error((*here, "pool"), f"there is no pool {pool!r}", suggest(pool or "", spec.pools))
+            source.dropped.add((*here, "pool"))
+            pool = None
+        if found := entry.address or found:
+            result.append(Member(name, found, pool, entry.flake_attr or name, merge(inherited[pool], entry)))
+            continue
+        if not (source.lost(*here) or source.lost("pools", name.rpartition("-")[0])):
+            source.error(here, "the node has no address", "Add `address:`, one for each family.")
+        source.dropped.add(here)
+    return tuple(result)
+
+
+def _counted(name: str, pool: Pool, source: Source) -> Iterator[tuple[str, tuple[Interface, ...]]]:
+    here = ("pools", name)
+    if pool.first_address and pool.count is None and not source.lost(*here):
+        source.error((*here, "firstAddress"), "it makes no nodes without `count`", "Add `count`.")
+    if pool.count and not pool.first_address:
+        if not source.lost(*here):
+            source.error((*here, "count"), "these nodes have no addresses", "Add `firstAddress`.")
+        source.dropped.add((*here, "count"))
+        return
+    try:
+        for index in range(pool.count or 0):
+            yield dns_label(f"{name}-{index}"), tuple(_offset(first, index) for first in pool.first_address)
+    except Invalid as error:
+        source.error((*here, "count"), str(error), error.remedy)
+        source.dropped.add((*here, "count"))
+
+
+def _offset(first: Interface, index: int) -> Interface:
+    network = first.network
+    last = int(network.broadcast_address) - (first.version == 4 and network.num_addresses > 2)
+    if network.num_addresses == 1:
+        last = 2**first.max_prefixlen - 1
+    if int(first.ip) + index > last:
+        raise Invalid(f"only {index} addresses follow from {first}", "Lower `count`, or start earlier.")
+    return ip_interface((addresses.reachable(first.ip + index).packed, network.prefixlen))
+
+
+def _refuse_size(source: Source, path: KeyPath) -> None:
+    source.error(path, f"more than {MAX_NODES:,} nodes", "Kubernetes supports no more. Split the cluster.")
+    source.finish()

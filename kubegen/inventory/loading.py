@@ -1,0 +1,71 @@
+"""Reads an inventory, and the files that it names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubegen.errors import KubegenError
+from kubegen.inventory import attachments, document, public_keys
+from kubegen.inventory.attachments import Attachments
+from kubegen.inventory.levels import Member, members
+from kubegen.inventory.schema import Spec
+from kubegen.inventory.source import Source
+from kubegen.inventory.validation import validate
+from kubegen.inventory.values import shown
+
+
+@dataclass(frozen=True)
+class Inventory:
+    """What could be read. `source` holds the problems so far; `cluster.derive` adds its own and raises."""
+
+    source: Source
+    spec: Spec
+    members: tuple[Member, ...]
+    attachments: Attachments
+    authorized_keys: Mapping[str, tuple[str, ...]]
+    """The public keys behind each entry of an `ssh.authorizedKeys`."""
+
+    def path(self, written: str) -> Path:
+        return self.source.beside(written)
+
+
+def load(file: Path) -> Inventory:
+    try:
+        data = attachments.read_limited(file)
+    except OSError as error:
+        remedy = "Name the inventory, or start one with `kubegen init`."
+        raise KubegenError(f"cannot read the inventory: {error.strerror}", remedy, file) from None
+    return parse(data, file)
+
+
+def parse(data: bytes, file: Path) -> Inventory:
+    trees, problems = document.read(data, file)
+    if len(trees) > 1:
+        line = min(getattr(trees[1], "lines", {}).values(), default=1)
+        raise KubegenError("a second YAML document starts here", "Remove the `---` before it.", file, line)
+    if not trees or not isinstance(root := trees[0], document.Map):
+        found = shown(trees[0]) if trees else "empty"
+        raise KubegenError(f"the inventory is {found}", "It needs the keys `name` and `nodes`.", file, 1)
+    source = Source(file, root, problems)
+    spec = validate(source)
+    nodes = members(spec, source)
+    inventory = Inventory(
+        source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)
+    )
+    _find_modules(inventory)
+    return inventory
+
+
+def _find_modules(inventory: Inventory) -> None:
+    users = {module: member for member in inventory.members for module in member.settings.modules}
+    for module, member in users.items():
+        path = inventory.path(module)
+        try:
+            found = path.is_file() or (path / "default.nix").is_file()
+        except OSError:
+            found = False
+        if not found:
+            at = member.origin(inventory.source, "modules")
+            inventory.source.error(
+                at, f"there is no Nix file at {path}", "Paths are relative to the inventory."
+            )

@@ -1,0 +1,72 @@
+"""The inventory as a file: where each value stands, and what has been found wrong."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.document import Map, Seq
+
+KeyPath = tuple[str | int, ...]
+
+
+@dataclass
+class Source:
+    file: Path
+    root: Map
+    problems: list[Problem] = field(default_factory=list)
+    # Values that were refused and left out, so that the rest could still be checked.
+    dropped: set[KeyPath] = field(default_factory=set)
+
+    def beside(self, written: str) -> Path:
+        """A path from the inventory, which is relative to its folder."""
+        return self.file.parent / (Path.home() / written[2:] if written.startswith("~/") else written)
+
+    def locate(self, path: KeyPath) -> tuple[KeyPath, int]:
+        """As much of `path` as the file holds, and its line."""
+        tree: Any = self.root
+        found: KeyPath = ()
+        line = min(self.root.lines.values(), default=1)
+        for key in path:
+            if isinstance(key, int) and not isinstance(tree, Seq):
+                continue  # one value stood for a list
+            if not isinstance(tree, Map | Seq) or key not in tree.lines:
+                break
+            found, line = (*found, key), tree.lines[key]
+            tree = tree.get(str(key)) if isinstance(tree, Map) else tree[int(key)]
+        return found, line
+
+    def line(self, path: KeyPath) -> int:
+        return self.locate(path)[1]
+
+    def has(self, path: KeyPath) -> bool:
+        return self.locate(path)[0] == path
+
+    def error(self, path: KeyPath, message: str, remedy: str, *, warning: bool = False) -> None:
+        subject = ".".join(key for key in path if isinstance(key, str))
+        text = f"{subject}: {message}" if subject else message
+        self.problems.append(Problem(text, remedy, self.file, self.line(path), warning))
+
+    def warn(self, path: KeyPath, message: str, remedy: str) -> None:
+        self.error(path, message, remedy, warning=True)
+
+    def lost(self, *path: str) -> bool:
+        """Whether anything at, above or below `path` was dropped; a check of it would then mislead."""
+        return any(path[: len(gone)] == gone[: len(path)] for gone in self.dropped)
+
+    def finish(self) -> tuple[Problem, ...]:
+        """The warnings. With any error, raises all that was found, in the file's order."""
+        problems = sorted(dict.fromkeys(self.problems), key=lambda each: (each.warning, each.line or 0))
+        if any(not problem.warning for problem in problems):
+            raise KubegenError.of(problems)
+        return tuple(problems)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A remedy for a word that is not among `choices`."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    if close := get_close_matches(word[:100].lower(), by_lower, n=1):
+        return f"Did you mean {by_lower[close[0]]}?"
+    return f"Choose from: {', '.join(by_lower.values())}." if by_lower else "None is defined."

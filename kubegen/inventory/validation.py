@@ -1,0 +1,109 @@
+"""Runs the schema over the tree, and turns pydantic's findings into located problems."""
+
+from contextlib import suppress
+from typing import Any, get_args, get_origin
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from kubegen.inventory.node import NodeEntry, NodeSettings, Pool
+from kubegen.inventory.schema import Spec
+from kubegen.inventory.section import Section
+from kubegen.inventory.source import KeyPath, Source, suggest
+from kubegen.inventory.values import Invalid, shown
+
+
+def validate(source: Source) -> Spec:
+    """The typed inventory. What is refused is reported and left out, so that later checks see the rest."""
+    tree: Any = source.root
+    while True:
+        try:
+            return Spec.model_validate(tree)
+        except ValidationError as error:
+            findings = error.errors(include_url=False)
+        if tree is source.root:
+            for finding in findings:
+                _report(source, finding)
+            tree = _copy(tree)
+        for path in {_entry(tree, _path(finding)) for finding in findings}:
+            _drop(tree, path)
+            source.dropped.add(path or ("name",))
+
+
+def _path(finding: ErrorDetails) -> KeyPath:
+    return tuple(key for key in finding["loc"] if key != "[key]")
+
+
+def _report(source: Source, finding: ErrorDetails) -> None:
+    path, context = _path(finding), finding.get("ctx", {})
+    match finding["type"]:
+        case "value_error" if isinstance(error := context["error"], Invalid):
+            source.error((*path, *error.inside), str(error), error.remedy)
+        case "extra_forbidden":
+            source.error(path, *_unknown(path))
+        case "missing":
+            source.error(path, "this key is required", f"Add `{path[-1]}:` with a value.")
+        case "dict_type":
+            source.error(path, f"expected a map, not {shown(finding['input'])}", "Write `name: value` lines.")
+        case "too_long":
+            source.error(path, "the list is too long", f"Give at most {context['max_length']}.")
+        case "too_short":
+            source.error(path, "the list is empty", "Give at least one, or remove the key.")
+        case _:
+            source.error(path, finding["msg"], "`kubegen schema` describes every key.")
+
+
+def _unknown(path: KeyPath) -> tuple[str, str]:
+    section, key = _section_at(path[:-1]), str(path[-1])
+    if key in section.refused:
+        return "not supported", section.refused[key]
+    if section is Spec and key in NodeSettings.spellings():
+        return "this is a node setting", "Move it under `defaults`, a pool or a node."
+    if issubclass(section, NodeSettings):
+        for owner, place in ((NodeEntry, "a node"), (Pool, "a pool")):
+            if key in owner.spellings():
+                return f"only {place} can have this key", f"Move it under {place}."
+    return "unknown key", suggest(key, section.spellings())
+
+
+def _section_at(path: KeyPath) -> type[Section]:
+    section: type[Section] = Spec
+    keys = (key for key in path if isinstance(key, str))
+    for key in keys:
+        annotation = section.model_fields[section.spellings()[key]].annotation
+        if get_origin(annotation) is dict:
+            next(keys)
+        section = section_in(annotation) or section
+    return section
+
+
+def section_in(annotation: Any) -> type[Section] | None:
+    with suppress(TypeError):
+        if issubclass(annotation, Section):
+            return annotation  # type: ignore[no-any-return]
+    return next(filter(None, map(section_in, get_args(annotation))), None)
+
+
+def _copy(tree: Any) -> Any:
+    """A tree in which no two places share a value, as an alias and its anchor do."""
+    if isinstance(tree, dict):
+        return {key: _copy(value) for key, value in tree.items()}
+    return [_copy(item) for item in tree] if isinstance(tree, list) else tree
+
+
+def _entry(tree: Any, path: KeyPath) -> KeyPath:
+    """The innermost map entry on `path` that is not inside a list."""
+    for depth, key in enumerate(path):
+        if not isinstance(tree, dict) or key not in tree:
+            return path[:depth]
+        tree = tree[key]
+    return path
+
+
+def _drop(tree: Any, path: KeyPath) -> None:
+    if not path:
+        tree["name"] = "unnamed"  # the only key that the top level cannot do without
+        return
+    for key in path[:-1]:
+        tree = tree.get(key, {})
+    tree.pop(path[-1], None)

@@ -1,0 +1,1 @@
+"""The certificate catalogue, issuing, and the key store."""

@@ -1,0 +1,39 @@
+"""Encrypts and decrypts with the `age` program."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from kubegen import process
+from kubegen.errors import KubegenError
+
+
+def identities() -> list[Path]:
+    """$KUBEGEN_IDENTITY, or else those of the usual places that exist."""
+    if named := os.environ.get("KUBEGEN_IDENTITY"):
+        return [Path(each) for each in named.split(os.pathsep)]
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    usual = [config / "sops/age/keys.txt", config / "age/keys.txt"]
+    usual += [Path.home() / ".ssh" / name for name in ("id_ed25519", "id_rsa")]
+    return [path for path in usual if path.is_file()]
+
+
+def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
+    return process.run(
+        ["age", "--encrypt", *(f"--recipient={each}" for each in recipients)], stdin=plain
+    ).stdout
+
+
+def decrypt(sealed: bytes, what: str) -> bytes:
+    found = identities()
+    result = process.run(
+        ["age", "--decrypt", *(f"--identity={each}" for each in found)], stdin=sealed, check=False
+    )
+    if result.returncode:
+        reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
+        raise KubegenError(
+            f"cannot decrypt {what} with {', '.join(map(str, found)) or 'no identity at all'}: {reason}",
+            "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
+            "`kubegen render --no-keys` works without one.",
+        )
+    return result.stdout

@@ -1,0 +1,43 @@
+"""Files as a tar archive, and back."""
+
+import hashlib
+import io
+import tarfile
+import time
+from collections.abc import Mapping
+
+
+def pack(contents: Mapping[str, bytes]) -> bytes:
+    """An archive that unpacks as root's, readable by nobody else."""
+    buffer = io.BytesIO()
+    folders = sorted({path.rpartition("/")[0] for path in contents} - {""})
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        for path in (*folders, *contents):
+            entry = tarfile.TarInfo(path)
+            entry.mtime, entry.uname, entry.gname = int(time.time()), "root", "root"
+            if path in contents:
+                entry.mode, entry.size = 0o600, len(contents[path])
+                tar.addfile(entry, io.BytesIO(contents[path]))
+            else:
+                entry.mode, entry.type = 0o700, tarfile.DIRTYPE
+                tar.addfile(entry)
+    return buffer.getvalue()
+
+
+def unpack(archive: bytes) -> dict[str, bytes]:
+    """Its plain files, less any whose path would lead out of a folder."""
+    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
+        safe = (entry for entry in tar if entry.isfile() and not {"", ".."} & set(entry.name.split("/")))
+        return {entry.name: file.read() for entry in safe if (file := tar.extractfile(entry))}
+
+
+def sums(contents: Mapping[str, bytes]) -> bytes:
+    """As sha256sum reads them."""
+    return "".join(
+        f"{hashlib.sha256(data).hexdigest()}  {path}\n" for path, data in contents.items()
+    ).encode()
+
+
+def key_set(contents: Mapping[str, bytes]) -> bytes:
+    """What a node's installing script takes. The sums go first: tar does not notice a missing end."""
+    return pack({".sums": sums(contents), **contents})

@@ -1,0 +1,216 @@
+"""Makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
+
+import hashlib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from kubegen.pki.catalogue import Leaf
+
+Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+
+# A node whose clock is behind must still accept a certificate that was made a moment ago.
+BACKDATE = timedelta(hours=1)
+RENEWAL_WINDOW = timedelta(days=30)
+
+_CURVES = {"ecdsa-p256": ec.SECP256R1, "ecdsa-p384": ec.SECP384R1}
+_USAGES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
+
+
+def new_key(algorithm: str) -> Key:
+    if algorithm in _CURVES:
+        return ec.generate_private_key(_CURVES[algorithm]())
+    return rsa.generate_private_key(65537, int(algorithm.removeprefix("rsa-")))
+
+
+def load_key(pem: bytes) -> Key:
+    """Raises ValueError for anything but an unencrypted ECDSA or RSA key."""
+    try:
+        # These keys are our own, and are matched against a certificate or the lock.
+        key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
+    except (TypeError, UnsupportedAlgorithm) as error:
+        raise ValueError(str(error)) from None
+    if not isinstance(key, Key):
+        raise ValueError("neither an ECDSA nor an RSA key")
+    return key
+
+
+def key_pem(key: Key) -> bytes:
+    return key.private_bytes(Encoding.PEM, PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+
+
+def public_pem(key: Key) -> bytes:
+    return key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+
+
+def fingerprint(key: Key | x509.Certificate) -> str:
+    """The hash of the public key, which stays the same when a CA's certificate is extended."""
+    public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+    return f"sha256:{hashlib.sha256(public).hexdigest()}"
+
+
+class Validity(NamedTuple):
+    start: datetime
+    end: datetime
+
+    def expiring(self, now: datetime) -> bool:
+        """Whether its last 30 days have begun; for a short one, its last third."""
+        return self.end - now <= min(RENEWAL_WINDOW, (self.end - self.start) / 3)
+
+
+def expiring(certificate: x509.Certificate, now: datetime) -> bool:
+    return Validity(certificate.not_valid_before_utc, certificate.not_valid_after_utc).expiring(now)
+
+
+@dataclass(frozen=True)
+class Pair:
+    certificate: x509.Certificate
+    key: Key
+
+    @classmethod
+    def load(cls, certificate: bytes, key: bytes) -> Self:
+        """Raises ValueError unless both can be read and belong together."""
+        try:
+            pair = cls(x509.load_pem_x509_certificate(certificate), load_key(key))
+            matches = pair.certificate.public_key() == pair.key.public_key()
+        except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion):
+            raise ValueError("the certificate or its key cannot be read") from None
+        if not matches:
+            raise ValueError("the key does not match the certificate")
+        return pair
+
+    @cached_property
+    def pem(self) -> bytes:
+        return self.certificate.public_bytes(Encoding.PEM)
+
+    @cached_property
+    def validity(self) -> Validity:
+        return Validity(self.certificate.not_valid_before_utc, self.certificate.not_valid_after_utc)
+
+    @property
+    def expires(self) -> datetime:
+        return self.validity.end
+
+    @cached_property
+    def key_id(self) -> x509.AuthorityKeyIdentifier:
+        return x509.AuthorityKeyIdentifier.from_issuer_public_key(self.key.public_key())
+
+    def files(self, path: str) -> dict[str, bytes]:
+        return {f"{path}-key.pem": key_pem(self.key), f"{path}.pem": self.pem}
+
+
+def signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(by)
+    except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
+        return False
+    return True
+
+
+def issue_ca(common_name: str, key: Key, now: datetime, lifetime: timedelta) -> Pair:
+    subject = _subject(common_name, ())
+    return Pair(_ca_builder(subject, key, now, now + lifetime).sign(key, hashes.SHA256()), key)
+
+
+def bridge(new: Pair, old: Pair, now: datetime) -> bytes:
+    """The new CA as the old one's intermediate, for clients that know only the old one."""
+    builder = _ca_builder(new.certificate.subject, new.key, now, new.expires)
+    return (
+        builder.add_extension(old.key_id, critical=False)
+        .sign(old.key, hashes.SHA256())
+        .public_bytes(Encoding.PEM)
+    )
+
+
+def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedelta) -> Pair:
+    """A new key and its certificate, which does not outlive the CA."""
+    key = new_key(algorithm)
+    subject = _subject(leaf.common_name, leaf.groups)
+    builder = (
+        _builder(subject, ca.certificate.subject, key, now, min(now + lifetime, ca.expires))
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(_key_usage(key, ca=False), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([_USAGES[usage] for usage in leaf.usages]), critical=False)
+        .add_extension(ca.key_id, critical=False)
+    )
+    if leaf.names:
+        names = sorted(leaf.names, key=lambda name: (not isinstance(name, str), str(name)))
+        general = [x509.DNSName(name) if isinstance(name, str) else x509.IPAddress(name) for name in names]
+        builder = builder.add_extension(x509.SubjectAlternativeName(general), critical=False)
+    return Pair(builder.sign(ca.key, hashes.SHA256()), key)
+
+
+def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algorithm: str) -> str | None:
+    """Why `stored` is not the certificate that `leaf` describes, if it is not."""
+    certificate = stored.certificate
+    if not any(signed(certificate, by=ca) for ca in cas):
+        return f"it is not signed by the current {leaf.ca}"
+    with _long_names():
+        if certificate.subject != _subject(leaf.common_name, leaf.groups):
+            return "its subject differs"
+    extensions = {type(each.value): each.value for each in certificate.extensions}
+    if set(extensions.get(x509.ExtendedKeyUsage, ())) != {_USAGES[usage] for usage in leaf.usages}:
+        return "its usages differ"
+    names = {name.value for name in extensions.get(x509.SubjectAlternativeName, ())}
+    if names != leaf.names:
+        changes = (("gains", leaf.names - names), ("loses", names - leaf.names))
+        return "it " + " and ".join(f"{verb} {', '.join(sorted(map(str, s)))}" for verb, s in changes if s)
+    kind = f"rsa-{stored.key.key_size}"
+    if isinstance(stored.key, ec.EllipticCurvePrivateKey):
+        kind = f"ecdsa-p{stored.key.key_size}"
+    return None if kind == algorithm else f"its key is {kind}, not {algorithm}"
+
+
+@contextmanager
+def _long_names() -> Iterator[None]:
+    """X.520 ends a common name at 64 bytes. `system:node:<name>` may be longer, which Kubernetes accepts."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Attribute's length must be")
+        yield
+
+
+def _subject(common_name: str, groups: tuple[str, ...]) -> x509.Name:
+    attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
+    with _long_names() if len(common_name.encode()) > 64 else nullcontext():
+        return x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name, _validate=False)])
+
+
+def _builder(
+    subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, end: datetime
+) -> x509.CertificateBuilder:
+    start, end = (moment.replace(tzinfo=None) for moment in (now - BACKDATE, end))
+    return x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), start, end)
+
+
+def _ca_builder(subject: x509.Name, key: Key, now: datetime, end: datetime) -> x509.CertificateBuilder:
+    return (
+        _builder(subject, subject, key, now, end)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .add_extension(_key_usage(key, ca=True), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _key_usage(key: Key, *, ca: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        key_encipherment=isinstance(key, rsa.RSAPrivateKey),
+        key_cert_sign=ca,
+        crl_sign=ca,
+        content_commitment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        encipher_only=False,
+        decipher_only=False,
+    )

@@ -1,0 +1,209 @@
+"""Compares the store with the catalogue, and issues what is missing, different or near its end."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from kubegen.cluster import Cluster, Node
+from kubegen.errors import KubegenError
+from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens
+from kubegen.pki.authority import Authority
+from kubegen.pki.catalogue import Leaf
+from kubegen.pki.certificates import Pair
+from kubegen.pki.epochs import Epoch
+from kubegen.pki.ledger import Ledger
+from kubegen.pki.store import Store, nodes_in
+
+MISSING = "it is missing"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One wanted certificate, and what the store has for it."""
+
+    node: str | None
+    leaf: Leaf
+    expires: datetime | None
+    fault: str | None
+    """Why it is due to be issued, if it is."""
+
+    @property
+    def path(self) -> str:
+        return f"hosts/{self.node}/{self.leaf.path}" if self.node else self.leaf.path
+
+
+@dataclass(frozen=True)
+class Keyring:
+    """A cluster with its opened key store."""
+
+    cluster: Cluster
+    store: Store
+    authority: Authority
+    now: datetime
+
+    @property
+    def how_to_extend(self) -> str:
+        if self.cluster.spec.is_k3s:
+            return "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
+        return "`kubegen keys renew` extends it, with the same key."
+
+    def survey(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
+        """The certificates of `nodes`; by default, the admin's and those of all nodes."""
+        if nodes is None:
+            yield self._examine(None, catalogue.admin(self.cluster.spec))
+        for node in self.cluster.nodes if nodes is None else nodes:
+            for leaf in catalogue.leaves(self.cluster, node):
+                yield self._examine(node.name, leaf)
+
+    def issue(self, leaf: Leaf, lifetime: timedelta | None = None) -> Pair:
+        keys, ca = self.cluster.spec.keys, self.authority.cas[leaf.ca]
+        if ca.expires <= self.now:
+            raise KubegenError(f"{leaf.ca} expired on {ca.expires:%Y-%m-%d}", self.how_to_extend)
+        return certificates.issue(leaf, ca, keys.algorithm, self.now, lifetime or timedelta(keys.leaf_days))
+
+    def update(self, due: Iterable[Finding], *, first: bool = False) -> None:
+        """Issue `due`, and bring every node's folder to exactly what the catalogue lists.
+
+        `first`: no render has finished yet, so no node can have been given what is there.
+        """
+        stored = tokens.load(self.store.read(tokens.FILE))
+        if (refreshed := tokens.refreshed(stored, self.cluster, self.now)) != stored:
+            self.store.write({tokens.FILE: tokens.dump(refreshed)})
+        contents, reissued = self.stale_copies(), set()
+        for finding in due:
+            contents |= self._issued(finding)
+            reissued.add(finding.node)
+        if self._ledger.changed:
+            # Before the leaves: once they are all in place, no render would come back to write it.
+            contents = {ledger.FILE: self._ledger.dump(self.now)} | contents
+        names = {node.name for node in self.cluster.nodes}
+        present = self.store.paths()
+        if not first:
+            deliveries.expect(self.store, nodes_in(present) & reissued)
+        for name in nodes_in(present) - names:
+            self.store.retire(name)
+        wanted = {f"hosts/{node.name}/{path}" for node in self.cluster.nodes for path in self._paths(node)}
+        unwanted = present - wanted
+        touched = names & nodes_in([*contents, *unwanted])
+        # The epochs go first, so that no changed set can be left with its old revision.
+        stamps = {
+            f"hosts/{name}/{epochs.FILE}": self.epoch(name, next_revision=True).dump() for name in touched
+        }
+        self.store.write(stamps | contents | stamps)
+        self.store.remove(unwanted)
+        self.store.tighten()
+
+    def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
+        stored = Epoch.parse(self.store.read(f"hosts/{node}/{epochs.FILE}"))
+        number, digest = self.authority.epoch
+        return Epoch(self._cluster_id, number, digest, (stored.revision if stored else 0) + next_revision)
+
+    @cached_property
+    def _cluster_id(self) -> str:
+        owner = self.store.owner()
+        assert owner
+        return owner.id
+
+    def renew(self, progress: Callable[[list[Finding]], Iterable[Finding]] = iter) -> tuple[list[str], int]:
+        """Reissue every leaf, extending the CAs that need it. Returns those CAs and the number of leaves."""
+        spec = self.cluster.spec
+        if self.authority.generations.step:
+            raise KubegenError("a rotation is under way", "Finish it first, with `kubegen keys rotate`.")
+        # Once k3s has started, the copies in its datastore rule: `k3s certificate rotate-ca` extends them.
+        authority = self.authority if spec.is_k3s else self.authority.extended(spec.keys, self.now)
+        extended = [name for name, ca in authority.cas.items() if ca.pem != self.authority.cas[name].pem]
+        self.store.keep(authority, self.authority)
+        renewed = replace(self, authority=authority)
+        findings = list(renewed.survey())
+        renewed.update(progress(findings))
+        return extended, len(findings)
+
+    def stale_copies(self) -> dict[str, bytes]:
+        copies = (
+            (f"hosts/{n.name}/{path}", content) for n, path, content in self._copies(self.cluster.nodes)
+        )
+        return {path: content for path, content in copies if self.store.read(path) != content}
+
+    def node_files(self, node: Node) -> dict[str, bytes]:
+        """What the node receives, laid out as under its `keyDir`. Refuses a set that would not work."""
+        for finding in self.survey([node]):
+            self._require(finding)
+        copies = {path: content for _, path, content in self._copies([node])}
+        contents = {
+            path: copies.get(path) or self.store.read(f"hosts/{node.name}/{path}") or b""
+            for path in sorted(self._paths(node))
+        }
+        if absent := [path for path, content in contents.items() if not content]:
+            raise KubegenError(f"{node.name}'s {absent[0]} has not been made yet", "Run `kubegen render`.")
+        return contents
+
+    def admin(self) -> Pair:
+        self._require(self._examine(None, catalogue.admin(self.cluster.spec)))
+        return Pair.load(*self._read(catalogue.admin(self.cluster.spec).path))
+
+    def _issued(self, finding: Finding) -> dict[str, bytes]:
+        leaf = finding.leaf
+        pair = self.issue(leaf)
+        certificate, key = pair.pem, certificates.key_pem(pair.key)
+        if leaf.ca == "kubernetes-ca" and "server" in leaf.usages:
+            certificate += self.authority.bridge
+        self._ledger.enter(leaf, self.authority.cas[leaf.ca], certificate, key, pair.validity)
+        return {f"{finding.path}-key.pem": key, f"{finding.path}.pem": certificate}
+
+    def _copies(self, nodes: Iterable[Node]) -> Iterator[tuple[Node, str, bytes]]:
+        """The nodes' files that are not leaves: each follows from something else in the store."""
+        wanted = self.cluster.spec.keys.kubelets == "bootstrap"
+        bootstrap = tokens.load(self.store.read(tokens.FILE)) if wanted else {}
+        for node in nodes:
+            yield node, epochs.FILE, self.epoch(node.name).dump()
+            for path, name in catalogue.shared_files(self.cluster, node):
+                yield node, path, self.authority.shared[name]
+            if node.name in bootstrap:
+                yield node, tokens.NODE_FILE, str(bootstrap[node.name]).encode()
+            if bootstrap and node.is_control_plane:
+                yield node, tokens.CONTROL_PLANE_FILE, tokens.manifest(bootstrap)
+
+    def _require(self, finding: Finding) -> None:
+        if finding.expires is None or finding.expires <= self.now:
+            raise KubegenError(f"{finding.path}.pem cannot be used: {finding.fault}", "Run `kubegen render`.")
+
+    def _paths(self, node: Node) -> Iterator[str]:
+        yield epochs.FILE
+        yield from (path for path, _ in catalogue.shared_files(self.cluster, node))
+        if self.cluster.spec.keys.kubelets == "bootstrap" and node.runs_kubelet:
+            yield from (tokens.NODE_FILE, *([tokens.CONTROL_PLANE_FILE] if node.is_control_plane else []))
+        for leaf in catalogue.leaves(self.cluster, node):
+            yield from (f"{leaf.path}.pem", f"{leaf.path}-key.pem")
+
+    def _read(self, path: str) -> tuple[bytes, bytes]:
+        certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")
+        if certificate is None or key is None:
+            raise ValueError(MISSING if certificate is None else "its key is missing")
+        return certificate, key
+
+    def _examine(self, node: str | None, leaf: Leaf) -> Finding:
+        ca, path = self.authority.cas[leaf.ca], Finding(node, leaf, None, None).path
+        # Until every node trusts a new CA, the leaves of the old one must stay.
+        patient = self.authority.generations.step == "trust"
+        try:
+            stored = self._read(path)
+            if not (validity := self._ledger.look_up(leaf, ca, *stored)):
+                signers = self.authority.trusted(leaf.ca) if patient else [ca.certificate]
+                pair = Pair.load(*stored)
+                if fault := certificates.difference(pair, leaf, signers, self.cluster.spec.keys.algorithm):
+                    return Finding(node, leaf, None, fault)
+                validity = pair.validity
+        except ValueError as error:
+            return Finding(node, leaf, None, str(error))
+        start, end = validity
+        if start > self.now:
+            return Finding(node, leaf, None, "it is not valid yet")
+        if end <= self.now:
+            return Finding(node, leaf, end, f"it expired on {end:%Y-%m-%d}")
+        due = validity.expiring(self.now) and end < ca.expires and not patient
+        return Finding(node, leaf, end, f"it expires on {end:%Y-%m-%d}" if due else None)
+
+    @cached_property
+    def _ledger(self) -> Ledger:
+        return Ledger(self.store.read(ledger.FILE), self.cluster.spec.keys.algorithm)

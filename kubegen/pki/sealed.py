@@ -1,0 +1,89 @@
+"""The key store as one age-encrypted file beside the inventory. Its plain keys exist in memory only."""
+
+import tarfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from kubegen import files
+from kubegen.cluster import lock
+from kubegen.errors import KubegenError
+from kubegen.pki import age, archive
+from kubegen.pki.store import Store, nodes_in
+
+FILE = "keys.age"
+_RECIPIENTS = "recipients.txt"
+# These change without any key changing, so they stay with the operator.
+_LOCAL = ("delivered/", lock.FILE)
+
+
+class SealedStore(Store):
+    """`root` is a private folder outside the repository, for locks, snapshots and records of deliveries."""
+
+    def __init__(self, root: Path, file: Path, recipients: Iterable[str]):
+        super().__init__(root)
+        self.file = file
+        self.recipients = sorted(set(recipients))
+        self._sealed: bytes | None = None
+        self._plain: dict[str, bytes] = {}
+        self.refresh()
+
+    def __str__(self) -> str:
+        return str(self.file)
+
+    def refresh(self) -> None:
+        if (sealed := files.read(self.file)) == self._sealed:
+            return
+        try:
+            self._plain = {} if sealed is None else archive.unpack(age.decrypt(sealed, str(self.file)))
+        except tarfile.TarError:
+            raise KubegenError(
+                "this is not a key store", "Restore it from version control.", self.file
+            ) from None
+        self._sealed = sealed
+
+    def read(self, path: str) -> bytes | None:
+        return super().read(path) if path.startswith(_LOCAL) else self._plain.get(path)
+
+    def paths(self, folder: str = "hosts") -> set[str]:
+        return {path for path in self._plain if not folder or path.startswith(f"{folder}/")}
+
+    def nodes(self) -> set[str]:
+        return nodes_in(self._plain)
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        local = {path: content for path, content in contents.items() if path.startswith(_LOCAL)}
+        super().write(local)
+        if len(local) < len(contents):
+            self.refresh()
+            self._seal(self._plain | {path: contents[path] for path in contents.keys() - local.keys()})
+
+    def remove(self, paths: Iterable[str]) -> None:
+        if gone := set(paths):
+            self._seal({path: content for path, content in self._plain.items() if path not in gone})
+
+    def found(self, authority: Mapping[str, bytes]) -> None:
+        self.write({f"authority/{path}": content for path, content in authority.items()})
+
+    @property
+    def sealed_for(self) -> list[str]:
+        return self._plain.get(_RECIPIENTS, b"").decode().splitlines()
+
+    def check_recipients(self) -> None:
+        """Nobody may lock themselves out."""
+        if self.recipients != self.sealed_for:
+            age.decrypt(age.encrypt(b"", self.recipients), "what is encrypted to `keys.recipients`")
+
+    def follow_recipients(self) -> None:
+        if self.recipients != self.sealed_for:
+            self.write({_RECIPIENTS: "".join(f"{each}\n" for each in self.recipients).encode()})
+
+    def _seal(self, plain: dict[str, bytes]) -> None:
+        """For the recipients that it had, until a render has told the user of any change."""
+        if plain == self._plain:
+            return
+        plain.setdefault(_RECIPIENTS, "".join(f"{each}\n" for each in self.recipients).encode())
+        sealed = age.encrypt(
+            archive.pack(dict(sorted(plain.items()))), plain[_RECIPIENTS].decode().splitlines()
+        )
+        files.write(self.file.parent, {self.file.name: sealed}, staging=f"{files.STAGING}-keys")
+        self._plain, self._sealed = plain, sealed

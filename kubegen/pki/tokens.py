@@ -1,0 +1,85 @@
+"""Bootstrap tokens, with which kubelets ask the cluster for their own certificates."""
+
+import base64
+import json
+import secrets
+import string
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from kubegen.cluster import Cluster
+
+FILE = "tokens.json"
+NODE_FILE = "kube/bootstrap-token"
+CONTROL_PLANE_FILE = "kube/bootstrap-tokens.json"
+
+
+class Token(NamedTuple):
+    id: str
+    secret: str
+    expires: datetime
+
+    def __str__(self) -> str:
+        return f"{self.id}.{self.secret}"
+
+
+def load(content: bytes | None) -> dict[str, Token]:
+    """Tokens can be made again at any time, so a damaged file counts as an empty one."""
+    try:
+        entries = json.loads(content or b"{}").items()
+        return {
+            node: Token(e["id"], e["secret"], datetime.fromisoformat(e["expires"])) for node, e in entries
+        }
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return {}
+
+
+def dump(tokens: Mapping[str, Token]) -> bytes:
+    entries = {
+        node: token._asdict() | {"expires": token.expires.isoformat()} for node, token in tokens.items()
+    }
+    return (json.dumps(entries, indent=2) + "\n").encode()
+
+
+def refreshed(tokens: Mapping[str, Token], cluster: Cluster, now: datetime) -> dict[str, Token]:
+    """One for each kubelet that needs one; any in the last third of its life is replaced."""
+    if cluster.spec.keys.kubelets != "bootstrap":
+        return {}
+    lifetime = timedelta(hours=cluster.spec.keys.token_hours)
+    lasting = {
+        name: token for name, token in tokens.items() if lifetime / 3 < token.expires - now <= lifetime
+    }
+    return {
+        node.name: lasting.get(node.name)
+        or Token(_random(6), _random(16), now.replace(microsecond=0) + lifetime)
+        for node in cluster.nodes
+        if node.runs_kubelet
+    }
+
+
+def manifest(tokens: Mapping[str, Token]) -> bytes:
+    """The Secrets that make the tokens valid. Each one's group names the only node that may use it."""
+    items = []
+    for node, token in tokens.items():
+        fields = {
+            "token-id": token.id,
+            "token-secret": token.secret,
+            "expiration": f"{token.expires:%Y-%m-%dT%H:%M:%SZ}",
+            "usage-bootstrap-authentication": "true",
+            "auth-extra-groups": f"system:bootstrappers:kubegen:{node}",
+        }
+        items.append(
+            {
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "type": "bootstrap.kubernetes.io/token",
+                "metadata": {"name": f"bootstrap-token-{token.id}", "namespace": "kube-system"},
+                "data": {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()},
+            }
+        )
+    return json.dumps({"apiVersion": "v1", "kind": "List", "items": items}).encode()
+
+
+def _random(length: int) -> str:
+    return "".join(secrets.choice(string.ascii_lowercase + string.digits) for _ in range(length))

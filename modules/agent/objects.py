@@ -1,0 +1,110 @@
+"""Applies named groups of objects, and deletes those that kubegen created and no longer lists."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+from urllib.parse import quote
+
+from api import Api, ApiError, Json
+from record import Record
+
+_CREATED = "kubegen.io/created"
+_FIRST = ("Namespace", "CustomResourceDefinition")
+# Deleting one of these would take other objects, or data, along.
+_NEVER_DELETED = (*_FIRST, "PersistentVolume", "PersistentVolumeClaim")
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def to(cls, item: Json) -> "Reference":
+        metadata = item.get("metadata") or {}
+        fields = (item.get("apiVersion"), item.get("kind"), metadata.get("namespace"), metadata.get("name"))
+        return cls(*(str(field or "") for field in fields))
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """The same for every version of the object."""
+        return self.api_version.rpartition("/")[0], self.kind, self.namespace or "default", self.name
+
+
+def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) -> dict[str, str]:
+    """Returns the problem of each group that has one. A group that is None keeps what it had."""
+    before = {name: {Reference(*each) for each in kept} for name, kept in record.get("applied", {}).items()}
+    wanted = {
+        name: before.get(name, set()) if items is None else set(map(Reference.to, items))
+        for name, items in groups.items()
+    }
+    # Noted first, so that an interrupted pass leaves nothing that a later one would not find.
+    everything = {name: before.get(name, set()) | wanted.get(name, set()) for name in {*before, *wanted}}
+    record.hold(applied={name: sorted(references) for name, references in everything.items()})
+
+    cluster, problems = _Cluster(api), {}
+    queue = [(name, item) for name, items in groups.items() for item in items or ()]
+    queue.sort(key=lambda pair: (not pair[0].startswith("kubegen-"), pair[1].get("kind") not in _FIRST))
+    for name, item in queue:
+        record.keep()
+        try:
+            cluster.apply(item)
+        except ApiError as error:
+            reference = Reference.to(item)
+            problems[name] = f"{reference.kind} {reference.name}: {error}"
+
+    listed = {reference.identity for references in wanted.values() for reference in references}
+    for name, references in before.items():
+        for reference in sorted(each for each in references if each.identity not in listed):
+            record.keep()
+            try:
+                # What a faulty group had may be what its faulty object was meant to become.
+                if name not in problems:
+                    cluster.prune(reference)
+                    continue
+            except ApiError as error:
+                problems[name] = f"deleting {reference.kind} {reference.name}: {error}"
+            wanted.setdefault(name, set()).add(reference)
+    record.hold(applied={name: sorted(references) for name, references in wanted.items()})
+    return problems
+
+
+class _Cluster:
+    def __init__(self, api: Api):
+        self.api = api
+        self.kinds: dict[tuple[str, str], Json] = {}
+        self.applied: set[str] = set()
+
+    def path(self, reference: Reference) -> str | None:
+        """None if the cluster does not know the kind."""
+        version = reference.api_version
+        base = f"/{'apis' if '/' in version else 'api'}/{quote(version)}"
+        if (version, reference.kind) not in self.kinds:
+            resources = (self.api.get(base) or {}).get("resources", ())
+            self.kinds |= {(version, each["kind"]): each for each in resources if "/" not in each["name"]}
+        if (resource := self.kinds.get((version, reference.kind))) is None:
+            return None
+        scope = f"/namespaces/{quote(reference.namespace or 'default')}" if resource["namespaced"] else ""
+        return f"{base}{scope}/{resource['name']}/{quote(reference.name, safe=':')}"
+
+    def apply(self, item: Json) -> None:
+        reference = Reference.to(item)
+        if not reference.name or (path := self.path(reference)) is None:
+            raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
+        present = self.api.get(path)
+        if present is None or _CREATED in present["metadata"].get("annotations", {}):
+            annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
+            item = item | {"metadata": item["metadata"] | {"annotations": annotations}}
+        query = "fieldManager=kubegen&force=true&fieldValidation=Strict"
+        self.applied.add(
+            self.api.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml")["metadata"]["uid"]
+        )
+
+    def prune(self, reference: Reference) -> None:
+        if reference.kind in _NEVER_DELETED or not reference.name or (path := self.path(reference)) is None:
+            return
+        metadata = (self.api.get(path) or {}).get("metadata", {})
+        if _CREATED in metadata.get("annotations", {}) and metadata["uid"] not in self.applied:
+            print(f"Deleting {reference.kind} {reference.name}, which is no longer listed.")
+            options = {"propagationPolicy": "Background", "preconditions": {"uid": metadata["uid"]}}
+            self.api.request("DELETE", path, options)

@@ -1,0 +1,75 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option script settingsOption;
+  inherit (config.kubegen) kubelet packages;
+  cfg = config.kubegen.containerd;
+
+  reference = image: "${image.imageName}:${image.imageTag}";
+
+  # No registry has these images, so each is pinned against the kubelet's image collection.
+  load = script "load-images" {
+    runtimeInputs = [ pkgs.containerd ];
+    text = lib.concatMapStrings
+      (image: ''
+        ctr --namespace k8s.io images import ${image}
+        ctr --namespace k8s.io images label ${reference image} io.cri-containerd.pinned=pinned
+      '')
+      (lib.attrValues cfg.images);
+  };
+in
+{
+  options.kubegen.containerd = {
+    enable = option types.bool kubelet.enable "Whether to run containerd for the kubelet.";
+    settings = settingsOption "containerd's configuration, in version 2" {
+      plugins."io.containerd.grpc.v1.cri" = {
+        sandbox_image = reference cfg.images.pause;
+        containerd.runtimes.runc = {
+          runtime_type = "io.containerd.runc.v2";
+          options.SystemdCgroup = kubelet.settings.cgroupDriver or null == "systemd";
+        };
+      };
+    };
+    images = option (types.attrsOf types.package) { }
+      "Uncompressed results of `dockerTools.buildImage`, with fully qualified names, to load at boot and pin.";
+  };
+
+  config = lib.mkIf cfg.enable {
+    virtualisation.containerd = { enable = true; inherit (cfg) settings; };
+
+    kubegen.containerd.images.pause = lib.mkDefault (pkgs.dockerTools.buildImage {
+      name = "kubegen.invalid/pause";
+      tag = "nix";
+      compressor = "none";
+      config.Entrypoint = [ "${packages.kubernetes.pause}/bin/pause" ];
+    });
+
+    # nixpkgs' unit already leaves the containers running and keeps their state when it stops.
+    systemd.services.containerd = {
+      wantedBy = [ "kubernetes.target" ];
+      partOf = [ "kubernetes.target" ];
+      stopIfChanged = false;
+      path = [ pkgs.nftables pkgs.util-linux ];
+      unitConfig.RequiresMountsFor = [ "/var/lib/containerd" ];
+    };
+
+    systemd.services.kubegen-images = {
+      description = "Load the container images that Nix built";
+      wantedBy = [ "kubernetes.target" ];
+      wants = [ "containerd.service" ];
+      after = [ "containerd.service" ];
+      before = [ "kubelet.service" ];
+      stopIfChanged = false;
+      serviceConfig = {
+        Type = "oneshot";
+        RemainAfterExit = true;
+        ExecStart = lib.getExe load;
+        Restart = "on-failure";
+        RestartSec = 2;
+      };
+    };
+
+    boot.kernelModules = [ "overlay" ];
+    kubegen.persistence.directories."/var/lib/containerd".mode = "0711";
+  };
+}

@@ -1,0 +1,31 @@
+{
+  imports = [
+    ./api-balancer.nix
+    ./cluster.nix
+    ./containerd.nix
+    ./coredns.nix
+    ./etcd
+    ./external-cni.nix
+    ./firewall.nix
+    ./k3s
+    ./key-sets
+    ./keys.nix
+    ./kube-apiserver.nix
+    ./kube-controller-manager.nix
+    ./kube-proxy.nix
+    ./kube-scheduler.nix
+    ./kubelet.nix
+    ./kubelet-bootstrap.nix
+    ./manifests.nix
+    ./nvidia.nix
+    ./oidc.nix
+    ./operations
+    ./persistence.nix
+    ./pod-network.nix
+    ./registries
+    ./storage.nix
+    ./tailscale.nix
+    ./uplink.nix
+    ./vip.nix
+  ];
+}

@@ -1,0 +1,125 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
+    commas credential escapeSpecifiers extraArgsOption flagValues keyFile option pair ports sandbox script url;
+  inherit (config.kubegen) cluster node packages;
+  inherit (config.services.etcd) dataDir;
+  cfg = config.kubegen.etcd;
+
+  key = credential "etcd";
+  urls = port: map (address: url address port) cfg.addresses;
+  loopback = url "127.0.0.1" ports.etcd-client.port;
+  found = lib.versions.majorMinor packages.etcd.version;
+
+  etcdScript = name: text: locate: environment: script name {
+    inherit text;
+    runtimeInputs = [ packages.etcd pkgs.bash pkgs.iproute2 ];
+    runtimeEnv = environment // {
+      DATA_DIR = dataDir;
+      # In /etc and not in the unit, so that a change of members restarts none of them.
+      PEERS = "/etc/kubegen/etcd-peers";
+      # Outside the data, so that it outlasts a wipe of them.
+      WAS_MEMBER = "/var/lib/kubegen-etcd/was-member";
+      FOUND_REQUEST = "/run/etcd/found";
+      ETCDCTL_CACERT = locate "etcd/ca.pem";
+      ETCDCTL_CERT = locate "${cfg.keys.client}.pem";
+      ETCDCTL_KEY = locate "${cfg.keys.client}-key.pem";
+    };
+  };
+  start = etcdScript "etcd-start" ./start.sh key { ADDRESS = lib.head cfg.addresses; };
+  command = etcdScript "kubegen-etcd" ./command.sh keyFile {
+    LOCAL = loopback;
+    PEER_PORT = ports.etcd-peer.port;
+  };
+in
+{
+  options.kubegen.etcd = {
+    enable = lib.mkEnableOption "an etcd member";
+    version = option (types.nullOr types.str) null "The minor version that the package must have.";
+    addresses = option (types.listOf types.str) (lib.take 1 node.addresses) "Where this member listens.";
+    staticBootstrap = option types.bool false ''
+      Leave the founding to `services.etcd.initialCluster`. Wiped members can then found a second cluster.
+    '';
+    keys = lib.mapAttrs
+      (_: stem: option types.str stem "The certificate's path under `kubegen.keys.dir`, less `.pem`.")
+      { server = "etcd/server"; peer = "etcd/peer"; client = "etcd/healthcheck-client"; };
+    extraArgs = extraArgsOption;
+  };
+
+  config = lib.mkIf cfg.enable {
+    assertions = [
+      {
+        assertion = cfg.version != null -> found == cfg.version;
+        message = ''
+          kubegen.etcd.version is ${toString cfg.version}, but kubegen.packages.etcd is ${found}. Set the latter
+          to that version (pkgs.etcd_3_5, say), or read etcd's upgrade guide and raise `etcd.version` in the inventory.
+        '';
+      }
+      {
+        assertion = cfg.addresses != [ ];
+        message = "kubegen.etcd.addresses is empty. Give this member's address, or kubegen.node.addresses.";
+      }
+    ];
+
+    services.etcd = {
+      enable = true;
+      package = packages.etcd;
+      inherit (node) name;
+      listenClientUrls = lib.unique (urls ports.etcd-client.port ++ [ loopback ]);
+      advertiseClientUrls = urls ports.etcd-client.port;
+      listenPeerUrls = urls ports.etcd-peer.port;
+      initialAdvertisePeerUrls = urls ports.etcd-peer.port;
+      initialClusterState = lib.mkIf (!cfg.staticBootstrap) "existing";
+      clientCertAuth = true;
+      peerClientCertAuth = true;
+      trustedCaFile = key "etcd/ca.pem";
+      certFile = key "${cfg.keys.server}.pem";
+      keyFile = key "${cfg.keys.server}-key.pem";
+      peerCertFile = key "${cfg.keys.peer}.pem";
+      peerKeyFile = key "${cfg.keys.peer}-key.pem";
+      extraConf = lib.mapAttrs'
+        (flag: value: {
+          name = lib.toUpper (lib.replaceStrings [ "-" ] [ "_" ] flag);
+          value = escapeSpecifiers (commas (flagValues value));
+        })
+        (lib.filterAttrs (_: value: value != null) cfg.extraArgs);
+    };
+
+    systemd.services.etcd = lib.mkMerge [
+      sandbox
+      {
+        wantedBy = [ "kubernetes.target" ];
+        partOf = [ "kubernetes.target" ];
+        stopIfChanged = false;
+        startLimitIntervalSec = 0;
+        unitConfig.RequiresMountsFor = [ dataDir ];
+        serviceConfig = {
+          # nixpkgs' `notify` would hold up a switch until there is a quorum.
+          Type = lib.mkForce "exec";
+          ExecStart = lib.mkIf (!cfg.staticBootstrap) (lib.mkForce (lib.getExe start));
+          RestartSec = lib.mkForce 2;
+          SyslogIdentifier = "%N";
+          RuntimeDirectory = "etcd";
+          StateDirectory = [ "kubegen-etcd" ] ++ lib.optional (dataDir == "/var/lib/etcd") "etcd";
+          StateDirectoryMode = "0700";
+          ReadWritePaths = [ dataDir ];
+        };
+      }
+    ];
+
+    # Fixed, so that the data keep their owner on a host that forgets /var/lib/nixos.
+    users.users.etcd.uid = lib.mkDefault 10016;
+    users.groups.etcd.gid = lib.mkDefault 10016;
+
+    environment.systemPackages = [ command ];
+    environment.etc."kubegen/etcd-peers".text = lib.concatLines (lib.mapAttrsToList
+      (name: address: "${name} ${address} ${url address ports.etcd-client.port}")
+      (removeAttrs cluster.etcdMembers [ node.name ]));
+
+    kubegen.keys.consumers.etcd = [ "etcd/ca.pem" ] ++ lib.concatMap pair (lib.attrValues cfg.keys);
+    kubegen.firewall.open = [ "etcd-client" "etcd-peer" ];
+    kubegen.persistence.directories = lib.genAttrs [ dataDir "/var/lib/kubegen-etcd" ]
+      (_: { user = "etcd"; group = "etcd"; mode = "0700"; });
+  };
+}

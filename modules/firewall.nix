@@ -1,0 +1,83 @@
+# Openings by port and source, for either back end of the NixOS firewall.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) byFamily commas nftSet option ports;
+  inherit (config.kubegen) cluster;
+  inherit (config.networking) firewall nftables;
+  cfg = config.kubegen.firewall;
+
+  rows = lib.attrValues cluster.nodes;
+  withAllFamilies = primaries: lib.unique
+    (primaries ++ lib.concatMap (row: lib.optionals (lib.elem (lib.head row.addresses) primaries) row.addresses) rows);
+  nodes = lib.concatMap (row: row.addresses) rows;
+  sources = {
+    inherit nodes;
+    control-planes = withAllFamilies cluster.apiServers;
+    etcd-members = lib.attrValues cluster.etcdMembers;
+    # Other pod networks may give a pod its node's address on the way.
+    pods = cluster.network.pods ++ lib.optionals (cluster.network.cni != "routed") nodes;
+  };
+
+  fromTable = name:
+    let entry = ports.${name};
+    in {
+      inherit (entry) protocol;
+      ports = lib.optional (entry ? port) entry.port;
+      from = if lib.elem "anywhere" entry.from then null else lib.concatMap (group: sources.${group}) entry.from;
+    };
+  openings = map fromTable (lib.unique cfg.open) ++ cfg.allow;
+
+  span = separator: opening: lib.concatMapStringsSep separator toString (lib.unique opening.ports);
+  perFamily = rule: opening: lib.concatStrings
+    (lib.mapAttrsToList (family: addresses: lib.optionalString (addresses != [ ]) (rule family addresses)) (byFamily opening.from));
+
+  nftRules = opening:
+    let accept = "meta l4proto ${opening.protocol}${lib.optionalString (opening.ports != [ ]) " th dport ${span "-" opening}"} accept\n";
+    in if opening.from == null then accept
+    else perFamily (family: addresses: "${family} saddr ${nftSet addresses} ${accept}") opening;
+
+  iptablesRules = opening:
+    let accept = "-A nixos-fw -p ${opening.protocol}${lib.optionalString (opening.ports != [ ]) " --dport ${span ":" opening}"} -j nixos-fw-accept";
+    in if opening.from == null then "ip46tables ${accept}\n"
+    else perFamily (family: addresses: "${family}tables -w ${accept} -s ${commas addresses}\n") opening;
+in
+{
+  options.kubegen.firewall = {
+    enable = option types.bool config.kubegen.enable "Whether to open the cluster's ports in the NixOS firewall.";
+    open = option (types.listOf (types.enum (lib.attrNames ports))) [ ] "Entries of ports.toml; each component adds its own.";
+    allow = option
+      (types.listOf (types.submodule {
+        options.ports = option (types.coercedTo types.port lib.singleton (types.listOf types.port)) [ ] "A port, or the first and last of a range.";
+        options.protocol = option types.str "tcp" "The protocol's name or number.";
+        options.from = option (types.nullOr (types.listOf types.str)) null "Addresses and ranges; anywhere when null.";
+      })) [ ]
+      "More openings.";
+  };
+
+  config = lib.mkIf cfg.enable {
+    networking.firewall = {
+      extraInputRules = lib.mkIf (firewall.backend == "nftables") (lib.concatMapStrings nftRules openings);
+      extraCommands = lib.mkIf (firewall.backend == "iptables") (lib.concatMapStrings iptablesRules openings);
+    };
+
+    # A reload must not take kube-proxy's and the pod network's rules along.
+    networking.nftables.flushRuleset = lib.mkOverride 900 false;
+
+    assertions = [
+      {
+        assertion = nftables.enable -> !nftables.flushRuleset;
+        message = "networking.nftables.flushRuleset would erase the cluster's rules at each reload. Turn it off, and use networking.nftables.tables.";
+      }
+      {
+        assertion = firewall.enable -> lib.elem firewall.backend [ "iptables" "nftables" ];
+        message = "kubegen.firewall does not know the back end ${firewall.backend}. Set kubegen.firewall.enable = false, and open the ports in ports.toml yourself.";
+      }
+    ];
+
+    warnings = lib.optional (nftables.enable && (nftables.ruleset != "" || nftables.rulesetFile != null) && nftables.extraDeletions == "") ''
+      kubegen turns networking.nftables.flushRuleset off, so a reload adds your own ruleset again without removing it.
+      Move it to networking.nftables.tables, or delete its tables in networking.nftables.extraDeletions.
+    '';
+  };
+}

@@ -1,0 +1,102 @@
+# k3s on nixpkgs' `services.k3s`. It takes the other components' settings from their own options.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
+    adminKubectl adminsBinding credential json option ports script service settingsOption url;
+  inherit (config.kubegen) cluster node;
+  cfg = config.kubegen.k3s;
+
+  isServer = lib.elem (lib.head node.addresses) cluster.apiServers;
+  attribute = "k3s_${lib.replaceStrings [ "." ] [ "_" ] (toString cluster.kubernetesVersion)}";
+  token = "k3s/${if isServer then "server" else "agent"}-token";
+  caFiles = [ "k3s/service.key" ] ++ lib.concatMap (ca: [ "k3s/${ca}.crt" "k3s/${ca}.key" ])
+    [ "server-ca" "client-ca" "request-header-ca" "etcd-server-ca" "etcd-peer-ca" ];
+
+  configuration = json "k3s" (import ./configuration.nix { inherit config lib pkgs utils isServer; });
+  environmentFile = "/run/kubegen-k3s/environment";
+
+  prepare = script "k3s-prepare" {
+    text = ./prepare.sh;
+    runtimeInputs = [ config.systemd.package pkgs.curl pkgs.iproute2 ];
+    runtimeEnv = {
+      ENVIRONMENT_FILE = environmentFile;
+      ADDRESS = lib.head node.addresses;
+      FIND_INTERFACE = lib.boolToString (cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface);
+      ROLE = config.services.k3s.role;
+      FOUNDER = lib.boolToString (cfg.founder == node.name);
+      CA = credential "kubegen-k3s" "kube/ca.pem";
+      SERVERS = toString (map (address: url address ports.api.port) (lib.subtractLists node.addresses cluster.apiServers));
+    };
+  };
+in
+{
+  options.kubegen.k3s = {
+    enable = lib.mkEnableOption "k3s: a server if this node is among `kubegen.cluster.apiServers`, else an agent";
+    package = option types.package
+      (if cluster.kubernetesVersion == null then pkgs.k3s
+      else pkgs.${attribute} or (throw "This nixpkgs has no ${attribute}. Change `kubernetesVersion`, or take kubegen.k3s.package from another nixpkgs."))
+      "nixpkgs' k3s of the cluster's minor version.";
+    founder = option (types.nullOr types.str) null "The one server that may start a new cluster.";
+    disable = option (types.listOf types.str) [ "traefik" ] "Packaged components to leave out.";
+    settings = settingsOption "k3s' config.yaml" { };
+    kubeletSettings = settingsOption "KubeletConfiguration" { };
+  };
+
+  config = lib.mkIf cfg.enable {
+    assertions = [{
+      assertion = cluster.kubernetesVersion != null -> lib.versions.majorMinor cfg.package.version == cluster.kubernetesVersion;
+      message = "kubegen.k3s.package is ${cfg.package.version}, but kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}. Make them agree.";
+    }];
+
+    services.k3s = {
+      enable = true;
+      inherit (cfg) package;
+      inherit environmentFile;
+      role = if isServer then "server" else "agent";
+      disable = lib.mkIf isServer cfg.disable;
+      tokenFile = credential "k3s" token;
+      agentTokenFile = lib.mkIf isServer (credential "k3s" "k3s/agent-token");
+      # At its usual place, so that k3s also reads config.yaml.d beside it.
+      configPath = "/etc/rancher/k3s/config.yaml";
+      extraKubeletConfig = cfg.kubeletSettings;
+      gracefulNodeShutdown.enable = lib.mkDefault true;
+    };
+    environment.etc."rancher/k3s/config.yaml".source = configuration;
+
+    systemd.services.k3s = {
+      wantedBy = [ "kubernetes.target" ];
+      partOf = [ "kubernetes.target" ];
+      stopIfChanged = false;
+      restartTriggers = [ configuration ];
+      path = [ pkgs.nftables ];
+      unitConfig.ConditionPathExists = environmentFile;
+      unitConfig.RequiresMountsFor = [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ]
+        ++ map (mount: ''"${mount.target}"'') config.kubegen.kubelet.extraMounts;
+      # nixpkgs' `notify` would hold up a switch until there is a quorum.
+      serviceConfig.Type = lib.mkForce "exec";
+    };
+
+    systemd.services.kubegen-k3s = lib.mkMerge [
+      (service { description = "Give k3s its CAs and a server to join"; command = [ (lib.getExe prepare) ]; })
+      {
+        unitConfig.RequiresMountsFor = [ "/var/lib/rancher" ];
+        serviceConfig = { Restart = lib.mkForce "on-failure"; RemainAfterExit = true; UMask = "0077"; };
+      }
+    ];
+
+    environment.systemPackages = lib.optional isServer (adminKubectl cfg.package);
+
+    kubegen = {
+      keys.consumers.k3s = [ token "k3s/agent-token" ];
+      keys.consumers.kubegen-k3s = [ "kube/ca.pem" ] ++ lib.optionals isServer caFiles;
+      manifests.objects.kubegen-rbac = [ adminsBinding ];
+      firewall.open = [ "kubelet" ]
+        ++ lib.optionals isServer [ "api" "etcd-client" "etcd-peer" ]
+        ++ lib.optional (cluster.network.cni == "flannel") "vxlan"
+        ++ lib.optional (cfg.settings.embedded-registry or false == true) "k3s-registry";
+      # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
+      persistence.directories = lib.genAttrs [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ] (_: { });
+    };
+  };
+}

@@ -1,0 +1,61 @@
+# Whole sets of keys: a switch delivers one that is encrypted to this host, and none may be older than the last.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option script;
+  cfg = config.kubegen.keys;
+
+  isSealed = cfg.sealed != null && builtins.pathExists cfg.sealed;
+  marks = "/var/lib/kubegen-epoch";
+  epoch = script "kubegen-epoch" { text = ./epoch.sh; runtimeEnv = { KEY_DIR = cfg.dir; MARKS = marks; }; };
+
+  install = script "kubegen-keys-install" {
+    text = ./install.sh;
+    runtimeInputs = with pkgs; [ findutils gnugrep gnutar util-linux ];
+  };
+  unseal = script "kubegen-keys-unseal" {
+    text = ./unseal.sh;
+    runtimeInputs = [ epoch install pkgs.age pkgs.gnutar ];
+    runtimeEnv = { KEY_DIR = cfg.dir; ARCHIVE = toString cfg.archive; SEALED = lib.optionalString isSealed "${cfg.sealed}"; };
+  };
+in
+{
+  options.kubegen.keys = {
+    sealed = option (types.nullOr types.path) null
+      "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
+    archive = option (types.nullOr types.str) null
+      "In place of that: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
+    identities = option (types.listOf types.str)
+      (map (key: toString key.path) (lib.filter (key: lib.elem key.type [ "ed25519" "rsa" ]) config.services.openssh.hostKeys))
+      "The private keys on the host that may decrypt it; by default its SSH host keys.";
+  };
+
+  config = lib.mkIf cfg.enable (lib.mkMerge [
+    {
+      system.build.kubegen-epoch = epoch;
+      environment.systemPackages = [ epoch ];
+      kubegen.persistence.directories.${marks}.mode = "0700";
+
+      # However the files got here, nothing starts on a set that would bring a retired CA back.
+      systemd.services = lib.mapAttrs
+        (_: _: { serviceConfig.ExecCondition = "+${lib.getExe epoch} accept"; unitConfig.RequiresMountsFor = [ marks ]; })
+        cfg.consumers;
+    }
+
+    (lib.mkIf (isSealed || cfg.archive != null) {
+      systemd.services.kubegen-keys-unseal = {
+        description = "Install the keys that came with this system";
+        after = [ "sops-install-secrets.service" "agenix-install-secrets.service" ];
+        wantedBy = [ "kubernetes.target" ];
+        before = map (unit: "${unit}.service") (lib.attrNames cfg.consumers);
+        stopIfChanged = false;
+        unitConfig.RequiresMountsFor = map (path: ''"${path}"'') ([ cfg.dir marks ] ++ cfg.identities);
+        serviceConfig = {
+          Type = "oneshot";
+          RemainAfterExit = true;
+          ExecStart = utils.escapeSystemdExecArgs ([ (lib.getExe unseal) ] ++ cfg.identities);
+        };
+      };
+    })
+  ]);
+}

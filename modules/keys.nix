@@ -1,0 +1,62 @@
+# Hands key files to units as credentials, so that they stay root's and need no user to exist first.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+    credentialName escapeSpecifiers keyFile option script service;
+  inherit (config.kubegen) persistence;
+  cfg = config.kubegen.keys;
+
+  command = script "kubegen-keys" {
+    text = ./keys.sh;
+    runtimeInputs = [ config.systemd.package pkgs.diffutils pkgs.util-linux ];
+    runtimeEnv = {
+      KEY_DIR = cfg.dir;
+      EPOCH = lib.getExe config.system.build.kubegen-epoch;
+      CONSUMERS = pkgs.writeText "key-consumers"
+        (lib.concatLines (lib.mapAttrsToList (unit: files: toString ([ unit ] ++ lib.unique files)) cfg.consumers));
+    };
+  };
+
+  # A missing credential fails a unit without a word about the file. A condition names it, and fails nothing.
+  consumer = _: files: {
+    unitConfig.RequiresMountsFor = [ ''"${escapeSpecifiers cfg.dir}"'' ];
+    unitConfig.ConditionFileNotEmpty = map (file: escapeSpecifiers (keyFile file)) (lib.unique files);
+    serviceConfig.LoadCredential =
+      map (file: "${credentialName file}:${escapeSpecifiers (keyFile file)}") (lib.unique files);
+  };
+in
+{
+  options.kubegen.keys = {
+    enable = option types.bool (cfg.consumers != { })
+      "Whether to watch the key files, and to start or restart the units whose files arrive or change.";
+    dir = option types.str "${if persistence.enable then persistence.root else "/var/lib/kubegen"}/keys"
+      "Where this node's keys are. A string, since a Nix path would copy them to the store.";
+    consumers = option (types.attrsOf (types.listOf types.str)) { }
+      "The files under `dir` that each service gets as credentials.";
+  };
+
+  config = lib.mkMerge [
+    { systemd.services = lib.mapAttrs consumer cfg.consumers; }
+
+    (lib.mkIf cfg.enable {
+      assertions = [{
+        assertion = lib.hasPrefix "/" cfg.dir && !lib.hasPrefix builtins.storeDir cfg.dir && !lib.hasInfix " " cfg.dir;
+        message = "kubegen.keys.dir is ${cfg.dir}. Give an absolute path outside the Nix store, without spaces.";
+      }];
+
+      environment.systemPackages = [ command ];
+
+      systemd.services.kubegen-keys = lib.mkMerge [
+        (service {
+          description = "Start and restart the services whose keys arrive or change";
+          command = [ (lib.getExe command) "watch" ];
+        })
+        { unitConfig.RequiresMountsFor = [ ''"${escapeSpecifiers cfg.dir}"'' ]; }
+      ];
+
+      # Whoever switches the host should hear of missing keys too, not only the journal.
+      system.activationScripts.kubegen-keys = lib.stringAfter [ "etc" ] "${lib.getExe command} check || true";
+    })
+  ];
+}

@@ -1,0 +1,49 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+    credential extraArgsOption flags kubeconfig kubectlAnswers localAPI pair unprivileged;
+  inherit (config.kubegen) cluster packages;
+  cfg = config.kubegen.kube-controller-manager;
+
+  name = "kube-controller-manager";
+  stem = "kube/controller-manager";
+  key = credential name;
+  # Its own node's API server: it must never be newer than the one that it talks to.
+  client = kubeconfig { inherit name stem; server = localAPI; };
+
+  defaults = {
+    # The lock's ranges are the only allocation; kubegen-apply writes them to the Nodes.
+    allocate-node-cidrs = false;
+    authentication-kubeconfig = client;
+    authorization-kubeconfig = client;
+    bind-address = "127.0.0.1";
+    cluster-name = cluster.name;
+    controllers = "*,bootstrapsigner,tokencleaner";
+    flex-volume-plugin-dir = "/run/${name}/volumeplugins";
+    kubeconfig = client;
+    leader-elect = true;
+    profiling = false;
+    root-ca-file = key "kube/ca.pem";
+    service-account-private-key-file = key "kube/service-account-key.pem";
+    use-service-account-credentials = true;
+  };
+in
+{
+  options.kubegen.${name} = {
+    enable = lib.mkEnableOption "the Kubernetes controller manager";
+    extraArgs = extraArgsOption;
+  };
+
+  config = lib.mkIf cfg.enable {
+    systemd.services.${name} = lib.mkMerge [
+      (unprivileged {
+        description = "Kubernetes controller manager";
+        gate = kubectlAnswers client [ "get" "--raw=/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication" ];
+        command = [ "${packages.kubernetes}/bin/${name}" ] ++ flags (defaults // cfg.extraArgs);
+      })
+      { after = [ "kube-apiserver.service" ]; serviceConfig.RuntimeDirectory = name; }
+    ];
+
+    kubegen.keys.consumers.${name} = [ "kube/ca.pem" "kube/service-account-key.pem" ] ++ pair stem;
+  };
+}

@@ -1,0 +1,43 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+    extraArgsOption flags json kubeconfig kubectlAnswers localAPI pair settingsOption unprivileged;
+  cfg = config.kubegen.kube-scheduler;
+
+  name = "kube-scheduler";
+  stem = "kube/scheduler";
+  client = kubeconfig { inherit name stem; server = localAPI; };
+
+  defaults = {
+    authentication-kubeconfig = client;
+    authorization-kubeconfig = client;
+    bind-address = "127.0.0.1";
+    config = json name cfg.settings;
+  };
+in
+{
+  options.kubegen.${name} = {
+    enable = lib.mkEnableOption "the Kubernetes scheduler";
+    settings = settingsOption "KubeSchedulerConfiguration" {
+      apiVersion = "kubescheduler.config.k8s.io/v1";
+      kind = "KubeSchedulerConfiguration";
+      clientConnection.kubeconfig = "${client}";
+      enableProfiling = false;
+      leaderElection.leaderElect = true;
+    };
+    extraArgs = extraArgsOption;
+  };
+
+  config = lib.mkIf cfg.enable {
+    systemd.services.${name} = lib.mkMerge [
+      (unprivileged {
+        description = "Kubernetes scheduler";
+        gate = kubectlAnswers client [ "get" "--raw=/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication" ];
+        command = [ "${config.kubegen.packages.kubernetes}/bin/${name}" ] ++ flags (defaults // cfg.extraArgs);
+      })
+      { after = [ "kube-apiserver.service" ]; }
+    ];
+
+    kubegen.keys.consumers.${name} = [ "kube/ca.pem" ] ++ pair stem;
+  };
+}

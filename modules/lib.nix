@@ -1,0 +1,180 @@
+# What the modules share.
+{ config, lib, pkgs, utils }:
+let
+  inherit (lib) types;
+  inherit (config.kubegen) packages;
+
+  withoutNulls = lib.filterAttrsRecursive (_: value: value != null);
+  flagValue = value: if lib.isBool value then lib.boolToString value else toString value;
+in
+rec {
+  ports = lib.importTOML ./ports.toml;
+
+  isIPv6 = lib.hasInfix ":";
+  authority = host: port: "${if isIPv6 host then "[${host}]" else host}:${toString port}";
+  url = host: port: "https://${authority host port}";
+  byFamily = addresses: {
+    ip = lib.filter (address: !isIPv6 address) addresses;
+    ip6 = lib.filter isIPv6 addresses;
+  };
+  commas = lib.concatStringsSep ",";
+
+  localAPI = url "127.0.0.1" ports.api.port;
+
+  option = type: default: description: lib.mkOption { inherit type default description; };
+
+  # A user's one key merges into the defaults, and `null` takes a default away.
+  settingsOption = kind: defaults: lib.mkOption {
+    type = types.attrsOf (pkgs.formats.json { }).type;
+    default = { };
+    apply = settings: withoutNulls (lib.recursiveUpdate defaults settings);
+    description = "${kind}, merged into kubegen's defaults. `null` removes a default.";
+  };
+
+  extraArgsOption =
+    let value = types.oneOf [ types.bool types.int types.str ];
+    in option (types.attrsOf (types.nullOr (types.either value (types.listOf value)))) { }
+      "Flags without their dashes. A list repeats the flag, and `null` removes a default.";
+
+  flagValues = value: map flagValue (lib.toList value);
+  flags = set: lib.concatLists
+    (lib.mapAttrsToList (name: value: map (each: "--${name}=${each}") (flagValues value)) (withoutNulls set));
+
+  # systemd expands `%` in nearly every setting.
+  escapeSpecifiers = lib.replaceStrings [ "%" ] [ "%%" ];
+
+  json = name: value: pkgs.writeText "${name}.json" (builtins.toJSON value);
+
+  script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {
+    inherit name runtimeEnv;
+    runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
+    text = if lib.isPath text then builtins.readFile text else text;
+  };
+
+  # Key files are named by their path under `kubegen.keys.dir`. A unit reads them as credentials.
+  pair = stem: [ "${stem}.pem" "${stem}-key.pem" ];
+  credentialName = lib.replaceStrings [ "/" ] [ "-" ];
+  credential = unit: file: "/run/credentials/${unit}.service/${credentialName file}";
+  keyFile = file: "${config.kubegen.keys.dir}/${file}";
+
+  # `locate` turns a key file's name into the path where the reader finds it.
+  kubeconfig =
+    { name
+    , server
+    , stem ? null
+    , locate ? credential name
+    , user ? { client-certificate = locate "${stem}.pem"; client-key = locate "${stem}-key.pem"; }
+    }: json "${name}-kubeconfig" {
+      apiVersion = "v1";
+      kind = "Config";
+      clusters = [{ name = "cluster"; cluster = { inherit server; certificate-authority = locate "kube/ca.pem"; }; }];
+      users = [{ inherit name user; }];
+      contexts = [{ inherit name; context = { cluster = "cluster"; user = name; }; }];
+      current-context = name;
+    };
+
+  # kubectl as the super-admin, for root on a control plane.
+  adminKubectl = package:
+    let admin = kubeconfig { name = "super-admin"; server = localAPI; stem = "kube/super-admin"; locate = keyFile; };
+    in script "kubegen-kubectl" { text = ''exec ${package}/bin/kubectl --kubeconfig=${admin} "$@"''; };
+
+  clusterRoleBinding = name: role: subjects: {
+    apiVersion = "rbac.authorization.k8s.io/v1";
+    kind = "ClusterRoleBinding";
+    metadata = { inherit name; };
+    roleRef = { apiGroup = "rbac.authorization.k8s.io"; kind = "ClusterRole"; name = role; };
+    inherit subjects;
+  };
+  group = name: { kind = "Group"; inherit name; };
+  adminsBinding = clusterRoleBinding "kubegen:admins" "cluster-admin" [ (group "kubeadm:cluster-admins") ];
+
+  resolvConf = servers: pkgs.writeText "resolv.conf" (lib.concatMapStrings (server: "nameserver ${server}\n") servers);
+
+  # A gate for `service`: passes once the API answers this kubectl command.
+  kubectlAnswers = kubeconfigFile: arguments: lib.escapeShellArgs
+    ([ "${packages.kubernetes}/bin/kubectl" "--kubeconfig=${kubeconfigFile}" "--request-timeout=5s" ] ++ arguments);
+
+  # A switch must succeed while other nodes are still down, and a unit that exits would fail it.
+  # So the unit counts as started at once, and waits for `gate`, a shell command, inside ExecStart.
+  service = { description, command, gate ? null }:
+    let
+      wait = script "wait-then-run" {
+        text = ''
+          reported=
+          until reason=$({ ${gate}; } 2>&1); do
+            if ((SECONDS >= ''${reported:--60} + 60)); then
+              echo "Waiting: ''${reason##*$'\n'}"
+              reported=$SECONDS
+            fi
+            sleep $((SECONDS < 20 ? 1 : 3)) # each try starts a large program
+          done
+          exec "$@"
+        '';
+      };
+    in
+    {
+      inherit description;
+      wantedBy = [ "kubernetes.target" ];
+      partOf = [ "kubernetes.target" ];
+      wants = [ "network-online.target" ];
+      after = [ "network-online.target" ];
+      stopIfChanged = false;
+      startLimitIntervalSec = 0;
+      serviceConfig = {
+        Type = "exec";
+        ExecStart = utils.escapeSystemdExecArgs (lib.optional (gate != null) (lib.getExe wait) ++ command);
+        SyslogIdentifier = "%N"; # not the name of the script that waits
+        Restart = "always";
+        RestartSec = 2;
+      };
+    };
+
+  sandbox.serviceConfig = {
+    CapabilityBoundingSet = lib.mkDefault "";
+    LockPersonality = true;
+    NoNewPrivileges = true;
+    PrivateDevices = true;
+    PrivateTmp = true;
+    ProtectClock = true;
+    ProtectControlGroups = true;
+    ProtectHome = true;
+    ProtectHostname = true;
+    ProtectKernelLogs = true;
+    ProtectKernelModules = true;
+    ProtectKernelTunables = true;
+    ProtectSystem = "strict";
+    RestrictAddressFamilies = [ "AF_INET" "AF_INET6" "AF_NETLINK" "AF_UNIX" ];
+    RestrictNamespaces = true;
+    RestrictRealtime = true;
+    RestrictSUIDSGID = true;
+    SystemCallArchitectures = "native";
+    SystemCallErrorNumber = "EPERM";
+    SystemCallFilter = "@system-service";
+  };
+
+  # A sandboxed service that keeps no state, under a user of its own.
+  unprivileged = arguments: lib.mkMerge [ (service arguments) sandbox { serviceConfig.DynamicUser = true; } ];
+
+  # A unit that keeps one nftables table of our own, whichever back end the firewall has.
+  nftTable = name: description: content:
+    let
+      drop = "table inet ${name}\ndelete table inet ${name}\n";
+      load = suffix: text: "${pkgs.nftables}/bin/nft -f ${pkgs.writeText "${name}${suffix}.nft" text}";
+      replace = load "" "${drop}table inet ${name} {\n${content}}\n";
+    in
+    {
+      inherit description;
+      wantedBy = [ "kubernetes.target" ];
+      before = [ "etcd.service" "kube-apiserver.service" "kubelet.service" ];
+      after = [ "nftables.service" ];
+      reloadIfChanged = true;
+      serviceConfig = {
+        Type = "oneshot";
+        RemainAfterExit = true;
+        ExecStart = replace;
+        ExecReload = replace;
+        ExecStop = load "-drop" drop;
+      };
+    };
+  nftSet = addresses: "{ ${lib.concatStringsSep ", " addresses} }";
+}

@@ -1,0 +1,53 @@
+# What kubegen's operations need on a host: its own account of itself, and of its health.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority commas option script url;
+  inherit (config) kubegen;
+  inherit (kubegen) cluster node;
+  inherit (config.services) k3s;
+
+  minor = package: lib.versions.majorMinor package.version;
+
+  controller = name: port: lib.optional (kubegen.${name}.enable && kubegen.${name}.extraArgs.bind-address or null == null)
+    "${name} ${url "127.0.0.1" (toString (kubegen.${name}.extraArgs.secure-port or port))}/healthz";
+  kubeletPort = kubegen.kubelet.settings.healthzPort or 10248;
+  probes = controller "kube-controller-manager" 10257 ++ controller "kube-scheduler" 10259
+    ++ lib.optional (kubegen.kubelet.enable && kubeletPort != 0)
+    "kubelet http://${authority (kubegen.kubelet.settings.healthzBindAddress or "127.0.0.1") kubeletPort}/healthz"
+    ++ lib.optional (kubegen.kube-proxy.enable && !kubegen.kube-proxy.settings ? healthzBindAddress)
+    "kube-proxy http://127.0.0.1:10256/livez";
+
+  health = script "kubegen-health" {
+    text = ./health.sh;
+    runtimeInputs = [ config.systemd.package pkgs.curl ];
+    runtimeEnv = {
+      PROBES = lib.concatLines probes;
+      MORE_UNITS = lib.optionalString kubegen.kubelet.enable "containerd.service";
+    };
+  };
+in
+{
+  imports = [ ./expiry.nix ./snapshots.nix ];
+
+  options.kubegen.operations.facts = option (types.attrsOf types.str) { }
+    "What `kubegen deploy` compares between the running system and the next." // { internal = true; };
+
+  config = lib.mkIf kubegen.enable {
+    kubegen.operations.facts = {
+      NODE = node.name;
+      CLUSTER = cluster.name;
+      KEY_DIR = kubegen.keys.dir;
+      ETCD_DIR = config.services.etcd.dataDir;
+      KUBERNETES = minor (if k3s.enable then k3s.package else kubegen.packages.kubernetes);
+      KUBELET = minor (if k3s.enable then k3s.package else kubegen.kubelet.package);
+      PODS = commas cluster.network.pods;
+      SERVICES = commas cluster.network.services;
+      DOMAIN = cluster.network.domain;
+      MEMBERS = commas (lib.attrNames cluster.etcdMembers);
+    };
+
+    environment.etc."kubegen/node".text = lib.toShellVars kubegen.operations.facts + "\n";
+    environment.systemPackages = [ health ];
+  };
+}

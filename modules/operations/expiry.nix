@@ -1,0 +1,59 @@
+# A host warns of expiry by itself, since the operator may not run kubegen for a year.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority option ports sandbox script;
+  inherit (config) kubegen;
+  inherit (config.services) k3s;
+  cfg = kubegen.expiry;
+
+  serves = {
+    etcd-client = kubegen.etcd.enable;
+    etcd-peer = kubegen.etcd.enable;
+    api = kubegen.kube-apiserver.enable || (k3s.enable && k3s.role == "server");
+    kubelet = kubegen.kubelet.enable || k3s.enable;
+  };
+  address = lib.head (kubegen.node.addresses ++ kubegen.etcd.addresses ++ [ "127.0.0.1" ]);
+
+  command = script "kubegen-certificates" {
+    text = ./certificates.sh;
+    runtimeInputs = [ pkgs.findutils pkgs.openssl ];
+    runtimeEnv = {
+      KEY_DIR = kubegen.keys.dir;
+      WARN_DAYS = cfg.days;
+      SERVERS = lib.concatLines
+        (map (name: "${name} ${authority address ports.${name}.port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
+    };
+  };
+in
+{
+  options.kubegen.expiry = {
+    enable = option types.bool kubegen.enable
+      "Whether kubegen-expiry.service checks the certificates daily. It fails while one is about to expire.";
+    days = option types.ints.positive 30 "How early it warns; never before a certificate's last third.";
+  };
+
+  config = lib.mkMerge [
+    (lib.mkIf kubegen.enable { environment.systemPackages = [ command ]; })
+
+    (lib.mkIf cfg.enable {
+      systemd.services.kubegen-expiry = lib.mkMerge [
+        sandbox
+        {
+          description = "Warn of certificates that are about to expire";
+          serviceConfig = {
+            Type = "oneshot";
+            ExecStart = "${lib.getExe command} check";
+            ProtectHome = lib.mkForce "read-only";
+            SyslogLevel = "warning";
+          };
+        }
+      ];
+
+      systemd.timers.kubegen-expiry = {
+        wantedBy = [ "timers.target" ];
+        timerConfig = { OnCalendar = "daily"; RandomizedDelaySec = "1h"; };
+      };
+    })
+  ];
+}

@@ -1,0 +1,64 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) escapeSpecifiers keyFile option ports sandbox script url;
+  inherit (config.kubegen) etcd node packages;
+  inherit (config.services.etcd) dataDir;
+  cfg = etcd.snapshots;
+
+  command = script "kubegen-snapshot" {
+    text = ./snapshot.sh;
+    runtimeInputs = [ packages.etcd pkgs.util-linux ];
+    runtimeEnv = {
+      DATA_DIR = dataDir;
+      SNAPSHOT_DIR = cfg.dir;
+      KEEP = cfg.keep;
+      NAME = node.name;
+      PEER_URLS = lib.concatStringsSep "," config.services.etcd.initialAdvertisePeerUrls;
+      ETCDCTL_ENDPOINTS = url "127.0.0.1" ports.etcd-client.port;
+      ETCDCTL_CACERT = keyFile "etcd/ca.pem";
+      ETCDCTL_CERT = keyFile "${etcd.keys.client}.pem";
+      ETCDCTL_KEY = keyFile "${etcd.keys.client}-key.pem";
+    };
+  };
+  quoted = path: ''"${escapeSpecifiers path}"'';
+in
+{
+  options.kubegen.etcd.snapshots = {
+    enable = option types.bool true "Whether this member takes snapshots on a schedule.";
+    schedule = option types.str "00/6:00" "When, as a systemd calendar expression.";
+    keep = option types.ints.positive 12 "How many this member keeps.";
+    dir = option types.str "/var/lib/kubegen-snapshots" "Where it keeps them.";
+  };
+
+  config = lib.mkIf etcd.enable {
+    environment.systemPackages = [ command ];
+    systemd.tmpfiles.rules = [ "d ${quoted cfg.dir} 0700 root root" ];
+    kubegen.persistence.directories.${cfg.dir} = { mode = "0700"; };
+
+    systemd.services.kubegen-snapshot = lib.mkMerge [
+      sandbox
+      {
+        description = "Take and verify a snapshot of etcd";
+        after = [ "etcd.service" ];
+        restartIfChanged = false;
+        unitConfig = {
+          RequiresMountsFor = [ (quoted cfg.dir) ];
+          ConditionPathIsDirectory = escapeSpecifiers "${dataDir}/member/wal";
+        };
+        serviceConfig = {
+          Type = "oneshot";
+          ExecStart = "${lib.getExe command} save";
+          ProtectHome = lib.mkForce "read-only";
+          ReadWritePaths = [ (quoted cfg.dir) ];
+          TimeoutStartSec = "30min";
+        };
+      }
+    ];
+
+    systemd.timers.kubegen-snapshot = lib.mkIf cfg.enable {
+      wantedBy = [ "timers.target" ];
+      timerConfig.OnCalendar = cfg.schedule;
+    };
+  };
+}

@@ -1,0 +1,47 @@
+# Keeps the cluster's state on a host whose root is wiped at boot. Importing impermanence, and listing
+# /var/lib/nixos, are left to the host: doing either twice is an error.
+{ config, options, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option;
+  cfg = config.kubegen.persistence;
+
+  declared = options.environment ? persistence;
+
+  lasts = name: path:
+    let
+      above = lib.filter (fs: lib.hasPrefix "${fs.mountPoint}/" "${path}/") (lib.attrValues config.fileSystems);
+      nearest = lib.last (lib.sortOn (fs: lib.stringLength fs.mountPoint) above);
+    in
+    {
+      assertion = above != [ ] && utils.fsNeededForBoot nearest && !lib.elem nearest.fsType [ "tmpfs" "ramfs" ];
+      message = ''
+        ${name} is ${path}, which would be lost or absent at boot. Declare a disk at or above it in
+        fileSystems, other than "/", with neededForBoot = true.
+      '';
+    };
+in
+{
+  options.kubegen.persistence = {
+    enable = lib.mkEnableOption "keeping the cluster's state through impermanence";
+    root = option types.str "/persist" "The persistent file system.";
+    directories = option (types.attrsOf (types.attrsOf types.str)) { }
+      "What to keep, each with its `user`, `group` and `mode`; each component adds its own.";
+    except = option (types.listOf types.str) [ ] "Folders to leave out: those that the host lists or mounts itself.";
+  };
+
+  config = lib.mkIf cfg.enable ({
+    assertions = [
+      {
+        assertion = declared;
+        message = "kubegen.persistence needs impermanence. Import its NixOS module in this host's configuration.";
+      }
+      (lasts "kubegen.persistence.root" cfg.root)
+      (lasts "kubegen.keys.dir" config.kubegen.keys.dir)
+    ];
+  } // lib.optionalAttrs declared {
+    environment.persistence.${cfg.root}.directories = lib.mapAttrsToList
+      (directory: owner: owner // { inherit directory; })
+      (removeAttrs cfg.directories cfg.except);
+  });
+}

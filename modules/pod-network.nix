@@ -1,0 +1,113 @@
+# What any pod network needs of the host, and `routed`: a bridge on each node, and static routes between them.
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) byFamily nftSet nftTable option script service;
+  inherit (config.kubegen) cluster kubelet node;
+  inherit (cluster) network;
+  cfg = config.kubegen.pod-network;
+
+  routed = network.cni == "routed";
+  podInterfaces = [ "cni0" "veth*" "flannel*" "cilium*" "lxc*" "cali*" ];
+  pods = byFamily network.pods;
+
+  conflist = {
+    cniVersion = "1.0.0";
+    name = "kubegen";
+    plugins = [
+      {
+        type = "bridge";
+        bridge = "cni0";
+        isDefaultGateway = true;
+        hairpinMode = kubelet.settings.hairpinMode or null == "hairpin-veth";
+        promiscMode = kubelet.settings.hairpinMode or null == "promiscuous-bridge";
+        inherit (cfg) mtu;
+        ipam = {
+          type = "host-local";
+          ranges = map (subnet: [{ inherit subnet; }]) node.podRanges;
+          dataDir = "/run/cni/networks"; # leases end with the pods, at a reboot
+        };
+      }
+      { type = "portmap"; capabilities.portMappings = true; }
+    ];
+  };
+
+  # One unit for each family, with a line for each other node: its pod range, then its address.
+  routes = family: address: services:
+    let
+      line = row: "${lib.elemAt row.podRanges family} ${lib.elemAt row.addresses family}";
+      others = lib.filter (row: row ? podRanges) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
+      version = if lib.hasInfix ":" address then "6" else "4";
+    in
+    lib.nameValuePair "kubegen-routes-ipv${version}" (service {
+      description = "Routes to the other nodes' IPv${version} pods";
+      command = [
+        (lib.getExe (script "keep-routes" { text = ./routes.sh; runtimeInputs = [ pkgs.iproute2 ]; }))
+        "-${version}"
+        address
+        (toString node.interface)
+        services
+        (pkgs.writeText "pod-routes" (lib.concatLines (map line others)))
+      ];
+    });
+
+  # Nodes have routes to all pods, so they see a pod's own address. The rest of the world sees its node's.
+  masquerade = family: ranges:
+    let nodes = lib.concatMap (row: lib.optionals (row ? podRanges) row.addresses) (lib.attrValues cluster.nodes);
+    in lib.optionalString (ranges != [ ]) ''
+      ${family} saddr ${nftSet ranges} ${family} daddr != ${nftSet (ranges ++ (byFamily nodes).${family})} fib daddr type unicast masquerade
+    '';
+in
+{
+  options.kubegen.pod-network = {
+    enable = lib.mkEnableOption "the host's part of the pod network that `kubegen.cluster.network.cni` names";
+    mtu = option types.ints.positive 1500 "The pods' MTU on the `routed` network.";
+  };
+
+  config = lib.mkIf cfg.enable (lib.mkMerge [
+    {
+      boot.kernelModules = [ "br_netfilter" ];
+      boot.kernel.sysctl = lib.mapAttrs (_: lib.mkOverride 900) ({
+        "net.bridge.bridge-nf-call-iptables" = 1;
+        "net.bridge.bridge-nf-call-ip6tables" = 1;
+        "net.ipv4.conf.all.forwarding" = 1;
+        "net.ipv4.ip_forward" = 1;
+      } // lib.optionalAttrs (pods.ip6 != [ ]) {
+        "net.ipv6.conf.all.forwarding" = 1;
+      });
+
+      networking.dhcpcd.denyInterfaces = podInterfaces;
+      networking.networkmanager.unmanaged = map (name: "interface-name:${name}") podInterfaces;
+      systemd.network.config.networkConfig = {
+        ManageForeignRoutes = lib.mkDefault false;
+        ManageForeignRoutingPolicyRules = lib.mkDefault false;
+      };
+
+      networking.firewall.extraForwardRules = lib.concatStrings (lib.mapAttrsToList
+        (family: ranges: lib.optionalString (ranges != [ ]) ''
+          ${family} saddr ${nftSet ranges} accept
+          ${family} daddr ${nftSet ranges} accept
+        '')
+        pods);
+    }
+
+    (lib.mkIf routed {
+      assertions = [{
+        assertion = node.podRanges != [ ] && lib.length node.podRanges == lib.length node.addresses;
+        message = "The routed pod network needs one of kubegen.node.podRanges for each of kubegen.node.addresses.";
+      }];
+
+      kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir =
+        "${pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist)}";
+
+      systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {
+        kubegen-masquerade = nftTable "kubegen-masquerade" "Masquerade pods that leave the cluster" ''
+          chain postrouting {
+            type nat hook postrouting priority srcnat + 10;
+            ${lib.concatStrings (lib.mapAttrsToList masquerade pods)}
+          }
+        '';
+      };
+    })
+  ]);
+}

@@ -1,0 +1,76 @@
+"""Turns a JSON description of the registries into containerd's, the kubelet's and k3s' files in a folder."""
+
+import json
+import shutil
+import sys
+from base64 import b64encode
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+Json = dict[str, Any]
+
+
+def credentials(registries: Json) -> dict[str, str]:
+    """Each host's `user:password` in base64. A host without its file is pulled from anonymously."""
+    found = {}
+    for host, registry in registries.items():
+        if file := registry["credentialsFile"]:
+            try:
+                found[host] = b64encode(Path(file).read_bytes().strip()).decode()
+            except OSError as error:
+                print(f"No credentials for {host}: {file}: {error.strerror}")
+    return found
+
+
+def ca_of(host: str, registries: Json, mirrored: Json) -> str | None:
+    return registries.get(host, {}).get("ca") or mirrored["ca"] or None
+
+
+def hosts_toml(registry: Json, registries: Json, auths: dict[str, str]) -> str:
+    # For the ASCII that these strings hold, JSON's quoting is TOML's.
+    lines = [f"ca = {json.dumps(registry['ca'])}"] if registry["ca"] else []
+    lines.append("[host]")  # containerd 1.7 ignores a file without this table
+    for mirror in registry["mirrors"]:
+        url, table = urlsplit(mirror), f"host.{json.dumps(mirror)}"
+        lines += [f"[{table}]", 'capabilities = ["pull", "resolve"]']
+        if url.path.startswith("/v2/"):
+            lines.append("override_path = true")
+        if ca := ca_of(url.netloc, registries, registry):
+            lines.append(f"ca = {json.dumps(ca)}")
+        # The kubelet knows only the credentials of the registry in the image's name.
+        if url.netloc in auths:
+            lines += [f"[{table}.header]", f'Authorization = "Basic {auths[url.netloc]}"']
+    return "\n".join(lines) + "\n"
+
+
+def k3s_registries(registries: Json, auths: dict[str, str]) -> Json:
+    configs: Json = {host: {"auth": {"auth": auth}} for host, auth in auths.items()}
+    for name, registry in registries.items():
+        for host in (name, *(urlsplit(mirror).netloc for mirror in registry["mirrors"])):
+            if ca := ca_of(host, registries, registry):
+                configs.setdefault(host, {})["tls"] = {"ca_file": ca}
+    return {
+        "mirrors": {host: {"endpoint": r["mirrors"]} for host, r in registries.items()},
+        "configs": configs,
+    }
+
+
+def main(description: Path, folder: Path) -> None:
+    registries = json.loads(description.read_text())
+    auths = credentials(registries)
+    docker = {"https://index.docker.io/v1/" if h == "docker.io" else h: {"auth": a} for h, a in auths.items()}
+    files = {f"hosts/{host}/hosts.toml": hosts_toml(r, registries, auths) for host, r in registries.items()}
+    files[".docker/config.json"] = json.dumps({"auths": docker})
+    files["k3s.json"] = json.dumps(k3s_registries(registries, auths))
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / "new").write_text(text)
+        (folder / "new").replace(folder / name)
+    for stale in (folder / "hosts").iterdir():
+        if stale.name not in registries:
+            shutil.rmtree(stale)
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

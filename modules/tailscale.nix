@@ -1,0 +1,37 @@
+{ config, lib, pkgs, utils, ... }:
+let
+  inherit (lib) types;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (config) kubegen;
+  cfg = kubegen.tailscale;
+
+  # 100.64.0.0/10 and fd7a:115c:a1e0::/48
+  onTailnet = address: builtins.match "100\\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\\..*|fd7a:115c:a1e0:.*" address != null;
+  binds = lib.any onTailnet kubegen.node.addresses || kubegen.node.interface == config.services.tailscale.interfaceName;
+  binders = lib.filter (unit: kubegen.${unit}.enable) [ "etcd" "k3s" "kube-apiserver" "kube-proxy" "kubelet" ];
+in
+{
+  options.kubegen.tailscale = {
+    enable = option types.bool (cfg.authKeyFile != null) "Whether this host joins a tailnet.";
+    authKeyFile = option (types.nullOr types.str) null "A file on the host that holds the key.";
+    extraUpFlags = option (types.listOf types.str) [ ] "More flags for `tailscale up`, at the first login.";
+  };
+
+  config = lib.mkIf cfg.enable {
+    services.tailscale = {
+      enable = true;
+      inherit (cfg) authKeyFile;
+      # MagicDNS would take over the resolver that the pods' DNS forwards to.
+      extraUpFlags = lib.optional (!lib.any (lib.hasPrefix "--accept-dns") cfg.extraUpFlags) "--accept-dns=false" ++ cfg.extraUpFlags;
+    };
+
+    # That unit counts as started once the host is connected, and so has its address.
+    systemd.services = lib.mkIf binds (lib.genAttrs binders (_: {
+      wants = [ "tailscaled-autoconnect.service" ];
+      after = [ "tailscaled-autoconnect.service" ];
+    }));
+
+    kubegen.firewall.open = [ "tailscale" ];
+    kubegen.persistence.directories."/var/lib/tailscale".mode = "0700";
+  };
+}

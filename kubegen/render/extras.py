@@ -1,0 +1,117 @@
+"""The option values for what runs in and beside the cluster."""
+
+import json
+import os
+from pathlib import Path
+
+from kubegen.cluster import Cluster
+from kubegen.inventory.freeform import Json
+from kubegen.inventory.workloads import Chart
+from kubegen.render import nix
+from kubegen.render.values import Verbatim, given
+
+
+def shared(cluster: Cluster, out: Path) -> Json:
+    spec, attached = cluster.spec, cluster.inventory.attachments
+    objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
+    if any(node.settings.gpu for node in cluster.nodes) and not spec.is_k3s:
+        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+        objects["kubegen-nvidia"] = [Verbatim(runtime, metadata={"name": "nvidia"})]
+    if spec.is_k3s and spec.addons.traefik.enable and spec.addons.traefik.values:
+        objects["kubegen-traefik"] = [_helm_chart_config("traefik", spec.addons.traefik.values)]
+    return {
+        "manifests": {
+            "objects": objects,
+            "hostFiles": dict(attached.host_manifests),
+            "charts": {name: _chart(cluster, name, chart, out) for name, chart in cluster.charts.items()},
+        },
+        "oidc": _oidc(cluster),
+        "kubelet-bootstrap": spec.keys.kubelets == "bootstrap"
+        and {"enable": True, "days": spec.keys.leaf_days},
+        "registries": Verbatim(
+            {
+                host: given(
+                    {
+                        "mirrors": registry.mirrors,
+                        "ca": attached.certificates.get(registry.ca or ""),
+                        "credentialsFile": registry.credentials_file,
+                    }
+                )
+                for host, registry in spec.registries.items()
+            }
+        ),
+        "tailscale": spec.tailscale
+        and {"authKeyFile": spec.tailscale.auth_key_file, "extraUpFlags": spec.tailscale.extra_up_flags},
+        "k3s": spec.is_k3s
+        and {"founder": cluster.founder, "disable": _disabled(cluster), "settings": _k3s_settings(cluster)},
+    }
+
+
+def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:
+    source: Json = {"chart": chart.chart or name, "repository": chart.repository, "version": chart.version}
+    if chart.path:
+        relative = os.path.relpath(cluster.inventory.path(chart.path).resolve(), out.resolve() / "hosts")
+        source = {"path": nix.Path(relative), "digest": cluster.inventory.attachments.chart_digests[name]}
+    elif chart.repository and chart.repository.startswith("oci://"):
+        source |= {"chart": f"{chart.repository.rstrip('/')}/{source['chart']}", "repository": None}
+    return source | {
+        "namespace": chart.namespace,
+        "values": Verbatim(chart.values),
+        "valuesFile": chart.values_file,
+        "needs": chart.needs,
+        "once": chart.once or None,
+        "timeout": max(round(chart.timeout), 1) if "timeout" in chart.model_fields_set else None,
+    }
+
+
+def _oidc(cluster: Cluster) -> Json | None:
+    if (oidc := cluster.spec.api_server.oidc) is None:
+        return None
+    return {
+        "issuer": oidc.issuer,
+        "clientID": oidc.client_id,
+        "usernameClaim": oidc.username_claim,
+        "usernamePrefix": oidc.username_prefix,
+        "groupsClaim": oidc.groups_claim,
+        "groupsPrefix": oidc.groups_prefix,
+        "adminGroups": oidc.admin_groups,
+        "ca": cluster.inventory.attachments.certificates.get(oidc.ca or ""),
+    }
+
+
+def _helm_chart_config(name: str, values: Json) -> Verbatim:
+    return Verbatim(
+        apiVersion="helm.cattle.io/v1",
+        kind="HelmChartConfig",
+        metadata={"name": name, "namespace": "kube-system"},
+        spec={"valuesContent": json.dumps(values, sort_keys=True, ensure_ascii=False)},
+    )
+
+
+def _disabled(cluster: Cluster) -> list[str]:
+    addons = cluster.spec.addons
+    off = {
+        "traefik": not addons.traefik.enable,
+        "coredns": not addons.coredns,
+        "metrics-server": addons.metrics_server.enable is False,
+    }
+    return sorted({*cluster.spec.k3s.disable, *filter(off.get, off)})
+
+
+def _k3s_settings(cluster: Cluster) -> Verbatim:
+    spec, network = cluster.spec, cluster.network
+    masks = [
+        f"node-cidr-mask-size-ipv{family}={mask}"
+        for family, mask in zip(network.families, network.node_masks, strict=True)
+    ]
+    mode = spec.kube_proxy.settings.get("mode")
+    arguments = {
+        "kube-controller-manager-arg": masks,
+        "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
+    }
+    ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
+    settings = Verbatim(given(ours) | spec.k3s.settings)
+    for key, values in given(arguments).items():
+        theirs = settings.get(key) or []
+        settings[key] = values + (theirs if isinstance(theirs, list) else [theirs])
+    return settings

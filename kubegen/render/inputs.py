@@ -1,0 +1,95 @@
+"""The flake inputs that kubegen is tested with."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import combinations
+
+from kubegen.cluster import Cluster
+from kubegen.inventory.freeform import Json
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    owner: str
+    ref: str | None
+    rev: str
+    last_modified: int
+    nar_hash: str
+    # As plain sources, the others do not pull their own development inputs into the user's lock.
+    is_flake: bool = False
+
+    @property
+    def declaration(self) -> Json:
+        url = "/".join(filter(None, (f"github:{self.owner}", self.name, self.ref)))
+        return {"url": url} if self.is_flake else {"url": url, "flake": False}
+
+    @property
+    def lock_entry(self) -> Json:
+        repository = {"owner": self.owner, "repo": self.name, "type": "github"}
+        return {
+            **({} if self.is_flake else {"flake": False}),
+            "locked": {
+                **repository,
+                "lastModified": self.last_modified,
+                "narHash": self.nar_hash,
+                "rev": self.rev,
+            },
+            "original": {**repository, **({"ref": self.ref} if self.ref else {})},
+        }
+
+
+NIXPKGS = Input(
+    name="nixpkgs",
+    owner="NixOS",
+    ref="nixos-unstable",
+    rev="61b7c44c4073f0b827768aff0049561b5110ea5a",
+    last_modified=1784356753,
+    nar_hash="sha256-12KrbMiWLcf8m7pCvAtZh1ZrgF85ZXDXvfR/fWTKy84=",
+    is_flake=True,
+)
+IMPERMANENCE = Input(
+    name="impermanence",
+    owner="nix-community",
+    ref=None,
+    rev="7b1d382faf603b6d264f58627330f9faa5cba149",
+    last_modified=1769548169,
+    nar_hash="sha256-03+JxvzmfwRu+5JafM0DLbxgHttOQZkUtDWBmeUkN8Y=",
+)
+DISKO = Input(
+    name="disko",
+    owner="nix-community",
+    ref=None,
+    rev="878ec37d6a8f52c6c801d0e2a2ad554c75b9353c",
+    last_modified=1773506317,
+    nar_hash="sha256-qWKbLUJpavIpvOdX1fhHYm0WGerytFHRoh9lVck6Bh0=",
+)
+OPTIONAL = (IMPERMANENCE, DISKO)
+NIXOS_RELEASE = "26.11"  # of NIXPKGS
+
+
+def needed(cluster: Cluster) -> tuple[Input, ...]:
+    used = {
+        NIXPKGS: True,
+        IMPERMANENCE: any(node.settings.persistence for node in cluster.nodes),
+        DISKO: any(node.settings.machine for node in cluster.nodes),
+    }
+    return tuple(each for each in used if used[each])
+
+
+def flake_lock(inputs: Iterable[Input]) -> bytes:
+    nodes = {each.name: each.lock_entry for each in inputs}
+    lock = {
+        "nodes": {**nodes, "root": {"inputs": {name: name for name in nodes}}},
+        "root": "root",
+        "version": 7,
+    }
+    return (json.dumps(lock, indent=2, sort_keys=True) + "\n").encode()
+
+
+def untouched_locks() -> Iterator[bytes]:
+    """Every flake.lock that this version writes. Any other is the user's."""
+    for size in range(len(OPTIONAL) + 1):
+        for chosen in combinations(OPTIONAL, size):
+            yield flake_lock((NIXPKGS, *chosen))

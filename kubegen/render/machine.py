@@ -1,0 +1,42 @@
+"""The values of a host's `kubegen.machine` options."""
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.inventory.freeform import Json
+from kubegen.render.values import given
+
+
+def values(cluster: Cluster, node: Node) -> Json:
+    provider, locked, ssh = machines.provider(cluster.spec), node.machine, node.settings.ssh
+    wanted, found = machines.install_disk(cluster, node), locked.uplink
+    gateways = machines.gateways(cluster, node)
+    machine = {
+        "platform": provider or "metal",
+        # Once there is a system, the lock says where it is: the boot loader must go on being written there.
+        "disk": locked.install_disk or (wanted if isinstance(wanted, str) else None),
+        "dataDisk": locked.data_disk,
+        "uplink": {
+            "macAddress": _mac_address(cluster, node),
+            "mtu": found and found.mtu,
+            "addresses": machines.interfaces(cluster, node),
+            "gateways": gateways,
+            "nameservers": machines.nameservers(cluster, node)
+            or (found and found.nameservers)
+            or [each for each in gateways if not each.is_link_local],
+        },
+        "ssh": {
+            "user": ssh.user,
+            "ports": machines.ssh_ports(node),
+            "authorizedKeys": machines.authorized_keys(cluster, node),
+            "hostKeyDir": machines.host_key_dir(node),
+        },
+    }
+    return given({"machine": machine})
+
+
+def _mac_address(cluster: Cluster, node: Node) -> str | None:
+    match machines.provider(cluster.spec):
+        case "proxmox":
+            return machines.mac_address(cluster, node)
+        case "openstack":
+            return None  # an instance has one link, whose address changes when its port is made anew
+    return node.machine.uplink.mac if node.machine.uplink else None

@@ -1,0 +1,155 @@
+"""The values of the `kubegen.*` options: those that all hosts share, and each host's own."""
+
+from pathlib import Path
+
+from kubegen.cluster import Cluster, Node
+from kubegen.inventory.freeform import Arguments, Json
+from kubegen.inventory.node import Kubelet, Reserved
+from kubegen.inventory.section import merge
+from kubegen.pki import sealed
+from kubegen.render import extras, nix
+from kubegen.render.values import Verbatim, given
+
+
+def shared(cluster: Cluster, out: Path) -> Json:
+    spec, api = cluster.spec, cluster.spec.api_server
+    values = given(
+        {
+            "cluster": {
+                "name": cluster.name,
+                "kubernetesVersion": str(cluster.version),
+                "apiServers": [node.address for node in cluster.control_planes],
+                "etcdMembers": {node.name: node.address for node in cluster.etcd_members},
+                "network": {
+                    "pods": cluster.network.pods,
+                    "services": cluster.network.services,
+                    "domain": cluster.network.domain,
+                    "dns": cluster.network.dns_address,
+                    "nodePorts": "{}-{}".format(*spec.network.node_ports),
+                    "upstreamDNS": spec.network.upstream_dns,
+                    "cni": spec.cni,
+                },
+                "nodes": {node.name: _row(node) for node in cluster.nodes},
+            },
+            "etcd": {
+                "version": not spec.is_k3s and str(cluster.etcd_version),
+                "snapshots": {"schedule": spec.etcd.snapshots.schedule, "keep": spec.etcd.snapshots.keep},
+                "extraArgs": _flags(spec.etcd.extra_args),
+            },
+            "kube-apiserver": {
+                "auditPolicy": Verbatim(cluster.inventory.attachments.audit_policy or {}),
+                "admission": {
+                    "enable": api.admission.enable,
+                    "disable": api.admission.disable,
+                    "settings": Verbatim(api.admission.settings),
+                },
+                "extraArgs": _flags(api.extra_args),
+            },
+            "kube-controller-manager": {"extraArgs": _flags(spec.controller_manager.extra_args)},
+            "kube-scheduler": {
+                "settings": Verbatim(spec.scheduler.settings),
+                "extraArgs": _flags(spec.scheduler.extra_args),
+            },
+            "kube-proxy": not spec.is_k3s and {"settings": Verbatim(spec.kube_proxy.settings)},
+            "vip": {"addresses": api.vip},
+            **extras.shared(cluster, out),
+        }
+    )
+    # Hosts enable CoreDNS one by one. Saying so here when none does makes the lock's serial rise.
+    return values if spec.addons.coredns else values | {"coredns": {"enable": False}}
+
+
+def in_cluster(shared: Json) -> Json:
+    """The part of the shared values that decides what the control planes put into the cluster."""
+    keys = ("cluster", "manifests", "oidc", "kubelet-bootstrap", "coredns")
+    return {key: shared[key] for key in keys if key in shared}
+
+
+def host(cluster: Cluster, node: Node) -> Json:
+    settings = node.settings
+    values = given(
+        {
+            "node": {"name": node.name, "interface": settings.interface},
+            "keys": {"dir": node.key_dir, "sealed": cluster.spec.keys.recipients and nix.Path(sealed.FILE)},
+            "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
+            "firewall": {
+                "open": ["http", "https"] if node.runs_kubelet and cluster.spec.addons.traefik.enable else [],
+                "allow": [
+                    given({"ports": each.port, "protocol": each.protocol, "from": each.sources})
+                    for each in settings.firewall.allow
+                ],
+            },
+        }
+    )
+    if node.runs_kubelet:
+        values |= given(
+            {
+                "kubelet": settings.kubelet.model_fields_set and _kubelet(settings.kubelet),
+                "containerd": {"settings": Verbatim(settings.containerd.settings)},
+                "storage": {kind: {"enable": True} for kind in settings.storage},
+                "nvidia": {"enable": settings.gpu == "nvidia"},
+            }
+        )
+    if cluster.spec.is_k3s and "settings" in values.get("kubelet", ()):
+        values["k3s"] = {"kubeletSettings": values["kubelet"].pop("settings")}
+    for component, enabled in _components(cluster, node).items():
+        if enabled:
+            values.setdefault(component, {})["enable"] = True
+    return values
+
+
+def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
+    spec = cluster.spec
+    common = {
+        "manifests": node.is_control_plane,
+        "vip": node.is_control_plane and bool(spec.api_server.vip),
+        "pod-network": node.runs_kubelet,
+    }
+    if spec.is_k3s:
+        return common | {"k3s": True}
+    return common | {
+        "etcd": node.runs_etcd,
+        "kube-apiserver": node.is_control_plane,
+        "kube-controller-manager": node.is_control_plane,
+        "kube-scheduler": node.is_control_plane,
+        "kubelet": node.runs_kubelet,
+        "kube-proxy": node.runs_kubelet and spec.kube_proxy.enable,
+        "coredns": node.runs_kubelet and spec.addons.coredns,
+    }
+
+
+def _row(node: Node) -> Json:
+    return {
+        "addresses": node.addresses,
+        "podRanges": node.pod_ranges,
+        "labels": Verbatim(node.labels),
+        "taints": [given(taint._asdict() | {"value": taint.value or None}) for taint in node.taints],
+    }
+
+
+def _kubelet(kubelet: Kubelet) -> Json:
+    typed = {
+        "systemReserved": _reserved(kubelet.system_reserved),
+        "kubeReserved": _reserved(kubelet.kube_reserved),
+        "cgroupDriver": kubelet.cgroup_driver,
+        "hairpinMode": kubelet.hairpin_mode,
+        "volumePluginDir": kubelet.volume_plugin_dir,
+        "clusterDNS": kubelet.cluster_dns,
+    }
+    return {
+        "settings": Verbatim(merge(given(typed), kubelet.settings)),
+        "extraArgs": _flags(kubelet.extra_args),
+        "extraMounts": [
+            {"source": each.source, "target": each.target, "propagation": each.propagation}
+            for each in kubelet.extra_mounts
+        ],
+        "package": kubelet.package and nix.Package(kubelet.package),
+    }
+
+
+def _reserved(reserved: Reserved) -> Json:
+    return {key: getattr(reserved, field) for key, field in Reserved.spellings().items()}
+
+
+def _flags(arguments: Arguments) -> Verbatim:
+    return Verbatim({flag: each[0] if each and len(each) == 1 else each for flag, each in arguments.items()})

@@ -1,0 +1,141 @@
+"""`Cluster` to `{path: bytes}`. The result depends on the inventory and the lock alone."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from kubegen import resources
+from kubegen.cluster import Cluster, Lock, Node
+from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedNetwork, State
+from kubegen.inventory.freeform import Json
+from kubegen.render import inputs, machine, nix, options, vm_test
+from kubegen.render.tofu import configuration as tofu
+from kubegen.render.values import given
+
+SUFFIXES = (".nix", ".sh", ".py", ".toml")
+
+
+@dataclass(frozen=True)
+class Output:
+    generated: dict[str, bytes]
+    """kubegen's files, for as long as nobody edits them."""
+    seeds: dict[str, bytes]
+    """Written when absent, and from then on the user's."""
+    lock: Lock
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    """Whatever a template prints goes through the serialiser, so no value can become Nix code."""
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resources.TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        keep_trailing_newline=True,
+        trim_blocks=True,
+        auto_reload=False,
+        finalize=lambda value: nix.dumps(*value) if isinstance(value, _Indented) else nix.dumps(value),
+    )
+    environment.filters["at"] = _Indented
+    return environment
+
+
+class _Indented(NamedTuple):
+    value: object
+    indent: int
+
+
+def fill(template: str, **values: object) -> bytes:
+    return _templates().get_template(f"{template}.j2").render(values).encode()
+
+
+def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
+    """`out` only serves to make the paths of the user's modules relative."""
+    own_flake = cluster.spec.flake is None
+    shared = options.shared(cluster, out)
+    lock = _lock(cluster, previous, shared)
+    shared["cluster"]["serial"] = lock.state.serial
+    hosts = {node.name: _host_entry(cluster, node, out) for node in cluster.nodes}
+    generated = {
+        **_modules(),
+        **tofu.files(cluster),
+        "hosts/cluster.nix": fill("values.nix", values=shared),
+        "hosts/test.nix": fill("test.nix", values=vm_test.values(cluster)),
+        "hosts/default.nix": fill("hosts.nix", hosts=hosts),
+    }
+    for node in cluster.nodes:
+        uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
+        values = options.host(cluster, node)
+        generated[f"hosts/{node.name}/default.nix"] = fill("values.nix", values=values, uses_pkgs=uses_pkgs)
+        if node.settings.machine:
+            generated[f"hosts/{node.name}/machine.nix"] = fill(
+                "values.nix", values=machine.values(cluster, node)
+            )
+    seeds = {}
+    if own_flake:
+        needed = inputs.needed(cluster)
+        declared = {each.name: each.declaration for each in needed}
+        generated["flake.nix"] = fill("flake.nix", about=f"The {cluster.name} cluster", inputs=declared)
+        seeds["flake.lock"] = inputs.flake_lock(needed)
+        placeholder = fill("configuration.nix")
+        beside_machine = fill("machine-configuration.nix", release=inputs.NIXOS_RELEASE)
+        for node in cluster.nodes:
+            seeds[f"hosts/{node.name}/configuration.nix"] = (
+                beside_machine if node.settings.machine else placeholder
+            )
+    return Output(generated, seeds, lock)
+
+
+def _modules() -> dict[str, bytes]:
+    paths = (path for path in sorted(resources.MODULES.rglob("*")) if path.suffix in SUFFIXES)
+    return {f"modules/{path.relative_to(resources.MODULES)}": path.read_bytes() for path in paths}
+
+
+def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
+    settings = node.settings
+    modules = (cluster.inventory.path(each).resolve() for each in settings.modules)
+    entry = {
+        "role": nix.Path(node.name),
+        "modules": [nix.Path(os.path.relpath(each, out.resolve() / "hosts")) for each in modules],
+        "machine": nix.Path(f"{node.name}/machine.nix") if settings.machine else None,
+        "impermanent": True if settings.persistence else None,
+    }
+    if cluster.spec.flake is None:
+        entry |= {
+            "configuration": nix.Path(f"{node.name}/configuration.nix"),
+            "system": settings.system,
+            "domain": settings.domain,
+            "attribute": None if node.flake_attr == node.name else node.flake_attr,
+        }
+    return given(entry)
+
+
+def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
+    digest = hashlib.sha256(nix.dumps(options.in_cluster(shared)).encode()).hexdigest()[:16]
+    serial = previous.state.serial + (previous.state.digest != digest) if previous else 1
+    network = cluster.network
+    return Lock(
+        name=cluster.name,
+        id=previous.id if previous else None,
+        fingerprints=previous.fingerprints if previous else {},
+        distribution=cluster.spec.distribution,
+        kubernetes_version=str(cluster.version),
+        etcd_version=str(cluster.etcd_version),
+        network=LockedNetwork(
+            pods=network.pods,
+            services=network.services,
+            node_masks=network.node_masks,
+            domain=network.domain,
+            cni=cluster.spec.cni,
+        ),
+        etcd_members={node.name: node.address for node in cluster.etcd_members},
+        pod_ranges={node.name: node.pod_ranges for node in cluster.nodes if node.pod_ranges},
+        released_pod_ranges=dict(cluster.released),
+        founder=cluster.founder,
+        machines={node.name: node.machine for node in cluster.nodes if node.machine != UNKNOWN_MACHINE},
+        state=State(serial=serial, digest=digest),
+    )

@@ -1,0 +1,1 @@
+"""The OpenTofu configuration that makes a cluster's machines and records."""

@@ -1,0 +1,145 @@
+"""Works out which files to write and delete, touching none that kubegen did not write or somebody edited."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kubegen import files
+from kubegen.errors import Problem
+from kubegen.render import inputs, stamp
+from kubegen.render.output import SUFFIXES, Output
+from kubegen.render.stamp import Origin
+
+_FOLDERS = ("hosts", "modules")
+_FLAKE = "flake.nix"
+_COULD_BE_GENERATED = re.compile(
+    r"flake\.nix|hosts/(cluster|test|default|[a-z0-9-]+/(default|machine))\.nix|modules/.*"
+    r"|tofu/(openstack|proxmox|dns)\.tf\.json"
+)
+
+
+@dataclass
+class Changes:
+    root: Path
+    write: dict[str, bytes] = field(default_factory=dict)
+    delete: list[str] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    created: set[str] = field(default_factory=set)
+    """The generated files among `write` that did not exist."""
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted([*self.write, *self.delete])
+
+    def apply(self) -> None:
+        files.write(self.root, self.write)
+        files.remove(self.root, self.delete)
+
+    def diff(self) -> Iterator[str]:
+        for path in self.paths:
+            sides = {"a": files.read(self.root / path), "b": self.write.get(path)}
+            lines = [(side or b"").decode(errors="replace").splitlines(True) for side in sides.values()]
+            names = ["/dev/null" if side is None else f"{prefix}/{path}" for prefix, side in sides.items()]
+            yield from difflib.unified_diff(lines[0], lines[1], names[0], names[1])
+
+    def problem(self, path: str, message: str, remedy: str, *, warning: bool = False) -> None:
+        self.problems.append(Problem(message, remedy, self.root / path, warning=warning))
+
+
+def has_output(root: Path) -> bool:
+    return any(origin is not Origin.FOREIGN for _, origin in _origins(root, skip={}))
+
+
+def files_for_nix(root: Path) -> Iterator[str]:
+    """The files in the output folder that an evaluation may read."""
+    yield from (name for name in (_FLAKE, "flake.lock") if (root / name).exists())
+    start = len(str(root)) + 1
+    for top in _FOLDERS:
+        for folder, _, names in os.walk(f"{root}/{top}"):
+            yield from (f"{folder[start:]}/{name}" for name in names if name.endswith((*SUFFIXES, ".age")))
+
+
+def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
+    """`first`: nothing was rendered here before, so a flake.nix cannot be one of ours that the user took."""
+    changes = Changes(root)
+    for path, body in output.generated.items():
+        wanted = stamp.stamped_json(body) if path.endswith(".json") else stamp.stamped(body)
+        try:
+            present = files.read(f"{root}/{path}")
+        except IsADirectoryError:
+            changes.problem(path, "a folder is in the way of a generated file", "Move it away.")
+            continue
+        if present == wanted:
+            continue
+        if present is None:
+            changes.created.add(path)
+        if present is None or stamp.origin(present) is Origin.OURS:
+            changes.write[path] = wanted
+        elif path == _FLAKE and not first:
+            _name_missing_inputs(changes, present, body)
+        elif force:
+            changes.write[path] = wanted
+        else:
+            _refuse(changes, path, stamp.origin(present))
+
+    for path, content in output.seeds.items():
+        if path == "flake.lock" and _lock_follows(root, output, changes):
+            if files.read(root / path) != content:
+                changes.write[path] = content
+        elif not os.path.lexists(f"{root}/{path}"):
+            changes.write[path] = content
+
+    for path, origin in _origins(root, skip=output.generated):
+        if origin is Origin.OURS or (origin is Origin.EDITED and force and path != _FLAKE):
+            changes.delete.append(path)
+        elif origin is Origin.EDITED and path != _FLAKE:
+            changes.problem(
+                path, "this file is no longer generated, but was edited", "Delete it.", warning=True
+            )
+    _check_folders(changes)
+    return changes
+
+
+def _refuse(changes: Changes, path: str, origin: Origin) -> None:
+    message = (
+        "this generated file was edited" if origin is Origin.EDITED else "kubegen did not write this file"
+    )
+    remedy = "Move your changes to the inventory or a configuration.nix, then overwrite it with --force."
+    if origin is Origin.FOREIGN:
+        remedy = "Move it away, choose another --out, or overwrite it with --force."
+    if path == _FLAKE:
+        remedy = "To add a cluster to your own flake, move the inventory to a sub-folder and set `flake: ..`."
+    changes.problem(path, message, remedy)
+
+
+def _name_missing_inputs(changes: Changes, flake: bytes, generated: bytes) -> None:
+    for each in inputs.OPTIONAL:
+        mention = re.compile(rb"\b%s\b" % each.name.encode())
+        if mention.search(generated) and not mention.search(flake):
+            remedy = f'Add: inputs.{each.name} = {{ url = "{each.declaration["url"]}"; flake = false; }};'
+            changes.problem(_FLAKE, f"your flake lacks the input {each.name}", remedy, warning=True)
+
+
+def _lock_follows(root: Path, output: Output, changes: Changes) -> bool:
+    """flake.lock gains and loses inputs with flake.nix, as long as the user has taken over neither."""
+    flake = changes.write.get(_FLAKE) or files.read(root / _FLAKE)
+    ours = flake == stamp.stamped(output.generated[_FLAKE])
+    return ours and files.read(root / "flake.lock") in set(inputs.untouched_locks())
+
+
+def _origins(root: Path, skip: dict[str, bytes]) -> Iterator[tuple[str, Origin]]:
+    """Who wrote each file that stands where a generated one could. A user's copy elsewhere is theirs."""
+    # tofu/.gitignore is not among them: the state that it hides outlives the configuration.
+    for_tofu = (f"tofu/{file.name}" for file in sorted(root.glob("tofu/*.tf.json")))
+    for path in (*files_for_nix(root), *for_tofu):
+        if path not in skip and _COULD_BE_GENERATED.fullmatch(path) and (root / path).is_file():
+            yield path, stamp.origin((root / path).read_bytes())
+
+
+def _check_folders(changes: Changes) -> None:
+    for folder in {path[: slash.start()] for path in changes.write for slash in re.finditer("/", path)}:
+        if os.path.lexists(f"{changes.root}/{folder}") and not (changes.root / folder).is_dir():
+            changes.problem(folder, "this is in the way of a folder of generated files", "Move it away.")

@@ -1,0 +1,27 @@
+# A kubegen inventory. `kubegen validate` checks it, and `kubegen schema` describes every key.
+name: $name
+kubernetesVersion: "$version"
+$flake
+# With several control planes, give people one place to find the API. The nodes need neither.
+# apiServer:
+#   endpoint: api.example.org
+#   vip: 192.0.2.10
+
+# The ranges cannot change once the cluster has run. These defaults hold 256 nodes.
+# `routed` needs all nodes on one link and no registry, and does not enforce NetworkPolicy.
+# network:
+#   cni: routed
+#   pods: 10.244.0.0/16
+#   services: 10.96.0.0/16
+
+# Node settings go under `defaults`, a pool or a node; the later wins.
+# defaults:
+#   persistence: /persist  # if the root file system is wiped at boot
+# pools:
+#   general: { count: 3, firstAddress: 192.0.2.30, labels: { tier: general } }
+
+# Your machines, each with its IPv4 address, its IPv6 address, or a list of both.
+# One control plane is a whole cluster; three survive the loss of one.
+nodes:
+  cp1: { role: control-plane, address: 192.0.2.11 }
+  w1: { address: 192.0.2.21 }

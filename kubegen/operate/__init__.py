@@ -1,0 +1,1 @@
+"""Everything that talks to Nix or to a machine."""

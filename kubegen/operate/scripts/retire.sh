@@ -1,0 +1,13 @@
+# shellcheck shell=bash
+# Stops a removed node's services, and deletes the key files given as arguments: without them none
+# of the services starts again, not even after a reboot.
+
+# shellcheck source=/dev/null
+source /etc/kubegen/node
+cd "$KEY_DIR" || exit
+mapfile -t pushed < <(cut -c 67- .current/.sums 2>/dev/null)
+rm -f -- "$@" "${pushed[@]}"
+systemctl stop kubernetes.target kubegen-keys.service
+for unit in k3s.service kubegen-snapshot.timer; do
+  if systemctl is-active --quiet "$unit"; then systemctl stop "$unit"; fi
+done

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Reports a machine's state and changes nothing. Each line holds a name and a value in base64.
+# The arguments are the node's key folder and the user that logs in. `traces` is traces.sh.
+
+report() {
+  local value
+  value=$("${@:2}" 2>/dev/null </dev/null | base64 --wrap=0) || true
+  [[ -z $value ]] || echo "$1 $value"
+}
+has() { command -v "$1" >/dev/null; }
+either() { [[ ! -e $1 && ! -e ${2-} ]] || echo yes; }
+ctl() { kubegen-etcd ctl --dial-timeout=2s --command-timeout=3s --write-out=json "$@"; }
+digests() { cd "$1" && find -L ./* -type f -exec sha256sum {} +; }
+
+KEY_DIR=$1 ETCD_DIR=/var/lib/etcd
+# shellcheck source=/dev/null
+[[ ! -e /etc/kubegen/node ]] || source /etc/kubegen/node
+
+# A clone shares the first with its original, and a container the second with its neighbours.
+report identity cat /etc/machine-id /proc/sys/kernel/random/boot_id
+report facts cat /etc/kubegen/node
+report kubernetes-ca cat "$KEY_DIR/kube/ca.pem"
+report etcd-ca cat "$KEY_DIR/etcd/ca.pem"
+report epoch cat "$KEY_DIR/epoch"
+report keys digests "$1"
+report units sha256sum /etc/systemd/system/{etcd,k3s}.service
+report traces traces "$KEY_DIR"
+report data either "$ETCD_DIR/member/wal" /var/lib/rancher/k3s/server/db
+report was-member either /var/lib/kubegen-etcd/was-member
+report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
+report failed systemctl list-units --plain --no-legend --state=failed 'kubegen-*'
+
+report sshd systemctl is-active sshd.service sshd.socket
+report connection echo "${SSH_CONNECTION-}"
+report declared-keys cat "/etc/ssh/authorized_keys.d/$2"
+while IFS=: read -r user _ _ _ _ home _; do
+  [[ $user != "$2" ]] || report home-keys cat "$home/.ssh/authorized_keys"
+done </etc/passwd
+
+if has kubegen-health; then report ailments kubegen-health; fi
+if has kubegen-kubectl; then report api kubegen-kubectl get --request-timeout=5s --raw=/readyz; fi
+if has kubegen-etcd && [[ -d $ETCD_DIR/member/wal ]] && systemctl is-active --quiet etcd; then
+  report etcd-status ctl endpoint status
+  # This needs a quorum, and a learner refuses it.
+  report etcd-members ctl member list
+fi

@@ -1,0 +1,156 @@
+"""The state of a running cluster, and what in it needs attention."""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from cryptography import x509
+
+from kubegen.errors import KubegenError
+from kubegen.operate import guards
+from kubegen.operate.api import NodeObject
+from kubegen.operate.operation import Operation, keyring_of
+from kubegen.operate.survey import Machine, each, survey
+from kubegen.pki import certificates, deliveries
+from kubegen.render.project import Project
+
+# The file behind each server's certificate.
+_SERVED = {
+    "etcd-client": "etcd/server.pem",
+    "etcd-peer": "etcd/peer.pem",
+    "api": "kube/apiserver.pem",
+    "kubelet": "kube/kubelet-server.pem",
+}
+
+
+@dataclass
+class MemberRow:
+    id: str
+    cluster: str
+    version: str
+    role: str
+    healthy: bool
+    revision: int
+    size: int
+    hash: str | None = None
+    """Of its data up to a revision that all healthy members have, and from their last compaction."""
+
+
+@dataclass
+class Row:
+    node: str
+    role: str
+    state: str
+    version: str | None
+    etcd: MemberRow | None = None
+    certificates: dict[str, datetime] = field(default_factory=dict)
+    """When the certificate that each server presents expires."""
+    attention: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Status:
+    nodes: list[Row]
+    attention: list[str]
+
+    @property
+    def findings(self) -> list[str]:
+        return [*self.attention, *(f"{row.node}: {each}" for row in self.nodes for each in row.attention)]
+
+
+def status(project: Project) -> Status:
+    keyring = keyring_of(project)
+    operation = Operation(keyring, survey(keyring.cluster, (), keyring.cluster.nodes))
+    objects = operation.node_objects()
+    rows = each(lambda machine: _row(operation, machine, objects), operation.seen.values())
+    return Status(rows, [*_cluster(operation, objects), *_hashes(operation, rows)])
+
+
+def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObject]) -> Row:
+    node, found = machine.node, objects.get(machine.name)
+    state = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
+    if found and not machine.error:
+        state = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
+    row = Row(node.name, node.role, state, found.version if found else None)
+    row.attention += [
+        p.message for p in (*guards.ours(operation, machine), *guards.same_etcd(operation, machine))
+    ]
+    row.attention += machine.complaints(k3s=operation.k3s)
+    if node.runs_kubelet and operation.api_ready and not (found and found.ready):
+        row.attention.append("its Node is not Ready" if found else "it has no Node")
+    if found and found.drained:
+        row.attention.append("an operation that drained it has not finished")
+    if not machine.facts:
+        return row
+    row.attention += [f"{unit} has failed" for unit in machine.failed_units]
+    if node.runs_kubelet and guards.minor(machine.facts["KUBERNETES"]) != operation.cluster.version:
+        row.attention.append(f"it runs {machine.facts['KUBERNETES']}, not {operation.cluster.version}")
+    if etcd := machine.etcd:
+        voter = machine.name in operation.quorum.voters or not operation.quorum.members
+        role = "leader" if etcd.leads else "follower" if voter else "no vote"
+        healthy = bool(machine.members)
+        row.etcd = MemberRow(etcd.id, etcd.cluster_id, etcd.version, role, healthy, etcd.revision, etcd.size)
+        row.attention += [f"etcd reports: {error}" for error in etcd.errors]
+    try:
+        row.attention += list(_certificates(operation, machine, row))
+    except KubegenError as error:
+        row.attention.append(error.problems[0].message)
+    return row
+
+
+def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[str]:
+    store, now = operation.keyring.store, operation.keyring.now
+    stored = {
+        path: content for path in machine.keys if (content := store.read(f"hosts/{machine.name}/{path}"))
+    }
+    outdated = {path for path, digest in deliveries.digests(stored).items() if machine.keys[path] != digest}
+    if outdated:
+        yield "the key store has newer keys for it: run `kubegen keys push`"
+    served = operation.host(machine.node).call("kubegen-certificates", "served", patient=False)
+    for words in (line.split() for line in served.decode(errors="replace").splitlines()):
+        if len(words) != 2 or (name := words[0]) not in _SERVED:
+            continue
+        certificate = x509.load_der_x509_certificate(base64.b64decode(words[1]))
+        row.certificates[name] = end = certificate.not_valid_after_utc
+        if certificates.expiring(certificate, now):
+            verb = "expired" if end <= now else "expires"
+            yield f"the certificate that {name} serves {verb} on {end:%Y-%m-%d}"
+        wanted = None if _SERVED[name] in outdated else stored.get(_SERVED[name])
+        if wanted and x509.load_pem_x509_certificate(wanted) != certificate:
+            yield f"{name} has not loaded its new certificate"
+
+
+def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[str]:
+    listed = {node.name for node in operation.cluster.nodes}
+    if not operation.quorum.stands:
+        yield "etcd has no quorum"
+    members = {node.name for node in operation.cluster.etcd_members}
+    for name in sorted({member.name or member.id for member in operation.quorum.members} - members):
+        yield f"{name} is a member of etcd, but not in the inventory: run `kubegen remove {name}`"
+    for name in sorted(objects.keys() - listed):
+        yield f"the Node {name} is not in the inventory: run `kubegen remove {name}`"
+    if operation.api_ready:
+        yield from (f"cannot apply {name}: {why}" for name, why in operation.api.unapplied().items())
+
+
+def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
+    """Members can be compared only while they have compacted up to the same revision."""
+    wanted = operation.quorum.cluster_id
+    members = {r.node: r.etcd for r in rows if r.etcd and r.etcd.healthy and r.etcd.cluster == wanted}
+    revision = min((member.revision for member in members.values()), default=0)
+    by_compaction: dict[int, set[str]] = {}
+
+    def ask(name: str) -> None:
+        command = ("kubegen-etcd", "ctl", "endpoint", "hashkv", f"--rev={revision}", "--write-out=json")
+        try:
+            answer = json.loads(operation.host(operation.cluster.node(name)).call(*command, patient=False))
+        except KubegenError:
+            return  # it has just compacted past that revision
+        members[name].hash = digest = f"{answer[0]['HashKV']['hash']:08x}"
+        by_compaction.setdefault(answer[0]["HashKV"].get("compact_revision", 0), set()).add(digest)
+
+    each(ask, members)
+    if any(len(digests) > 1 for digests in by_compaction.values()):
+        yield f"etcd's members hold different data at revision {revision}: `kubegen remove` the odd one"

@@ -1,0 +1,113 @@
+"""The options that commands share, and what they become."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kubegen.errors import KubegenError
+
+if TYPE_CHECKING:
+    from kubegen.render.project import Project
+
+Function = Callable[..., None]
+
+PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
+FOLDER = click.Path(path_type=Path, file_okay=False)
+
+
+class PassesOn(click.Command):
+    """Gives the command whatever follows `--`, as `passed`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        rest = super().parse_args(ctx, args[:end])
+        ctx.params["passed"] = tuple(args[end + 1 :])
+        return rest
+
+
+def _remember_debug(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
+    if value:
+        ctx.meta["debug"] = True
+
+
+debug_option = click.option(
+    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+timeout_option = click.option(
+    "--timeout",
+    type=click.IntRange(1),
+    default=300,
+    show_default=True,
+    metavar="SECONDS",
+    help="For each node's drain, and for its health.",
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Function], Function]:
+    """Adds INVENTORY, --out and --keys, and passes the opened project as the first argument.
+
+    A command that takes any number of other arguments has --inventory in place of the positional one.
+    """
+
+    def decorate(function: Function) -> Function:
+        @wraps(function)
+        def opened(inventory: Path, out: Path | None, keys: Path | None = None, **others: Any) -> None:
+            from kubegen.render.project import Project
+
+            function(Project.open(inventory, out, keys), **others)
+
+        parameters = [
+            click.argument("inventory", type=PATH, default="cluster.yaml")
+            if positional
+            else click.option("--inventory", "-i", type=PATH, default="cluster.yaml", help="The inventory."),
+            click.option("--out", type=FOLDER, help="The output folder; by default the inventory's."),
+            *([click.option("--keys", type=FOLDER, help="The key store.")] if keys else []),
+            debug_option,
+        ]
+        command: Function = opened
+        for parameter in reversed(parameters):
+            command = parameter(command)
+        return command
+
+    return decorate
+
+
+def emit_secret(project: Project, secret: bytes, file: Path) -> None:
+    """To standard output for `-`, else to a private file outside the flake."""
+    from kubegen import files
+
+    if str(file) == "-":
+        click.echo(secret, nl=False)
+    else:
+        project.refuse_inside(file, "the file")
+        files.write_secret(file, secret)
+
+
+def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
+    def confirm() -> None:
+        if not yes:
+            click.confirm(question, abort=True)
+
+    return confirm
+
+
+def nix_arguments(project: Project, passed: Sequence[str]) -> list[str]:
+    """With the same inputs as `kubegen check`, so that what is deployed is what was checked."""
+    from kubegen.cli import summary
+    from kubegen.operate import evaluation
+
+    cluster = project.current()
+    if hidden := summary.unseen(project):
+        raise KubegenError("Nix cannot see files that git does not track", summary.git_add(project, hidden))
+    copies = {name: path for name, path in evaluation.local_inputs(cluster).items() if name not in passed}
+    for name, path in copies.items():
+        click.echo(f"Taking {name} from {path}.", err=True)
+    return [*evaluation.override_arguments(copies), *passed]

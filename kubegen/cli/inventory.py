@@ -1,0 +1,98 @@
+"""Commands that start, describe and check an inventory."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli import terminal
+from kubegen.cli.common import FOLDER, PATH, debug_option, json_option, with_project
+from kubegen.errors import KubegenError
+
+if TYPE_CHECKING:
+    from kubegen.render.project import Project
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
+@click.option("--name", help="The cluster's name; by default the folder's.")
+@debug_option
+def init(folder: Path, name: str | None) -> None:
+    """Write a commented inventory to start from."""
+    from kubegen.render import starter
+
+    file = starter.create(folder, name)
+    click.echo(f"Wrote {file}. Put your machines in it, then run: kubegen render {shlex.quote(str(file))}")
+
+
+@click.command()
+def schema() -> None:
+    """Print the inventory's JSON Schema, for editors."""
+    from kubegen.inventory import json_schema
+
+    terminal.print_json(json_schema())
+
+
+@click.command()
+@click.argument("inventory", type=PATH, default="cluster.yaml")
+@click.option("--out", type=FOLDER, help="The output folder; by default the inventory's.")
+@json_option
+@debug_option
+def validate(inventory: Path, out: Path | None, as_json: bool) -> None:
+    """Report every problem of the inventory, and write nothing."""
+    from kubegen.render.project import Project
+
+    try:
+        cluster = Project.open(inventory, out).cluster()
+    except KubegenError as error:
+        if not as_json:
+            raise
+        terminal.print_json({"valid": False, "problems": [asdict(each) for each in error.problems]})
+        raise click.exceptions.Exit(1) from None
+    if as_json:
+        terminal.print_json({"valid": True, "problems": [asdict(each) for each in cluster.warnings]})
+        return
+    terminal.print_problems(cluster.warnings)
+    click.echo(f"{inventory} is valid: {cluster.name}, {terminal.counted(len(cluster.nodes), 'node')}.")
+
+
+@click.command()
+@with_project(keys=False)
+@click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
+@json_option
+def show(project: Project, mermaid: bool, as_json: bool) -> None:
+    """Show the cluster that follows from the inventory."""
+    from kubegen.cluster.ranges import listed
+    from kubegen.render import overview
+
+    cluster = project.cluster()
+    if as_json:
+        return terminal.print_json(overview.data(cluster))
+    if mermaid:
+        return click.echo("\n".join(overview.mermaid(cluster)))
+    network = cluster.network
+    click.echo(f"{cluster.name}: {cluster.spec.distribution} {cluster.version} at {cluster.server}")
+    click.echo(
+        f"pods {listed(network.pods)}; services {listed(network.services)}; DNS {network.dns_address}\n"
+    )
+    return terminal.print_table(
+        ("NODE", "ROLE", "ETCD", "POOL", "ADDRESSES", "POD RANGES"),
+        (
+            (
+                n.name,
+                n.role,
+                "yes" if n.runs_etcd else "",
+                n.pool or "",
+                listed(n.addresses),
+                listed(n.pod_ranges),
+            )
+            for n in cluster.nodes
+        ),
+    )
+
+
+COMMANDS = (init, schema, validate, show)

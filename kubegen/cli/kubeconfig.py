@@ -1,0 +1,65 @@
+"""The command that gives people access."""
+
+from __future__ import annotations
+
+import os
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli.common import FILE, emit_secret, with_project
+
+if TYPE_CHECKING:
+    from kubegen.render.project import Project
+
+
+def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> timedelta:
+    if not (found := re.fullmatch(r"([1-9][0-9]{0,4})([mhd])", value)):
+        raise click.BadParameter("write it like 30m, 12h or 7d")
+    return timedelta(**{{"m": "minutes", "h": "hours", "d": "days"}[found[2]]: int(found[1])})
+
+
+@click.command()
+@with_project()
+@click.option("--user", help="Issue a short-lived certificate for this user, not the admin's.")
+@click.option("--group", "groups", multiple=True, help="A group of that user's; may be repeated.")
+@click.option("--valid-for", default="12h", show_default=True, callback=_duration, help="Its lifetime.")
+@click.option("--oidc", is_flag=True, help="Log in through the OIDC issuer, with kubelogin.")
+@click.option("--output", "-o", type=FILE, default="-", help="Write to this file, not standard output.")
+@click.option("--merge", is_flag=True, help="Add it to $KUBECONFIG or ~/.kube/config, or to --output.")
+@click.option("--force", is_flag=True, help="With --merge: replace another cluster of the same name.")
+def kubeconfig(
+    project: Project,
+    user: str | None,
+    groups: tuple[str, ...],
+    valid_for: timedelta,
+    oidc: bool,
+    output: Path,
+    merge: bool,
+    force: bool,
+) -> None:
+    """Give a kubeconfig for the admin, a --user or OIDC."""
+    from kubegen.pki import kubeconfig
+
+    if user == "" or "" in groups or (groups and user is None):
+        raise click.UsageError("--group needs --user, and neither may be empty.")
+    if oidc and user:
+        raise click.UsageError("Give either --user or --oidc.")
+    with project.keyring() as keyring:
+        if user:
+            made = kubeconfig.for_user(keyring, user, groups, valid_for)
+        else:
+            made = kubeconfig.for_oidc(keyring) if oidc else kubeconfig.for_admin(keyring)
+    if not merge:
+        return emit_secret(project, kubeconfig.dump(made), output)
+    if str(output) == "-":
+        output = Path(os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or Path.home() / ".kube/config")
+    project.refuse_inside(output, "the kubeconfig")
+    kubeconfig.merge(keyring, made, output, force=force)
+    return click.echo(f"The current context of {output} is now {made['current-context']}.")
+
+
+COMMANDS = (kubeconfig,)

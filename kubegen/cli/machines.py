@@ -1,0 +1,90 @@
+"""Commands for machines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import IO, TYPE_CHECKING
+
+import click
+
+from kubegen.cli import terminal
+from kubegen.cli.common import PassesOn, confirmation, with_project, yes_option
+
+if TYPE_CHECKING:
+    from kubegen.render.project import Project
+
+
+def _like(pattern: str) -> Callable[[str], str]:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not a plain name or address.")
+        return value
+
+    return parse
+
+
+@click.command()
+@with_project()
+@click.option(
+    "--from", "saved", type=click.File("rb"), help="A saved `tofu output -json`; - for standard input."
+)
+def sync(project: Project, saved: IO[bytes] | None) -> None:
+    """Record what `tofu apply` made, and render. The lock takes the floating IPs and the volumes."""
+    from kubegen.operate import tofu
+
+    if (result := tofu.sync(project, saved.read() if saved else None)) is None:
+        click.echo("The inventory gives every address of this cluster: there is nothing to take.")
+        return
+    terminal.print_problems(result.warnings)
+    terminal.print_table(
+        ("NODE", "PUBLIC ADDRESS", "VOLUME"),
+        (
+            (node.name, ", ".join(map(str, node.machine.public_addresses)), node.machine.volume_id or "")
+            for node in result.cluster.nodes
+        ),
+    )
+    if result.issued:
+        reissued = terminal.counted(len(result.issued), "certificate")
+        click.echo(f"\nReissued {reissued}, which `kubegen install` or `kubegen deploy` delivers.")
+
+
+@click.command(cls=PassesOn)
+@click.argument("nodes", nargs=-1, required=True, metavar="NODE...")
+@with_project(positional=False)
+@click.option("--host", type=_like(r"[\w:][\w.:-]*"), metavar="ADDRESS", help="Where the machine is for now.")
+@click.option("--user", type=_like(r"\w[\w.-]*"), metavar="NAME", help="Who can log in to it for now.")
+@click.option("--port", type=click.IntRange(1, 65535), help="Its SSH port for now.")
+@click.option("--replace", is_flag=True, help="Erase a machine even if it is a member of a cluster.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
+@yes_option
+def install(
+    project: Project,
+    nodes: tuple[str, ...],
+    host: str | None,
+    user: str | None,
+    port: int | None,
+    replace: bool,
+    dry_run: bool,
+    yes: bool,
+    passed: tuple[str, ...],
+) -> None:
+    """Erase machines, and install NixOS and their keys. Arguments after -- go to nixos-anywhere."""
+    from kubegen.operate import install, install_anywhere
+
+    if host and len(set(nodes)) > 1:
+        raise click.UsageError("--host is one machine's address. Install one node at a time.")
+    if owned := [word for word in passed if word in install_anywhere.OWNED_FLAGS]:
+        raise click.UsageError(f"kubegen sets nixos-anywhere's {owned[0]} itself.")
+    plans = install.plan(project, nodes, install.Contact(host, user, port), replacing=replace)
+    click.echo("\n".join(line for plan in plans for line in plan.describe()))
+    if dry_run:
+        return
+    confirmation("Erase these disks?", yes=yes)()
+    for plan in plans:
+        install.carry_out(project, plan, passed)
+        click.echo(f"Installed {plan.host.name}.")
+    click.echo("Commit the lock and hosts/, which now name the disks. Then run `kubegen deploy`.")
+
+
+COMMANDS = (sync, install)

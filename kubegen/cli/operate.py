@@ -1,0 +1,95 @@
+"""Commands that operate a cluster."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli import deploy, etcd, terminal
+from kubegen.cli.common import (
+    PassesOn,
+    confirmation,
+    json_option,
+    nix_arguments,
+    timeout_option,
+    with_project,
+    yes_option,
+)
+
+if TYPE_CHECKING:
+    from kubegen.operate.status import Status
+    from kubegen.render.project import Project
+
+
+@click.command(cls=PassesOn)
+@click.argument("node")
+@with_project(positional=False, keys=False)
+def hardware(project: Project, node: str, passed: tuple[str, ...]) -> None:
+    """Replace NODE's placeholder with its own /etc/nixos. Arguments after -- go to `nix eval`."""
+    from kubegen.cli import summary
+    from kubegen.operate import hardware
+    from kubegen.render import git
+
+    adopted = hardware.adopt(project, node, nix_arguments(project, passed))
+    for path in adopted.written:
+        click.echo(f"Wrote {project.out / path}")
+    for path in adopted.withheld:
+        click.echo(f"Left /etc/nixos/{path} on the machine: it looks secret.")
+    if hidden := git.untracked(project.out, adopted.written):
+        click.echo(summary.git_add(project, hidden))
+
+
+@click.command()
+@with_project()
+@json_option
+def status(project: Project, as_json: bool) -> None:
+    """Show the nodes, etcd and the served certificates. Exit with 1 if anything needs attention."""
+    from kubegen.operate import status
+
+    found = status.status(project)
+    if as_json:
+        terminal.print_json(asdict(found))
+    else:
+        _print_status(found)
+    if found.findings:
+        raise click.exceptions.Exit(1)
+
+
+def _print_status(found: Status) -> None:
+    terminal.print_table(
+        ("NODE", "ROLE", "STATE", "VERSION", "SERVED CERTIFICATES UNTIL"),
+        (
+            (r.node, r.role, r.state, r.version or "", str(min(r.certificates.values(), default=""))[:10])
+            for r in found.nodes
+        ),
+    )
+    members = [
+        (row.node, m.id, m.cluster, m.version, m.role, "ok" if m.healthy else "no quorum", m.hash or "")
+        for row in found.nodes
+        if (m := row.etcd)
+    ]
+    if members:
+        click.echo()
+        terminal.print_table(("MEMBER", "ID", "CLUSTER", "VERSION", "ROLE", "HEALTH", "DATA HASH"), members)
+    click.echo("\nNeeds attention:" if found.findings else "\nNothing needs attention.")
+    for finding in found.findings:
+        click.echo(f"- {finding}")
+
+
+@click.command()
+@click.argument("node")
+@with_project(positional=False)
+@click.option("--force", is_flag=True, help="Also delete pods that no controller would bring back.")
+@timeout_option
+@yes_option
+def remove(project: Project, node: str, force: bool, timeout: int, yes: bool) -> None:
+    """Take NODE out of the cluster, even if it is dead. It is drained, leaves etcd and loses its Node."""
+    from kubegen.operate import removal
+
+    confirm = confirmation(f"Remove {node}?", yes=yes)
+    removal.remove(project, node, confirm, click.echo, force=force, timeout=timeout)
+
+
+COMMANDS: tuple[click.Command, ...] = (hardware, deploy.deploy, etcd.bootstrap, status, remove, etcd.etcd)

@@ -1,0 +1,68 @@
+"""Commands that write the flake and evaluate it."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli import terminal
+from kubegen.cli.common import PassesOn, json_option, nix_arguments, with_project
+
+if TYPE_CHECKING:
+    from kubegen.render.project import Project
+
+
+@click.command()
+@with_project()
+@click.option("--no-keys", is_flag=True, help="Neither read nor write the key store.")
+@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a render would change anything.")
+@click.option("--diff", is_flag=True, help="Write nothing; show what would change.")
+@click.option("--fresh", is_flag=True, help="The cluster has never run: allow any change but to its CAs.")
+@click.option("--new-cluster", is_flag=True, help="Make this folder a cluster of its own, with new keys.")
+@click.option("--force", is_flag=True, help="Overwrite files that were edited or are not kubegen's.")
+@json_option
+def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: bool) -> None:
+    """Write the flake, its hosts and their keys."""
+    from kubegen.cli import summary
+    from kubegen.render import job
+
+    options = job.Options(keys=not no_keys, dry_run=check or diff, **flags)
+    result = job.render(project, options, lambda due: terminal.progress(due, "Issuing certificates"))
+    terminal.print_problems(result.warnings)
+    if as_json:
+        terminal.print_json(summary.data(project, result, dry_run=options.dry_run))
+    elif options.dry_run:
+        click.echo("".join(result.changes.diff()) if diff else "", nl=False)
+        click.echo("\n".join(summary.preview(result)), err=diff)
+    else:
+        click.echo("\n".join(summary.done(project, result)))
+    if check and result.stale:
+        raise click.exceptions.Exit(1)
+
+
+@click.command(cls=PassesOn)
+@with_project(keys=False)
+@click.option("--all", "every", is_flag=True, help="Evaluate every host.")
+@json_option
+def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...]) -> None:
+    """Evaluate one host of each shape with Nix. Arguments after -- go to `nix eval`."""
+    from kubegen.operate import evaluation
+
+    arguments, cluster = nix_arguments(project, passed), project.cluster()
+    nodes = cluster.nodes if every else evaluation.one_of_each_shape(cluster)
+    verdicts = [
+        evaluation.evaluate(project.flake, n, arguments) for n in terminal.progress(nodes, "Evaluating")
+    ]
+    if as_json:
+        terminal.print_json([asdict(verdict) for verdict in verdicts])
+    for verdict in () if as_json else verdicts:
+        click.echo(f"{verdict.node}: {verdict.error or 'ok'}")
+        for warning in verdict.warnings:
+            click.echo(f"{verdict.node}: warning: {warning}")
+    if any(verdict.error for verdict in verdicts):
+        raise click.exceptions.Exit(1)
+
+
+COMMANDS = (render, check)

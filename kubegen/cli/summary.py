@@ -1,0 +1,139 @@
+"""What `render` tells the user."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubegen.cli.terminal import counted
+from kubegen.cluster import lock
+from kubegen.inventory.freeform import Json
+from kubegen.pki.issuing import Finding
+from kubegen.render import git, nix, writer
+from kubegen.render.job import Result
+from kubegen.render.project import INVENTORY, Project
+
+_NAMED_AT_MOST = 30
+
+
+def data(project: Project, result: Result, *, dry_run: bool) -> Json:
+    return {
+        "dryRun": dry_run,
+        "written": sorted(result.changes.write),
+        "deleted": sorted(result.changes.delete),
+        "keyStore": result.store,
+        "newKeys": result.new_keys,
+        "issued": [{"node": f.node, "certificate": f.leaf.path, "reason": f.fault} for f in result.issued],
+        "untracked": [] if dry_run else unseen(project),
+    }
+
+
+def preview(result: Result) -> Iterator[str]:
+    for path in result.changes.paths:
+        yield f"Would {'write' if path in result.changes.write else 'delete'} {path}"
+    if result.moves_to:
+        yield f"Would move the keys to {result.moves_to}"
+    if result.new_keys:
+        yield "Would make the cluster's keys"
+    yield from (f"Would issue {finding.path}.pem: {finding.fault}" for finding in result.issued)
+    yield from (f"Would write {path}, which holds keys" for path in result.stale_copies)
+    if not result.stale:
+        yield "Everything is up to date."
+
+
+def done(project: Project, result: Result) -> Iterator[str]:
+    changes, cluster = result.changes, result.cluster
+    what = f"wrote {counted(len(changes.write), 'file')}" if changes.write else "no file changed"
+    if changes.delete:
+        what += f", deleted {len(changes.delete)}"
+    yield f"Rendered {cluster.name} ({counted(len(cluster.nodes), 'node')}) in {project.out}: {what}."
+    if result.store and result.new_keys:
+        yield f"\nThe cluster's keys are in {result.store}"
+        kept = (
+            "Commit it, and make a backup of your identity"
+            if cluster.spec.keys.recipients
+            else "Make a backup of that folder"
+        )
+        yield f"{kept} now: without it the cluster cannot be renewed or restored."
+    elif result.issued:
+        yield from _issued(result)
+    if hidden := unseen(project):
+        yield "\nNix will not see these files until git tracks them:"
+        yield from (f"  {line}" for line in _briefly(hidden))
+        yield git_add(project, hidden)
+    if cluster.spec.flake:
+        yield from _imports(project, result)
+    if result.first or result.new_keys:
+        yield from _next_steps(project, result)
+
+
+def unseen(project: Project) -> list[str]:
+    return git.untracked(project.out, [lock.FILE, *writer.files_for_nix(project.out)])
+
+
+def git_add(project: Project, hidden: list[str]) -> str:
+    tops = sorted({path.partition("/")[0] for path in hidden})
+    return f"Run: {shlex.join(['git', 'add', *(str(project.out / top) for top in tops)])}"
+
+
+def _briefly(paths: list[str]) -> list[str]:
+    """A whole copy of the modules would push all else off the screen."""
+    modules = {path for path in paths if path.startswith("modules/")}
+    if len(modules) > _NAMED_AT_MOST:
+        paths = [path for path in paths if path not in modules]
+    more = [f"and {len(paths) - _NAMED_AT_MOST} more"] if len(paths) > _NAMED_AT_MOST else []
+    folder = [f"modules/ ({len(modules)} files)"] if len(modules) > _NAMED_AT_MOST else []
+    return [*folder, *paths[:_NAMED_AT_MOST], *more]
+
+
+def _issued(result: Result) -> Iterator[str]:
+    reissued: list[Finding] = [each for each in result.issued if each.node not in result.new_nodes]
+    if result.new_nodes:
+        yield f"Issued the keys of {', '.join(sorted(result.new_nodes))}."
+    yield from (f"Reissued {finding.path}.pem: {finding.fault}" for finding in reissued)
+    if any(finding.node for finding in result.issued):
+        yield "Deliver them with `kubegen deploy` or `kubegen keys push`."
+
+
+def _imports(project: Project, result: Result) -> Iterator[str]:
+    added = [
+        node for node in result.cluster.nodes if f"hosts/{node.name}/default.nix" in result.changes.created
+    ]
+    hosts = nix.dumps(nix.Path(os.path.relpath(project.out.resolve() / "hosts", project.flake.resolve())))
+    if added:
+        yield f"\nIn {os.path.normpath(project.flake / 'flake.nix')}, add to the `modules` of each host:"
+    for node in added:
+        module = f"(import {hosts} {{ }}).nixosModules.{nix.name(node.name)}"
+        yield f"  {module}  # {node.flake_attr}"
+    if any(node.settings.machine for node in added):
+        yield "A host with `machine` also imports disko's module, modules/machine and its own machine.nix."
+
+
+def _next_steps(project: Project, result: Result) -> Iterator[str]:
+    cluster, file = result.cluster, project.inventory.source.file
+
+    def command(*words: str, positional: bool = False, keys: bool = True) -> str:
+        where = [] if file == Path(INVENTORY) else [str(file)] if positional else ["--inventory", str(file)]
+        if project.out != file.parent:
+            where += ["--out", str(project.out)]
+        if keys and project.named_store and not cluster.spec.keys.store:
+            where += ["--keys", str(project.named_store)]
+        return shlex.join(["kubegen", *words, *where])
+
+    adopted = [node for node in cluster.nodes if not node.settings.machine and not cluster.spec.flake]
+    yield "\nNext:"
+    if cluster.spec.provider:
+        tofu = shlex.join(["tofu", f"-chdir={project.out / 'tofu'}"])
+        yield f"- Make the machines:\n    {tofu} init && {tofu} apply"
+        if cluster.spec.provider.openstack:
+            yield f"    {command('sync', positional=True)}"
+    if any(node.settings.machine for node in cluster.nodes):
+        yield f"- Install NixOS on them, which wipes their disks:\n    {command('install')}"
+    if adopted:
+        yield "- Take over each installed machine's own configuration, like this one's:"
+        yield f"    {command('hardware', adopted[0].name, keys=False)}"
+    yield f"- Evaluate the hosts:\n    {command('check', positional=True, keys=False)}"
+    yield f"- Bring the cluster up:\n    {command('deploy')}"
+    founding = "" if cluster.spec.is_k3s or len(cluster.etcd_members) == 1 else ", then `kubegen bootstrap`"
+    yield f"  With a deployment tool of your own: `kubegen keys push`, then that tool{founding}."
+    yield f"- Get access:\n    {command('kubeconfig', positional=True)} --merge"

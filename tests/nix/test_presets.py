@@ -1,0 +1,169 @@
+"""The presets, the hosts' extras and k3s evaluate with real nixpkgs, and set what they need."""
+
+import json
+import subprocess
+
+import pytest
+
+from kubegen import inventory
+from kubegen.cluster import derive, ports
+from tests.site import described, example
+from tests.toolbox import program
+
+from . import flakes
+
+EVERYTHING = """
+name: all
+network: { cni: cilium }
+kubeProxy: { enable: false }
+apiServer:
+  oidc: { issuer: "https://id.example.org", clientID: k, adminGroups: admins }
+addons: { traefik: true, dashboard: { host: ui.example.org }, metricsServer: true, coredns: false }
+tailscale: { authKeyFile: /run/secrets/tailscale }
+defaults: { persistence: /disk }
+nodes:
+  cp1:
+    role: control-plane
+    address: 100.64.0.1
+    storage: longhorn
+    gpu: nvidia
+    containerd: { settings: { debug: { level: warn } } }
+"""
+
+
+def opened(site, node):
+    cluster = derive(inventory.load(site / "cluster.yaml"))
+    return {opening.name for opening in ports.opened(cluster, cluster.node(node))}
+
+
+@pytest.fixture(scope="module")
+def everything(tmp_path_factory):
+    site = flakes.rendered(tmp_path_factory, EVERYTHING)
+    return site, flakes.evaluate(
+        site.folder,
+        """with hosts.cp1.config; system hosts.cp1 // {
+          inherit (kubegen.manifests) charts objects;
+          inherit (kubegen.firewall) open;
+          inherit (networking.firewall) checkReversePath;
+          inherit (boot) kernelModules supportedFilesystems;
+          containerd = virtualisation.containerd.settings;
+          units = builtins.attrNames systemd.services;
+          after = map (name: systemd.services.${name}.after) [ "etcd" "kube-apiserver" "kubelet" ];
+          login = systemd.services.tailscaled-autoconnect.script;
+          kept = map (each: each.directory) environment.persistence."/disk".directories;
+          iscsi = services.openiscsi.name;
+          links = systemd.tmpfiles.settings.kubegen-longhorn;
+        }""",
+    )
+
+
+def test_the_presets_become_charts_and_open_their_ports(everything):
+    site, host = everything
+    assert set(host["charts"]) == {"cilium", "traefik", "headlamp", "metrics-server"}
+    assert host["charts"]["cilium"]["values"]["kubeProxyReplacement"] is True
+    assert host["charts"]["cilium"]["values"]["sysctlfix"] == {"enabled": False}
+    assert {"http", "https", "vxlan", "tailscale"} <= set(host["open"]) == opened(site, "cp1")
+    assert host["objects"]["kubegen-oidc"][0]["subjects"] == [{"kind": "Group", "name": "oidc:admins"}]
+
+
+def test_cilium_gets_a_prepared_host_and_no_rivals(everything):
+    _, host = everything
+    cni = host["containerd"]["plugins"]["io.containerd.grpc.v1.cri"]["cni"]
+    assert cni == {"bin_dir": "/opt/cni/bin", "conf_dir": "/etc/cni/net.d"}
+    assert host["checkReversePath"] is False
+    assert {"br_netfilter", "overlay", "vxlan"} <= set(host["kernelModules"])
+    assert not {"kube-proxy", "kubegen-routes-ipv4", "kubegen-masquerade"} & set(host["units"])
+    assert "kubegen-coredns" not in host["objects"]
+
+
+def test_storage_gpu_and_tailscale(everything):
+    _, host = everything
+    assert host["iscsi"].endswith(":all.cp1")
+    assert host["supportedFilesystems"]["nfs"]
+    assert "/usr/local/sbin" in host["links"]
+    assert {"/var/lib/longhorn", "/var/lib/tailscale"} <= set(host["kept"])
+    runtimes = host["containerd"]["plugins"]["io.containerd.grpc.v1.cri"]["containerd"]["runtimes"]
+    assert runtimes["nvidia"]["options"]["BinaryName"].endswith("/nvidia-container-runtime.cdi")
+    assert host["objects"]["kubegen-nvidia"][0]["handler"] == "nvidia"
+    assert host["containerd"]["debug"] == {"level": "warn"}
+    assert "/run/secrets/tailscale" in host["login"]
+    assert all("tailscaled-autoconnect.service" in after for after in host["after"])
+
+
+def test_the_vm_test_of_such_a_cluster_evaluates(everything):
+    site, _ = everything
+    assert "vm-test-run" in flakes.evaluate(site.folder, "hosts.x86_64-linux.cluster.drvPath", "checks")
+
+
+K3S = """
+  builtins.mapAttrs (_: host: with host.config; system host // {
+    inherit (services.k3s) role disable extraKubeletConfig;
+    inherit (services.k3s.package) version;
+    inherit (kubegen.firewall) open;
+    configuration = builtins.fromJSON
+      (builtins.unsafeDiscardStringContext environment.etc."rancher/k3s/config.yaml".source.text);
+    start = systemd.services.k3s.serviceConfig.ExecStart;
+    keys = builtins.concatLists (builtins.attrValues kubegen.keys.consumers);
+    units = builtins.attrNames systemd.services;
+    kept = builtins.attrNames kubegen.persistence.directories;
+  }) (removeAttrs hosts [ "server-2" ])
+"""
+
+
+def test_k3s_with_several_servers(tmp_path_factory):
+    more = "  agent: { address: 192.0.2.21, taints: [a=b:NoSchedule], kubelet: { settings: { maxPods: 9 } } }"
+    text = (
+        example("k3s")
+        .replace("  agent: { address: 192.0.2.21 }", more)
+        .replace("true }\npools", "true, snapshotter: native }\npools")
+    )
+    site = flakes.rendered(tmp_path_factory, text)
+    hosts = flakes.evaluate(site.folder, K3S)
+    first, second, agent = hosts["server-0"], hosts["server-1"], hosts["agent"]
+
+    assert first["version"].startswith("1.35.")
+    assert [host["role"] for host in (first, second, agent)] == ["server", "server", "agent"]
+    differing = {
+        key for key, value in first["configuration"].items() if second["configuration"][key] != value
+    }
+    assert differing == {"node-name", "node-ip", "advertise-address"}
+    assert first["configuration"]["tls-san"] == ["192.0.2.10"]
+    assert first["disable"] == ["local-storage"]
+    assert agent["configuration"] == {
+        "node-name": "agent",
+        "node-ip": "192.0.2.21",
+        "node-taint": ["a=b:NoSchedule"],
+        "snapshotter": "native",
+    }
+    assert (agent["disable"], agent["extraKubeletConfig"]) == ([], {"maxPods": 9})
+    assert "--token-file /run/credentials/k3s.service/k3s-agent-token" in agent["start"]
+    for name, host in hosts.items():
+        assert set(host["open"]) == opened(site, name)
+        assert all((site.store / "hosts" / name / file).is_file() for file in host["keys"])
+        assert not {"etcd", "kubelet", "containerd"} & set(host["units"])
+        assert {"/var/lib/rancher", "/etc/rancher/node"} <= set(host["kept"])
+
+    scripts = [flakes.texts(host["derivation"], "k3s-prepare")["k3s-prepare"] for host in (first, second)]
+    assert ["FOUNDER=true" in script for script in scripts] == [True, False]
+    subprocess.run([program("shellcheck"), "-"], input=scripts[0], text=True, check=True)
+
+
+def test_k3s_on_one_node_with_cilium_and_oidc(tmp_path_factory):
+    top = """
+        distribution: k3s
+        network: { cni: cilium }
+        apiServer: { oidc: { issuer: "https://id.example.org", clientID: k } }
+        controllerManager: { extraArgs: { v: 2 } }
+        registries: { docker.io: { mirrors: "https://mirror.example.org" } }
+    """
+    (host,) = flakes.evaluate(flakes.rendered(tmp_path_factory, described(top)).folder, K3S).values()
+    configuration = host["configuration"]
+    assert host["disable"] == ["traefik"]
+    assert "node-taint" not in configuration
+    assert (configuration["flannel-backend"], configuration["disable-network-policy"]) == ("none", True)
+    assert "oidc-issuer-url=https://id.example.org" in configuration["kube-apiserver-arg"]
+    assert configuration["kube-controller-manager-arg"] == ["v=2", "node-cidr-mask-size-ipv4=24"]
+    assert configuration["private-registry"].startswith("/run/")
+    state = json.loads(flakes.texts(host["derivation"], r"cluster-state\.json")["cluster-state.json"])
+    assert state["charts"]["cilium"]["values"]["k8sServicePort"] == 6444
+    assert state["objects"]["kubegen-rbac"][0]["subjects"][0]["name"] == "kubeadm:cluster-admins"

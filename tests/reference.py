@@ -1,0 +1,118 @@
+"""The pages under docs/reference, made from the code that they describe."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import get_origin
+
+import click
+
+from kubegen.cli import main
+from kubegen.inventory.node import NodeEntry, NodeSettings, Pool
+from kubegen.inventory.schema import Spec
+from kubegen.inventory.validation import section_in
+from tests.nix import flakes
+from tests.site import ROOT
+
+NOTE = "Generated from the code by `python -m tests.committed`."
+
+
+def _table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in row] for row in (headings, *rows))
+    head, *body = (f"| {' | '.join(row)} |" for row in cells)
+    return "\n".join([head, "|---" * len(headings) + "|", *body]) + "\n"
+
+
+def _keys(section: type, prefix: str = "", without: type | None = None) -> Iterator[tuple[str, ...]]:
+    for key, name in section.spellings().items():
+        if without and key in without.spellings():
+            continue
+        field = section.model_fields[name]
+        default = "required" if field.is_required() else _default(field.default)
+        yield f"`{prefix}{key}`", default, field.description
+        if (inner := section_in(field.annotation)) and not issubclass(inner, NodeSettings):
+            step = {dict: ".<name>.", tuple: "[]."}.get(get_origin(field.annotation), ".")
+            yield from _keys(inner, prefix + key + step)
+
+
+def _default(value: object) -> str:
+    match value:
+        case bool() | int() | str():
+            return f"`{json.dumps(value).strip(chr(34))}`"
+        case float():
+            return f"`{value:g}s`"
+        case (int(first), int(last)):
+            return f"`{first}-{last}`"
+    return ""
+
+
+def inventory() -> str:
+    headings = ("Key", "Default", "Meaning")
+    parts = {
+        "The cluster": _keys(Spec),
+        "Node settings: under `defaults`, a pool or a node": _keys(NodeSettings),
+        "Only in a pool": _keys(Pool, without=NodeSettings),
+        "Only in a node": _keys(NodeEntry, without=NodeSettings),
+    }
+    sections = (f"## {title}\n\n{_table(headings, list(rows))}" for title, rows in parts.items())
+    return "\n".join(
+        [f"# Inventory keys\n\n{NOTE} [The inventory](../inventory.md) has the rules.\n", *sections]
+    )
+
+
+def _commands(command: click.Command, name: str, parent: click.Context | None) -> Iterator[str]:
+    context = click.Context(command, parent, name)
+    if isinstance(command, click.Group):
+        for inner, each in command.commands.items():
+            yield from _commands(each, inner, context)
+        return
+    usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
+    about = "\n".join(line.strip() for line in command.help.strip().splitlines())
+    records = (
+        parameter.get_help_record(context) for parameter in command.params if parameter.name != "debug"
+    )
+    rows = [(f"`{flags}`", text) for flags, text in filter(None, records)]
+    options = f"\n{_table(('Option', 'Meaning'), rows)}" if rows else ""
+    yield f"## {context.command_path}\n\n`{usage}`\n\n{about}\n{options}"
+
+
+def commands() -> str:
+    head = (
+        f"# Commands\n\n{NOTE}\n\n`INVENTORY` is `cluster.yaml` unless given, and may be its folder. "
+        "The exit status is 0 when done,\n1 when refused or failed, and 2 for wrong usage. "
+        "`--debug` shows tracebacks.\n"
+    )
+    return "\n".join([head, *_commands(main, "kubegen", None)])
+
+
+_FLAKE = """{
+  inputs.nixpkgs.url = "github:NixOS/nixpkgs";
+  outputs = { nixpkgs, ... }: {
+    nixosConfigurations.plain = nixpkgs.lib.nixosSystem {
+      system = "x86_64-linux";
+      modules = [ ./modules ./modules/machine { _module.check = false; } ];
+    };
+  };
+}"""
+_OPTIONS = """
+  with hosts.plain.pkgs.lib;
+  map (option: { inherit (option) name description; default = option.default.text or ""; })
+    (filter (option: option.visible && !option.internal) (optionAttrSetToDocList hosts.plain.options.kubegen))
+"""
+
+
+def options() -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(ROOT / "modules", Path(folder, "modules"))
+        Path(folder, "flake.nix").write_text(_FLAKE)
+        found = flakes.evaluate(Path(folder), _OPTIONS)
+
+    def short(text: str) -> str:
+        text = " ".join(text.split())
+        return f"`{text}`" if 0 < len(text) <= 40 and "derivation" not in text else ""
+
+    rows = [(f"`{each['name']}`", short(each["default"]), each["description"]) for each in found]
+    head = f"# NixOS options\n\n{NOTE} The defaults are those of a host that sets nothing.\n"
+    return f"{head}\n{_table(('Option', 'Default', 'Meaning'), rows)}"

@@ -1,0 +1,51 @@
+"""The real providers, built from their Go modules into a mirror that OpenTofu installs from.
+
+`python -m tests.tofu.providers` builds them ahead of the tests.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from kubegen.render.tofu.syntax import OPENSTACK, PROXMOX
+from tests.toolbox.sources import Source, Unavailable
+
+# Optimisation and debugging information would double the time, and no test needs either.
+_QUICKLY = ("-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-buildvcs=false")
+
+
+def _go(*arguments: str | Path) -> str:
+    if not shutil.which("go"):
+        raise Unavailable("go is not on the PATH")
+    environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
+    result = subprocess.run(["go", *arguments], env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise Unavailable(f"go failed: {(result.stderr or result.stdout)[-600:].strip()}")
+    return result.stdout
+
+
+def _build(mirror: Path, what: tuple[str, ...]) -> None:
+    module, source, version = what
+    code = json.loads(_go("mod", "download", "-json", f"{module}@v{version}"))["Dir"]
+    platform = "_".join(_go("env", "GOOS", "GOARCH").split())
+    program = f"terraform-provider-{source.partition('/')[2]}_v{version}"
+    target = mirror / "registry.opentofu.org" / source / version / platform / program
+    _go("build", "-C", code, *_QUICKLY, "-o", target, ".")
+
+
+MIRRORS = {
+    provider.name: Source(f"provider-{provider.name}", (module, provider.source, provider.version), _build)
+    for provider, module in (
+        (OPENSTACK, "github.com/terraform-provider-openstack/terraform-provider-openstack/v3"),
+        (PROXMOX, "github.com/bpg/terraform-provider-proxmox"),
+    )
+}
+
+if __name__ == "__main__":
+    for name, each in MIRRORS.items():
+        try:
+            print(f"{name}: {each.require()}", flush=True)
+        except Unavailable as error:
+            print(f"{name}: not available, so its tests will skip ({error})", flush=True)

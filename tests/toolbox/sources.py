@@ -1,0 +1,108 @@
+"""Where outside programs come from. Each source installs itself into the cache, once."""
+
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubegen"
+
+
+class Unavailable(Exception):
+    """Something cannot be had on this machine; the message says why."""
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    packages: tuple[str, ...]
+    install: Callable[[Path, tuple[str, ...]], None]
+
+    @property
+    def folder(self) -> Path:
+        """Named after the package list, so that a changed list never alters a folder in use."""
+        digest = hashlib.sha256(" ".join(self.packages).encode()).hexdigest()
+        return CACHE / f"{self.name}-{digest[:8]}"
+
+    def require(self) -> Path:
+        if reason := _install_once(self):
+            raise Unavailable(f"{self.name}: {reason}")
+        return self.folder
+
+
+@functools.cache
+def _install_once(source: Source) -> str | None:
+    """The reason for a failure is remembered too: one attempt per run is enough."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    done = source.folder / ".complete"
+    with (CACHE / f"{source.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not done.exists():
+            shutil.rmtree(source.folder, ignore_errors=True)
+            try:
+                source.install(source.folder, source.packages)
+            except Unavailable as error:
+                return str(error)
+            done.touch()
+    return None
+
+
+def _run(*command: str | Path) -> None:
+    if not shutil.which(command[0]):
+        raise Unavailable(f"{command[0]} is not on the PATH")
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise Unavailable(f"{command[0]} failed: {(result.stderr or result.stdout)[-600:].strip()}")
+
+
+def host_programs(packages: dict[str, str]) -> None:
+    """Install the Debian package of each program that this machine lacks."""
+    if os.geteuid() != 0:
+        raise Unavailable("needs root")
+    if missing := sorted({package for name, package in packages.items() if not shutil.which(name)}):
+        _run("apt-get", "update")
+        _run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
+
+
+def _debian(folder: Path, packages: tuple[str, ...]) -> None:
+    host_programs({"mmdebstrap": "mmdebstrap"})
+    _run("mmdebstrap", "--variant=minbase", f"--include={','.join(packages)}", "trixie", folder)
+
+
+def _conda(folder: Path, packages: tuple[str, ...]) -> None:
+    _run("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
+
+
+def _cargo(folder: Path, packages: tuple[str, ...]) -> None:
+    _run("cargo", "install", "--locked", "--root", folder, *packages)
+
+
+DEBIAN = Source(
+    "debian",
+    (
+        *("nix-bin", "shellcheck", "age", "openssl", "curl", "jq", "git"),
+        *("python3", "python3-cryptography", "python3-yaml"),
+        *("systemd", "systemd-sysv", "libnss-systemd", "dbus", "kmod", "procps", "gawk", "xz-utils"),
+        *("iproute2", "iptables", "nftables", "conntrack", "ethtool", "socat", "iputils-ping"),
+        *("containerd", "runc", "containernetworking-plugins", "busybox-static"),
+        *("etcd-server", "etcd-client", "haproxy", "keepalived"),
+        *("openssh-server", "openssh-client", "sudo"),
+    ),
+    _debian,
+)
+KUBERNETES = Source(
+    "kubernetes",
+    ("kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34", "coredns"),
+    _conda,
+)
+HELM = Source("helm", ("kubernetes-helm",), _conda)
+OPENTOFU = Source("opentofu", ("opentofu",), _conda)
+NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)
+
+SOURCES = (DEBIAN, KUBERNETES, HELM, OPENTOFU, NIXPKGS_FMT)

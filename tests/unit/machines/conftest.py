@@ -1,0 +1,17 @@
+from pathlib import Path
+
+import pytest
+
+from tests.toolbox import program
+from tests.unit.machines.bench import Bench
+
+
+@pytest.fixture(scope="session")
+def ssh() -> Path:
+    """The real one. As a wider fixture it is found before `bench` puts a stand-in on the PATH."""
+    return program("ssh")
+
+
+@pytest.fixture
+def bench(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Bench:
+    return Bench.set_up(tmp_path / "bench", monkeypatch)

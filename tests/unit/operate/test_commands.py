@@ -1,0 +1,102 @@
+"""What the operations say before they contact any machine."""
+
+import json
+import subprocess
+
+import pytest
+
+from kubegen.errors import KubegenError
+from kubegen.inventory.snapshots import calendar
+from kubegen.inventory.values import Invalid
+from kubegen.operate import rebuild, restoring
+from kubegen.operate.snapshot import Snapshot
+from tests.site import CP, W1, described
+
+
+@pytest.fixture(autouse=True)
+def no_programs(monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **_: pytest.fail(f"{command} was started"))
+
+
+def test_stale_output_and_placeholders_are_not_deployed(site):
+    site.write(described("", CP, W1)).render()
+    output = site.refuses("deploy")
+    assert "kubegen hardware cp1" in output and "kubegen hardware w1" in output
+    site.edit("192.0.2.21", "192.0.2.22")
+    assert "is not up to date" in site.refuses("deploy")
+
+
+@pytest.mark.parametrize("passed", [["--target-host", "box"], ["--flake=."], ["--rollback"]])
+def test_arguments_that_would_deploy_something_unchecked_are_refused(passed):
+    with pytest.raises(KubegenError, match="is kubegen's to set"):
+        rebuild.for_evaluation(passed)
+
+
+def test_evaluation_gets_the_arguments_that_change_its_result():
+    passed = [
+        "-L",
+        "--override-input",
+        "a",
+        "path:/b?x=y",
+        "--build-host",
+        "big",
+        "--impure",
+        "--include=c=/d",
+    ]
+    assert rebuild.for_evaluation(passed) == [*passed[1:4], "--impure", "--include", "c=/d"]
+
+
+@pytest.mark.parametrize("words", [["bootstrap"], ["etcd", "snapshot"], ["etcd", "restore", "cluster.yaml"]])
+def test_k3s_keeps_its_etcd_to_itself(site, words):
+    site.write(described("distribution: k3s")).render()
+    assert "not for k3s" in site.refuses(*words)
+
+
+@pytest.mark.parametrize("content", [b"", b"short", bytes(8224)])
+def test_a_file_that_is_no_snapshot_is_not_restored(site, content):
+    site.write(described()).render()
+    (site.home / "file").write_bytes(content)
+    assert "not a whole snapshot" in site.refuses("etcd", "restore", site.home / "file", "--yes")
+
+
+def test_a_snapshot_goes_neither_into_the_flake_nor_over_a_file(site):
+    site.write(described()).render()
+    assert "is inside the flake" in site.refuses("etcd", "snapshot", "backup.db")
+    (site.home / "old.db").touch()
+    assert "exists" in site.refuses("etcd", "snapshot", site.home / "old.db")
+
+
+def test_hardware_never_replaces_a_configuration_of_the_users(site):
+    site.write(described()).render()
+    (site / "hosts/cp1/configuration.nix").write_text("{ } # once ../../modules/flake/placeholder.nix\n")
+    assert "is not the placeholder" in site.refuses("hardware", "cp1")
+
+
+def test_a_second_restore_of_one_snapshot_goes_beyond_the_first_without_knowing_of_it():
+    found, day = Snapshot(None, revision=500, objects=1, secrets=0), 86400
+    first = found.revision + restoring.bump(found, current=900, now=20000 * day)
+    assert found.revision + restoring.bump(found, current=0, now=20001 * day) > first + 500 * day
+    assert found.revision + restoring.bump(found, current=first * 2, now=20001 * day) > first * 2
+
+
+def test_a_reissued_certificate_needs_attention_until_it_is_exported(site):
+    def waiting(status):
+        rows = json.loads(site.run("keys", "status", "--json", status=status).stdout)["certificates"]
+        return {row["node"] for row in rows if row["attention"]}
+
+    site.write(described("", CP, W1)).render()
+    assert waiting(0) == set()
+    site.run("keys", "renew")
+    assert waiting(1) == {"cp1", "w1"}
+    site.run("keys", "export", "w1", "--to", site.home / "w1")
+    assert waiting(1) == {"cp1"}
+    site.run("keys", "export", "cp1", "--tar", site.home / "cp1.tar")
+    assert waiting(0) == set()
+    site.edit("nodes:", "apiServer: {extraSANs: api.example.org}\nnodes:").render()
+    assert waiting(1) == {"cp1"}
+
+
+@pytest.mark.parametrize("schedule", ["0 3 * * *", "25:00", "often", "daily\nUnit=x", "%n", ""])
+def test_a_schedule_that_systemd_would_ignore_is_refused(schedule):
+    with pytest.raises(Invalid, match="not a systemd calendar expression"):
+        calendar(schedule)

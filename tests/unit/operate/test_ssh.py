@@ -1,0 +1,61 @@
+"""What OpenSSH makes of kubegen's options. `ssh -G` connects to nothing."""
+
+import subprocess
+
+import pytest
+
+from kubegen.operate import ssh
+from kubegen.operate.ssh import Host
+from tests.site import cluster_of, described
+from tests.toolbox import program
+
+HOST_KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHostKeyHostKeyHostKey"
+
+
+@pytest.fixture
+def resolved(tmp_path, monkeypatch):
+    def resolve(settings, config=""):
+        (tmp_path / "config").write_text(config)
+        monkeypatch.setenv("NIX_SSHOPTS", f"-F {tmp_path}/config -o StrictHostKeyChecking=no")
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+        cluster = cluster_of(described(f"defaults: {{ssh: {settings}}}"))
+        host = Host.of(cluster, cluster.nodes[0])
+        command = [program("ssh"), "-G", *host.options, host.destination]
+        lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+        return dict(line.split(" ", 1) for line in lines)
+
+    return resolve
+
+
+def test_the_users_config_fills_the_gaps_but_cannot_turn_verification_off(resolved):
+    found = resolved("{host: box}", "Host box\nHostName 192.0.2.99\nPort 2200\nStrictHostKeyChecking no\n")
+    assert (found["hostname"], found["port"], found["user"]) == ("192.0.2.99", "2200", "root")
+    assert found["stricthostkeychecking"] == "true"
+
+
+def test_the_inventory_wins_over_the_users_config(resolved):
+    settings = (
+        """{user: admin, port: 2022, connectionTimeout: 1m1500ms, identityFile: '/keys/my "own" key'}"""
+    )
+    found = resolved(settings, "Port 2200\nUser other\n")
+    assert (found["user"], found["port"], found["connecttimeout"]) == ("admin", "2022", "62")
+    assert found["identityfile"] == '/keys/my "own" key'
+
+
+def test_a_given_host_key_is_the_only_one_known(resolved):
+    found = resolved(f"{{hostKey: {HOST_KEY} root@box}}")
+    with open(found["userknownhostsfile"]) as file:  # noqa: PTH123
+        assert file.read() == f"{found['hostkeyalias']} {HOST_KEY}\n"
+    assert found["globalknownhostsfile"] == "/dev/null"
+
+
+def test_a_host_key_that_is_none_is_refused(site):
+    site.write(described("defaults: {ssh: {hostKey: 'SHA256:abc'}}"))
+    assert "not a host's public key" in site.refuses("validate")
+
+
+def test_a_script_gets_its_arguments_as_text_and_the_rest_of_the_input_as_it_is():
+    words, payload = ("it's", "$(false) `false`", "two\nlines", ""), bytes(range(256)) * 100
+    text = ssh.program("printf '%s|' \"$@\"; cat", words) + payload
+    result = subprocess.run(["bash", "-s"], input=text, capture_output=True, check=True)
+    assert result.stdout == "|".join([*words, ""]).encode() + payload

@@ -1,0 +1,179 @@
+"""What people type keeps the meaning that they see."""
+
+import json
+from ipaddress import ip_address, ip_network
+
+import jsonschema
+import pytest
+import yaml
+
+from kubegen.inventory import json_schema
+from tests.site import CP, ROOT, W1, Site, cluster_of, described, example, snapshot
+
+AS_TYPED = (ROOT / "tests/fixtures/as-typed.yaml").read_text()
+
+
+def test_text_stays_as_typed():
+    cluster = cluster_of(AS_TYPED)
+    assert [node.name for node in cluster.nodes] == ["007", "no"]
+    bond, no = cluster.nodes
+    assert no.address == ip_address("2001::1")
+    assert (
+        no.labels.items() >= {"backup": "no", "release": "1.10", "rack": "010", "since": "2024-01-01"}.items()
+    )
+    assert bond.labels == {"node-role.kubernetes.io/worker": ""}
+    assert bond.taints == (("spot", "true", "PreferNoSchedule"),)
+    assert cluster.server == "https://api.typed.example.org:6443"
+
+
+@pytest.mark.parametrize(("written", "minor"), [("1.30", 30), ("v1.36.4", 36), ("v1.35.6+k3s1", 35)])
+def test_versions(written, minor):
+    assert cluster_of(described(f"kubernetesVersion: {written}")).version == (1, minor)
+
+
+def test_settings_follow_yaml_1_2():
+    written = "{ a: no, b: 010, c: 0o10, d: 1.10, e: 2024-01-01, f: 12:34, g: True, h: '1', i: 1e3, j: ~ }"
+    settings = cluster_of(described(f"scheduler: {{ settings: {written} }}")).spec.scheduler.settings
+    assert (
+        json.dumps(list(settings.values()))
+        == '["no", 10, 8, 1.1, "2024-01-01", "12:34", true, "1", 1000.0, null]'
+    )
+
+
+def test_a_manifests_mode_is_octal_as_for_kubectl():
+    cluster = cluster_of(
+        described("manifests: { m: { apiVersion: v1, kind: X, metadata: { name: x }, mode: 0644 } }")
+    )
+    assert cluster.inventory.attachments.manifests["m"][0]["mode"] == 0o644
+
+
+@pytest.mark.parametrize(
+    ("written", "role"),
+    [(word, "control-plane") for word in ("controlplane", "Master", "SERVER", "Control-Plane")]
+    + [("agent", "worker"), ("Etcd", "etcd")],
+)
+def test_roles(written, role):
+    assert (
+        cluster_of(described("", CP, f"n: {{ role: {written}, address: 192.0.2.5 }}")).node("n").role == role
+    )
+
+
+HA = example("ha") + "x-note: grüße 🚀\n"
+AS_JSON = json.dumps(yaml.safe_load(HA), indent="\t")
+SAVED = {
+    "bom": b"\xef\xbb\xbf" + HA.encode(),
+    "crlf": HA.replace("\n", "\r\n").encode(),
+    "utf-16": HA.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be without a mark": HA.encode("utf-16-be"),
+    "json": AS_JSON.encode(),
+    "document markers": f"---\n{HA}...\n".encode(),
+    "reordered": yaml.safe_dump(
+        {
+            key: dict(reversed(v.items())) if isinstance(v, dict) else v
+            for key, v in reversed(yaml.safe_load(HA).items())
+        },
+        sort_keys=False,
+    ).encode(),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_however_it_is_saved_the_output_is_the_same(site, form):
+    site.write(HA).render("--no-keys")
+    other = Site(site.home, "other")
+    (other / "cluster.yaml").write_bytes(SAVED[form])
+    other.render("--no-keys")
+    assert snapshot(other.folder) | {"cluster.yaml": b""} == snapshot(site.folder) | {"cluster.yaml": b""}
+
+
+def test_later_levels_win_maps_merge_lists_replace_and_null_removes():
+    cluster = cluster_of(
+        described(
+            """
+            defaults:
+              labels: [a=1, b=1, c=1]
+              taints: { t: NoSchedule, u: "v:NoExecute" }
+              persistence: /disk
+              firewall: { allow: [80, 443] }
+              kubelet:
+                systemReserved: { cpu: 1, memory: 1Gi }
+                kubeReserved: { cpu: 1 }
+                extraArgs: [--v=2, --x=1, --x=2, --bare]
+                settings: { evictionHard: { a: 1, b: 1 } }
+            pools:
+              p:
+                labels: { b: 2, c: null }
+                taints: [t:NoExecute, t:PreferNoSchedule]
+                firewall: { allow: 22 }
+                kubelet: { systemReserved: { memory: 2Gi }, settings: { evictionHard: { b: 2 } } }
+            """,
+            CP,
+            "w1: { pool: p, address: 192.0.2.21, persistence: null, taints: { u: null }, labels: ,"
+            " kubelet: { kubeReserved: null, extraArgs: { v: null } } }",
+        )
+    )
+    node = cluster.node("w1")
+    kubelet = node.settings.kubelet
+    assert node.labels == {"a": "1", "b": "2"}
+    assert node.taints == (("t", "", "NoExecute"), ("t", "", "PreferNoSchedule"))
+    assert [opening.port for opening in node.settings.firewall.allow] == [(22, 22)]
+    assert (kubelet.system_reserved.cpu, kubelet.system_reserved.memory) == ("1", "2Gi")
+    assert kubelet.kube_reserved.cpu is None
+    assert kubelet.extra_args == {"v": None, "x": ("1", "2"), "bare": ("true",)}
+    assert kubelet.settings == {"evictionHard": {"a": 1, "b": 2}}
+    assert (node.key_dir, cluster.node("cp1").key_dir) == ("/var/lib/kubegen/keys", "/disk/keys")
+
+
+def test_a_merge_key_yields_to_the_maps_own_keys():
+    text = described(
+        "x-a: &a { role: master, domain: a.example }", "n: { domain: b.example, <<: *a, address: 192.0.2.1 }"
+    )
+    (node,) = cluster_of(text).nodes
+    assert (node.role, node.settings.domain) == ("control-plane", "b.example")
+
+
+def test_a_pool_counts_up_and_an_entry_adds_to_one_of_its_nodes():
+    pools = 'pools: { p: { role: master, count: 3, firstAddress: ["2001:db8::ff/64", 192.0.2.9] } }'
+    cluster = cluster_of(described(pools, "p-1: { labels: { a: b } }"))
+    assert [str(node.address) for node in cluster.nodes] == ["2001:db8::ff", "2001:db8::100", "2001:db8::101"]
+    assert ["a" in node.labels for node in cluster.nodes] == [False, True, False]
+    assert cluster.network.pods == (ip_network("fd00:10:244::/56"), ip_network("10.244.0.0/16"))
+
+
+@pytest.mark.parametrize(
+    ("top", "nodes", "tainted"),
+    [("", [CP], False), ("", [CP, W1], True), ("defaults: { schedulable: yes }", [CP, W1], False)],
+)
+def test_a_control_plane_runs_pods_only_without_workers_unless_told(top, nodes, tainted):
+    assert bool(cluster_of(described(top, *nodes)).node("cp1").taints) == tainted
+
+
+@pytest.mark.parametrize(
+    ("api", "server"),
+    [
+        ("{}", "https://192.0.2.11:6443"),
+        ("{ vip: 192.0.2.10 }", "https://192.0.2.10:6443"),
+        ("{ vip: 192.0.2.10, endpoint: 'api.example.org:443' }", "https://api.example.org:443"),
+        ("{ endpoint: '2001:db8::1' }", "https://[2001:db8::1]:6443"),
+        ("{ endpoint: 'https://[2001:db8::1]:8443/' }", "https://[2001:db8::1]:8443"),
+    ],
+)
+def test_the_server_for_people(api, server):
+    assert cluster_of(described(f"apiServer: {api}")).server == server
+
+
+def test_an_even_number_of_members_is_only_a_warning(site):
+    site.write(described("", CP, "cp2: { role: control-plane, address: 192.0.2.12 }"))
+    assert "cluster.yaml:3: warning: nodes: 2 etcd members" in site.run("validate").output
+
+
+def test_the_json_schema_takes_the_examples_and_no_misspelling():
+    validator = jsonschema.Draft202012Validator(json_schema())
+    validator.check_schema(validator.schema)
+    for file in (ROOT / "examples").glob("*.yaml"):
+        validator.validate(yaml.safe_load(file.read_text()))
+    validator.validate(
+        yaml.safe_load(described("x-a: 1\ndefaults: { labels: [a=b], firewall: { allow: 80 } }"))
+    )
+    assert not validator.is_valid(yaml.safe_load(described("defaults: { lables: {} }")))
+    assert not validator.is_valid(yaml.safe_load(described("network: { cni: weave }")))

@@ -1,0 +1,154 @@
+"""What a cluster talks to outside itself: an OIDC issuer, an image registry and a chart repository."""
+
+import base64
+import hashlib
+import io
+import json
+import platform
+import ssl
+import tarfile
+import time
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address
+
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import padding
+
+from kubegen.pki import certificates
+from kubegen.pki.catalogue import Leaf
+from tests.lab import network, programs
+
+HOST = str(network.OUTSIDE[4])
+ISSUER_PORT, MIRROR_PORT, REGISTRY_PORT, CHARTS_PORT = 8443, 5001, 5002, 8080
+ISSUER = f"https://{HOST}:{ISSUER_PORT}"
+CREDENTIALS = "puller:a $ecret"
+
+_DAY = timedelta(days=1)
+CA = certificates.issue_ca("outside", certificates.new_key("ecdsa-p256"), datetime.now(UTC), _DAY)
+_SIGNING_KEY = certificates.new_key("rsa-2048")
+
+
+def tls(folder):
+    leaf = Leaf("server", "outside", "outside", usages=("server",), names=frozenset([ip_address(HOST)]))
+    pair = certificates.issue(leaf, CA, "ecdsa-p256", datetime.now(UTC), _DAY)
+    (folder / "outside.pem").write_bytes(b"".join(pair.files("server").values()))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(folder / "outside.pem")
+    return context
+
+
+def serving(files, credentials=None):
+    """A handler for `{path: (type, body)}`, which notes in `seen` the paths that it has served."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            path = self.path.partition("?")[0]
+            expected = credentials and f"Basic {base64.b64encode(credentials.encode()).decode()}"
+            allowed = not expected or self.headers["Authorization"] == expected
+            kind, body = files[path] if allowed and path in files else ("text/plain", b"")
+            self.send_response(200 if body else 404 if allowed else 401)
+            self.send_header("WWW-Authenticate", 'Basic realm="lab"')
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Docker-Content-Digest", _digest(body))
+            self.end_headers()
+            if self.command == "GET":
+                self.wfile.write(body)
+                Handler.seen += [path] * bool(body)
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    Handler.seen = []
+    return Handler
+
+
+def _url_safe(content):
+    return base64.urlsafe_b64encode(content).rstrip(b"=").decode()
+
+
+def _json(value):
+    return "application/json", json.dumps(value).encode()
+
+
+def issuer():
+    modulus = _SIGNING_KEY.public_key().public_numbers().n.to_bytes(256)
+    key = {"kty": "RSA", "alg": "RS256", "use": "sig", "kid": "lab", "e": "AQAB", "n": _url_safe(modulus)}
+    discovery = {"issuer": ISSUER, "jwks_uri": f"{ISSUER}/keys"}
+    return serving({"/.well-known/openid-configuration": _json(discovery), "/keys": _json({"keys": [key]})})
+
+
+def token(subject, groups, audience="kubernetes"):
+    claims = {
+        "iss": ISSUER,
+        "aud": audience,
+        "sub": subject,
+        "groups": groups,
+        "exp": int(time.time()) + 3600,
+    }
+    signed = ".".join(
+        _url_safe(json.dumps(part).encode()) for part in ({"alg": "RS256", "kid": "lab"}, claims)
+    )
+    return f"{signed}.{_url_safe(_SIGNING_KEY.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256()))}"
+
+
+def _digest(content):
+    return f"sha256:{hashlib.sha256(content).hexdigest()}"
+
+
+def registry(name):
+    """Has one image, `<name>:1`, which prints its name. It takes CREDENTIALS and nothing else."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as tar:
+        tar.add(programs.on_host("/usr/bin/busybox"), "busybox")
+    layer = buffer.getvalue()
+    _, config = _json(
+        {
+            "os": "linux",
+            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
+            "config": {"Cmd": ["/busybox", "echo", name]},
+            "rootfs": {"type": "layers", "diff_ids": [_digest(layer)]},
+        }
+    )
+
+    def descriptor(kind, blob):
+        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": _digest(blob), "size": len(blob)}
+
+    kind = "application/vnd.oci.image.manifest.v1+json"
+    parts = {"config": descriptor("config.v1+json", config), "layers": [descriptor("layer.v1.tar", layer)]}
+    _, manifest = _json({"schemaVersion": 2, "mediaType": kind, **parts})
+    files = {f"/v2/{name}/manifests/{tag}": (kind, manifest) for tag in ("1", _digest(manifest))}
+    files |= {
+        f"/v2/{name}/blobs/{_digest(blob)}": ("application/octet-stream", blob) for blob in (config, layer)
+    }
+    return serving(files, CREDENTIALS)
+
+
+def chart_files(name, version="1.0.0"):
+    """A chart of one ConfigMap, which holds the values and the chart's version."""
+    return {
+        f"{name}/Chart.yaml": f"apiVersion: v2\nname: {name}\nversion: {version}\n",
+        f"{name}/templates/values.yaml": (
+            "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: {{ .Release.Name }}\ndata:\n"
+            "  values: {{ toJson .Values | quote }}\n  version: {{ .Chart.Version | quote }}\n"
+        ),
+    }
+
+
+def repository(name, versions):
+    files, entries = {}, []
+    for version in versions:
+        buffer = io.BytesIO()
+        with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+            for path, text in chart_files(name, version).items():
+                entry = tarfile.TarInfo(path)
+                entry.size = len(text)
+                tar.addfile(entry, io.BytesIO(text.encode()))
+        files[f"/{name}-{version}.tgz"] = "application/gzip", buffer.getvalue()
+        entries.append(
+            {"apiVersion": "v2", "name": name, "version": version, "urls": [f"{name}-{version}.tgz"]}
+        )
+    return serving(files | {"/index.yaml": _json({"apiVersion": "v1", "entries": {name: entries}})})

@@ -1,0 +1,94 @@
+"""Manifests and charts are applied, changed and removed. The tests follow one another."""
+
+import json
+
+from tests.lab.waiting import eventually
+
+from .conftest import put
+
+
+def exists(cluster, *what):
+    return bool(cluster.kubectl("get", "--ignore-not-found", "--output=name", *what))
+
+
+def values(cluster, release):
+    return json.loads(cluster.get("--namespace=charts", f"configmap/{release}")["data"]["values"])
+
+
+def revisions(cluster, release):
+    return cluster.get("--namespace=charts", "secrets", f"--selector=owner=helm,name={release}")["items"]
+
+
+def settled(cluster, problems):
+    """Waits until the lock's serial has been applied with just these problems, and returns them."""
+    serial = json.loads((cluster.flake / "cluster.lock.json").read_text())["state"]["serial"]
+
+    def reported():
+        data = cluster.get("--namespace=kube-system", "configmap/kubegen")["data"]
+        assert (int(data["finished"]), set(json.loads(data["problems"]))) == (serial, problems)
+        return data
+
+    return json.loads(eventually(reported, "the state to be applied", timeout=180, interval=1)["problems"])
+
+
+def test_bad_ones_are_reported_and_hold_up_nothing_else(cluster):
+    problems = settled(cluster, {"a-bad-one", "chart broken", "chart blocked"})
+    assert "date" in problems["a-bad-one"]
+    assert "not found" in problems["chart broken"]
+    assert problems["chart blocked"] == "it needs broken"
+    assert not exists(cluster, "configmap/blocked")
+
+    assert cluster.get("--namespace=team", "configmap/settings")["data"] == {"a": "${b} %n"}
+    assert exists(cluster, "widgets.lab.test/one")
+    assert cluster.get("secret/given")["data"] == {"a": "Yg=="}
+    assert cluster.get("service/kubernetes")["metadata"]["labels"]["touched"] == "yes"
+
+
+def test_two_control_planes_install_each_chart_once_and_in_order(cluster):
+    settled(cluster, {"a-bad-one", "chart broken", "chart blocked"})
+    assert values(cluster, "first") == {"word": "one", "gone": "soon"}
+    assert values(cluster, "second") == {"word": "from the host"}
+    assert cluster.get("--namespace=charts", "configmap/remote")["data"]["version"] == "1.0.0"
+    installed = {name: revisions(cluster, name) for name in ("first", "second", "seeded", "remote")}
+    assert [len(each) for each in installed.values()] == [1, 1, 1, 1]
+    version = {name: int(each[0]["metadata"]["resourceVersion"]) for name, each in installed.items()}
+    assert version["second"] < version["first"]
+
+
+def test_changes_arrive_but_leave_a_chart_installed_once_alone(cluster):
+    manifests, charts = cluster.inventory["manifests"], cluster.inventory["charts"]
+    manifests["settings"][0]["data"] = {"c": "d"}
+    del manifests["settings"][2], manifests["a-bad-one"], charts["broken"], charts["blocked"]
+    charts["first"]["values"] = charts["seeded"]["values"] = {"word": "two"}
+    charts["remote"]["version"] = "1.1.0"
+    cluster.switch(cluster["cp1"])  # cp2 stays behind, and must undo nothing
+    settled(cluster, set())
+
+    assert cluster.get("--namespace=team", "configmap/settings")["data"] == {"c": "d"}
+    assert not exists(cluster, "--namespace=team", "configmap/extra")
+    assert (values(cluster, "first"), values(cluster, "seeded")) == ({"word": "two"}, {"word": "one"})
+    assert cluster.get("--namespace=charts", "configmap/remote")["data"]["version"] == "1.1.0"
+    assert len(revisions(cluster, "second")) == 1
+
+    put(cluster, "/root/values.yaml", "word: changed")
+    eventually(lambda: values(cluster, "second") == {"word": "changed"}, "the host's new values")
+
+
+def test_removal_spares_namespaces_crds_volumes_and_what_others_made(cluster):
+    cluster.kubectl("--namespace=team", "create", "configmap", "theirs")
+    service = cluster.get("service/kubernetes")["metadata"]["uid"]
+    del cluster.inventory["manifests"], cluster.inventory["charts"]
+    cluster.switch(cluster["cp1"])
+    settled(cluster, set())
+
+    assert not exists(cluster, "widgets.lab.test/one", "secret/given")
+    assert not exists(cluster, "--namespace=team", "configmap/settings")
+    assert not exists(
+        cluster, "--namespace=charts", "configmap/first", "configmap/second", "configmap/remote"
+    )
+    assert revisions(cluster, "first") == []
+    for kept in ("crd/widgets.lab.test", "namespace/team", "pvc/data", "configmap/theirs"):
+        assert "deletionTimestamp" not in cluster.get("--namespace=team", kept)["metadata"]
+    assert cluster.get("service/kubernetes")["metadata"]["uid"] == service
+    assert values(cluster, "seeded") == {"word": "one"}
+    assert [node.failed_units() for node in cluster.nodes.values()] == [[], []]

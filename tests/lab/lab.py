@@ -1,0 +1,136 @@
+"""A lab: some nodes on one link, and the outside from which clients reach them."""
+
+import contextlib
+import functools
+import socket
+import socketserver
+import ssl
+import subprocess
+import sys
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler
+from pathlib import Path
+from typing import ClassVar, Self
+
+import pytest
+
+from tests.toolbox.sources import CACHE, Unavailable, host_programs
+
+from . import cgroups, network
+from .evaluate import System
+from .node import Node
+from .programs import mounts
+
+
+@functools.cache
+def why_unavailable() -> str | None:
+    try:
+        host_programs({"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux"})
+        mounts()
+    except Unavailable as error:
+        return str(error)
+    probe = subprocess.run(
+        ["unshare", "--net", "--mount", "--cgroup", "true"], capture_output=True, text=True
+    )
+    return probe.stderr.strip() if probe.returncode else None
+
+
+class _DualStackServer(socketserver.ThreadingTCPServer):
+    address_family = socket.AF_INET6
+    allow_reuse_address = True
+    daemon_threads = True
+
+
+class Lab:
+    """Use it in a `with` statement. Any number may exist at once."""
+
+    open: ClassVar[list["Lab"]] = []
+
+    def __init__(self) -> None:
+        if reason := why_unavailable():
+            pytest.skip(f"the lab cannot run here: {reason}")
+        (CACHE / "lab").mkdir(exist_ok=True)
+        self.folder = Path(tempfile.mkdtemp(prefix="kubegen-lab-", dir=CACHE / "lab"))
+        self.groups = [parent / self.folder.name for parent in cgroups.parents()]
+        self.nodes: dict[str, Node] = {}
+
+        # The janitor also keeps the outside namespace alive. Its own session shields it from Ctrl-C.
+        self._janitor = subprocess.Popen(
+            ["unshare", "--net", sys.executable, "-I", cgroups.__file__, self.folder, *self.groups],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        Lab.open.append(self)
+        assert self._janitor.stdout.readline() == b"ready\n"
+        self.namespace = Path(f"/proc/{self._janitor.pid}/ns/net")
+
+        self._outside_groups = [group / "outside" for group in self.groups]
+        cgroups.create(self.groups + self._outside_groups)
+        cgroups.weigh(self.groups, processes=8)
+        network.ip(
+            self.namespace,
+            "link set lo up",
+            "link add lan address 02:00:00:00:00:fe type bridge mcast_snooping 0",
+            "link set lan up",
+            *(network.add_address(address, "lo") for address in network.OUTSIDE.values()),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        Lab.open.remove(self)
+        try:
+            for node in self.nodes.values():
+                node.reap()
+        finally:
+            self._janitor.communicate()
+        assert self._janitor.returncode == 0, f"{self.folder.name} was not cleaned up"
+
+    def add(self, name: str, system: System) -> Node:
+        """A new machine, powered off, with this system installed."""
+        gateways = network.gateways(system.description["addresses"])
+        network.ip(self.namespace, *(network.add_address(gateway, "lan") for gateway in gateways))
+        number = len(self.nodes) + 1
+        groups = [group / f"node{number}" for group in self.groups]
+        self.nodes[name] = Node(name, number, system, self.folder / f"node{number}", groups, self.namespace)
+        return self.nodes[name]
+
+    def outside(self) -> contextlib.AbstractContextManager[None]:
+        """Within this, Python's own sockets, servers and threads are made in the outside namespace."""
+        return network.entered(self.namespace)
+
+    @contextlib.contextmanager
+    def serve(self, handler: type[BaseHTTPRequestHandler], tls: ssl.SSLContext | None = None, port: int = 0):
+        """An HTTP server on every address of the outside. Yields its port."""
+        with self.outside():
+            server = _DualStackServer(("::", port), handler)
+            if tls:
+                server.socket = tls.wrap_socket(server.socket, server_side=True)
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+        with server:
+            try:
+                yield server.server_address[1]
+            finally:
+                server.shutdown()
+
+    def spawn(self, *command: str | Path, **options) -> subprocess.Popen:
+        """Start a program of this machine in the outside namespace. It ends with the lab at the latest."""
+        return subprocess.Popen(self._outside(command), text=True, **options)
+
+    def run(self, *command: str | Path, check: bool = True, timeout: float = 600, **options):
+        """Run a program of this machine in the outside namespace, and capture its output."""
+        result = subprocess.run(
+            self._outside(command), capture_output=True, text=True, timeout=timeout, **options
+        )
+        if check and result.returncode:
+            raise AssertionError(f"{' '.join(map(str, command))} failed:\n{result.stdout}{result.stderr}")
+        return result
+
+    def _outside(self, command: tuple[str | Path, ...]) -> list[str | Path]:
+        return [*cgroups.entering(self._outside_groups), "nsenter", f"--net={self.namespace}", *command]

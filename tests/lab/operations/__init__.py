@@ -1,0 +1,1 @@
+"""The commands that operate a cluster, over real SSH."""

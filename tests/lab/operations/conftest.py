@@ -1,0 +1,42 @@
+"""One cluster for all of these tests. Each leaves it healthy, with the same nodes."""
+
+from collections.abc import Iterator
+
+import pytest
+
+from tests.lab.writer import Writer
+
+pytest.register_assert_rewrite(f"{__package__}.site")
+
+from .site import Site  # noqa: E402
+
+INVENTORY = """
+name: life
+kubernetesVersion: "1.34"
+etcd: {version: "3.5", snapshots: {keep: 2}}
+defaults:
+  modules: [versions.nix]
+  ssh: {connectionTimeout: 5s, retryTimeout: 8s}
+pools:
+  planes: {role: control-plane}
+nodes:
+  cp1: {address: 10.0.0.11, pool: planes}
+  cp2: {address: 10.0.0.12, pool: planes}
+  cp3: {address: 10.0.0.13, pool: planes}
+  w1: {address: 10.0.0.21, ssh: {user: admin}}
+"""
+
+
+@pytest.fixture(scope="package")
+def first_deploy() -> Iterator[tuple[Site, str, Writer]]:
+    with Site(INVENTORY) as site:
+        site.machines(*site.inventory["nodes"])
+        with Writer(site) as writer:
+            output = site.deploy()
+            writer.wait_for_writes()
+        yield site, output, writer
+
+
+@pytest.fixture
+def site(first_deploy: tuple[Site, str, Writer]) -> Site:
+    return first_deploy[0]

@@ -1,0 +1,200 @@
+"""Installed machines that run nothing but sshd, and an operator who has only SSH and kubegen."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import yaml
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from tests.lab import store
+from tests.lab.cluster import Cluster, in_parallel
+from tests.lab.evaluate import System
+from tests.lab.node import Node
+from tests.lab.writer import Writer
+from tests.toolbox import nix, program
+
+# The same in every run, so that the hosts' evaluations can be kept. It opens only a lab's nodes.
+KEY = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"the lab's operator").digest())
+OPENSSH = serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH
+PUBLIC_KEY = KEY.public_key().public_bytes(*OPENSSH).decode()
+
+CONFIGURATION = f"""{{
+  boot.loader.grub.enable = false;
+  fileSystems."/" = {{ device = "/dev/vda"; fsType = "ext4"; }};
+  system.stateVersion = "26.05";
+
+  services.openssh = {{ enable = true; settings.UsePAM = true; }};
+  security.sudo.wheelNeedsPassword = false;
+  users.users.root.openssh.authorizedKeys.keys = [ "{PUBLIC_KEY}" ];
+  users.users.admin = {{
+    isNormalUser = true;
+    extraGroups = [ "wheel" ];
+    openssh.authorizedKeys.keys = [ "{PUBLIC_KEY}" ];
+  }};
+}}
+"""
+LONGEST_PAUSE = 5
+
+
+def versions(kubernetes: str) -> str:
+    """A module by which kubegen's own evaluation, too, sees the versions that the inventory declares."""
+    return f"""{{ lib, pkgs, ... }}: {{
+      kubegen.cluster.kubernetesVersion = lib.mkOverride 10 "{kubernetes}";
+      kubegen.packages.kubernetes = lib.mkForce (pkgs.kubernetes // {{ version = "{kubernetes}.0"; }});
+    }}"""
+
+
+class Site(Cluster):
+    """`folder_name` is the inventory's place within the flake."""
+
+    def __init__(self, inventory: str, files: dict[str, str] | None = None, folder_name: str = "."):
+        self.folder_name = folder_name
+        self.template: System | None = None
+        super().__init__(inventory, {"versions.nix": versions("1.34"), **(files or {})})
+        self.known_hosts: dict[str, str] = {}
+        private = (
+            serialization.Encoding.PEM,
+            serialization.PrivateFormat.OpenSSH,
+            serialization.NoEncryption(),
+        )
+        self.identity = self.folder / "operator's key"
+        self.identity.touch(0o600)
+        self.identity.write_bytes(KEY.private_bytes(*private))
+        self.ssh_config = self.folder / "ssh_config"
+        self.ssh_config.write_text(
+            f'IdentityFile "{self.identity}"\nIdentityAgent none\n'
+            f"UserKnownHostsFile {self.folder}/known_hosts\n"
+        )
+        programs = self.folder / "bin"
+        programs.mkdir()
+        (programs / "nix").symlink_to(Path(__file__).with_name("nix.sh"))
+        (programs / "ssh").symlink_to(program("ssh"))
+        (programs / "nixos-rebuild").write_text(
+            f'#!/bin/sh\nexec {sys.executable} -m {__package__}.rebuild "$@"\n'
+        )
+        (programs / "nixos-rebuild").chmod(0o755)
+        self.environment |= {
+            "PATH": f"{programs}{os.pathsep}{self.environment['PATH']}",
+            "NIX_SSHOPTS": f"-F {self.ssh_config}",
+            "LAB_NIX": str(program("nix")),
+            "LAB_ANSWERS": str(nix.STORE / "lab-evaluations"),
+            "PYTHONUNBUFFERED": "1",
+        }
+
+    @property
+    def home(self) -> Path:
+        return self.flake / self.folder_name
+
+    def kubegen(self, *args: str | Path, **options) -> subprocess.CompletedProcess[str]:
+        result = super().kubegen(*args, **{"cwd": self.home, "input": "", "timeout": 1500} | options)
+        print("$ kubegen", *args, f"\n{result.stdout}{result.stderr}")
+        return result
+
+    def refusal(self, *args: str | Path, **options) -> str:
+        result = self.kubegen(*args, check=False, **options)
+        assert result.returncode == 1, result.stdout + result.stderr
+        assert "a fault in kubegen" not in result.stderr
+        return result.stdout + result.stderr
+
+    def render(self, *flags: str) -> None:
+        """A host that is new gets the machine's configuration, as `kubegen hardware` would give it."""
+        self.home.mkdir(exist_ok=True)
+        (self.home / "cluster.yaml").write_text(yaml.safe_dump(self.inventory, sort_keys=False))
+        self.kubegen("render", *flags)
+        for file in self.home.glob("hosts/*/configuration.nix"):
+            if "placeholder" in file.read_text():
+                file.write_text(CONFIGURATION)
+
+    def systems(self, *names: str) -> dict[str, System]:
+        attributes = {name: self.inventory["nodes"][name].get("flakeAttr", name) for name in names}
+        found = self.evaluate(attributes.values())
+        return {name: found[attribute] for name, attribute in attributes.items()}
+
+    def machines(self, *names: str) -> None:
+        """Boot these nodes as freshly installed machines, and accept their host keys."""
+        self.template = self.template or self.systems(names[0])[names[0]]
+        for name in names:
+            system = self._installed(name)
+            if name in self.nodes:
+                self[name].crash()
+                self[name].wipe(persisted_too=True)
+                self[name].install(system)
+            else:
+                self.add(name, system)
+        in_parallel(self._boot, [self[name] for name in names])
+        (self.folder / "known_hosts").write_text("".join(self.known_hosts.values()))
+
+    def _boot(self, node: Node) -> None:
+        node.start(bare=True)
+        node.wait_until_succeeds(f"bash -c ': >/dev/tcp/{node.addresses[0]}/22'")
+        self.known_hosts[node.name] = f"{node.addresses[0]} {host_key(node)}\n"
+
+    def _installed(self, name: str) -> System:
+        address, model = self.inventory["nodes"][name]["address"], self.template.description
+        description = model | {
+            "hostName": name,
+            "addresses": [f"{address}/{64 if ':' in address else 24}"],
+            "etc": {path: file for path, file in model["etc"].items() if not path.startswith("kubegen/")},
+            "packages": [
+                path for path in model["packages"] if not any(w in path for w in ("kubegen", "etcd"))
+            ],
+            "facts": {"runs": []},
+        }
+        text = json.dumps(description)
+        path = f"/nix/store/{hashlib.sha256(text.encode()).hexdigest()[:32]}-installed.json"
+        store.locate(path).write_text(text)
+        return System(path, description)
+
+    def deploy_words(self, *args: str) -> list[str]:
+        return ["deploy", *args, "--", *nix.overrides("nixpkgs")]
+
+    def deploy(self, *args: str) -> str:
+        """Render and deploy. The lab's evaluations come first only because they can then run side by side."""
+        self.render()
+        known = self.inventory["nodes"]
+        systems = self.systems(*([name for name in args if name in known] or known))
+        output = self.kubegen(*self.deploy_words(*args)).stdout
+        for name, system in systems.items():
+            self[name].system = system
+        return output
+
+    def forget(self, name: str) -> None:
+        self[name].crash()
+        self[name].system = self._installed(name)
+        del self.inventory["nodes"][name]
+
+    def status(self) -> dict:
+        return json.loads(self.kubegen("status", "--json", check=False).stdout)
+
+    @contextmanager
+    def undisturbed(self, node: str = "w1") -> Iterator[Writer]:
+        """A client on this node writes all the while. It must lose nothing, and never wait long."""
+        with Writer(self, self[node]) as writer:
+            writer.wait_for_writes()
+            yield writer
+            writer.wait_for_writes()
+        print(f"{len(writer.acknowledged)} writes; longest pause {writer.longest_pause():.1f} s")
+        assert not writer.lost()
+        assert writer.longest_pause() <= LONGEST_PAUSE
+
+
+def host_key(node: Node) -> str:
+    return node.succeed("cat /etc/ssh/ssh_host_ed25519_key.pub").strip()
+
+
+def starts(node: Node, *units: str) -> list[str]:
+    """Changes whenever one of these units is started again."""
+    return [node.unit_property(unit, "InvocationID") for unit in units]
+
+
+def table(output: str) -> dict[str, str]:
+    """Each node's state, from the end of a deployment's output."""
+    rows = output.rpartition("\nNODE ")[2].partition("error:")[0].splitlines()[1:]
+    return {name: state.strip() for name, _, state in (row.partition(" ") for row in rows if row.strip())}

@@ -1,0 +1,111 @@
+"""What kubegen reads in snapshots that a real etcd wrote, and in schedules that systemd will read."""
+
+import base64
+import http.client
+import json
+import subprocess
+
+import pytest
+
+from kubegen.errors import KubegenError
+from kubegen.inventory.snapshots import calendar
+from kubegen.inventory.values import Invalid
+from kubegen.operate import bolt, snapshot
+from kubegen.operate.operation import keyring_of
+from kubegen.render.project import Project
+from tests.lab.lab import Lab
+from tests.lab.programs import mounts
+from tests.lab.waiting import eventually
+from tests.site import Site, described
+from tests.toolbox import program
+
+
+def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
+    folder = Site(tmp_path).write(described())
+    folder.render()
+    authority = keyring_of(Project.open(folder.folder, keys=folder.store)).authority
+    (key_name,) = authority.secrets_keys()
+    ours = f"k8s:enc:secretbox:v1:{key_name}:ciphertext".encode()
+    theirs = b"k8s:enc:secretbox:v1:key-0123456789abcdef:ciphertext"
+    file = tmp_path / "snapshot.db"
+
+    with Lab() as lab:
+        etcd = lab.spawn(
+            program("etcd"), f"--data-dir={lab.folder}/etcd", "--unsafe-no-fsync", stderr=subprocess.DEVNULL
+        )
+        eventually(lambda: lab.run(program("etcdctl"), "endpoint", "health"), "etcd")
+
+        def write(key, value=None):
+            fields = {"key": key.encode(), **({"value": value} if value else {})}
+            body = json.dumps({name: base64.b64encode(each).decode() for name, each in fields.items()})
+            with lab.outside():
+                connection = http.client.HTTPConnection("127.0.0.1", 2379)
+                connection.request("POST", f"/v3/kv/{'put' if value else 'deleterange'}", body)
+                return int(json.load(connection.getresponse())["header"]["revision"])
+
+        def examine():
+            lab.run(program("etcdctl"), "snapshot", "save", file)
+            return snapshot.examine(file, authority)
+
+        with pytest.raises(KubegenError, match="no Kubernetes objects"):
+            examine()
+        write("/registry/secrets/default/a", theirs)
+        with pytest.raises(KubegenError, match="cannot decrypt 1 of its Secrets, such as default/a"):
+            examine()
+
+        write("/registry/secrets/default/a", ours)
+        write("/registry/secrets/default/gone", theirs)
+        write("/registry/secrets/default/gone")
+        for number in range(1, 301):
+            revision = write(f"/registry/configmaps/default/{number}", theirs * number)
+        assert examine() == snapshot.Snapshot(file, revision, objects=301, secrets=1)
+
+        bumped = ("--bump-revision=1000", "--mark-compacted", f"--data-dir={lab.folder}/restored")
+        lab.run(program("etcdutl"), "snapshot", "restore", file, *bumped)
+        *_, last = bolt.history((lab.folder / "restored/member/snap/db").read_bytes())
+        assert last == (revision + 1000, b"", None)
+
+        whole = file.read_bytes()
+        for damaged in (whole[:-4096], whole[:50000] + bytes([whole[50000] ^ 1]) + whole[50001:]):
+            file.write_bytes(damaged)
+            with pytest.raises(KubegenError, match="checksum is wrong"):
+                snapshot.examine(file, authority)
+
+        write("/registry/configmaps/kube-system/kube-root-ca.crt", b"k8s\0" + authority.cas["etcd-ca"].pem)
+        with pytest.raises(KubegenError, match="another CA"):
+            examine()
+        etcd.terminate()
+        etcd.wait()
+
+
+def test_systemd_agrees_on_which_schedules_are_valid():
+    good = [
+        "daily",
+        "Weekly UTC",
+        "00/6:00",
+        "*:0/15",
+        "Mon..Fri 03:00",
+        "sat,sun",
+        "*-*-01 4:30:00",
+        "*-02~03",
+    ]
+    bad = [
+        "0 3 * * *",
+        "25:00",
+        "3",
+        "*:61",
+        "*-13-01",
+        "*:*/5",
+        "9..3:00",
+        "every day",
+        "daily 03:00",
+        "20/6:00",
+    ]
+    with Lab() as lab:
+        for schedule in good + bad:
+            command = ("chroot", mounts()["/"], "/usr/bin/systemd-analyze", "calendar", schedule)
+            assert (lab.run(*command, check=False).returncode == 0) == (schedule in good), schedule
+    assert list(map(calendar, good)) == good
+    for schedule in bad:
+        with pytest.raises(Invalid):
+            calendar(schedule)

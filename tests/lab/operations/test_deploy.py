@@ -1,0 +1,180 @@
+"""`kubegen deploy`, on three control planes and a worker."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tests.lab import workloads
+from tests.lab.cluster import conditions
+
+from .site import CONFIGURATION, LONGEST_PAUSE, starts, table, versions
+
+PLANES = ("cp1", "cp2", "cp3")
+
+
+def generations(site):
+    return {name: node.succeed("cat /boot/system") for name, node in site.nodes.items() if node.running}
+
+
+def test_a_new_cluster_comes_up_from_one_call(first_deploy):
+    site, output, writer = first_deploy
+    assert table(output) == dict.fromkeys((*PLANES, "w1"), "switched, healthy")
+    assert set(site.voters()) == set(PLANES)
+    assert [conditions(item)["Ready"] for item in site.get("nodes")["items"]] == ["True"] * 4
+    assert not writer.lost()
+    assert writer.longest_pause() <= LONGEST_PAUSE
+
+
+def test_status_finds_nothing_amiss_and_equal_data(site):
+    assert "Nothing needs attention" in site.kubegen("status").stdout
+    members = {row["node"]: row["etcd"] for row in site.status()["nodes"] if row["etcd"]}
+    assert {name: int(member["id"], 16) for name, member in members.items()} == site.voters()
+    assert sorted(member["role"] for member in members.values()) == ["follower", "follower", "leader"]
+    assert len({member["hash"] for member in members.values()} - {None}) == 1
+
+
+def test_a_rolling_change_restarts_one_member_at_a_time(site):
+    site.inventory["etcd"]["extraArgs"] = {"snapshot-count": 20000}
+    site.inventory["apiServer"] = {"extraArgs": {"event-ttl": "2h"}}
+    site.render()
+    before = generations(site)
+    plan = site.kubegen(*site.deploy_words("--dry-run", "cp2")).stdout
+    assert "1. cp2: keep keys, switch" in plan
+    assert generations(site) == before
+
+    with site.undisturbed():
+        output = site.deploy()
+    assert "drain" not in output
+    for name in PLANES:
+        assert f"{name}: restart etcd.service" in output
+        site[name].succeed("grep -qa event-ttl=2h /proc/$(systemctl show -P MainPID kube-apiserver)/cmdline")
+
+
+def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
+    pinned = workloads.pod_spec("sleep 9999") | {
+        "nodeSelector": {"kubernetes.io/hostname": "w1"},
+        "tolerations": [],
+    }
+    labels = {"app": "tenant"}
+    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pinned}}
+    site.apply(workloads.manifest("apps/v1", "Deployment", "tenant", spec=spec))
+    (evicted,) = workloads.ready_pods(site, "tenant", 1)
+
+    site.inventory["kubernetesVersion"] = "1.35"
+    (site.flake / "versions.nix").write_text(versions("1.35"))
+    site.render()
+    assert "newer than the API server on cp1" in site.refusal(*site.deploy_words("w1"))
+
+    site.kubectl("cordon", "cp3")
+    site.systems(*site.inventory["nodes"])
+    command = (sys.executable, "-m", "kubegen", *site.deploy_words("--except=w1"))
+    options = {
+        "cwd": site.home,
+        "env": site.environment,
+        "stdout": subprocess.PIPE,
+        "start_new_session": True,
+    }
+    with site.undisturbed():
+        with site.spawn(*command, **options) as first:
+            try:
+                assert any(line.startswith("Plan:") for line in first.stdout)
+                assert "another kubegen is operating" in site.refusal("keys", "push")
+                # Another operator has a copy of the key store, and so a lock file of their own.
+                copy = site.folder / "copy"
+                subprocess.run(["cp", "-a", next((site.folder / "data/kubegen").iterdir()), copy], check=True)
+                assert "is operating on cp1" in site.refusal("keys", "push", "--keys", copy)
+                victim = next(
+                    line.partition(":")[0]
+                    for line in first.stdout
+                    if line.endswith(": switching\n") and not line.startswith("cp3")
+                )
+            finally:
+                os.killpg(first.pid, signal.SIGKILL)
+        assert site.get(f"node/{victim}")["spec"]["unschedulable"]
+        assert f"{victim}: an operation that drained it has not finished" in site.refusal("status")
+        site[victim].wait_until_fails("systemctl is-active nixos-rebuild-switch-to-configuration")
+        site.deploy()
+
+    assert workloads.ready_pods(site, "tenant", 1)[0].name != evicted.name
+    site.kubectl("delete", "deployment/tenant")
+    cordoned = [
+        item["metadata"]["name"] for item in site.get("nodes")["items"] if item["spec"].get("unschedulable")
+    ]
+    assert cordoned == ["cp3"], "only the operator's own cordon stays"
+    site.kubectl("uncordon", "cp3")
+    site.kubegen("status")
+
+
+def test_a_bad_configuration_stops_at_the_first_node(site):
+    before = generations(site)
+    site.inventory["scheduler"] = {"extraArgs": {"no-such-flag": "1"}}
+    site.render()
+    try:
+        with site.undisturbed():
+            output = site.refusal(*site.deploy_words("planes", "--timeout=15"))
+        (broken,) = [name for name, system in generations(site).items() if system != before[name]]
+        states = table(output)
+        assert states.pop(broken) in ("has its keys; switch not finished", "switched, not healthy")
+        assert list(states.values()) == ["not touched"] * 2
+        assert "kube-scheduler" in output
+        assert f"{broken}: kube-scheduler" in site.refusal("status")
+    finally:
+        del site.inventory["scheduler"]
+    site.deploy(broken)
+    assert generations(site) == before
+
+
+def test_with_a_member_unreachable_nothing_is_touched_and_the_quorum_is_kept(site):
+    before = {name: starts(site[name], "etcd") for name in PLANES}
+    site.inventory["etcd"]["extraArgs"] = site.inventory["etcd"].get("extraArgs", {}) | {"max-wals": 6}
+    site.render()
+    site["cp3"].succeed("systemctl stop sshd")
+    try:
+        output = site.refusal(*site.deploy_words())
+        assert "cannot reach cp3" in output and "--except cp3" in output
+        assert "which the quorum needs" in site.refusal(*site.deploy_words("cp1"))
+        assert "cp3: cannot reach cp3" in site.refusal("status")
+    finally:
+        site["cp3"].succeed("systemctl start sshd")
+        del site.inventory["etcd"]["extraArgs"]["max-wals"]
+        site.render()
+    assert {name: starts(site[name], "etcd") for name in PLANES} == before
+
+
+def test_another_cluster_with_the_same_inventory_is_kept_off_these_machines(site, tmp_path):
+    for name in ("cluster.yaml", "versions.nix"):
+        (tmp_path / name).write_text((site.home / name).read_text())
+    other = {"cwd": tmp_path, "env": site.environment | {"XDG_DATA_HOME": str(site.folder / "other")}}
+    site.kubegen("render", **other)
+    assert "still the placeholder" in site.refusal(*site.deploy_words(), **other)
+    for file in tmp_path.glob("hosts/*/configuration.nix"):
+        file.write_text(CONFIGURATION)
+    for words in (site.deploy_words("w1"), ["keys", "push", "w1"]):
+        assert "w1 belongs to another cluster" in site.refusal(*words, **other)
+
+
+def test_other_ranges_and_stale_output_are_refused(site):
+    lock = (site.home / "cluster.lock.json").read_text()
+    site.inventory["network"] = {"services": "10.200.0.0/16"}
+    try:
+        (site.home / "cluster.yaml").write_text(
+            json.dumps(site.inventory | {"network": {}, "scheduler": {"extraArgs": {"v": 2}}})
+        )
+        assert "is not up to date" in site.refusal(*site.deploy_words())
+        keys = site.folder / "rekeyed"
+        subprocess.run(["cp", "-a", next((site.folder / "data/kubegen").iterdir()), keys], check=True)
+        site.render("--fresh", "--keys", keys)
+        assert "runs with the service ranges" in site.refusal(*site.deploy_words("--keys", keys))
+    finally:
+        del site.inventory["network"]
+        (site.home / "cluster.lock.json").write_text(lock)
+        site.render()
+
+
+@pytest.mark.parametrize("unit", ["kubegen-expiry", "kubegen-snapshot"])
+def test_the_hosts_own_timers_are_set(site, unit):
+    assert site["cp1"].unit_property(f"{unit}.timer", "NextElapseUSecRealtime")

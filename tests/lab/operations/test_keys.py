@@ -1,0 +1,127 @@
+"""Renewing certificates, before and after they expire."""
+
+import json
+import socket
+import ssl
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+
+from kubegen.render.project import Project
+from tests.lab.cluster import in_parallel
+from tests.lab.waiting import eventually
+
+from .site import starts
+
+pytestmark = pytest.mark.long
+
+PORTS = {"etcd/server": 2379, "etcd/peer": 2380, "kube/apiserver": 6443, "kube/kubelet-server": 10250}
+UNITS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy")
+
+
+def store(site):
+    return next((site.folder / "data/kubegen").iterdir())
+
+
+def presented(node, port):
+    context = ssl.create_default_context()
+    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    with node.network(), socket.create_connection((node.addresses[0], port), 10) as raw:
+        return context.wrap_socket(raw).getpeercert(binary_form=True)
+
+
+def outdated_servers(site):
+    """The servers that present another certificate than the store's."""
+    return [
+        (name, stem)
+        for name in site.inventory["nodes"]
+        for stem, port in PORTS.items()
+        if (file := store(site) / f"hosts/{name}/{stem}.pem").exists()
+        and presented(site[name], port) != ssl.PEM_cert_to_DER_cert(file.read_text())
+    ]
+
+
+def test_after_a_renewal_every_server_presents_its_new_certificate(site):
+    site.kubegen("keys", "status")
+    site.kubegen("keys", "renew")
+    assert "has not been pushed or exported" in site.refusal("keys", "status")
+    assert "the key store has newer keys" in site.refusal("status")
+    assert len(outdated_servers(site)) == 3 * 4 + 1
+
+    with site.undisturbed():
+        site.kubegen("keys", "push")
+    assert outdated_servers(site) == []
+    site.kubegen("keys", "status")
+    site.kubegen("status")
+
+
+def test_only_the_unit_whose_key_changed_restarts(site):
+    before = dict(zip(UNITS, starts(site["cp2"], *UNITS), strict=True))
+    (store(site) / "hosts/cp2/kube/scheduler.pem").unlink()
+    site.render()
+    site.kubegen("keys", "push", "cp2")
+    after = zip(UNITS, starts(site["cp2"], *UNITS), strict=True)
+    assert [unit for unit, start in after if start != before[unit]] == ["kube-scheduler"]
+
+
+def test_an_api_server_hands_its_clients_over_before_its_member_restarts(site):
+    site["cp2"].succeed("systemctl restart etcd")
+    eventually(lambda: site.kubegen("status"), "nothing to need attention", interval=2)
+    server, member = (
+        int(site["cp2"].unit_property(unit, moment))
+        for unit, moment in (
+            ("kube-apiserver", "InactiveEnterTimestampMonotonic"),
+            ("etcd", "ActiveExitTimestampMonotonic"),
+        )
+    )
+    assert 0 <= member - server < 2e6
+
+
+def test_a_node_holds_its_own_keys_only_and_no_log_holds_any(site):
+    for name in ("cp1", "w1"):
+        own = store(site) / "hosts" / name
+        listing = site[name].succeed("cd /var/lib/kubegen/keys && find -L * -type f -printf '%p %m %u\\n'")
+        assert set(listing.splitlines()) == {
+            f"{path.relative_to(own)} 600 root" for path in own.rglob("*") if path.is_file()
+        }
+        assert (
+            site[name].succeed("stat -c %a /var/lib/kubegen/keys; ls -d /var/lib/kubegen/keys/.set-* | wc -l")
+            == "700\n1\n"
+        )
+        secret = (own / "kube/kubelet-client-key.pem").read_text().splitlines()[1]
+        journal = site[name].succeed("journalctl --no-pager --all")
+        assert "sshd" in journal and secret not in journal
+
+
+def test_a_cluster_whose_certificates_have_expired_recovers_over_ssh_alone(site):
+    site.kubectl("create", "configmap", "before-expiry")
+    site["cp1"].succeed("systemctl start kubegen-expiry")
+    with Project.open(site.home, keys=store(site)).keyring() as keyring:
+        last_year = replace(keyring, now=keyring.now - timedelta(days=366))
+        last_year.update(list(last_year.survey()))
+
+    def expire(node):
+        node.copy_from_host(
+            store(site) / "hosts" / node.name, node.succeed("realpath /var/lib/kubegen/keys/.current").strip()
+        )
+        node.succeed("kubegen-keys load")
+
+    in_parallel(expire, [site[name] for name in site.inventory["nodes"]])
+    site["cp1"].fail("systemctl start kubegen-expiry")
+    # Without a quorum, etcd answers only on its peer port.
+    assert "What etcd-peer serves is valid only until" in site["cp1"].journal("kubegen-expiry")
+    report = site.refusal("status")
+    assert "etcd has no quorum" in report and "the certificate that etcd-peer serves expired" in report
+    assert "Run `kubegen render`" in site.refusal("keys", "push")
+
+    site.kubegen("keys", "renew")
+    site.kubegen("keys", "push")
+    site.kubegen("kubeconfig", "--output", site.kubeconfig)
+    site.get("configmap/before-expiry")
+    assert outdated_servers(site) == []
+    eventually(lambda: site.kubegen("status"), "nothing to need attention", interval=2)
+    assert all(
+        row["delivered"] is not False
+        for row in json.loads(site.kubegen("keys", "status", "--json").stdout)["certificates"]
+    )

@@ -1,0 +1,149 @@
+"""A cluster that grows from one control plane to three by switches alone, and then loses disks."""
+
+import contextlib
+import json
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from .cluster import Cluster
+from .waiting import eventually
+from .writer import Writer
+
+INVENTORY = """
+name: growing
+nodes:
+  cp1: { role: control-plane, address: 192.0.2.11, labels: { generation: first } }
+"""
+DATA = "/var/lib/etcd"
+MEMORY_OF_MEMBERSHIP = "/var/lib/kubegen-etcd"
+
+
+@pytest.fixture(scope="module")
+def growth():
+    with Cluster(INVENTORY) as cluster:
+        first = cluster.up()["cp1"]
+        before = SimpleNamespace(system=first.system, voters=cluster.voters(), id=cluster_id(first))
+        with Writer(cluster) as writer:
+            writer.wait_for_writes()
+            cluster.inventory["nodes"] |= {
+                "cp1": cluster.inventory["nodes"]["cp1"] | {"labels": {"generation": "second"}},
+                "cp2": {"role": "control-plane", "address": "192.0.2.12"},
+                "cp3": {"role": "control-plane", "address": "192.0.2.13"},
+            }
+            cluster.switch(first)
+            cluster.deliver_keys(first)
+            cluster.join(cluster["cp2"], cluster["cp3"])
+            cluster.wait_until_ready()
+            writer.wait_for_writes()
+        yield SimpleNamespace(cluster=cluster, before=before, writer=writer)
+
+
+@pytest.fixture
+def cluster(growth):
+    return growth.cluster
+
+
+def cluster_id(node):
+    return json.loads(node.succeed("kubegen-etcd ctl member list --write-out=json"))["header"]["cluster_id"]
+
+
+@contextlib.contextmanager
+def without(node, *folders):
+    """The member starts with these folders empty. They come back afterwards, for the next test's sake."""
+    node.succeed("systemctl stop etcd", *(f"mv {folder} {folder}.kept" for folder in folders))
+    try:
+        yield
+    finally:
+        restore = (f"rm -rf {folder}; mv {folder}.kept {folder}" for folder in folders)
+        node.succeed("systemctl stop etcd", *restore, "systemctl start etcd")
+
+
+def founds_nothing(*nodes):
+    """Each comes to say that it waits, and some rounds later still has no data."""
+    for node in nodes:
+        node.succeed("systemctl start etcd")
+    for node in nodes:
+        invocation = node.unit_property("etcd", "InvocationID")
+        log = f"journalctl _SYSTEMD_INVOCATION_ID={invocation}"
+        eventually(
+            lambda n=node, log=log: "Waiting for a quorum" in n.succeed(log), f"{node.name} to wait", 60
+        )
+    time.sleep(5)
+    for node in nodes:
+        assert node.unit_property("etcd", "SubState") == "running"
+        node.fail(f"test -e {DATA}/member")
+
+
+def test_one_member_grows_to_three(growth, cluster):
+    voters = cluster.voters()
+    assert set(voters) == {"cp1", "cp2", "cp3"}
+    assert growth.before.voters.items() <= voters.items()
+    assert {cluster_id(node) for node in cluster.nodes.values()} == {growth.before.id}
+    assert growth.writer.lost() == set()
+
+
+def test_a_control_plane_on_an_older_generation_undoes_nothing(growth, cluster):
+    def state():
+        labels = cluster.get("node/cp1")["metadata"]["labels"]
+        return labels["generation"], cluster.get("--namespace=kube-system", "deployment/coredns")["spec"][
+            "replicas"
+        ]
+
+    eventually(lambda: state() == ("second", 2), "the second generation's state")
+    first, others = cluster["cp1"], (cluster["cp2"], cluster["cp3"])
+    current = first.system
+    # Stopped, so that they cannot hide an undoing by doing it again.
+    for node in others:
+        node.succeed("systemctl stop kubegen-apply")
+    try:
+        # The old firewall knows no peers, and this member must go on seeing the cluster.
+        first.succeed("iptables --insert INPUT --jump ACCEPT")
+        first.switch(growth.before.system)
+        eventually(lambda: "doing nothing" in first.journal("kubegen-apply"), "cp1 to stand back")
+        cluster.wait_until_ready()
+        assert state() == ("second", 2)
+    finally:
+        first.switch(current)
+        first.succeed("iptables --delete INPUT --jump ACCEPT")
+        for node in others:
+            node.succeed("systemctl start kubegen-apply")
+    cluster.wait_until_ready()
+
+
+def test_a_reinstalled_member_rejoins(growth, cluster):
+    first, before = cluster["cp1"], cluster.voters()
+    first.crash()
+    first.wipe()
+    cluster.join(first)
+    cluster.wait_until_ready()
+    after = cluster.voters()
+    assert {name for name in before if after[name] != before[name]} == {"cp1"}
+    assert cluster_id(first) == growth.before.id
+    assert growth.writer.lost() == set()
+
+
+def test_two_wiped_members_of_three_found_nothing(cluster):
+    first, second = cluster["cp1"], cluster["cp2"]
+    with without(first, DATA, MEMORY_OF_MEMBERSHIP), without(second, DATA, MEMORY_OF_MEMBERSHIP):
+        founds_nothing(first, second)
+        assert "cp3 already belongs to a cluster" in first.fail("kubegen-etcd bootstrap 2>&1")
+    eventually(cluster.voters, "a quorum")
+
+
+def test_a_wiped_first_member_that_is_cut_off_founds_nothing(growth, cluster):
+    first = cluster["cp1"]
+    current = first.system
+    first.block()
+    with without(first, DATA, MEMORY_OF_MEMBERSHIP):
+        founds_nothing(first)
+    # Not even on the generation in which it was the only member, and founded the cluster unasked.
+    eventually(lambda: first.succeed(f"ls {MEMORY_OF_MEMBERSHIP}"), "the member to be itself again")
+    with without(first, DATA):
+        first.switch(growth.before.system)
+        founds_nothing(first)
+        first.switch(current)
+    first.unblock()
+    assert set(eventually(cluster.voters, "a quorum")) == {"cp1", "cp2", "cp3"}
+    assert cluster_id(first) == growth.before.id

@@ -1,0 +1,227 @@
+"""What must hold in every cluster. Each cluster's test module inherits these tests."""
+
+import contextlib
+import json
+import re
+import shlex
+from collections import Counter
+from http.server import BaseHTTPRequestHandler
+from ipaddress import ip_address, ip_interface, ip_network
+from urllib.request import ProxyHandler, build_opener
+
+import pytest
+
+from . import workloads
+from .network import OUTSIDE, add_address, authority
+from .waiting import eventually
+
+NFTABLES = {"nftables.nix": "{ networking.nftables.enable = true; }"}
+# Any change to a unit will do.
+CHANGED_UNITS = """{
+  systemd.services.containerd.environment.CHANGED = "1";
+  systemd.services.kubelet.environment.CHANGED = "1";
+  networking.firewall.allowedTCPPorts = [ 4444 ];
+}"""
+
+
+class TellsTheClientItsAddress(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(self.client_address[0].removeprefix("::ffff:").encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def fetch(where, address, port):
+    """From the outside or from a node: `where` enters that network."""
+    with (
+        where(),
+        build_opener(ProxyHandler({})).open(f"http://{authority(address, port)}/", timeout=3) as reply,
+    ):
+        return reply.read().decode().strip()
+
+
+def dropped(where, address, port):
+    """With no firewall, a closed port would refuse the connection."""
+    with pytest.raises(OSError, match="timed out"):
+        fetch(where, address, port)
+
+
+@contextlib.contextmanager
+def second_address(node, address):
+    """One that the kernel prefers as the source on the nodes' link, as it may one from SLAAC."""
+    second, subnet = ip_interface(address).ip, ip_interface(address).network
+    routes = [f"{half} dev eth1 src {second}" for half in subnet.subnets()]
+    node.succeed(f"ip {add_address(address, 'eth1')}", *(f"ip route add {route}" for route in routes))
+    try:
+        assert f"src {second} " in node.succeed(f"ip route get {subnet[1]}")
+        yield
+    finally:
+        node.succeed(
+            *(f"ip route delete {route}" for route in routes), f"ip address delete {address} dev eth1"
+        )
+
+
+def containers(node):
+    """Each running container's id and process."""
+    rows = node.succeed("ctr --namespace k8s.io tasks list").splitlines()[1:]
+    return {tuple(row.split()) for row in rows if "RUNNING" in row}
+
+
+def service_rules(node, mode):
+    """The kernel's rules that send the Service `web` to a pod."""
+    dump = {
+        "nftables": "nft --stateless list ruleset",
+        "iptables": "iptables-save; /usr/sbin/ip6tables-save",
+    }[mode]
+    lines = node.succeed(f"/usr/sbin/{dump}").splitlines()
+    marks = {"nftables": ("chain endpoint-", "default/web/"), "iptables": ("-j DNAT", "default/web")}[mode]
+    return sorted(line for line in lines if all(mark in line for mark in marks))
+
+
+class WorkingCluster:
+    firewall: str
+    proxy_mode: str
+
+    @pytest.fixture
+    def pods(self, cluster):
+        return workloads.web(cluster)
+
+    def test_no_unit_has_failed_or_crashed(self, cluster):
+        for node in cluster.nodes.values():
+            assert node.failed_units() == []
+            journal = node.succeed("journalctl --boot")
+            crashes = Counter(re.findall(r"systemd\[1\]: (\S+)\.service: Failed with result", journal))
+            # A leader that a busy machine keeps from renewing its lease exits on purpose.
+            resignations = Counter(re.findall(r"(?i) (\S+)\[\d+\]: .*leaderelection lost", journal))
+            for unit in crashes - resignations:
+                pytest.fail(f"{unit} crashed on {node.name}:\n{node.journal(unit, lines=200)}")
+
+    def test_the_firewall_is_on(self, cluster):
+        for node in cluster.nodes.values():
+            node.wait_for_unit(self.firewall)
+        for address in node.addresses:
+            dropped(cluster.outside, address, 10250)
+
+    def test_dns_runs_on_two_nodes_where_there_are_two(self, cluster):
+        found = cluster.get("--namespace=kube-system", "pods", "--selector=k8s-app=kube-dns")["items"]
+        assert len({pod["spec"]["nodeName"] for pod in found}) == min(2, len(cluster.running("kubelet")))
+
+    def test_nodes_and_pods_have_the_addresses_that_were_planned(self, cluster, pods):
+        for pod in pods:
+            node, facts = cluster.get(f"node/{pod.node.name}"), pod.node.system.facts
+            internal = [
+                each["address"] for each in node["status"]["addresses"] if each["type"] == "InternalIP"
+            ]
+            assert internal == facts["addresses"]
+            assert node["spec"]["podCIDRs"] == facts["podRanges"]
+            for address, planned in zip(pod.addresses, facts["podRanges"], strict=True):
+                assert ip_address(address) in ip_network(planned)
+
+    def test_pods_reach_each_other(self, pods):
+        for pod in pods:
+            urls = " ".join(f"http://{authority(a, 8080)}/" for other in pods for a in other.addresses)
+            answers = pod.run(f"for url in {urls}; do timeout 5 wget -q -O - $url; done").split()
+            assert answers == [other.node.name for other in pods for _ in other.addresses]
+
+    def test_pods_reach_a_service_by_its_name_and_each_address(self, cluster, pods):
+        domain = pods[0].node.system.facts["network"]["domain"]
+        addresses = cluster.get("service/web")["spec"]["clusterIPs"]
+        assert len(addresses) == len(pods[0].addresses)
+        for pod in pods:
+            for target in ("web", f"web.default.svc.{domain}", *(authority(a, 80) for a in addresses)):
+                assert eventually(lambda p=pod, t=target: p.fetch(t), target, 30) in cluster.nodes
+
+    def test_every_node_port_leads_to_every_pod(self, cluster, pods):
+        def reaches_all(address):
+            answers = {fetch(cluster.outside, address, workloads.NODE_PORT) for _ in range(20 * len(pods))}
+            return answers == {pod.node.name for pod in pods}
+
+        for address in (address for pod in pods for address in pod.node.addresses):
+            eventually(lambda a=address: reaches_all(a), f"the NodePort at {address}", 30)
+
+    def test_pods_reach_the_api_through_its_service(self, pods):
+        # The node's curl, since busybox's wget verifies no certificate.
+        ask = """cd /var/run/secrets/kubernetes.io/serviceaccount
+            cp ca.crt /host/tmp/pod-ca.crt
+            host=$KUBERNETES_SERVICE_HOST; case $host in *:*) host=[$host] ;; esac
+            chroot /host /usr/bin/curl --silent --show-error --max-time 10 --cacert /tmp/pod-ca.crt \\
+              --oauth2-bearer "$(cat token)" --json '{}' "https://$host/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        """
+        for pod in pods:
+            user = json.loads(pod.run(ask))["status"]["userInfo"]
+            assert user["username"] == "system:serviceaccount:default:default"
+
+    def test_pods_reach_the_outside_under_their_nodes_address(self, cluster, pods):
+        with cluster.serve(TellsTheClientItsAddress) as port:
+            for pod in pods:
+                for address in pod.node.addresses:
+                    assert pod.fetch(authority(OUTSIDE[ip_address(address).version], port)) == address
+
+    def test_logs_and_exec_work_through_every_control_plane(self, cluster, pods):
+        for control_plane in cluster.running("kube-apiserver"):
+            for pod in pods:
+                assert control_plane.succeed(f"kubegen-kubectl logs {pod.name}").strip() == pod.node.name
+            assert control_plane.succeed(f"kubegen-kubectl exec {pod.name} -- hostname").strip() == pod.name
+
+    def test_control_planes_reach_an_aggregated_api_and_a_webhook(self, cluster):
+        checked = shlex.quote(json.dumps(workloads.manifest("v1", "ConfigMap", "checked")))
+        create = f"echo {checked} | kubegen-kubectl create --dry-run=server --filename=- 2>&1 || true"
+        with workloads.extension(cluster, cluster.running("kubelet")[-1]):
+            for node in cluster.running("kube-apiserver"):
+                answer = node.wait_until_succeeds("kubegen-kubectl get --raw=/apis/lab.test/v1/whoami", 60)
+                assert json.loads(answer) == {"user": "kubernetes-super-admin", "proxy": "front-proxy-client"}
+                eventually(lambda n=node: "the pod says no" in n.succeed(create), "the webhook's verdict", 30)
+
+    def test_kube_proxy_runs_in_the_mode_asked_for(self, cluster, pods):
+        other_mode = {"nftables": "iptables", "iptables": "nftables"}[self.proxy_mode]
+        endpoints = sum(len(pod.addresses) for pod in pods)
+        for node in cluster.running("kubelet"):
+            metrics = "127.0.0.1" if "." in node.system.facts["addresses"][0] else "[::1]"
+            assert node.succeed(f"curl --silent http://{metrics}:10249/proxyMode") == self.proxy_mode
+            eventually(
+                lambda n=node: len(service_rules(n, self.proxy_mode)) == endpoints, "a rule for each pod", 30
+            )
+            assert service_rules(node, other_mode) == []
+
+    def test_endpoints_that_return_while_kube_proxy_is_down_are_served(self, cluster, pods):
+        node, service = pods[0].node, cluster.get("service/web")["spec"]["clusterIP"]
+        request = f"curl --silent --fail --max-time 2 http://{authority(service, 80)}/"
+        node.wait_until_succeeds(request)
+        cluster.kubectl("set", "selector", "service/web", "app=none")
+        node.wait_until_fails(request)
+        node.succeed("systemctl stop kube-proxy")
+        cluster.kubectl("set", "selector", "service/web", "app=web")
+        slices = ("get", "endpointslices", "--selector=kubernetes.io/service-name=web", "--output=yaml")
+        eventually(lambda: all(pod.name in cluster.kubectl(*slices) for pod in pods), "the endpoints")
+        node.succeed("systemctl start kube-proxy")
+        eventually(lambda: node.succeed(request), "the Service to answer again", timeout=30)
+
+    def test_a_switch_of_containerd_kubelet_and_firewall_disturbs_no_pod(self, cluster, pods):
+        pod = pods[-1]
+        node, units = pod.node, ("containerd.service", "kubelet.service")
+        endpoints = sum(len(each.addresses) for each in pods)
+        eventually(lambda: len(service_rules(node, self.proxy_mode)) == endpoints, "a rule for each pod", 30)
+        eventually(
+            lambda: not cluster.get("pods", "--selector=app!=web")["items"], "earlier tests' pods to go"
+        )
+        before = containers(node), service_rules(node, self.proxy_mode)
+        processes = {node.unit_property(unit, "MainPID") for unit in units}
+
+        # Stopped, so that it cannot put back rules that the switch has lost.
+        node.succeed("systemctl kill --signal=STOP kube-proxy")
+        try:
+            (cluster.flake / "changed.nix").write_text(CHANGED_UNITS)
+            modules = cluster.inventory.get("defaults", {}).get("modules", [])
+            cluster.inventory["nodes"][node.name]["modules"] = [*modules, "changed.nix"]
+            assert f"reload {self.firewall}" in cluster.switch(node)[node.name]
+            node.succeed(f"systemctl restart {self.firewall}")
+            assert processes.isdisjoint(node.unit_property(unit, "MainPID") for unit in units)
+            assert eventually(lambda: pod.fetch("web"), "the new kubelet to serve", 60) in cluster.nodes
+            assert (containers(node), service_rules(node, self.proxy_mode)) == before
+        finally:
+            node.succeed("systemctl kill --signal=CONT kube-proxy")
+        [status] = cluster.get(f"pod/{pod.name}")["status"]["containerStatuses"]
+        assert status["containerID"] == pod.item["status"]["containerStatuses"][0]["containerID"]

@@ -1,0 +1,145 @@
+"""`python -m benchmarks [render|scale|kubeadm|nix]...` measures kubegen against its targets."""
+
+import compileall
+import functools
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+import yaml
+
+import kubegen
+from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
+from tests.toolbox import nix, program
+
+FLOOR = Path(__file__).with_name("floor.py")
+RENDER = (*KUBEGEN, "render")
+BARE = """{ lib, ... }: {
+  nixpkgs.hostPlatform = "x86_64-linux";
+  boot.loader.grub.enable = false;
+  fileSystems."/" = { device = "/dev/vda"; fsType = "ext4"; };
+  system.stateVersion = lib.trivial.release;
+}"""
+
+scratch = tempfile.TemporaryDirectory(prefix="kubegen-benchmarks-")
+PARENT = Path(scratch.name)
+
+
+def row(work: str, ours: float, theirs: float, target: float, unit: str = "s") -> str:
+    ratio = ours / theirs
+    verdict = "met" if ratio <= target else "**missed**"
+    return f"| {work} | {ours:.3g} {unit} | {theirs:.3g} {unit} | {ratio:.2f} | {target:g} | {verdict} |"
+
+
+@functools.cache
+def rendered(nodes: int) -> Path:
+    timed(RENDER, site := new_site(PARENT, nodes))
+    return site
+
+
+def first_render(nodes: int) -> Cost:
+    return timed(RENDER, new_site(PARENT, nodes))
+
+
+def floor(nodes: int) -> Cost:
+    files = files_in(rendered(nodes).parent)
+    keys = {path.read_bytes() for path in files if path.name.endswith("-key.pem")}
+    return timed((sys.executable, FLOOR, "out", str(len(keys)), str(len(files))), new_site(PARENT, 0))
+
+
+def render() -> Iterator[str]:
+    for nodes in (3, 100, 1000):
+        ours, least = side_by_side(9, functools.partial(first_render, nodes), functools.partial(floor, nodes))
+        yield row(f"first render of {nodes:,} nodes, against the floor", ours.seconds, least.seconds, 2)
+
+    def identities() -> dict[Path, int]:
+        return {path: path.stat().st_ctime_ns for path in rendered(1000).parent.rglob("*")}
+
+    before = identities()
+    ours, least = side_by_side(5, lambda: timed(RENDER, rendered(1000)), lambda: floor(1000))
+    assert identities() == before, "a render with nothing to change wrote something"
+    yield row("1,000 nodes with nothing to change, against the floor", ours.seconds, least.seconds, 1)
+    ours, least = side_by_side(9, lambda: timed((*KUBEGEN, "--help"), rendered(3)), lambda: floor(3))
+    yield row("`--help`, against the floor for 3 nodes", ours.seconds, least.seconds, 0.5)
+
+
+def scale() -> Iterator[str]:
+    large, small = side_by_side(3, lambda: first_render(5000), lambda: first_render(500))
+    yield row("first render of 5,000 nodes, against 500", large.seconds, small.seconds, 11)
+    sizes = [sum(path.stat().st_size for path in files_in(rendered(n))) / 1e6 for n in (5000, 500)]
+    yield row("their output", sizes[0], sizes[1], 11, "MB")
+    yield row("memory for 5,000 nodes, against the limit", large.megabytes, 500, 1, "MB")
+
+
+def kubeadm() -> Iterator[str]:
+    def by_kubeadm() -> Cost:
+        """Each control plane's certificates and kubeconfigs, and each worker's kubelet.conf."""
+        site, seconds = new_site(PARENT, 100), 0.0
+        version = {"apiVersion": "kubeadm.k8s.io/v1beta4"}
+        for name, node in yaml.safe_load((site / "cluster.yaml").read_text())["nodes"].items():
+            own = {
+                "kind": "InitConfiguration",
+                "localAPIEndpoint": {"advertiseAddress": node["address"]},
+                "nodeRegistration": {"name": name, "criSocket": "unix:///none"},
+            }
+            shared = {
+                "kind": "ClusterConfiguration",
+                "kubernetesVersion": "v1.34.0",
+                "certificatesDir": str(site / "pki"),
+                "encryptionAlgorithm": "ECDSA-P256",
+            }
+            (site / "kubeadm.yaml").write_text(yaml.safe_dump_all([version | own, version | shared]))
+            phases = [["kubeconfig", "kubelet", f"--kubeconfig-dir={name}"]]
+            if node["role"] == "control-plane":
+                phases = [["certs", "all"], ["kubeconfig", "all", f"--kubeconfig-dir={name}"]]
+                for leaf in (path for path in files_in(site / "pki") if not path.stem.endswith(("ca", "sa"))):
+                    leaf.unlink()
+            for phase in phases:
+                seconds += timed(
+                    (program("kubeadm"), "init", "phase", *phase, "--config=kubeadm.yaml"), site
+                ).seconds
+        return Cost(seconds)
+
+    ours, theirs = side_by_side(3, lambda: first_render(100), by_kubeadm)
+    yield row("first render of 100 nodes, against kubeadm", ours.seconds, theirs.seconds, 0.1)
+
+
+def evaluation() -> Iterator[str]:
+    inputs, environment = nix.overrides("nixpkgs"), nix.environment()
+
+    def host(site: Path, name: str) -> Cost:
+        attribute = f".#nixosConfigurations.{name}.config.system.build.toplevel.drvPath"
+        return timed((program("nix"), "eval", "--no-eval-cache", *inputs, attribute), site, environment)
+
+    bare = new_site(PARENT, 0)
+    (bare / "flake.nix").write_text(
+        '{ inputs.nixpkgs.url = "github:NixOS/nixpkgs"; outputs = { nixpkgs, ... }: '
+        f"{{ nixosConfigurations.bare = nixpkgs.lib.nixosSystem {{ modules = [ ({BARE}) ]; }}; }}; }}"
+    )
+    sides = (lambda: host(bare, "bare"), lambda: host(rendered(3), "n0"), lambda: host(rendered(1000), "n0"))
+    side_by_side(1, *sides)  # the first evaluation also writes its derivations
+    plain, small, large = side_by_side(7, *sides)
+    yield row("evaluating a control plane of 3 nodes, against a bare host", small.seconds, plain.seconds, 1.2)
+    yield row("the same of 1,000 nodes", large.seconds, plain.seconds, 1.4)
+
+    def check(nodes: int) -> Cost:
+        return timed((*KUBEGEN, "check", "--", *inputs), rendered(nodes), environment)
+
+    large, small = side_by_side(3, lambda: check(100), lambda: check(5))
+    yield row("`check` on 100 nodes, against 5", large.seconds, small.seconds, 1.5)
+
+
+GROUPS = {"render": render, "scale": scale, "kubeadm": kubeadm, "nix": evaluation}
+
+# pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.
+compileall.compile_dir(Path(kubegen.__file__).parent, quiet=1)
+with scratch:
+    print("| work | kubegen | reference | ratio | at most | |\n|---|---|---|---|---|---|")
+    for group in sys.argv[1:] or GROUPS:
+        try:
+            for line in GROUPS[group]():
+                print(line, flush=True)
+        except pytest.skip.Exception as reason:
+            print(f"| {group}: skipped, {reason.msg} | | | | | |")

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 STAGING = ".kubegen-staging"
@@ -46,23 +47,29 @@ def write(root: Path, files: Mapping[str, bytes], *, private: bool = False, stag
 
     All are staged and flushed before the first takes its place, by rename and in the order given.
     A full disk therefore changes nothing, and no file is ever seen half written.
+    A new folder arrives whole, in the turn of its last file.
     """
     stage = root / staging
     shutil.rmtree(stage, ignore_errors=True)
     if not files:
         return
-    staged = {f"{stage}/{number}": name for number, name in enumerate(files)}
-    folders = [root / folder for folder in sorted({name.rpartition("/")[0] for name in files})]
+    arrivals = _arrivals(root, files)
+    staged = {
+        f"{stage}/{number}{name.removeprefix(arrival)}": files[name]
+        for number, (arrival, names) in enumerate(arrivals.items())
+        for name in names
+    }
     try:
         make_folder(stage, private=private)
-        for temporary, name in staged.items():
-            _create(temporary, files[name], 0o600 if private else 0o666)
-        flush(staged)
+        folders = sorted(_folders_between(str(stage), staged))
         for folder in folders:
-            make_folder(folder, private=private)
-        for temporary, name in staged.items():
-            os.replace(temporary, f"{root}/{name}")  # noqa: PTH105
-        flush({root, *folders, *(folder.parent for folder in folders if folder != root)})
+            os.mkdir(folder, 0o700 if private else 0o777)  # noqa: PTH102
+        for temporary, content in staged.items():
+            _create(temporary, content, 0o600 if private else 0o666)
+        flush([*staged, *folders])
+        for number, arrival in enumerate(arrivals):
+            os.replace(f"{stage}/{number}", f"{root}/{arrival}")  # noqa: PTH105
+        flush({f"{root}/{_parent(arrival)}" for arrival in arrivals})
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 
@@ -95,6 +102,35 @@ def flush(paths: Iterable[Path | str]) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _arrivals(root: Path, names: Iterable[str]) -> dict[str, list[str]]:
+    """What one rename can put in place, with the files that it brings: itself, or all in a new folder."""
+
+    @cache
+    def outermost_new(folder: str) -> str | None:
+        if not folder or os.path.lexists(f"{root}/{folder}"):
+            return None
+        return outermost_new(_parent(folder)) or folder
+
+    arrivals: dict[str, list[str]] = {}
+    for name in names:
+        arrival = outermost_new(_parent(name)) or name
+        arrivals[arrival] = arrivals.pop(arrival, [])  # to the end of the queue
+        arrivals[arrival].append(name)
+    return arrivals
+
+
+def _folders_between(top: str, paths: Iterable[str]) -> set[str]:
+    found = {top}
+    for path in paths:
+        while (path := _parent(path)) not in found:
+            found.add(path)
+    return found - {top}
+
+
+def _parent(path: str) -> str:
+    return path.rpartition("/")[0]
 
 
 def _create(path: str, content: bytes, mode: int) -> None:

@@ -1,0 +1,34 @@
+"""What a folder can look like while files are written to it."""
+
+import os
+
+from kubegen import files
+
+
+def visible(root):
+    found = (str(path.relative_to(root)) for path in root.rglob("*") if path.is_file())
+    return {name for name in found if not name.startswith(files.STAGING)}
+
+
+def test_files_arrive_in_order_and_a_new_folder_whole_with_its_last_file(tmp_path, monkeypatch):
+    (tmp_path / "old").mkdir()
+    names = ["new/a", "first", "old/b", "new/deep/c", "old/new/d", "last"]
+    arrived, replace = [], os.replace
+
+    def watched(source, target):
+        before = visible(tmp_path)
+        replace(source, target)
+        arrived.append(visible(tmp_path) - before)
+
+    monkeypatch.setattr(os, "replace", watched)
+    files.write(tmp_path, {name: name.encode() for name in names})
+    assert arrived == [{"first"}, {"old/b"}, {"new/a", "new/deep/c"}, {"old/new/d"}, {"last"}]
+    assert [(tmp_path / name).read_text() for name in names] == names
+
+
+def test_each_file_and_each_folder_that_names_one_is_flushed(tmp_path, monkeypatch):
+    (tmp_path / "old").mkdir()
+    flushed = set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
+    files.write(tmp_path, {"new/deep/er/a": b"a", "old/new/b": b"b"})
+    assert flushed == {path.stat().st_ino for path in (tmp_path, *tmp_path.rglob("*"))}

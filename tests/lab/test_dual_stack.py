@@ -5,6 +5,8 @@ import pytest
 from .cluster import Cluster
 from .working import NFTABLES, WorkingCluster, second_address
 
+pytestmark = pytest.mark.long
+
 INVENTORY = """
 name: dual
 network:

@@ -54,6 +54,7 @@ def test_a_rolling_change_restarts_one_member_at_a_time(site):
         site[name].succeed("grep -qa event-ttl=2h /proc/$(systemctl show -P MainPID kube-apiserver)/cmdline")
 
 
+@pytest.mark.long
 def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
     pinned = workloads.pod_spec("sleep 9999") | {
         "nodeSelector": {"kubernetes.io/hostname": "w1"},

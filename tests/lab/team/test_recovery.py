@@ -9,6 +9,8 @@ from tests.lab.workloads import manifest
 
 from .team import Team, api_status
 
+pytestmark = pytest.mark.long
+
 SOLE = """
 keys: {kubelets: bootstrap}
 nodes:

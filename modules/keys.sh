@@ -34,12 +34,12 @@ load() {
     if systemctl is-active --quiet "$unit"; then
       outdated "$unit" "${files[@]}" || continue
       echo "Restarting $unit, whose keys have changed."
+      systemctl restart "$unit" || true
     elif [[ $(systemctl show --property=ConditionResult,Result "$unit") =~ ConditionResult=no|exec-condition ]]; then
+      # A unit whose first start is still queued reads the same. `start` joins that job; `restart` would kill it.
       echo "Starting $unit, whose keys are here."
-    else
-      continue # somebody stopped it
-    fi
-    systemctl restart "$unit" || true
+      systemctl start "$unit" || true
+    fi # Otherwise somebody has stopped it.
   done <"$CONSUMERS"
   # Or its warning would outlast the renewal by up to a day.
   if systemctl is-failed --quiet kubegen-expiry; then
@@ -53,7 +53,7 @@ load() {
 watch() {
   local now before='' loaded=''
   while sleep 2; do
-    now=$(stat -Lc '%i %s %y' "$KEY_DIR/epoch" "${wanted[@]/#/$KEY_DIR/}" 2>&1) || true
+    now=$(stat -Lc '%i %s %y' "$KEY_DIR/epoch" "${wanted[@]/#/"$KEY_DIR"/}" 2>&1) || true
     if [[ $now == "$before" && $now != "$loaded" ]]; then
       "$0" load || true
       loaded=$now

@@ -47,31 +47,40 @@ def write(root: Path, files: Mapping[str, bytes], *, private: bool = False, stag
 
     All are staged and flushed before the first takes its place, by rename and in the order given.
     A full disk therefore changes nothing, and no file is ever seen half written.
-    A new folder arrives whole, in the turn of its last file.
+    A new folder arrives whole, in the turn of its last file. A link stays, and its file is replaced.
     """
     stage = root / staging
     shutil.rmtree(stage, ignore_errors=True)
     if not files:
         return
-    arrivals = _arrivals(root, files)
-    staged = {
-        f"{stage}/{number}{name.removeprefix(arrival)}": files[name]
-        for number, (arrival, names) in enumerate(arrivals.items())
-        for name in names
-    }
+    moves, linked = {}, {}
+    staged: dict[str, bytes] = {}
+    for number, (arrival, names) in enumerate(_arrivals(root, files).items()):
+        temporary, place = f"{stage}/{number}", f"{root}/{arrival}"
+        if os.path.islink(place):  # noqa: PTH114
+            # Beside the file, which may be on another file system.
+            place = os.path.realpath(place)
+            temporary = f"{_parent(place)}/{staging}-{number}"
+            linked[temporary] = files[arrival]
+            Path(temporary).unlink(missing_ok=True)
+        else:
+            staged |= {f"{temporary}{name.removeprefix(arrival)}": files[name] for name in names}
+        moves[temporary] = place
     try:
         make_folder(stage, private=private)
         folders = sorted(_folders_between(str(stage), staged))
         for folder in folders:
             os.mkdir(folder, 0o700 if private else 0o777)  # noqa: PTH102
-        for temporary, content in staged.items():
+        for temporary, content in (staged | linked).items():
             _create(temporary, content, 0o600 if private else 0o666)
-        flush([*staged, *folders])
-        for number, arrival in enumerate(arrivals):
-            os.replace(f"{stage}/{number}", f"{root}/{arrival}")  # noqa: PTH105
-        flush({f"{root}/{_parent(arrival)}" for arrival in arrivals})
+        flush([*staged, *linked, *folders])
+        for temporary, place in moves.items():
+            os.replace(temporary, place)  # noqa: PTH105
+        flush({_parent(place) or "/" for place in moves.values()})
     finally:
         shutil.rmtree(stage, ignore_errors=True)
+        for temporary in linked:
+            Path(temporary).unlink(missing_ok=True)
 
 
 def write_secret(path: Path, content: bytes) -> None:

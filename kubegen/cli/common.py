@@ -12,12 +12,14 @@ import click
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
+    from kubegen.ownership import IsOurs
+    from kubegen.pki.store import Store
     from kubegen.render.project import Project
 
 Function = Callable[..., None]
 
 PATH = click.Path(path_type=Path)
-FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
+FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
 FOLDER = click.Path(path_type=Path, file_okay=False)
 
 
@@ -80,15 +82,21 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
     return decorate
 
 
-def emit_secret(project: Project, secret: bytes, file: Path) -> None:
-    """To standard output for `-`, else to a private file outside the flake."""
-    from kubegen import files
+def emit_secret(
+    project: Project, secret: bytes, file: Path, store: Store, is_ours: IsOurs, remedy: str, *, force: bool
+) -> None:
+    """To standard output for `-`, to a stream, or to a private file outside the flake.
+
+    The store must not be locked: a stream may wait for its reader, and the file may be in the store.
+    """
+    from kubegen import ownership
 
     if str(file) == "-":
-        click.echo(secret, nl=False)
-    else:
+        return click.echo(secret, nl=False)
+    if not ownership.is_stream(file):
         project.refuse_inside(file, "the file")
-        files.write_secret(file, secret)
+        store.refuse_own(file)
+    return ownership.emit(file, secret, is_ours, remedy, force=force)
 
 
 def confirmation(question: str, *, yes: bool) -> Callable[[], None]:

@@ -34,9 +34,11 @@ def etcd() -> None:
 @with_project(positional=False)
 def snapshot(project: Project, file: Path | None) -> None:
     """Fetch a new, verified snapshot. It goes to FILE, a folder, or by default the key store."""
+    from kubegen import ownership
     from kubegen.operate import snapshot
 
-    click.echo(snapshot.fetch(project, file, click.echo))
+    found = snapshot.fetch(project, file, click.echo)
+    click.echo(found, err=ownership.is_stream(found.file))
 
 
 @etcd.command()

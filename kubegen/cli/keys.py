@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,7 @@ def status(project: Project, as_json: bool) -> None:
         click.echo(
             f"{terminal.counted(waiting, 'certificate')} to deliver. Run `kubegen keys push`.", err=True
         )
+        click.echo("If a switch has delivered them, `kubegen status` sees that.", err=True)
     if due:
         raise click.exceptions.Exit(1)
 
@@ -70,8 +72,10 @@ def renew(project: Project) -> None:
 @with_project()
 @click.option("--to", "folder", type=FOLDER, help="Write the files into this folder.")
 @click.option("--tar", type=FILE, help="Write a tar archive; - for standard output.")
-def export(project: Project, node: str, folder: Path | None, tar: Path | None) -> None:
+@click.option("--force", is_flag=True, help="With --tar: replace a file that is not an earlier export.")
+def export(project: Project, node: str, folder: Path | None, tar: Path | None, force: bool) -> None:
     """Give NODE's files, laid out as under its keyDir."""
+    from kubegen import files
     from kubegen.pki import archive, deliveries, export
 
     if (folder is None) == (tar is None):
@@ -81,11 +85,15 @@ def export(project: Project, node: str, folder: Path | None, tar: Path | None) -
     with project.keyring() as keyring:
         chosen = keyring.cluster.node(node)
         contents = keyring.node_files(chosen)
-        if folder:
-            project.refuse_inside(folder, "the folder")
-            export.to_folder(contents, folder)
-        elif tar:
-            emit_secret(project, archive.pack(contents), tar)
+    if folder:
+        project.refuse_inside(folder, "the folder")
+        keyring.store.refuse_own(folder)
+        export.to_folder(contents, folder)
+    elif tar:
+        is_ours = partial(export.is_earlier_archive, contents=contents)
+        remedy = "Choose another name, or replace it with --force."
+        emit_secret(project, archive.pack(contents), tar, keyring.store, is_ours, remedy, force=force)
+    with files.locked(keyring.store.root):
         deliveries.record(keyring.store, node, contents)
     click.echo(f"Exported {len(contents)} files. They belong under {chosen.key_dir} on {node}.", err=True)
 

@@ -5,11 +5,13 @@ from __future__ import annotations
 import os
 import re
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from kubegen.cli import terminal
 from kubegen.cli.common import FILE, emit_secret, with_project
 
 if TYPE_CHECKING:
@@ -30,7 +32,7 @@ def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> t
 @click.option("--oidc", is_flag=True, help="Log in through the OIDC issuer, with kubelogin.")
 @click.option("--output", "-o", type=FILE, default="-", help="Write to this file, not standard output.")
 @click.option("--merge", is_flag=True, help="Add it to $KUBECONFIG or ~/.kube/config, or to --output.")
-@click.option("--force", is_flag=True, help="With --merge: replace another cluster of the same name.")
+@click.option("--force", is_flag=True, help="Replace a file, or with --merge an entry, that is not ours.")
 def kubeconfig(
     project: Project,
     user: str | None,
@@ -42,7 +44,8 @@ def kubeconfig(
     force: bool,
 ) -> None:
     """Give a kubeconfig for the admin, a --user or OIDC."""
-    from kubegen.pki import kubeconfig
+    from kubegen import files
+    from kubegen.pki import grants, kubeconfig
 
     if user == "" or "" in groups or (groups and user is None):
         raise click.UsageError("--group needs --user, and neither may be empty.")
@@ -53,13 +56,33 @@ def kubeconfig(
             made = kubeconfig.for_user(keyring, user, groups, valid_for)
         else:
             made = kubeconfig.for_oidc(keyring) if oidc else kubeconfig.for_admin(keyring)
-    if not merge:
-        return emit_secret(project, kubeconfig.dump(made), output)
-    if str(output) == "-":
-        output = Path(os.environ.get("KUBECONFIG", "").split(os.pathsep)[0] or Path.home() / ".kube/config")
-    project.refuse_inside(output, "the kubeconfig")
-    kubeconfig.merge(keyring, made, output, force=force)
-    return click.echo(f"The current context of {output} is now {made['current-context']}.")
+    if merge:
+        merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
+        for file in merged.changed:
+            project.refuse_inside(file.path, "the kubeconfig")
+            keyring.store.refuse_own(file.path)
+        merged.write()
+        written = [file.path for file in merged.files]
+        terminal.print_problems(merged.warnings)
+        click.echo(f"The current context of {merged.first.path} is now {made['current-context']}.")
+    else:
+        remedy = "Add to it with --merge, or replace it with --force."
+        is_ours = partial(kubeconfig.is_earlier_output, keyring)
+        emit_secret(project, kubeconfig.dump(made), output, keyring.store, is_ours, remedy, force=force)
+        written = [output] if output.is_file() else []
+    with files.locked(keyring.store.root):
+        keyring.store.refresh()
+        kubeconfig.remember(keyring, written)
+        if user:
+            kubeconfig.remember_user(keyring, user, groups, valid_for)
+            terminal.print_problems(grants.warnings(groups, valid_for))
+
+
+def _merged_files(output: Path) -> list[Path]:
+    if str(output) != "-":
+        return [output]
+    listed = filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep))
+    return [Path(each) for each in listed] or [Path.home() / ".kube/config"]
 
 
 COMMANDS = (kubeconfig,)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--new-cluster", is_flag=True, help="Make this folder a cluster of its own, with new keys.")
 @click.option("--force", is_flag=True, help="Overwrite files that were edited or are not kubegen's.")
 @json_option
-def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: bool) -> None:
+def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: Any) -> None:
     """Write the flake, its hosts and their keys."""
     from kubegen.cli import summary
     from kubegen.render import job

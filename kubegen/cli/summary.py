@@ -9,6 +9,7 @@ from kubegen.cli.terminal import counted
 from kubegen.cluster import lock
 from kubegen.inventory.freeform import Json
 from kubegen.pki.issuing import Finding
+from kubegen.pki.store import nodes_in
 from kubegen.render import git, nix, writer
 from kubegen.render.job import Result
 from kubegen.render.project import INVENTORY, Project
@@ -19,33 +20,36 @@ _NAMED_AT_MOST = 30
 def data(project: Project, result: Result, *, dry_run: bool) -> Json:
     return {
         "dryRun": dry_run,
-        "written": sorted(result.changes.write),
-        "deleted": sorted(result.changes.delete),
+        "written": result.written,
+        "deleted": result.deleted,
         "keyStore": result.store,
         "newKeys": result.new_keys,
         "issued": [{"node": f.node, "certificate": f.leaf.path, "reason": f.fault} for f in result.issued],
+        "retired": result.retired,
         "untracked": [] if dry_run else unseen(project),
     }
 
 
 def preview(result: Result) -> Iterator[str]:
-    for path in result.changes.paths:
-        yield f"Would {'write' if path in result.changes.write else 'delete'} {path}"
+    verbs = dict.fromkeys(result.written, "write") | dict.fromkeys(result.deleted, "delete")
+    yield from (f"Would {verb} {path}" for path, verb in sorted(verbs.items()))
     if result.moves_to:
         yield f"Would move the keys to {result.moves_to}"
     if result.new_keys:
         yield "Would make the cluster's keys"
-    yield from (f"Would issue {finding.path}.pem: {finding.fault}" for finding in result.issued)
+    else:
+        yield from (f"Would issue {finding.path}.pem: {finding.fault}" for finding in result.issued)
+    yield from (f"Would move {path} to the key store's retired/" for path in _retired(result))
     yield from (f"Would write {path}, which holds keys" for path in result.stale_copies)
-    if not result.stale:
+    if not (result.stale or result.routine):
         yield "Everything is up to date."
 
 
 def done(project: Project, result: Result) -> Iterator[str]:
-    changes, cluster = result.changes, result.cluster
-    what = f"wrote {counted(len(changes.write), 'file')}" if changes.write else "no file changed"
-    if changes.delete:
-        what += f", deleted {len(changes.delete)}"
+    cluster, written, deleted = result.cluster, result.written, result.deleted
+    what = f"wrote {counted(len(written), 'file')}" if written or deleted else "no file changed"
+    if deleted:
+        what += f", deleted {len(deleted)}"
     yield f"Rendered {cluster.name} ({counted(len(cluster.nodes), 'node')}) in {project.out}: {what}."
     if result.store and result.new_keys:
         yield f"\nThe cluster's keys are in {result.store}"
@@ -57,6 +61,8 @@ def done(project: Project, result: Result) -> Iterator[str]:
         yield f"{kept} now: without it the cluster cannot be renewed or restored."
     elif result.issued:
         yield from _issued(result)
+    if retired := _retired(result):
+        yield f"Moved to the key store's retired/: {', '.join(_briefly(retired))}"
     if hidden := unseen(project):
         yield "\nNix will not see these files until git tracks them:"
         yield from (f"  {line}" for line in _briefly(hidden))
@@ -84,6 +90,13 @@ def _briefly(paths: list[str]) -> list[str]:
     more = [f"and {len(paths) - _NAMED_AT_MOST} more"] if len(paths) > _NAMED_AT_MOST else []
     folder = [f"modules/ ({len(modules)} files)"] if len(modules) > _NAMED_AT_MOST else []
     return [*folder, *paths[:_NAMED_AT_MOST], *more]
+
+
+def _retired(result: Result) -> list[str]:
+    """A node that has left is named once, by its folder."""
+    gone = nodes_in(result.retired) - {node.name for node in result.cluster.nodes}
+    folders = (f"hosts/{name}/" if (name := path.split("/")[1]) in gone else path for path in result.retired)
+    return list(dict.fromkeys(folders))
 
 
 def _issued(result: Result) -> Iterator[str]:

@@ -4,11 +4,13 @@ import hashlib
 import mmap
 import os
 import re
+import shutil
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import IO
 
-from kubegen import files
+from kubegen import files, ownership
 from kubegen.errors import KubegenError
 from kubegen.operate import bolt, guards
 from kubegen.operate.operation import Say, begin, keyring_of, refuse_k3s
@@ -89,24 +91,43 @@ def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
     refuse_k3s(keyring.cluster, K3S)
     name = f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}.db"
     file = keyring.store.root / "snapshots" / name if file is None else file / name if file.is_dir() else file
-    project.refuse_inside(file, "the snapshot")
-    if file.exists():
-        raise KubegenError(f"{file} exists", "Choose another name: kubegen replaces no snapshot.")
+    stream = ownership.is_stream(file)
+    if not stream:
+        project.refuse_inside(file, "the snapshot")
+        keyring.store.refuse_own(file)
+        _require_free(file)
+    place = keyring.store.root / "snapshots" / name if stream else file.resolve()
     with begin(keyring, (), say, lock=False) as operation:
         members = [machine for machine in operation.seen.values() if machine.members]
         guards.require(*(guards.ours(operation, machine) for machine in members))
         if not members:
             remedy = "`kubegen status` tells more. Each member keeps its own in /var/lib/kubegen-snapshots."
             raise KubegenError("no member that answers is part of a quorum", remedy)
-        files.make_folder(file.parent, private=True)
-        descriptor, part = tempfile.mkstemp(dir=file.parent, prefix=f".{file.name}.")
+        files.make_folder(place.parent, private=True)
+        descriptor, part = tempfile.mkstemp(dir=place.parent, prefix=f".{place.name}.")
         try:
-            with os.fdopen(descriptor, "wb") as output:
+            with os.fdopen(descriptor, "w+b") as output:
                 operation.host(members[0].node).run("kubegen-snapshot print", into=output, timeout=None)
-            found = examine(Path(part), keyring.authority)
-            files.flush([part])
-            Path(part).rename(file)
+                output.flush()
+                found = examine(Path(part), keyring.authority)
+                _hand_over(output, Path(part), file if stream else place)
         finally:
             Path(part).unlink(missing_ok=True)
-    files.flush([file.parent])
     return replace(found, file=file)
+
+
+def _require_free(file: Path) -> None:
+    if not ownership.may_replace(file, lambda _: False):
+        raise KubegenError(f"{file} exists", "Choose another name: kubegen replaces no snapshot.")
+
+
+def _hand_over(verified: IO[bytes], part: Path, file: Path) -> None:
+    if ownership.is_stream(file):
+        verified.seek(0)
+        with ownership.open_stream(file) as stream:
+            shutil.copyfileobj(verified, stream)
+        return
+    files.flush([part])
+    _require_free(file)  # again, since fetching takes a while
+    part.rename(file)
+    files.flush([file.parent])

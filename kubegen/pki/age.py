@@ -1,6 +1,9 @@
 """Encrypts and decrypts with the `age` program."""
 
+import base64
+import hashlib
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -37,3 +40,21 @@ def decrypt(sealed: bytes, what: str) -> bytes:
             "`kubegen render --no-keys` works without one.",
         )
     return result.stdout
+
+
+def is_ciphertext(content: bytes) -> bool:
+    return content.lstrip().startswith((b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----"))
+
+
+def tag(ssh_key: str) -> str:
+    """How a ciphertext's header names this recipient."""
+    digest = hashlib.sha256(base64.b64decode(ssh_key.split()[1] + "==")).digest()
+    return base64.b64encode(digest[:4]).decode().rstrip("=")
+
+
+def sole_ssh_recipient(sealed: bytes) -> str | None:
+    """The tag of the one SSH key that opens this, if nothing else does."""
+    match re.findall(rb"(?m)^-> (\S+) ?(\S*)", sealed.partition(b"\n--- ")[0]):
+        case [(b"ssh-ed25519" | b"ssh-rsa", bytes(found))]:
+            return found.decode(errors="replace")
+    return None

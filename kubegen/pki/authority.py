@@ -136,12 +136,16 @@ class Authority:
         }
 
     def extended(self, keys: Keys, now: datetime) -> Self:
-        """With new dates on each expiring CA. Its key and name stay, so all that it signed holds."""
-        renewed = {
-            path_of(name, self.generations.of(name)): _new_ca(name, ca.key, keys, now).pem
-            for name, ca in self.cas.items()
-            if certificates.expiring(ca.certificate, now)
-        }
+        """With new dates on each CA that expires, or is not valid yet. All that it signed holds."""
+        renewed = {}
+        for name, ca in self.cas.items():
+            generation, early = self.generations.of(name), ca.validity.start > now
+            if early or certificates.expiring(ca.certificate, now):
+                renewed[path_of(name, generation)] = (new := _new_ca(name, ca.key, keys, now)).pem
+                if early and (bridge := path_of(name, generation, "-bridge.pem")) in self.files:
+                    before = self._all(name)[self._all(name).index(generation) - 1]
+                    old = self._read(_load_ca, path_of(name, before), path_of(name, before, "-key.pem"))
+                    renewed[bridge] = certificates.bridge(new, old, now)
         return replace(self, files={**self.files, **renewed})
 
     def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:

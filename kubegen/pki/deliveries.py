@@ -1,10 +1,13 @@
-"""Which version of its files each node was last given, by a push or an export: `delivered/<node>.json`."""
+"""Which version of its files each node was last seen with, or was exported: `delivered/<node>.json`."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
 from kubegen.pki.store import Store
+
+# In a record of what a node may have, which nobody has seen.
+ASSUMED = "(assumed)"
 
 
 def digests(contents: Mapping[str, bytes]) -> dict[str, str]:
@@ -13,17 +16,27 @@ def digests(contents: Mapping[str, bytes]) -> dict[str, str]:
 
 def record(store: Store, node: str, contents: Mapping[str, bytes]) -> None:
     """The caller holds the store's lock."""
-    store.write({_path(node): (json.dumps(digests(contents), indent=2) + "\n").encode()})
+    seen(store, {node: digests(contents)})
+
+
+def seen(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
+    """Takes the digests of each node's files."""
+    news = {node: found for node, found in nodes.items() if last(store, node) != found}
+    store.write({_path(node): (json.dumps(found, indent=2) + "\n").encode() for node, found in news.items()})
+
+
+def forget(store: Store, node: str) -> None:
+    store.remove([_path(node)])
 
 
 def expect(store: Store, nodes: Iterable[str]) -> None:
     """Call before reissuing: these nodes may have got their present files by other means than kubegen."""
-    unknown = [node for node in nodes if last(store, node) is None]
-    present = store.paths() if unknown else set()
-    for node in unknown:
-        folder = f"hosts/{node}/"
-        own = (path for path in present if path.startswith(folder))
-        record(store, node, {path.removeprefix(folder): store.read(path) or b"" for path in own})
+    unknown = {node: {ASSUMED: ""} for node in nodes if last(store, node) is None}
+    for path in store.paths() if unknown else ():
+        node, _, file = path.removeprefix("hosts/").partition("/")
+        if node in unknown:
+            unknown[node] |= digests({file: store.read(path) or b""})
+    seen(store, unknown)
 
 
 def last(store: Store, node: str) -> dict[str, str] | None:

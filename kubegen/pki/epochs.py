@@ -11,7 +11,10 @@ class Epoch(NamedTuple):
     """Rises with each step of a rotation. A node refuses a lower one, and the same with another digest."""
     digest: str
     revision: int
-    """Rises with every change to this node's files. An older ciphertext does not replace a newer set."""
+    """When this node's files last changed, in milliseconds. An older ciphertext does not replace a newer set.
+
+    A counter would not do: two branches reach the same one, and it starts again for a node that returns.
+    """
 
     @classmethod
     def parse(cls, content: bytes | None) -> Self | None:

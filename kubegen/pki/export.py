@@ -1,10 +1,13 @@
-"""A node's files as a folder, for people who deliver keys their own way."""
+"""A node's files as a folder or an archive, for people who deliver keys their own way."""
 
+import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from kubegen import files
+from kubegen import files, ownership
 from kubegen.errors import KubegenError
+from kubegen.pki import archive, epochs
+from kubegen.pki.epochs import Epoch
 
 
 def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
@@ -13,7 +16,26 @@ def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
     if other := sorted(str(p) for p in present if str(p) not in contents and p.parts[0] != files.STAGING):
         message = f"{folder} holds {other[0]}, which is not one of this node's files"
         raise KubegenError(message, "Export to an empty folder.")
+    stamp = folder / epochs.FILE
+    earlier = stamp.is_file() and _same_cluster(stamp.read_bytes(), contents)
+    for path in contents:
+        if not ownership.may_replace(folder / path, lambda _: earlier):
+            message = f"{folder / path} exists, and is not what kubegen wrote for this cluster"
+            raise KubegenError(message, "Export to an empty folder.")
     files.make_folder(folder, private=True)
     with files.locked(folder):
         folder.chmod(0o700)
         files.write(folder, contents, private=True)
+
+
+def is_earlier_archive(found: bytes, contents: Mapping[str, bytes]) -> bool:
+    """Whether `found` is an export of the cluster that `contents` are of."""
+    try:
+        return _same_cluster(archive.unpack(found).get(epochs.FILE), contents)
+    except tarfile.TarError:
+        return False
+
+
+def _same_cluster(stamp: bytes | None, contents: Mapping[str, bytes]) -> bool:
+    theirs, ours = Epoch.parse(stamp), Epoch.parse(contents.get(epochs.FILE))
+    return bool(theirs and ours and theirs.cluster == ours.cluster)

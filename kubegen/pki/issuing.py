@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens
 from kubegen.pki.authority import Authority
 from kubegen.pki.catalogue import Leaf
@@ -62,14 +62,27 @@ class Keyring:
             raise KubegenError(f"{leaf.ca} expired on {ca.expires:%Y-%m-%d}", self.how_to_extend)
         return certificates.issue(leaf, ca, keys.algorithm, self.now, lifetime or timedelta(keys.leaf_days))
 
-    def update(self, due: Iterable[Finding], *, first: bool = False) -> None:
+    def too_early(self, ca: str) -> Problem | None:
+        """Whether this CA was made, or extended, under a clock that was ahead."""
+        if (start := self.authority.cas[ca].validity.start) <= self.now:
+            return None
+        repair = "`kubegen keys renew` gives it new dates, with the same key."
+        if self.cluster.spec.is_k3s:
+            repair = "k3s cannot start with it. Wait, or render with --new-cluster."
+        return Problem(
+            f"{ca} is not valid until {start:%Y-%m-%d %H:%M} UTC", f"If this clock is right: {repair}"
+        )
+
+    def update(self, due: Iterable[Finding], *, first: bool = False) -> list[str]:
         """Issue `due`, and bring every node's folder to exactly what the catalogue lists.
 
         `first`: no render has finished yet, so no node can have been given what is there.
+        Returns the files that it has retired.
         """
-        stored = tokens.load(self.store.read(tokens.FILE))
-        if (refreshed := tokens.refreshed(stored, self.cluster, self.now)) != stored:
+        if (refreshed := tokens.refreshed(self._tokens, self.cluster, self.now)) != self._tokens:
             self.store.write({tokens.FILE: tokens.dump(refreshed)})
+            self._tokens.clear()
+            self._tokens.update(refreshed)
         contents, reissued = self.stale_copies(), set()
         for finding in due:
             contents |= self._issued(finding)
@@ -81,8 +94,6 @@ class Keyring:
         present = self.store.paths()
         if not first:
             deliveries.expect(self.store, nodes_in(present) & reissued)
-        for name in nodes_in(present) - names:
-            self.store.retire(name)
         wanted = {f"hosts/{node.name}/{path}" for node in self.cluster.nodes for path in self._paths(node)}
         unwanted = present - wanted
         touched = names & nodes_in([*contents, *unwanted])
@@ -91,13 +102,17 @@ class Keyring:
             f"hosts/{name}/{epochs.FILE}": self.epoch(name, next_revision=True).dump() for name in touched
         }
         self.store.write(stamps | contents | stamps)
-        self.store.remove(unwanted)
+        self.store.retire_files(unwanted)
         self.store.tighten()
+        return sorted(unwanted)
 
     def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
-        stored = Epoch.parse(self.store.read(f"hosts/{node}/{epochs.FILE}"))
-        number, digest = self.authority.epoch
-        return Epoch(self._cluster_id, number, digest, (stored.revision if stored else 0) + next_revision)
+        found = (self.store.read(f"{folder}/{node}/{epochs.FILE}") for folder in ("hosts", "retired"))
+        stored = Epoch.parse(next(filter(None, found), None))
+        revision = stored.revision if stored else 0
+        if next_revision:
+            revision = max(revision + 1, int(self.now.timestamp() * 1000))
+        return Epoch(self._cluster_id, *self.authority.epoch, revision)
 
     @cached_property
     def _cluster_id(self) -> str:
@@ -113,10 +128,11 @@ class Keyring:
         # Once k3s has started, the copies in its datastore rule: `k3s certificate rotate-ca` extends them.
         authority = self.authority if spec.is_k3s else self.authority.extended(spec.keys, self.now)
         extended = [name for name, ca in authority.cas.items() if ca.pem != self.authority.cas[name].pem]
-        self.store.keep(authority, self.authority)
         renewed = replace(self, authority=authority)
-        findings = list(renewed.survey())
-        renewed.update(progress(findings))
+        with self.store.batch():
+            self.store.keep(authority, self.authority)
+            findings = list(renewed.survey())
+            renewed.update(progress(findings))
         return extended, len(findings)
 
     def stale_copies(self) -> dict[str, bytes]:
@@ -129,6 +145,10 @@ class Keyring:
         """What the node receives, laid out as under its `keyDir`. Refuses a set that would not work."""
         for finding in self.survey([node]):
             self._require(finding)
+        return self.stored_files(node)
+
+    def stored_files(self, node: Node) -> dict[str, bytes]:
+        """The same, whatever the certificates' dates."""
         copies = {path: content for _, path, content in self._copies([node])}
         contents = {
             path: copies.get(path) or self.store.read(f"hosts/{node.name}/{path}") or b""
@@ -154,7 +174,7 @@ class Keyring:
     def _copies(self, nodes: Iterable[Node]) -> Iterator[tuple[Node, str, bytes]]:
         """The nodes' files that are not leaves: each follows from something else in the store."""
         wanted = self.cluster.spec.keys.kubelets == "bootstrap"
-        bootstrap = tokens.load(self.store.read(tokens.FILE)) if wanted else {}
+        bootstrap = self._tokens if wanted else {}
         for node in nodes:
             yield node, epochs.FILE, self.epoch(node.name).dump()
             for path, name in catalogue.shared_files(self.cluster, node):
@@ -164,7 +184,13 @@ class Keyring:
             if bootstrap and node.is_control_plane:
                 yield node, tokens.CONTROL_PLANE_FILE, tokens.manifest(bootstrap)
 
+    @cached_property
+    def _tokens(self) -> dict[str, tokens.Token]:
+        return tokens.load(self.store.read(tokens.FILE))
+
     def _require(self, finding: Finding) -> None:
+        if early := self.too_early(finding.leaf.ca):
+            raise KubegenError.of([early])
         if finding.expires is None or finding.expires <= self.now:
             raise KubegenError(f"{finding.path}.pem cannot be used: {finding.fault}", "Run `kubegen render`.")
 

@@ -1,21 +1,27 @@
 """Kubeconfigs for people."""
 
 import base64
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 import yaml
 from cryptography import x509
 
-from kubegen import files
+from kubegen import yaml_text
 from kubegen.errors import KubegenError
 from kubegen.inventory.freeform import Json
+from kubegen.pki import grants
 from kubegen.pki.catalogue import Leaf, admin
-from kubegen.pki.certificates import Pair, key_pem
+from kubegen.pki.certificates import Pair, fingerprint, key_pem
 from kubegen.pki.issuing import Keyring
+from kubegen.pki.kubeconfig_merge import Merge
+from kubegen.pki.store import Store
 
-_LISTS = ("clusters", "users", "contexts")
+# The server that kubegen last wrote into each of this operator's files. No node can have this name.
+_SERVERS = "delivered/_kubeconfigs.json"
 
 
 def for_admin(keyring: Keyring) -> Json:
@@ -53,34 +59,50 @@ def for_oidc(keyring: Keyring) -> Json:
 
 
 def dump(kubeconfig: Json) -> bytes:
-    return yaml.safe_dump(kubeconfig, sort_keys=False).encode()
+    return yaml_text.dump(kubeconfig).encode()
+
+
+def is_earlier_output(keyring: Keyring, content: bytes) -> bool:
+    """Whether this is a kubeconfig of this cluster's to which nobody has added anything."""
+    with suppress(yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        found = yaml_text.load(content.decode())
+        (cluster,), (_,), (context,) = (found[key] for key in ("clusters", "users", "contexts"))
+        ca = x509.load_pem_x509_certificate(
+            base64.b64decode(cluster["cluster"]["certificate-authority-data"])
+        )
+        known = [each.public_key() for each in keyring.authority.ever_trusted("kubernetes-ca")]
+        return ca.public_key() in known and len(cluster["cluster"]) == len(context["context"]) == 2
+    return False
+
+
+def merged(keyring: Keyring, kubeconfig: Json, paths: Sequence[Path], *, force: bool = False) -> Merge:
+    """What adding it to these files makes of them. Nothing is written yet."""
+    result = Merge.into(paths, keyring.authority.ever_trusted("kubernetes-ca"), force=force)
+    servers = _servers(keyring.store)
+    result.add(kubeconfig, next(filter(None, (servers.get(str(path.resolve())) for path in paths)), None))
+    return result
 
 
 def merge(keyring: Keyring, kubeconfig: Json, file: Path, *, force: bool = False) -> None:
-    """Add to `file` and make this the current context. Its other entries stay."""
-    try:
-        merged = yaml.safe_load(files.read(file) or b"") or {"apiVersion": "v1", "kind": "Config"}
-        entries = {key: {each["name"]: each for each in merged.get(key) or ()} for key in _LISTS}
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        raise KubegenError("this is not a kubeconfig", "Mend it, or use --output.", file) from None
-    (ours,) = kubeconfig["clusters"]
-    theirs = entries["clusters"].get(ours["name"])
-    known = [ca.public_key() for ca in keyring.authority.ever_trusted("kubernetes-ca")]
-    if theirs and not force and _ca_key(theirs) not in known:
-        message = f"it has another cluster named {ours['name']}, with another CA"
-        raise KubegenError(message, "Rename that entry, or replace it with --force.", file)
-    for key in _LISTS:
-        merged[key] = list((entries[key] | {each["name"]: each for each in kubeconfig[key]}).values())
-    merged["current-context"] = kubeconfig["current-context"]
-    files.write_secret(file, dump(merged))
+    """Add to `file` and make this the current context. All else in it stays."""
+    merged(keyring, kubeconfig, [file], force=force).write()
 
 
-def _ca_key(entry: Any) -> object:
-    try:
-        pem = base64.b64decode(entry["cluster"]["certificate-authority-data"])
-        return x509.load_pem_x509_certificate(pem).public_key()
-    except (KeyError, TypeError, ValueError):
-        return None
+def remember(keyring: Keyring, paths: Sequence[Path]) -> None:
+    """Note the server that these files were given. The caller holds the store's lock."""
+    before = _servers(keyring.store)
+    if (servers := before | {str(path.resolve()): keyring.cluster.server for path in paths}) != before:
+        keyring.store.write({_SERVERS: json.dumps(servers, indent=2).encode()})
+
+
+def remember_user(keyring: Keyring, user: str, groups: Sequence[str], lifetime: timedelta) -> None:
+    ca = keyring.authority.cas[admin(keyring.cluster.spec).ca]
+    expires = min(keyring.now.replace(microsecond=0) + lifetime, ca.expires)
+    grants.record(keyring.store, grants.Grant(user, groups, expires, fingerprint(ca.key)), keyring.now)
+
+
+def _servers(store: Store) -> dict[str, str]:
+    return dict(json.loads(store.read(_SERVERS) or b"{}"))
 
 
 def _credentials(pair: Pair) -> Json:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from kubegen.pki import certificates, deliveries
+from kubegen.pki import certificates, deliveries, grants
+from kubegen.pki.catalogue import admin
 from kubegen.pki.issuing import Keyring
 
-UNDELIVERED = "it was reissued, and has not been pushed or exported"
+UNDELIVERED = "it was reissued, and has not been exported or seen on its node"
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,9 @@ def rows(keyring: Keyring) -> Iterator[Row]:
     now = keyring.now
     for name, ca in keyring.authority.cas.items():
         attention = None
-        if certificates.expiring(ca.certificate, now):
+        if keyring.too_early(name):
+            attention = f"it is not valid until {ca.validity.start:%Y-%m-%d}"
+        elif certificates.expiring(ca.certificate, now):
             attention = f"it {'expired' if ca.expires <= now else 'expires'} on {ca.expires:%Y-%m-%d}"
         yield Row(None, name, ca.expires, attention)
     given = {node.name: deliveries.last(keyring.store, node.name) for node in keyring.cluster.nodes}
@@ -37,7 +40,12 @@ def rows(keyring: Keyring) -> Iterator[Row]:
         if finding.node:
             last, file = given[finding.node], f"{finding.leaf.path}.pem"
             stored = deliveries.digests({file: keyring.store.read(f"{finding.path}.pem") or b""})
-            delivered = last is not None and last.get(file) == stored[file]
-            if last is not None and not delivered:
+            same = last is not None and last.get(file) == stored[file]
+            delivered = same and deliveries.ASSUMED not in (last or ())
+            if last is not None and not same:
                 attention = attention or UNDELIVERED
         yield Row(finding.node, finding.leaf.path, finding.expires, attention, delivered)
+    trusted = set(map(certificates.fingerprint, keyring.authority.trusted(admin(keyring.cluster.spec).ca)))
+    for grant in grants.current(keyring.store, now):
+        if grant.ca in trusted:
+            yield Row(None, str(grant), grant.expires, None)

@@ -1,7 +1,8 @@
 """The key store as one age-encrypted file beside the inventory. Its plain keys exist in memory only."""
 
 import tarfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from kubegen import files
@@ -16,6 +17,10 @@ _RECIPIENTS = "recipients.txt"
 _LOCAL = ("delivered/", lock.FILE)
 
 
+def is_local(path: str) -> bool:
+    return path.startswith(_LOCAL)
+
+
 class SealedStore(Store):
     """`root` is a private folder outside the repository, for locks, snapshots and records of deliveries."""
 
@@ -25,13 +30,31 @@ class SealedStore(Store):
         self.recipients = sorted(set(recipients))
         self._sealed: bytes | None = None
         self._plain: dict[str, bytes] = {}
+        self._waiting = False
         self.refresh()
 
     def __str__(self) -> str:
         return str(self.file)
 
+    @property
+    def version(self) -> bytes | None:
+        """Differs after each change to the file."""
+        return self._sealed
+
+    @contextmanager
+    def batch(self) -> Iterator[None]:
+        """Encrypts once, at the end; and not at all after an error."""
+        self.refresh()
+        before, waiting, self._waiting = self._plain, self._waiting, True
+        try:
+            yield
+            after = self._plain
+        finally:
+            self._plain, self._waiting = before, waiting
+        self._seal(after)
+
     def refresh(self) -> None:
-        if (sealed := files.read(self.file)) == self._sealed:
+        if self._waiting or (sealed := files.read(self.file)) == self._sealed:
             return
         try:
             self._plain = {} if sealed is None else archive.unpack(age.decrypt(sealed, str(self.file)))
@@ -58,7 +81,9 @@ class SealedStore(Store):
             self._seal(self._plain | {path: contents[path] for path in contents.keys() - local.keys()})
 
     def remove(self, paths: Iterable[str]) -> None:
-        if gone := set(paths):
+        gone = set(paths)
+        super().remove(filter(is_local, gone))
+        if not gone.isdisjoint(self._plain):
             self._seal({path: content for path, content in self._plain.items() if path not in gone})
 
     def found(self, authority: Mapping[str, bytes]) -> None:
@@ -68,18 +93,23 @@ class SealedStore(Store):
     def sealed_for(self) -> list[str]:
         return self._plain.get(_RECIPIENTS, b"").decode().splitlines()
 
+    @property
+    def changes_recipients(self) -> bool:
+        return self.recipients != self.sealed_for
+
     def check_recipients(self) -> None:
         """Nobody may lock themselves out."""
-        if self.recipients != self.sealed_for:
+        if self.changes_recipients:
             age.decrypt(age.encrypt(b"", self.recipients), "what is encrypted to `keys.recipients`")
 
     def follow_recipients(self) -> None:
-        if self.recipients != self.sealed_for:
+        if self.changes_recipients:
             self.write({_RECIPIENTS: "".join(f"{each}\n" for each in self.recipients).encode()})
 
     def _seal(self, plain: dict[str, bytes]) -> None:
         """For the recipients that it had, until a render has told the user of any change."""
-        if plain == self._plain:
+        if self._waiting or plain == self._plain:
+            self._plain = plain
             return
         plain.setdefault(_RECIPIENTS, "".join(f"{each}\n" for each in self.recipients).encode())
         sealed = age.encrypt(

@@ -5,7 +5,8 @@ cluster.lock.json   a copy of the lock, to restore a lost one from
 authority/          what cannot be made again, in every generation that a rotation has added
 admin.pem, admin-key.pem
 hosts/<node>/       exactly what that node receives
-retired/<node>/     the last files of a node that has left the inventory
+retired/<node>/     the last files of a node that has left the inventory, and any that it no longer needs
+granted.json        users' certificates that last long, or may do anything
 issued.json         digests that spare a render from parsing each leaf again
 tokens.json         the kubelets' bootstrap tokens, if they use any
 delivered/, snapshots/, operation.lock    kept by the commands that operate the cluster
@@ -15,6 +16,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +27,11 @@ from kubegen.pki import generations
 from kubegen.pki.authority import Authority
 
 FORMAT = 1
+_OWN_FOLDERS = ("authority", "hosts", "retired", "delivered")
+_OWN_FILES = (
+    *("store.json", "cluster.lock.json", "issued.json", "tokens.json", "granted.json", "sealed.json"),
+    *("admin.pem", "admin-key.pem", "operation.lock"),
+)
 _RECOVER = (
     "Restore the store from your backup, or name its place with --keys or `keys.store`. "
     "`kubegen render --no-keys` works without it. "
@@ -68,6 +75,16 @@ class Store:
 
     def refresh(self) -> None:
         """Call after taking the lock. A folder is read anew each time anyway."""
+
+    def batch(self) -> AbstractContextManager[None]:
+        """The changes in this block may wait for its end. In a folder none does."""
+        return nullcontext()
+
+    def refuse_own(self, path: Path) -> None:
+        """No output may take the place of a key, or pass for one."""
+        place, root = path.resolve(), self.root.resolve()
+        if any(place.is_relative_to(root / name) for name in (*_OWN_FOLDERS, *_OWN_FILES)):
+            raise KubegenError(f"{path} is part of the key store", "Choose another place.")
 
     def read(self, path: str) -> bytes | None:
         return files.read(f"{self.root}/{path}")
@@ -119,7 +136,7 @@ class Store:
             raise KubegenError(f"in {self}, store.json is damaged", _RECOVER) from None
 
     def claim(self, owner: Owner) -> None:
-        self.root.chmod(0o700)
+        self.tighten()
         fields = {"format": FORMAT, **owner._asdict()}
         self.write({"store.json": (json.dumps(fields, indent=2) + "\n").encode()})
 
@@ -151,7 +168,11 @@ class Store:
         return {entry.name for entry in os.scandir(hosts) if entry.is_dir()} if hosts.is_dir() else set()
 
     def retire(self, node: str) -> None:
-        paths = self.paths(f"hosts/{node}")
+        self.retire_files(self.paths(f"hosts/{node}"))
+
+    def retire_files(self, paths: Iterable[str]) -> None:
+        """Move these from hosts/ to retired/."""
+        paths = sorted(paths)
         self.write({f"retired{path.removeprefix('hosts')}": self.read(path) or b"" for path in paths})
         self.remove(paths)
 

@@ -6,55 +6,22 @@
 """
 
 import secrets
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from kubegen import files
-from kubegen.cluster import Cluster, Lock, derive, lock
+from kubegen.cluster import Lock, derive, lock
 from kubegen.errors import KubegenError, Problem
-from kubegen.pki import certificates, sealed
-from kubegen.pki.authority import Authority
-from kubegen.pki.issuing import Finding, Keyring
+from kubegen.pki import sealed
+from kubegen.pki.issuing import Keyring
 from kubegen.pki.sealed import SealedStore
-from kubegen.pki.store import Owner, Store
-from kubegen.render import output, sealing, stores, writer
+from kubegen.pki.store import Store
+from kubegen.render import keying, output, sealing, stores, writer
 from kubegen.render.project import Project
-from kubegen.render.writer import Changes
-
-Progress = Callable[[list[Finding]], Iterable[Finding]]
-
-
-@dataclass(frozen=True)
-class Options:
-    keys: bool = True
-    fresh: bool = False
-    new_cluster: bool = False
-    force: bool = False
-    dry_run: bool = False
-
-
-@dataclass
-class Result:
-    """What a render did or, in a dry run, would do."""
-
-    cluster: Cluster
-    lock: Lock
-    changes: Changes
-    warnings: list[Problem]
-    first: bool
-    store: Store | None = None
-    moves_to: Store | None = None
-    """The other kind of store, when `keys.recipients` has come or gone."""
-    new_keys: bool = False
-    new_nodes: set[str] = field(default_factory=set)
-    issued: list[Finding] = field(default_factory=list)
-    stale_copies: list[str] = field(default_factory=list)
-
-    @property
-    def stale(self) -> bool:
-        return bool(self.changes.paths or self.new_keys or self.issued or self.stale_copies or self.moves_to)
+from kubegen.render.result import Options as Options
+from kubegen.render.result import Progress
+from kubegen.render.result import Result as Result
 
 
 def render(project: Project, options: Options = Options(), progress: Progress = iter) -> Result:
@@ -69,7 +36,7 @@ def render(project: Project, options: Options = Options(), progress: Progress = 
         if result is None or (project.out / lock.FILE).exists():
             result = _plan(project, options)
         if result.store:
-            _keys(result, result.store, held, options, progress)
+            keying.update(result, result.store, held, options, progress, datetime.now(UTC))
         content = result.lock.dump()
         if files.read(project.out / lock.FILE) != content:
             result.changes.write = {lock.FILE: content, **result.changes.write}
@@ -83,7 +50,9 @@ def render(project: Project, options: Options = Options(), progress: Progress = 
 def renew(project: Project, progress: Progress = iter) -> tuple[list[str], int]:
     """Reissue every leaf, and the ciphertexts with them. Gives the extended CAs and the number of leaves."""
     with project.keyring() as keyring:
+        _require_room(project, keyring)
         renewed = keyring.renew(progress)
+    del keyring  # an encrypted store is large
     reseal(project)
     return renewed
 
@@ -93,7 +62,14 @@ def reseal(project: Project) -> None:
     if project.inventory.spec.keys.recipients:
         with files.locked(project.out), project.keyring() as keyring:
             if isinstance(keyring.store, SealedStore):
+                _require_room(project, keyring)
                 files.write(project.out, sealing.seal(keyring, sealing.plan(keyring, project.out)))
+
+
+def _require_room(project: Project, keyring: Keyring) -> None:
+    where = keyring.cluster, keyring.store, project.out
+    if problems := list(sealing.obstacles(*where, sealing.owned(*where))):
+        raise KubegenError.of(problems)
 
 
 def _plan(project: Project, options: Options) -> Result:
@@ -111,7 +87,7 @@ def _plan(project: Project, options: Options) -> Result:
     if options.keys:
         cluster_id = built.lock.id or secrets.token_hex(16)
         result.lock = built.lock.model_copy(update={"id": cluster_id})
-        result.store = project.store(cluster_id)
+        result.store = project.store(cluster_id, new=not result.lock.fingerprints)
         result.new_keys = result.store.authority(result.lock) is None
         wanted = project.wanted_store(result.store, cluster_id)
         if isinstance(wanted, SealedStore):
@@ -120,6 +96,8 @@ def _plan(project: Project, options: Options) -> Result:
         result.warnings += stores.warnings(result.store, wanted)
         if result.new_keys and not project.named_store and not options.new_cluster:
             result.warnings += _namesakes(result.store, cluster.name)
+        if result.new_keys:
+            result.warnings += _neighbour(project, wanted, cluster_id, options)
     return result
 
 
@@ -148,61 +126,18 @@ def _namesakes(store: Store, name: str) -> Iterable[Problem]:
             yield Problem(message, remedy, warning=True)
 
 
-def _keys(result: Result, store: Store, held: ExitStack, options: Options, progress: Progress) -> None:
-    now, cluster = datetime.now(UTC), result.cluster
-    if options.dry_run and result.new_keys:
+def _neighbour(project: Project, store: Store, cluster_id: str, options: Options) -> Iterable[Problem]:
+    """A new cluster leaves alone the keys.age that it finds beside its inventory."""
+    file = project.inventory.path(sealed.FILE)
+    if not file.exists() or (isinstance(store, SealedStore) and store.file == file):
         return
-    if result.new_keys:
-        files.write(result.changes.root, {lock.FILE: result.lock.dump()})
-    _hold(store, held)
-    if (authority := store.authority(result.lock)) is None:
-        assert result.lock.id
-        store.claim(Owner(result.lock.id, cluster.name))
-        store.found((authority := Authority.create(cluster.spec, now)).files)
-    result.new_keys = not result.lock.fingerprints
-    result.lock = result.lock.model_copy(update={"fingerprints": authority.fingerprints()})
-    if result.moves_to and not options.dry_run:
-        _hold(result.moves_to, held)
-        stores.move(store, result.moves_to, result.lock, now)
-        store = result.store = result.moves_to
-
-    keyring = Keyring(cluster, store, authority, now)
-    result.warnings += _reminders(keyring)
-    result.new_nodes = {node.name for node in cluster.nodes} - store.nodes()
-    result.issued = [finding for finding in keyring.survey() if finding.fault]
-    if options.dry_run:
-        result.stale_copies = list(keyring.stale_copies())
-    else:
-        keyring.update(progress(result.issued), first=result.new_keys)
-    _ciphertexts(result, keyring, dry_run=options.dry_run)
-
-
-def _hold(store: Store, held: ExitStack) -> None:
-    files.make_folder(store.root, private=True)
-    held.enter_context(files.locked(store.root))
-    store.refresh()
-
-
-def _reminders(keyring: Keyring) -> Iterable[Problem]:
-    for name, ca in keyring.authority.cas.items():
-        if certificates.expiring(ca.certificate, keyring.now):
-            yield Problem(f"{name} lasts until {ca.expires:%Y-%m-%d}", keyring.how_to_extend, warning=True)
-    if keyring.authority.generations.step:
-        yield Problem("a rotation of keys is not finished", "Run `kubegen keys rotate`.", warning=True)
-
-
-def _ciphertexts(result: Result, keyring: Keyring, *, dry_run: bool) -> None:
-    store, out, planned = keyring.store, result.changes.root, sealing.Sealing()
-    if isinstance(store, SealedStore) and store.recipients:
-        if dry_run and result.stale:
-            return  # which ones change is known only once the keys have
-        planned = sealing.plan(keyring, out)
-        result.warnings += planned.warnings
-        if dry_run:
-            result.stale_copies += map(sealing.path_of, planned.stale)
-            result.stale_copies += [sealed.FILE] if store.recipients != store.sealed_for else []
-        else:
-            store.follow_recipients()
-            result.changes.write |= sealing.seal(keyring, planned)
-    if not dry_run:
-        result.changes.delete += sealing.present(out) - set(map(sealing.path_of, planned.index))
+    try:
+        owner = project.sealed_store(cluster_id, file).owner()
+    except KubegenError:
+        owner = None
+    if owner and owner.name == project.inventory.spec.name and not options.new_cluster:
+        remedy = f"Restore its {lock.FILE}. To make a second cluster of that name, render with --new-cluster."
+        raise KubegenError(f"this is the key store of a cluster named {owner.name}", remedy, file)
+    whose = f"holds the keys of another cluster, {owner.name}" if owner else "is not this cluster's key store"
+    remedy = f"It stays as it is, and this cluster's keys are in {store}. In a copied folder, delete it."
+    yield Problem(f"this file {whose}", remedy, file, warning=True)

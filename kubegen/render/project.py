@@ -53,28 +53,39 @@ class Project:
     def cluster(self) -> Cluster:
         return derive(self.inventory, self.lock())
 
-    def store(self, cluster_id: str) -> Store:
-        """Where the keys are now, which a render may be about to change."""
-        plain = self._plain_store(cluster_id)
-        if self._sealed_file.exists() or (
-            self.inventory.spec.keys.recipients and not plain.paths("authority")
-        ):
-            return self.sealed_store(cluster_id)
-        return plain
+    def store(self, cluster_id: str, *, new: bool = False) -> Store:
+        """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
+        plain, recipients = self._plain_store(cluster_id), self.inventory.spec.keys.recipients
+        usual, second = self._sealed_files(cluster_id)
+        if second.exists():
+            return self.sealed_store(cluster_id, second)
+        has_plain = bool(plain.paths("authority"))
+        if usual.exists():
+            # It may be another cluster's, or no store at all; but not if ours could be nowhere else.
+            try:
+                found = self.sealed_store(cluster_id, usual)
+                owner = found.owner()
+            except KubegenError:
+                if not (new or (has_plain and not recipients)):
+                    raise
+            else:
+                if (owner and owner.id == cluster_id) or not (new or has_plain):
+                    return found
+        return self._unused_sealed_store(cluster_id) if recipients and not has_plain else plain
 
     def wanted_store(self, present: Store, cluster_id: str) -> Store:
         if bool(self.inventory.spec.keys.recipients) == isinstance(present, SealedStore):
             return present
-        return (
-            self._plain_store(cluster_id)
-            if isinstance(present, SealedStore)
-            else self.sealed_store(cluster_id)
-        )
+        if isinstance(present, SealedStore):
+            return self._plain_store(cluster_id)
+        return self._unused_sealed_store(cluster_id)
 
-    def sealed_store(self, cluster_id: str) -> SealedStore:
+    def sealed_store(self, cluster_id: str, file: Path | None = None) -> SealedStore:
         root = store.default_parent() / f"{cluster_id}.local"
         self.refuse_inside(root, "the folder for snapshots")
-        return SealedStore(root, self._sealed_file, self.inventory.spec.keys.recipients)
+        usual, second = self._sealed_files(cluster_id)
+        file = file or (second if second.exists() else usual)
+        return SealedStore(root, file, self.inventory.spec.keys.recipients)
 
     def has_lost_keys(self) -> bool:
         locked = self.lock()
@@ -89,9 +100,13 @@ class Project:
         self.refuse_inside(root, "the key store")
         return Store(root)
 
-    @property
-    def _sealed_file(self) -> Path:
-        return self.inventory.path(sealed.FILE)
+    def _sealed_files(self, cluster_id: str) -> tuple[Path, Path]:
+        """The second is for a cluster that found the first taken."""
+        return self.inventory.path(sealed.FILE), self.inventory.path(f"keys-{cluster_id[:8]}.age")
+
+    def _unused_sealed_store(self, cluster_id: str) -> SealedStore:
+        usual, second = self._sealed_files(cluster_id)
+        return self.sealed_store(cluster_id, second if usual.exists() else usual)
 
     def refuse_inside(self, path: Path, what: str) -> None:
         store.refuse_inside(path, (self.out, self.flake), what)

@@ -22,6 +22,10 @@ def warnings(source: Store, target: Store) -> Iterator[Problem]:
                     f"{recipient} is no longer a recipient, but can still read the keys in git's history"
                 )
                 yield Problem(message, _HISTORY, warning=True)
+        if source is not target:
+            message = f"without `keys.recipients`, {source} is deleted, and the keys move to {target}"
+            remedy = "Make a backup of that folder: without it the cluster cannot be renewed or restored."
+            yield Problem(message, remedy, warning=True)
     elif source is not target:
         message = f"the keys now live in {target}; their plain copy in {source} is no longer kept up to date"
         yield Problem(message, "Commit the former. Delete the latter, or keep it as a backup.", warning=True)

@@ -29,17 +29,24 @@ class Changes:
     problems: list[Problem] = field(default_factory=list)
     created: set[str] = field(default_factory=set)
     """The generated files among `write` that did not exist."""
+    foreign: set[str] = field(default_factory=set)
+    """Those among `write` that --force takes from somebody else. A link goes, and not what it leads to."""
 
     @property
     def paths(self) -> list[str]:
         return sorted([*self.write, *self.delete])
 
     def apply(self) -> None:
+        for path in self.foreign:
+            if (self.root / path).is_symlink():
+                (self.root / path).unlink()
         files.write(self.root, self.write)
         files.remove(self.root, self.delete)
 
     def diff(self) -> Iterator[str]:
         for path in self.paths:
+            if path.endswith(".age"):
+                continue  # a ciphertext's lines say nothing
             sides = {"a": files.read(self.root / path), "b": self.write.get(path)}
             lines = [(side or b"").decode(errors="replace").splitlines(True) for side in sides.values()]
             names = ["/dev/null" if side is None else f"{prefix}/{path}" for prefix, side in sides.items()]
@@ -67,11 +74,12 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
     changes = Changes(root)
     for path, body in output.generated.items():
         wanted = stamp.stamped_json(body) if path.endswith(".json") else stamp.stamped(body)
-        try:
-            present = files.read(f"{root}/{path}")
-        except IsADirectoryError:
-            changes.problem(path, "a folder is in the way of a generated file", "Move it away.")
+        place = f"{root}/{path}"
+        if not os.path.isfile(place) and os.path.exists(place):  # noqa: PTH110, PTH113 (a hot path)
+            kind = "a folder" if (root / path).is_dir() else "a stream or device"
+            changes.problem(path, f"{kind} is in the way of a generated file", "Move it away.")
             continue
+        present = files.read(place)
         if present == wanted:
             continue
         if present is None:
@@ -82,6 +90,8 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
             _name_missing_inputs(changes, present, body)
         elif force:
             changes.write[path] = wanted
+            if stamp.origin(present) is Origin.FOREIGN:
+                changes.foreign.add(path)
         else:
             _refuse(changes, path, stamp.origin(present))
 

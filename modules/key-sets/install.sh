@@ -21,8 +21,8 @@ tar -xf - -C "$set"
 (cd "$set" && sha256sum --check --quiet --strict .sums)
 if command -v kubegen-epoch >/dev/null; then kubegen-epoch check "$set/epoch"; fi
 
-# Files that somebody else has put beside ours stay.
-for top in "$set"/*/; do
+# Files that somebody else has put beside ours stay, also in a folder that the new set lacks.
+for top in "$set"/*/ .current/*/; do
   top=$(basename "$top")
   for from in . .current; do
     [[ -d $from/$top ]] || continue

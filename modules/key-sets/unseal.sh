@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Installs the set in $ARCHIVE or $SEALED, unless the node has it or a newer. The arguments are its identities.
+# Installs the set in $ARCHIVE or $SEALED, unless the node has those very files, or newer ones.
+# The arguments are its identities.
 
 identities=()
 for identity in "$@"; do
@@ -18,10 +19,18 @@ trap 'rm -f "$file"' EXIT
 echo "$offered" >"$file"
 kubegen-epoch check "$file" || exit 0
 
-if [[ -s $KEY_DIR/epoch ]] && (cd "$KEY_DIR" && sha256sum --check --status .current/.sums 2>/dev/null); then
+# An archive from `keys export` has no checksums, so they are made here.
+# shellcheck disable=SC2016 # tar sets the variable
+sums() { decrypt | tar -x --exclude=.sums --to-command='echo "$(sha256sum | cut -c -64)  $TAR_FILENAME"'; }
+holds() { (cd "$KEY_DIR" && sha256sum --check --status "$1") 2>/dev/null; }
+
+if sums | holds -; then exit 0; fi
+if [[ -s $KEY_DIR/epoch ]] && holds .current/.sums; then
   read -r cluster number _ revision <"$file"
   read -r own_cluster own_number _ own_revision <"$KEY_DIR/epoch"
-  if [[ $cluster == "$own_cluster" ]] && ((number < own_number || (number == own_number && revision <= own_revision))); then
+  if [[ $cluster == "$own_cluster" ]] && ((number < own_number || (number == own_number && revision < own_revision))); then
+    echo "Not installing the keys that came with this system: this node has had newer ones, or was removed since." \
+      "\`kubegen keys push\` installs the key store's."
     exit 0
   fi
 fi

@@ -1,0 +1,50 @@
+"""Users' certificates that are worth remembering, since nothing can revoke one: `granted.json`."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from kubegen.errors import Problem
+from kubegen.pki.store import Store
+
+FILE = "granted.json"
+MASTERS = "system:masters"
+_REMEMBERED = timedelta(days=1)
+_LONG = timedelta(days=30)
+_REMEDY = "Only `kubegen keys rotate kubernetes-ca` ends it early."
+
+
+class Grant(NamedTuple):
+    user: str
+    groups: Sequence[str]
+    expires: datetime
+    ca: str
+    """The fingerprint of the CA that signed it."""
+
+    def __str__(self) -> str:
+        return f"user {self.user}" + (f" in {', '.join(self.groups)}" if self.groups else "")
+
+
+def warnings(groups: Sequence[str], lifetime: timedelta) -> Iterator[Problem]:
+    if MASTERS in groups:
+        message = f"{MASTERS} may do anything, whatever RBAC says, and a certificate cannot be revoked"
+        remedy = f"The group kubeadm:cluster-admins has the same rights, through RBAC. {_REMEDY}"
+        yield Problem(message, remedy, warning=True)
+    if lifetime > _LONG:
+        message = f"this certificate lasts {lifetime.days} days, and cannot be revoked"
+        yield Problem(message, _REMEDY, warning=True)
+
+
+def current(store: Store, now: datetime) -> list[Grant]:
+    entries = json.loads(store.read(FILE) or b"[]")
+    found = (Grant(**each | {"expires": datetime.fromisoformat(each["expires"])}) for each in entries)
+    return [grant for grant in found if grant.expires > now]
+
+
+def record(store: Store, grant: Grant, now: datetime) -> None:
+    """The caller holds the store's lock. A day's access is not worth a change to a committed store."""
+    if MASTERS in grant.groups or grant.expires - now > _REMEMBERED:
+        kept = [*current(store, now), grant]
+        entries = [each._asdict() | {"expires": each.expires.isoformat()} for each in kept]
+        store.write({FILE: (json.dumps(entries, indent=2) + "\n").encode()})

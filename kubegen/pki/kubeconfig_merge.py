@@ -1,0 +1,182 @@
+"""Adds a kubeconfig to the user's files, which are read as kubectl reads those in $KUBECONFIG.
+
+The first file that has a name decides what it means, so an entry is changed where it stands. A new entry
+and the current context go to the first file that exists.
+"""
+
+import base64
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from cryptography import x509
+
+from kubegen import files, ownership, yaml_text
+from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.freeform import Json
+from kubegen.pki import certificates
+
+_TOP = {"preferences", "clusters", "users", "contexts", "current-context"}
+_NOTHING = ("", "null", "Null", "NULL", "~")
+_LOGIN_FLAGS = ("--oidc-issuer-url=", "--oidc-client-id=", "--certificate-authority-data=")
+
+
+@dataclass
+class File:
+    path: Path
+    before: str
+    text: str
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            text = (files.read(path) or b"").decode()
+            found = yaml_text.load(text) or {}
+            known = not found or found.get("kind") == "Config" or not _TOP.isdisjoint(found)
+            lists = [found.get(f"{kind}s", "") for kind in ("cluster", "user", "context")]
+            if known and all(each in _NOTHING or _is_list_of_maps(each) for each in lists):
+                return cls(path, text, text)
+        except UnicodeDecodeError:
+            raise KubegenError("this is not UTF-8 text", "Save it as UTF-8, or use --output.", path) from None
+        except (yaml.YAMLError, AttributeError):
+            pass
+        raise KubegenError("this is not a kubeconfig", "Mend it, or use --output.", path)
+
+    def get(self, key: str) -> Any:
+        found = (yaml_text.load(self.text) or {}).get(key, "")
+        return None if found in _NOTHING else found
+
+    def assign(self, keys: yaml_text.Keys, value: object) -> None:
+        if not yaml_text.load(self.text) and "{" not in self.text:
+            self.text = f"{self.text.rstrip()}\napiVersion: v1\nkind: Config\n".lstrip()
+        try:
+            self.text = yaml_text.assign(self.text, keys, value)
+        except ValueError as error:
+            raise KubegenError(str(error), "Write its aliases out, or use --output.", self.path) from None
+
+
+@dataclass(frozen=True)
+class _Entry:
+    file: File
+    keys: yaml_text.Keys
+    fields: Json
+
+    def update(self, fields: Json, *inside: str) -> None:
+        present = self.fields
+        for key in inside:
+            present = present[key]
+        for key, value in fields.items():
+            # kubectl refuses a file's name beside its data.
+            if key.endswith("-data") and present.get(named := key.removesuffix("-data")):
+                self.file.assign((*self.keys, *inside, named), "")
+            if present.get(key) != value:
+                self.file.assign((*self.keys, *inside, key), value)
+
+    def certificate(self, key: str) -> x509.Certificate | None:
+        try:
+            if data := self.fields.get(f"{key}-data"):
+                return x509.load_pem_x509_certificate(base64.b64decode(data))
+            return x509.load_pem_x509_certificate((self.file.path.parent / self.fields[key]).read_bytes())
+        except (KeyError, OSError, TypeError, ValueError):
+            return None
+
+
+@dataclass
+class Merge:
+    """Works on the texts in memory. `cas` are all that this cluster has ever had."""
+
+    files: Sequence[File]
+    cas: Sequence[x509.Certificate]
+    force: bool = False
+    warnings: list[Problem] = field(default_factory=list)
+
+    @classmethod
+    def into(cls, paths: Sequence[Path], cas: Sequence[x509.Certificate], *, force: bool = False) -> Self:
+        usable = [path for path in paths if not ownership.is_stream(path)] or paths
+        distinct = {path.resolve(): path for path in reversed(usable)}.values()
+        for path in distinct:
+            ownership.require_file(path)
+        return cls([File.read(path) for path in usable if path in distinct], cas, force)
+
+    @property
+    def first(self) -> File:
+        return next((file for file in self.files if file.path.exists()), self.files[0])
+
+    @property
+    def changed(self) -> list[File]:
+        return [file for file in self.files if file.text != file.before]
+
+    def add(self, kubeconfig: Json, last_server: str | None = None) -> None:
+        """`last_server` is what kubegen wrote before. Any other server is the user's choice, and stays."""
+        (cluster,), (user,), (context,) = (kubeconfig[key] for key in ("clusters", "users", "contexts"))
+        known = self._is_our_cluster(cluster["name"])
+        if found := self._own("cluster", cluster, known, ", with another CA"):
+            fields, server = dict(cluster["cluster"]), found.fields.get("server")
+            if server not in (None, last_server, fields["server"]) and not self.force:
+                message = f"the server stays {server}, though the inventory gives {fields.pop('server')}"
+                self.warnings.append(Problem(message, "--force replaces it.", found.file.path, warning=True))
+            found.update(fields)
+        if found := self._own("user", user, self._is_our_user(user, known)):
+            if "exec" in user["user"]:
+                found.update({"args": _arguments(user["user"]["exec"], found.fields["exec"])}, "exec")
+            else:
+                found.update(user["user"])
+        found = self._find("context", context["name"])
+        self._own("context", context, bool(found and self._is_our_cluster(found.fields.get("cluster"))))
+        if self.first.get("current-context") != context["name"]:
+            self.first.assign(("current-context",), context["name"])
+
+    def write(self) -> None:
+        for file in self.changed:
+            files.write_secret(file.path, file.text.encode())
+
+    def _own(self, kind: str, entry: Json, is_ours: bool, reason: str = "") -> _Entry | None:
+        """Our earlier entry of that name. Without one, this puts `entry` in."""
+        if (found := self._find(kind, entry["name"])) is None:
+            if present := self.first.get(f"{kind}s"):
+                self.first.assign((f"{kind}s", len(present)), entry)
+            else:
+                self.first.assign((f"{kind}s",), [entry])
+        elif is_ours:
+            return found
+        elif self.force:
+            found.file.assign(found.keys, entry[kind])
+        else:
+            message = f"it has another {kind} named {entry['name']}{reason}"
+            raise KubegenError(message, "Rename that entry, or replace it with --force.", found.file.path)
+        return None
+
+    def _find(self, kind: str, name: object) -> _Entry | None:
+        for file in self.files:
+            for index, entry in enumerate(file.get(f"{kind}s") or ()):
+                if entry.get("name") == name:
+                    fields = entry.get(kind)
+                    return _Entry(file, (f"{kind}s", index, kind), fields if isinstance(fields, dict) else {})
+        return None
+
+    def _is_our_cluster(self, name: object) -> bool:
+        found = self._find("cluster", name)
+        ca = found and found.certificate("certificate-authority")
+        return bool(ca and ca.public_key() in [each.public_key() for each in self.cas])
+
+    def _is_our_user(self, user: Json, cluster_is_known: bool) -> bool:
+        if (found := self._find("user", user["name"])) is None:
+            return False
+        if "exec" in user["user"]:
+            ours, theirs = user["user"]["exec"]["args"], found.fields.get("exec")
+            words = theirs.get("args", ()) if isinstance(theirs, dict) else ()
+            return "get-token" in words and (cluster_is_known or set(ours) <= set(words))
+        leaf = found.certificate("client-certificate")
+        return bool(leaf and any(certificates.signed(leaf, by=ca) for ca in self.cas))
+
+
+def _arguments(ours: Json, theirs: Json) -> list[str]:
+    """Flags that the user has added, such as a client secret, stay."""
+    kept = [word for word in theirs["args"] if word in ours["args"] or not word.startswith(_LOGIN_FLAGS)]
+    return kept + [word for word in ours["args"] if word.startswith("--") and word not in kept]
+
+
+def _is_list_of_maps(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -61,7 +61,7 @@ def ssh_jump(cluster: Cluster, node: Node) -> Node | None:
     direct = is_public(node) or node.machine.public_addresses or node.settings.ssh.host
     if direct or node.settings.ssh.local or not openstack(cluster):
         return None
-    return next(filter(is_public, (*cluster.control_planes, *cluster.nodes)), None)
+    return cluster.first_public
 
 
 def ssh_ports(node: Node) -> list[int]:

@@ -139,7 +139,17 @@ class Cluster:
         return frozenset((*api.vip, *api.extra_sans, *public, *([api.endpoint.host] if api.endpoint else [])))
 
     def node(self, name: str) -> Node:
-        for node in self.nodes:
-            if node.name == name:
-                return node
-        raise KubegenError(f"there is no node {name!r}", suggest(name, (node.name for node in self.nodes)))
+        if name not in self._by_name:
+            raise KubegenError(f"there is no node {name!r}", suggest(name, self._by_name))
+        return self._by_name[name]
+
+    @cached_property
+    def first_public(self) -> Node | None:
+        public = (
+            n for n in (*self.control_planes, *self.nodes) if n.settings.machine and n.settings.machine.public
+        )
+        return next(public, None)
+
+    @cached_property
+    def _by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}

@@ -1,6 +1,5 @@
 """Checks that the nodes' roles and settings add up to a cluster that can run."""
 
-from itertools import product
 from pathlib import PurePosixPath
 
 from kubegen.cluster.model import Network
@@ -91,8 +90,10 @@ def _kubelet(inventory: Inventory, member: Member, network: Network) -> None:
             f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods!r}",
             f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`.",
         )
-    for (index, mount), (earlier, other) in product(enumerate(kubelet.extra_mounts), repeat=2):
-        if earlier < index and mount.target == other.target:
+    firsts: dict[str, int] = {}
+    for index, mount in enumerate(kubelet.extra_mounts):
+        if (earlier := firsts.setdefault(mount.target, index)) != index:
+            other = kubelet.extra_mounts[earlier]
             at = (*member.origin(source, "kubelet", "extraMounts"), index)
             source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
     for key, effects in member.settings.taints.items():

@@ -2,16 +2,20 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from kubegen.errors import KubegenError
 from kubegen.inventory import document
+from kubegen.inventory.document import Tree
 from kubegen.inventory.freeform import Json, nix_safe, resolve
+from kubegen.inventory.limits import BYTES_PER_VALUE
 from kubegen.inventory.schema import Spec
+from kubegen.inventory.secrets import is_secret
 from kubegen.inventory.source import Source
 from kubegen.inventory.values import Invalid, host_path, shown, text
 
@@ -46,11 +50,14 @@ def read(spec: Spec, source: Source) -> Attachments:
     for at, path in cas.items():
         if path:
             with reader.at(*at):
-                certificates[path] = _certificates(read_limited(source.beside(path)))
+                if path not in certificates:
+                    certificates[path] = _certificates(read_limited(source.beside(path)))
+                reader.count(len(certificates[path]) // BYTES_PER_VALUE)
+    chart_digest = cache(_chart_digest)
     for name, chart in spec.charts.items():
         if chart.path:
             with reader.at("charts", name, "path"):
-                digests[name] = _chart_digest(source.beside(chart.path))
+                digests[name] = chart_digest(source.beside(chart.path))
     return Attachments(policy, manifests, host_manifests, certificates, digests)
 
 
@@ -63,6 +70,9 @@ def read_limited(file: Path) -> bytes:
 class _Reader:
     def __init__(self, source: Source):
         self.source = source
+        self._parsed: dict[Path | str, tuple[list[Any], int]] = {}
+        self._safe: set[int] = set()
+        self._objects: list[Json] = []  # keeps alive what `_safe` knows by its id
 
     @contextmanager
     def at(self, *path: str) -> Iterator[None]:
@@ -76,47 +86,83 @@ class _Reader:
             self.source.error(path, str(error), error.remedy)
         except KubegenError as error:
             self.source.problems += error.problems
+        if self.source.budget.spent:
+            self.source.finish()
 
     def documents(self, written: str) -> list[Any]:
-        file = self.source.beside(written)
-        trees, problems = document.read(read_limited(file), file)
+        return self._once(self.source.beside(written).resolve(), lambda: self._file(written))
+
+    def _once(self, origin: Path | str, parse: Callable[[], list[Tree]]) -> list[Any]:
+        """A file or text is parsed once, and counts each time that it is named."""
+        if origin in self._parsed:
+            self.count(self._parsed[origin][1])
+        else:
+            before = self.source.budget.values
+            self._parsed[origin] = resolve(parse(), octal=True), self.source.budget.values - before
+        return self._parsed[origin][0]
+
+    def _file(self, written: str) -> list[Tree]:
+        data = read_limited(file := self.source.beside(written))
+        self.count(len(data) // BYTES_PER_VALUE)
+        trees, problems = document.read(data, file, self.source.budget)
         self.source.problems += problems
-        return [resolve(tree, octal=True) for tree in trees]
+        return trees
+
+    def count(self, values: int) -> None:
+        self.source.budget.values += values
+        if self.source.budget.spent:
+            raise Invalid(*document.TOO_MANY)
 
     def objects(self, manifest: object, *, nested: bool = False) -> Iterator[Json]:
         if isinstance(manifest, str) and not nested:
-            manifest = _inline(manifest) if "\n" in manifest or ": " in manifest else self.documents(manifest)
-            nested = True
-        if isinstance(manifest, dict) and manifest.get("kind") == "List":
-            manifest, nested = manifest.get("items"), True
+            is_text = "\n" in manifest or ": " in manifest
+            manifest, nested = (
+                self._once(manifest, partial(self._inline, manifest))
+                if is_text
+                else self.documents(manifest),
+                True,
+            )
+        if isinstance(manifest, dict) and _is_list(manifest):
+            manifest, nested = _items(manifest), True
         if isinstance(manifest, list):
             for item in manifest:
                 yield from self.objects(item, nested=nested)
         elif manifest is not None:
-            yield _object(manifest)
+            self._objects.append(found := _object(manifest))
+            nix_safe(found, seen=self._safe)
+            yield found
+
+    def _inline(self, yaml: str) -> list[Tree]:
+        try:
+            trees, problems = document.read(yaml.encode(), Path(), self.source.budget)
+        except KubegenError as error:
+            trees, problems = [], list(error.problems)
+        for problem in problems:
+            raise Invalid(f"on line {problem.line} of this text: {problem.message}", problem.remedy)
+        return trees
 
 
-def _inline(yaml: str) -> list[Any]:
-    try:
-        trees, problems = document.read(yaml.encode(), Path())
-    except KubegenError as error:
-        trees, problems = [], list(error.problems)
-    for problem in problems:
-        raise Invalid(f"on line {problem.line} of this text: {problem.message}", problem.remedy)
-    return [resolve(tree, octal=True) for tree in trees]
+def _is_list(item: Json) -> bool:
+    return item.get("kind") == "List" or (str(item.get("kind")).endswith("List") and "items" in item)
+
+
+def _items(listing: Json) -> Any:
+    """Those of a SecretList, say, need not repeat their kind."""
+    kind, items = listing["kind"].removesuffix("List"), listing.get("items")
+    if not (kind and isinstance(items, list)):
+        return items
+    implied = {"apiVersion": listing.get("apiVersion"), "kind": kind}
+    return [implied | item if isinstance(item, dict) else item for item in items]
 
 
 def _object(item: object) -> Json:
     match item:
-        case {"apiVersion": str(), "kind": str(kind), "metadata": {"name": str(name)}} if isinstance(
-            item, dict
-        ):
-            if kind == "Secret" and (item.get("data") or item.get("stringData")):
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str(name)}} if isinstance(item, dict):
+            if is_secret(item):
                 raise Invalid(
                     f"the Secret {name} has data, which would enter the Nix store",
                     "Put the manifest on each control plane, and name it with `hostFile: /path`.",
                 )
-            nix_safe(item)
             return item
     raise Invalid(
         f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object",

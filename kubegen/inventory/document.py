@@ -14,10 +14,14 @@ from typing import Any, TypeAlias
 import yaml
 
 from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.limits import BYTES_PER_VALUE, MAX_VALUES, Budget
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 48
-MAX_VALUES = 1_000_000
+TOO_MANY = (
+    f"with their aliases expanded, the inventory and its files hold more than {MAX_VALUES:,} values",
+    "Use `defaults` and pools in place of aliases, and a chart for what is large.",
+)
 
 
 class Plain(str):
@@ -61,14 +65,14 @@ def is_null(value: object) -> bool:
     return isinstance(value, Plain) and value in ("null", "Null", "NULL", "~")
 
 
-def read(data: bytes, file: Path) -> tuple[list[Tree], list[Problem]]:
+def read(data: bytes, file: Path, budget: Budget | None = None) -> tuple[list[Tree], list[Problem]]:
     """The documents in `data`, and the problems that did not stop the reading."""
     if len(data) > MAX_BYTES:
         raise KubegenError(
             f"the file is larger than {MAX_BYTES >> 20} MiB", "Use pools with `count` to shorten it.", file, 1
         )
     text = _decode(data, file)
-    builder = _Builder(yaml.parse(text, _LOADER), file)
+    builder = _Builder(yaml.parse(text, _LOADER), file, budget or Budget())
     try:
         return builder.documents(), builder.problems
     except yaml.MarkedYAMLError as error:
@@ -100,6 +104,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> Kubegen
     line = lines[number - 1]
     if re.match(r" *\t", line):
         return KubegenError("this line is indented with a tab", "YAML indents with spaces.", file, number)
+    if marker := re.search(r"(?m)^<{7} ", text):
+        at = text.count("\n", 0, marker.start()) + 1
+        return KubegenError("a merge has left a conflict here", "Keep what you want of both sides.", file, at)
     if line.startswith("```"):
         return KubegenError("this is Markdown's fence, not YAML", "Remove both ``` lines.", file, number)
     # The parser may stumble only some lines further on.
@@ -116,13 +123,13 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> Kubegen
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], file: Path):
+    def __init__(self, events: Iterator[Any], file: Path, budget: Budget):
         self.events = events
         self.file = file
         self.problems: list[Problem] = []
         # An alias costs nothing here but is walked in full later, so it counts with its size and height.
         self.anchors: dict[str, tuple[Tree, int, int]] = {}
-        self.values = 0
+        self.budget = budget
         self.deepest = 0
 
     def documents(self) -> list[Tree]:
@@ -133,7 +140,7 @@ class _Builder:
     def value(self, event: Any, depth: int) -> Tree:
         if isinstance(event, yaml.AliasEvent):
             return self.alias(event, depth)
-        values_before, deepest_before, self.deepest = self.values, self.deepest, depth
+        values_before, deepest_before, self.deepest = self.budget.values, self.deepest, depth
         self.count(event, 1, depth)
         if event.tag and event.tag not in _CORE_TAGS:
             self.report(event, f"the tag {event.tag} is not supported", "Remove it, or quote the text.")
@@ -145,7 +152,7 @@ class _Builder:
         else:
             tree = self.sequence(depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = (tree, self.values - values_before, self.deepest - depth)
+            self.anchors[event.anchor] = (tree, self.budget.values - values_before, self.deepest - depth)
         self.deepest = max(self.deepest, deepest_before)
         return tree
 
@@ -159,7 +166,7 @@ class _Builder:
 
     def scalar(self, event: Any) -> str:
         text: str = event.value
-        self.values += len(text) // 64  # long text weighs more, or aliases could multiply it freely
+        self.budget.values += len(text) // BYTES_PER_VALUE
         if not event.style and event.tag != "tag:yaml.org,2002:str":
             return Plain(text)
         if "\0" in text:
@@ -203,14 +210,13 @@ class _Builder:
         return []
 
     def count(self, event: Any, values: int, depth: int) -> None:
-        self.values += values
+        self.budget.values += values
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
             message = f"values are nested more than {MAX_DEPTH} deep"
             raise KubegenError(message, "Flatten them.", self.file, _line(event))
-        if self.values > MAX_VALUES:
-            message = f"with its aliases expanded, the file holds more than {MAX_VALUES:,} values"
-            raise KubegenError(message, "Use `defaults` and pools in their place.", self.file, _line(event))
+        if self.budget.spent:
+            raise KubegenError(*TOO_MANY, self.file, _line(event))
 
     def report(self, event: Any, message: str, remedy: str) -> None:
         self.problems.append(Problem(message, remedy, self.file, _line(event)))

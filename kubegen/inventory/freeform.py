@@ -29,10 +29,19 @@ def resolve(tree: object, path: KeyPath = (), *, octal: bool = False) -> Any:
 
     With `octal`, a leading zero means what it does to kubectl and Helm, as in `defaultMode: 0644`.
     """
+    return _resolve(tree, path, octal, {})
+
+
+def _resolve(tree: object, path: KeyPath, octal: bool, known: dict[int, Any]) -> Any:
+    """An alias shares the result of its anchor."""
+    if id(tree) in known:
+        return known[id(tree)]
     if isinstance(tree, dict):
-        return {key: resolve(value, (*path, key), octal=octal) for key, value in tree.items()}
+        entries = {key: _resolve(value, (*path, key), octal, known) for key, value in tree.items()}
+        return known.setdefault(id(tree), entries)
     if isinstance(tree, list):
-        return [resolve(item, (*path, index), octal=octal) for index, item in enumerate(tree)]
+        items = [_resolve(item, (*path, index), octal, known) for index, item in enumerate(tree)]
+        return known.setdefault(id(tree), items)
     if not isinstance(tree, Plain):
         return tree
     if is_blank(tree) or is_null(tree):
@@ -61,12 +70,15 @@ def data_map(tree: object, *, octal: bool = False) -> Json:
     return dict(data)
 
 
-def nix_safe(value: Any, path: KeyPath = ()) -> None:
-    items = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
-    for key, item in items:
+def nix_safe(value: Any, path: KeyPath = (), seen: set[int] | None = None) -> None:
+    seen = set() if seen is None else seen
+    if not isinstance(value, dict | list) or id(value) in seen:
+        return
+    seen.add(id(value))
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
         if key in _NIX_NAMES:
             raise Invalid(f"Nix gives the key {key} a meaning of its own", "Use another name.", (*path, key))
-        nix_safe(item, (*path, key))
+        nix_safe(item, (*path, key), seen)
 
 
 def settings_without(owned: Mapping[str, str]) -> PlainValidator:

@@ -1,10 +1,12 @@
 """Pools become nodes, and each node's three levels of settings become one."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_interface
+from itertools import islice
 
-from kubegen.inventory import addresses
+from kubegen.inventory import addresses, limits
 from kubegen.inventory.addresses import Interface
 from kubegen.inventory.node import MAX_NODES, NodeEntry, NodeSettings, Pool
 from kubegen.inventory.schema import Spec
@@ -44,6 +46,8 @@ def members(spec: Spec, source: Source) -> tuple[Member, ...]:
     names = sorted({*counted, *spec.nodes})
     if len(names) > MAX_NODES:
         _refuse_size(source, ("nodes",))
+    pools = (counted[name][0] if name in counted else spec.nodes[name].pool for name in names)
+    _check_output(source, Counter(pools))
 
     defaults = merge(NodeSettings.model_construct(), spec.defaults)
     inherited: dict[str | None, NodeSettings] = {None: defaults}
@@ -58,15 +62,17 @@ def members(spec: Spec, source: Source) -> tuple[Member, ...]:
             source.error((*here, "pool"), message, "Remove `pool`, or rename the node.")
         if pool not in inherited:
             if not source.lost("pools", pool or ""):
-                source.error((*here, "pool"), f"there is no pool {pool!r}", suggest(pool or "", spec.pools))
-            source.dropped.add((*here, "pool"))
+                source.error(
+                    (*here, "pool"), f"there is no pool {pool!r}", suggest(pool or "", islice(spec.pools, 50))
+                )
+            source.drop((*here, "pool"))
             pool = None
         if found := entry.address or found:
             result.append(Member(name, found, pool, entry.flake_attr or name, merge(inherited[pool], entry)))
             continue
         if not (source.lost(*here) or source.lost("pools", name.rpartition("-")[0])):
             source.error(here, "the node has no address", "Add `address:`, one for each family.")
-        source.dropped.add(here)
+        source.drop(here)
     return tuple(result)
 
 
@@ -77,14 +83,14 @@ def _counted(name: str, pool: Pool, source: Source) -> Iterator[tuple[str, tuple
     if pool.count and not pool.first_address:
         if not source.lost(*here):
             source.error((*here, "count"), "these nodes have no addresses", "Add `firstAddress`.")
-        source.dropped.add((*here, "count"))
+        source.drop((*here, "count"))
         return
     try:
         for index in range(pool.count or 0):
             yield dns_label(f"{name}-{index}"), tuple(_offset(first, index) for first in pool.first_address)
     except Invalid as error:
         source.error((*here, "count"), str(error), error.remedy)
-        source.dropped.add((*here, "count"))
+        source.drop((*here, "count"))
 
 
 def _offset(first: Interface, index: int) -> Interface:
@@ -99,4 +105,20 @@ def _offset(first: Interface, index: int) -> Interface:
 
 def _refuse_size(source: Source, path: KeyPath) -> None:
     source.error(path, f"more than {MAX_NODES:,} nodes", "Kubernetes supports no more. Split the cluster.")
+    source.finish()
+
+
+def _check_output(source: Source, pools: Counter[str | None]) -> None:
+    """Each node gets its own copy of what `defaults` and its pool say. This comes before any is made."""
+    written = source.root.get("pools")
+    written = written if isinstance(written, dict) else {}
+    costs: dict[KeyPath, int] = {("defaults",): limits.weight(source.root.get("defaults")) * pools.total()}
+    costs |= {("pools", name): limits.weight(written.get(name)) * n for name, n in pools.items() if name}
+    if sum(costs.values()) > limits.MAX_OUTPUT_VALUES:
+        refuse_output(source, max(costs, key=costs.__getitem__))
+
+
+def refuse_output(source: Source, at: KeyPath) -> None:
+    message = f"written out for every node, this makes more than {limits.MAX_OUTPUT_VALUES:,} values"
+    source.error(at, message, "Put what is large into a Nix file, and name that under `modules`.")
     source.finish()

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubegen.errors import KubegenError
-from kubegen.inventory import attachments, document, public_keys
+from kubegen.inventory import attachments, document, public_keys, secrets
 from kubegen.inventory.attachments import Attachments
 from kubegen.inventory.levels import Member, members
+from kubegen.inventory.limits import Budget
 from kubegen.inventory.schema import Spec
 from kubegen.inventory.source import Source
 from kubegen.inventory.validation import validate
@@ -39,20 +40,21 @@ def load(file: Path) -> Inventory:
 
 
 def parse(data: bytes, file: Path) -> Inventory:
-    trees, problems = document.read(data, file)
+    trees, problems = document.read(data, file, budget := Budget())
     if len(trees) > 1:
         line = min(getattr(trees[1], "lines", {}).values(), default=1)
         raise KubegenError("a second YAML document starts here", "Remove the `---` before it.", file, line)
     if not trees or not isinstance(root := trees[0], document.Map):
         found = shown(trees[0]) if trees else "empty"
         raise KubegenError(f"the inventory is {found}", "It needs the keys `name` and `nodes`.", file, 1)
-    source = Source(file, root, problems)
+    source = Source(file, root, problems, budget=budget)
     spec = validate(source)
     nodes = members(spec, source)
     inventory = Inventory(
         source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)
     )
     _find_modules(inventory)
+    secrets.check(spec, inventory.attachments.manifests, source)
     return inventory
 
 

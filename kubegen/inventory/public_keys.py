@@ -4,7 +4,8 @@ import base64
 import re
 from collections.abc import Sequence
 
-from kubegen.inventory.levels import Member
+from kubegen.inventory import limits
+from kubegen.inventory.levels import Member, refuse_output
 from kubegen.inventory.source import Source
 from kubegen.inventory.values import Invalid
 
@@ -24,16 +25,22 @@ _REMEDY = "Give the whole line of a file such as ~/.ssh/id_ed25519.pub, without 
 def read(source: Source, members: Sequence[Member]) -> dict[str, tuple[str, ...]]:
     """The keys behind each entry of an `ssh.authorizedKeys`."""
     keys: dict[str, tuple[str, ...]] = {}
+    weights, written = {}, 0
     for member in members:
         for index, entry in enumerate(member.settings.ssh.authorized_keys):
-            if entry in keys:
-                continue
-            try:
-                keys[entry] = _keys(entry) if _LOOKS_LIKE_A_KEY.search(entry) else _from_file(source, entry)
-            except Invalid as error:
-                keys[entry] = ()
-                at = member.origin(source, "ssh", "authorizedKeys")
-                source.error((*at, index), str(error), error.remedy)
+            if entry not in keys:
+                try:
+                    keys[entry] = (
+                        _keys(entry) if _LOOKS_LIKE_A_KEY.search(entry) else _from_file(source, entry)
+                    )
+                except Invalid as error:
+                    keys[entry] = ()
+                    at = member.origin(source, "ssh", "authorizedKeys")
+                    source.error((*at, index), str(error), error.remedy)
+                weights[entry] = limits.weight(list(keys[entry]))
+            written += weights[entry]
+        if written > limits.MAX_OUTPUT_VALUES:
+            refuse_output(source, member.origin(source, "ssh", "authorizedKeys"))
     return keys
 
 

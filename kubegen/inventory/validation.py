@@ -27,7 +27,7 @@ def validate(source: Source) -> Spec:
             tree = _copy(tree)
         for path in {_entry(tree, _path(finding)) for finding in findings}:
             _drop(tree, path)
-            source.dropped.add(path or ("name",))
+            source.drop(path or ("name",))
 
 
 def _path(finding: ErrorDetails) -> KeyPath:

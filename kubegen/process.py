@@ -1,6 +1,7 @@
 """The one way in which kubegen starts another program."""
 
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -46,12 +47,29 @@ def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
 
 
 def feed(
-    command: Command, chunks: Iterable[bytes], *, into: IO[bytes] | None = None, timeout: float | None = None
+    command: Command,
+    chunks: Iterable[bytes],
+    *,
+    into: IO[bytes] | None = None,
+    timeout: float | None = None,
+    after: bytes = b"",
 ) -> subprocess.CompletedProcess[bytes]:
-    """Like `run` without `check`, for input or output that may not fit in memory. Output goes to `into`."""
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-        child = start(command, stdin=subprocess.PIPE, stdout=into or output, stderr=errors)
+    """Like `run` without `check`, for input or output that may not fit in memory. Output goes to `into`.
+
+    With `after`, the output begins behind the first line that ends so.
+    """
+    from concurrent.futures import Future, ThreadPoolExecutor  # a render starts no such command
+
+    with (
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        child = start(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE if into else output, stderr=errors
+        )
         assert child.stdin
+        copying = child.stdout and into and pool.submit(_copy, child.stdout, into, after)
         try:
             with suppress(BrokenPipeError), child.stdin:  # its status tells why it stopped reading
                 child.stdin.writelines(chunks)
@@ -61,9 +79,24 @@ def feed(
         finally:
             child.kill()
             child.wait()
+        if isinstance(copying, Future):
+            copying.result()
         output.seek(0)
         errors.seek(0)
+        skip_past(output, after)
         return subprocess.CompletedProcess(child.args, child.returncode, output.read(), errors.read())
+
+
+def skip_past(lines: IO[bytes], ending: bytes) -> None:
+    while ending and (line := lines.readline()) and not line.endswith(ending):
+        pass
+
+
+def _copy(source: IO[bytes], target: IO[bytes], after: bytes) -> None:
+    with source:
+        skip_past(source, after)
+        shutil.copyfileobj(source, target)
+    target.flush()
 
 
 def follow(command: Command, show: Callable[[str], None], *, env: Mapping[str, str], cwd: Path) -> None:

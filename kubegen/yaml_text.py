@@ -90,11 +90,11 @@ def _replaced(text: str, mapping: Any, key: str, value: object) -> str:
 
 def _appended(text: str, node: Any, more: object) -> str:
     if node.flow_style:
-        at = _end(text, _last(node)) if node.value else node.end_mark.index - 1
+        at: int = _end(text, _last(node)) if node.value else node.end_mark.index - 1
         return text[:at] + (", " if node.value else "") + json.dumps(more)[1:-1] + text[at:]
     first = node.value[0]
     if isinstance(node, yaml.MappingNode):
-        column = first[0].start_mark.column
+        column: int = first[0].start_mark.column
     else:
         dash = text.rindex("-", 0, first.start_mark.index)
         column = dash - text.rfind("\n", 0, dash) - 1

@@ -7,15 +7,11 @@ let
 
   reference = image: "${image.imageName}:${image.imageTag}";
 
-  # No registry has these images, so each is pinned against the kubelet's image collection.
   load = script "load-images" {
-    runtimeInputs = [ pkgs.containerd ];
-    text = lib.concatMapStrings
-      (image: ''
-        ctr --namespace k8s.io images import ${image}
-        ctr --namespace k8s.io images label ${reference image} io.cri-containerd.pinned=pinned
-      '')
-      (lib.attrValues cfg.images);
+    text = ./images.sh;
+    runtimeInputs = with pkgs; [ containerd gawk gnugrep ];
+    runtimeEnv.IMAGES = lib.concatLines
+      (lib.mapAttrsToList (name: image: "${image} ${reference image} ${cfg.restart.${name} or ""}") cfg.images);
   };
 in
 {
@@ -32,6 +28,8 @@ in
     };
     images = option (types.attrsOf types.package) { }
       "Uncompressed results of `dockerTools.buildImage`, with fully qualified names, to load at boot and pin.";
+    restart = option (types.attrsOf types.str) { }
+      "For some of `images`, the name of the containers in kube-system that a new version restarts." // { internal = true; };
   };
 
   config = lib.mkIf cfg.enable {

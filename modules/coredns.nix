@@ -125,6 +125,7 @@ in
 
   config = lib.mkIf cfg.enable {
     kubegen.manifests.objects.kubegen-coredns = objects;
+    kubegen.containerd.restart.coredns = container.name;
     kubegen.containerd.images.coredns = pkgs.dockerTools.buildImage (image // {
       compressor = "none";
       config.Entrypoint = [ "${cfg.package}/bin/coredns" ];

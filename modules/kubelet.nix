@@ -2,7 +2,7 @@
 let
   inherit (lib) types;
   inherit (import ./lib.nix { inherit config lib pkgs utils; })
-    commas credential extraArgsOption flags json kubeconfig option pair resolvConf script service settingsOption;
+    commas credential escapePath extraArgsOption flags json kubeconfig option pair resolvConf script service settingsOption;
   inherit (config.kubegen) cluster node packages;
   inherit (cluster) network;
   cfg = config.kubegen.kubelet;
@@ -89,7 +89,13 @@ in
     # Whether or not this kubelet is enabled: the one inside k3s uses them too.
     {
       systemd.mounts = map
-        (mount: { what = mount.source; where = mount.target; type = "none"; options = "rbind,${mount.propagation}"; })
+        (mount: {
+          name = lib.mkForce "${escapePath mount.target}.mount";
+          what = mount.source;
+          where = mount.target;
+          type = "none";
+          options = "rbind,${mount.propagation}";
+        })
         cfg.extraMounts;
     }
 

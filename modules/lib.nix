@@ -43,10 +43,27 @@ rec {
   # systemd expands `%` in nearly every setting.
   escapeSpecifiers = lib.replaceStrings [ "%" ] [ "%%" ];
 
+  # As `systemd-escape --path`. nixpkgs' own leaves every byte beyond ASCII as it is.
+  escapePath = path:
+    let
+      continuation = lib.range 128 191;
+      # Nix cannot tell a byte's number, but JSON can spell a character for each byte that UTF-8 uses.
+      hex = width: number: lib.fixedWidthString width "0" (lib.toLower (lib.toHexString number));
+      byte = at: escapes: builtins.substring at 1 (builtins.fromJSON ''"${lib.concatMapStrings (each: "\\u${hex 4 each}") escapes}"'');
+      bytes = map (each: byte 1 [ each ]) continuation
+        ++ map (each: byte 0 [ (each * 64) ]) (lib.range 2 31)
+        ++ map (each: byte 0 [ (lib.max 2048 (each * 4096)) ]) (lib.range 0 15)
+        ++ map (each: byte 0 [ (55296 + lib.max 0 (each * 256 - 64)) 56320 ]) (lib.range 0 4);
+      numbers = continuation ++ lib.range 194 244;
+    in
+    lib.replaceStrings bytes (map (each: "\\x${hex 2 each}") numbers) (utils.escapeSystemdPath path);
+
   json = name: value: pkgs.writeText "${name}.json" (builtins.toJSON value);
 
   script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {
     inherit name runtimeEnv;
+    # A user's text in single quotes is meant as it stands, with any `$` or backslash.
+    excludeShellChecks = [ "SC1003" "SC2016" ];
     runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
     text = if lib.isPath text then builtins.readFile text else text;
   };

@@ -29,9 +29,22 @@ let
     };
   });
 
-  state = {
+  # A store path takes its name from the file's, which may hold what that cannot.
+  stored = path:
+    if lib.isPath path then builtins.path { inherit path; name = lib.strings.sanitizeDerivationName (baseNameOf path); } else path;
+
+  # The same on every control plane that runs the same generation.
+  shared = {
     inherit (cluster) nodes serial;
-    inherit (cfg) approveKubelets charts hostFiles objects;
+    inherit (cfg) approveKubelets hostFiles objects;
+    charts = lib.mapAttrs (_: each: each // { path = stored each.path; }) cfg.charts;
+    controlPlanes = lib.attrNames
+      (lib.filterAttrs (_: row: lib.any (address: lib.elem address cluster.apiServers) (row.addresses or [ ])) cluster.nodes);
+  };
+  digest = builtins.substring 0 16 (builtins.hashString "sha256" (builtins.toJSON shared));
+
+  state = shared // {
+    inherit digest;
     self = node.name;
     api = { server = localAPI; ca = key "kube/ca.pem"; certificate = key "${stem}.pem"; key = key "${stem}-key.pem"; };
   };
@@ -69,6 +82,7 @@ in
       })
     ];
 
+    kubegen.operations.facts.STATE = digest;
     kubegen.keys.consumers.${name} = [ "kube/ca.pem" ] ++ pair stem;
   };
 }

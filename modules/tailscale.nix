@@ -9,6 +9,10 @@ let
   onTailnet = address: builtins.match "100\\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\\..*|fd7a:115c:a1e0:.*" address != null;
   binds = lib.any onTailnet kubegen.node.addresses || kubegen.node.interface == config.services.tailscale.interfaceName;
   binders = lib.filter (unit: kubegen.${unit}.enable) [ "etcd" "k3s" "kube-apiserver" "kube-proxy" "kubelet" ];
+
+  # ShellCheck would fail the build for such text, though it is quoted.
+  looksLikeCode = cfg.authKeyFile != null
+    && lib.any (text: builtins.match ".*[$`\\].*" text != null) ([ cfg.authKeyFile ] ++ cfg.extraUpFlags);
 in
 {
   options.kubegen.tailscale = {
@@ -20,16 +24,19 @@ in
   config = lib.mkIf cfg.enable {
     services.tailscale = {
       enable = true;
-      inherit (cfg) authKeyFile;
+      # nixpkgs puts it into a shell script as it stands, and wants it to start with a slash.
+      authKeyFile = lib.mapNullable (file: "/${lib.escapeShellArg (lib.removePrefix "/" file)}") cfg.authKeyFile;
       # MagicDNS would take over the resolver that the pods' DNS forwards to.
       extraUpFlags = lib.optional (!lib.any (lib.hasPrefix "--accept-dns") cfg.extraUpFlags) "--accept-dns=false" ++ cfg.extraUpFlags;
     };
 
     # That unit counts as started once the host is connected, and so has its address.
-    systemd.services = lib.mkIf binds (lib.genAttrs binders (_: {
-      wants = [ "tailscaled-autoconnect.service" ];
-      after = [ "tailscaled-autoconnect.service" ];
-    }));
+    systemd.services = lib.genAttrs (lib.optionals binds binders)
+      (_: {
+        wants = [ "tailscaled-autoconnect.service" ];
+        after = [ "tailscaled-autoconnect.service" ];
+      })
+    // { tailscaled-autoconnect = lib.mkIf looksLikeCode { enableStrictShellChecks = lib.mkForce false; }; };
 
     kubegen.firewall.open = [ "tailscale" ];
     kubegen.persistence.directories."/var/lib/tailscale".mode = "0700";

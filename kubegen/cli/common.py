@@ -107,15 +107,24 @@ def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
     return confirm
 
 
-def nix_arguments(project: Project, passed: Sequence[str]) -> list[str]:
+def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
+    """The copies that take the place of what flake.lock names, less those that the user overrides."""
+    from kubegen.operate import evaluation
+
+    return {
+        name: path for name, path in evaluation.local_inputs(project.cluster()).items() if name not in passed
+    }
+
+
+def nix_arguments(project: Project, passed: Sequence[str], *, quiet: bool = False) -> list[str]:
     """With the same inputs as `kubegen check`, so that what is deployed is what was checked."""
     from kubegen.cli import summary
     from kubegen.operate import evaluation
 
-    cluster = project.current()
+    project.current()
     if hidden := summary.unseen(project):
         raise KubegenError("Nix cannot see files that git does not track", summary.git_add(project, hidden))
-    copies = {name: path for name, path in evaluation.local_inputs(cluster).items() if name not in passed}
-    for name, path in copies.items():
+    copies = local_inputs(project, passed)
+    for name, path in () if quiet else copies.items():
         click.echo(f"Taking {name} from {path}.", err=True)
     return [*evaluation.override_arguments(copies), *passed]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import Function, PassesOn, nix_arguments, timeout_option, with_project
+from kubegen.cli.common import Function, PassesOn, local_inputs, nix_arguments, timeout_option, with_project
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ def _rolling(function: Function) -> Function:
 @click.option("--no-bootstrap", is_flag=True, help="Do not found etcd, as before a restore.")
 def deploy(project: Project, passed: tuple[str, ...], no_bootstrap: bool, **given: Any) -> None:
     """Give nodes their keys and switch them, in a safe order. Arguments after -- go to nixos-rebuild."""
-    _roll(project, switch=True, passed=nix_arguments(project, passed), bootstrap=not no_bootstrap, **given)
+    copies = local_inputs(project, passed)
+    warnings = [f"warning: {name} comes from {path}, not from flake.lock" for name, path in copies.items()]
+    arguments = nix_arguments(project, passed, quiet=True)
+    _roll(project, switch=True, passed=arguments, warnings=warnings, bootstrap=not no_bootstrap, **given)
 
 
 @click.command()
@@ -51,6 +54,7 @@ def _roll(
     switch: bool,
     passed: Sequence[str],
     dry_run: bool,
+    warnings: Sequence[str] = (),
     **options: Any,
 ) -> None:
     from kubegen.operate import deploying, plan
@@ -60,7 +64,7 @@ def _roll(
         operation = rollout.operation
         if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
             click.echo("etcd has no quorum, so the members do not wait for each other.")
-        click.echo("\n".join(["Plan:", *rollout.describe()]))
+        click.echo("\n".join(["Plan:", *rollout.describe(), *warnings]))
         if dry_run:
             return
         try:

@@ -56,6 +56,7 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
 @click.option("--user", type=_like(r"\w[\w.-]*"), metavar="NAME", help="Who can log in to it for now.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Its SSH port for now.")
 @click.option("--replace", is_flag=True, help="Erase a machine even if it is a member of a cluster.")
+@click.option("--force", is_flag=True, help="With --replace: even if etcd's quorum needs it.")
 @click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
 @yes_option
 def install(
@@ -65,6 +66,7 @@ def install(
     user: str | None,
     port: int | None,
     replace: bool,
+    force: bool,
     dry_run: bool,
     yes: bool,
     passed: tuple[str, ...],
@@ -76,7 +78,7 @@ def install(
         raise click.UsageError("--host is one machine's address. Install one node at a time.")
     if owned := [word for word in passed if word in install_anywhere.OWNED_FLAGS]:
         raise click.UsageError(f"kubegen sets nixos-anywhere's {owned[0]} itself.")
-    plans = install.plan(project, nodes, install.Contact(host, user, port), replacing=replace)
+    plans = install.plan(project, nodes, install.Contact(host, user, port), replacing=replace, force=force)
     click.echo("\n".join(line for plan in plans for line in plan.describe()))
     if dry_run:
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
 @click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a render would change anything.")
 @click.option("--diff", is_flag=True, help="Write nothing; show what would change.")
 @click.option("--fresh", is_flag=True, help="The cluster has never run: allow any change but to its CAs.")
+@click.option(
+    "--forget", multiple=True, metavar="NODE", help="This member never joined etcd: let it move or go."
+)
 @click.option("--new-cluster", is_flag=True, help="Make this folder a cluster of its own, with new keys.")
 @click.option("--force", is_flag=True, help="Overwrite files that were edited or are not kubegen's.")
 @json_option
@@ -40,6 +44,28 @@ def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bo
         click.echo("\n".join(summary.done(project, result)))
     if check and result.stale:
         raise click.exceptions.Exit(1)
+
+
+@click.command()
+@with_project()
+@click.option("--keep", multiple=True, metavar="NODE", help="This node keeps its pod range; nobody is asked.")
+@click.option("--no-keys", is_flag=True, help="Neither read nor write the key store.")
+def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
+    """Finish a git merge of two branches that both rendered. Resolve the inventory first.
+
+    Where both gave the same pod range to a new node, the cluster is asked which of them has it.
+    """
+    from kubegen.cli import summary
+    from kubegen.operate import merging
+
+    merged = merging.merge(project, keep, keys=not no_keys)
+    terminal.print_problems(merged.result.warnings)
+    for node in merged.result.cluster.nodes:
+        if node.name in merged.moved:
+            click.echo(f"{node.name} gets the new pod range {', '.join(map(str, node.pod_ranges))}.")
+    click.echo("\n".join(summary.done(project, merged.result)))
+    folders = dict.fromkeys(map(str, (project.inventory.source.file.parent, project.out)))
+    click.echo(f"Now run `git add {shlex.join(folders)}`, and go on with the merge.")
 
 
 @click.command(cls=PassesOn)
@@ -65,4 +91,4 @@ def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...])
         raise click.exceptions.Exit(1)
 
 
-COMMANDS = (render, check)
+COMMANDS = (render, merge, check)

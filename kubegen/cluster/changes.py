@@ -1,15 +1,19 @@
 """Compares the cluster with its lock, and refuses what a running cluster would not survive."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from kubegen.cluster import ranges, roles
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Network, Node
+from kubegen.errors import KubegenError
 from kubegen.inventory import Inventory
 from kubegen.inventory.schema import Version, version
-from kubegen.inventory.source import KeyPath, Source
+from kubegen.inventory.source import KeyPath, Source, suggest
 
-_FRESH = "If the cluster has never run, render with --fresh."
+_FRESH = (
+    "If the last render was never deployed, restore the lock from before it. "
+    "If the cluster has never run, render with --fresh."
+)
 
 
 def check_name(inventory: Inventory, lock: Lock) -> None:
@@ -54,14 +58,15 @@ def check_network(source: Source, network: Network, lock: Lock) -> None:
 
 
 def check_version(source: Source, at: KeyPath, now: Version, locked: str) -> None:
+    """Only warns, since the lock's version may never have run. `deploy` and the nodes know."""
     before = version(locked)
     following = Version(before.major, before.minor + 1)
+    refusal = f"If {before} was deployed, `kubegen deploy` and the control planes will refuse this"
     if now < before:
-        source.error(
-            at, f"a running cluster cannot go back from {before} to {now}", f"Keep {before}. {_FRESH}"
-        )
+        message = f"a running cluster cannot go back from {before} to {now}"
+        source.warn(at, message, f"{refusal}. If it never was, all is well.")
     elif now > following:
-        source.error(at, f"{before} to {now} skips a minor version", f"Deploy {following} first. {_FRESH}")
+        source.warn(at, f"{before} to {now} skips a minor version", f"{refusal}: deploy {following} first.")
 
 
 def check_members(inventory: Inventory, nodes: Sequence[Node], lock: Lock) -> None:
@@ -75,5 +80,17 @@ def check_members(inventory: Inventory, nodes: Sequence[Node], lock: Lock) -> No
             message = f"the etcd member {name} would move from {address} to {members[name]}"
         else:
             continue
-        remedy = f"Put it back, and take it out of etcd first with `kubegen remove {name}`. {_FRESH}"
+        remedy = (
+            f"If it never joined, render with `--forget {name}`, or restore the lock from before it came. "
+            f"Otherwise put it back, and take it out of etcd first with `kubegen remove {name}`."
+        )
         inventory.source.error(("nodes", name), message, remedy)
+
+
+def forgetting(lock: Lock, names: Collection[str]) -> Lock:
+    """The lock without these members. `deploy` asks etcd whether they really never joined."""
+    for name in names:
+        if name not in lock.etcd_members:
+            raise KubegenError(f"the lock has no etcd member {name!r}", suggest(name, lock.etcd_members))
+    members = {name: address for name, address in lock.etcd_members.items() if name not in names}
+    return lock.model_copy(update={"etcd_members": members})

@@ -1,6 +1,7 @@
 """`cluster.lock.json`: what one render must remember for the next. It is public, and committed."""
 
 import json
+import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -15,6 +16,7 @@ from kubegen.inventory.sizes import DEVICE
 FILE = "cluster.lock.json"
 FORMAT = 1
 RESTORE = "Restore it from version control, or from the copy in the cluster's key store."
+MERGE = "Resolve the inventory, then run `kubegen merge` before `git add`."
 
 _Address = Annotated[IP, PlainValidator(lambda value: ip_address(str(value))), PlainSerializer(str)]
 _Range = Annotated[Range, PlainValidator(lambda value: _range(value)), PlainSerializer(str)]
@@ -83,7 +85,11 @@ class Lock(Record):
     state: State
 
     @classmethod
-    def parse(cls, data: bytes, file: Path) -> Self:
+    def parse(cls, data: bytes, file: Path, *, clashes: bool = False) -> Self:
+        """`clashes`: two nodes may have one range, as after a merge."""
+        if marker := re.search(rb"(?m)^<{7} ", data):
+            at = data.count(b"\n", 0, marker.start()) + 1
+            raise KubegenError("a merge has left a conflict in the lock", MERGE, file, at)
         try:
             fields = json.loads(data, object_pairs_hook=_without_repeats)
             if isinstance(found := fields["format"], int) and found > FORMAT:
@@ -97,16 +103,16 @@ class Lock(Record):
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             line = getattr(error, "lineno", None)
             raise KubegenError(f"the lock is damaged: {error}", RESTORE, file, line) from None
-        lock._check(file)
+        lock._check(file, clashes)
         return lock
 
     def dump(self) -> bytes:
         return (json.dumps(self.model_dump(mode="json", by_alias=True), indent=2) + "\n").encode()
 
-    def _check(self, file: Path) -> None:
+    def _check(self, file: Path, clashes: bool) -> None:
         if self.fingerprints and not self.id:
             raise KubegenError("the lock names keys, but no cluster id", RESTORE, file)
-        remedy = "After a merge, delete the entry of the node that has not been deployed yet."
+        remedy = "After a merge, run `kubegen merge`, or delete the entry of the node that was not deployed."
         slots = list(zip(self.network.pods, self.network.node_masks, strict=False))
         owners: dict[object, str] = {}
         for name, ranges in (*self.pod_ranges.items(), *self.released_pod_ranges.items()):
@@ -115,7 +121,7 @@ class Lock(Record):
                 for own, (whole, mask) in zip(ranges, slots, strict=True)
             ):
                 raise KubegenError(f"the pod ranges of {name} do not fit the lock's network", remedy, file)
-            for own in ranges:
+            for own in () if clashes else ranges:
                 if (owner := owners.setdefault(own, name)) != name:
                     raise KubegenError(f"{owner} and {name} both have the pod range {own}", remedy, file)
 

@@ -13,8 +13,9 @@ from kubegen.operate.survey import Machine
 # Tells kubegen's cordon, which the next run may lift, from the operator's own.
 DRAINED = "kubegen.io/drained"
 
-_IF_READY = """kubegen-kubectl get --request-timeout=5s --raw=/readyz &>/dev/null || exit 0
-printf ready
+_NOT_READY = "the API server is not ready"
+_IF_READY = f"""kubegen-kubectl get --request-timeout=5s --raw=/readyz &>/dev/null ||
+  {{ echo {_NOT_READY} >&2; exit 1; }}
 kubegen-kubectl "$@"
 """
 
@@ -55,13 +56,10 @@ class Api:
         """On the first control plane that is ready."""
         for host in self.hosts:
             try:
-                _, ready, output = host.run(_IF_READY, *arguments, timeout=timeout, patient=False).partition(
-                    b"ready"
-                )
-            except Unreachable:
-                continue
-            if ready:
-                return output
+                return host.run(_IF_READY, *arguments, timeout=timeout, patient=False)
+            except KubegenError as error:
+                if not (isinstance(error, Unreachable) or error.problems[0].message.endswith(_NOT_READY)):
+                    raise
         raise KubegenError("no API server is ready", "`kubegen status` tells more.")
 
     def nodes(self) -> dict[str, NodeObject]:

@@ -55,7 +55,12 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         objects, previews = operation.node_objects(), {}
         if request.switch:
             seen = operation.seen.values()
-            guards.require(*(guards.same_ranges(operation, m, objects.get(m.name)) for m in seen))
+            guards.require(
+                *(guards.same_ranges(operation, m, objects.get(m.name)) for m in seen),
+                *(guards.same_network(operation, machine) for machine in seen),
+                guards.free_ranges(operation, objects),
+                guards.same_members(operation, nodes),
+            )
             say(f"Evaluating {', '.join(contents) if len(nodes) < 10 else f'{len(nodes)} hosts'}")
             hosts = map(operation.host, nodes)
             evaluated = each(lambda host: preview.evaluate(project.flake, host, for_nix), hosts, _EVALUATIONS)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
 
 from cryptography import x509
 
@@ -12,7 +13,7 @@ from kubegen.operate import access
 from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import Operation
 from kubegen.operate.preview import Preview
-from kubegen.operate.survey import Machine
+from kubegen.operate.survey import Machine, is_core
 
 KUBELET_LAG = 3
 _CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
@@ -69,6 +70,38 @@ def same_ranges(operation: Operation, machine: Machine, found: NodeObject | None
         if now and now != wanted and not (operation.k3s and what == "own pod ranges"):
             remedy = "Restore the inventory and the lock that it was deployed from."
             yield Problem(f"{node.name} runs with the {what} {now}, not {wanted}", remedy)
+
+
+def same_network(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    """A render with `cni: none` between two others need not have been deployed."""
+    now, wanted = machine.facts.get("CNI", "none") if machine.cas else "none", operation.cluster.spec.cni
+    if now != wanted and "none" not in (now, wanted):
+        message = f"the pods on {machine.name} would lose their network between {now} and {wanted}"
+        yield Problem(message, "Deploy `cni: none` first, and reboot every node after the change.")
+
+
+def free_ranges(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[Problem]:
+    """Two branches may each have given one range away."""
+    holders = {own: name for name, found in objects.items() for own in found.pod_ranges}
+    for node in operation.cluster.nodes:
+        for own in map(str, node.pod_ranges):
+            if holders.get(own, node.name) != node.name:
+                remedy = (
+                    f"Merge the branch that has it, with `kubegen merge`; or `kubegen remove {holders[own]}`."
+                )
+                yield Problem(f"{node.name}'s pod range {own} is in use by the Node {holders[own]}", remedy)
+
+
+def same_members(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    """The lock may have been told to forget a member that did join. The others would then shut it out."""
+    wanted = {node.name: str(node.address) for node in operation.cluster.etcd_members}
+    for member in operation.quorum.members if any(map(is_core, nodes)) else ():
+        name, hosts = member.name, {urlsplit(url).hostname for url in member.peer_urls}
+        remedy = f"Put it back, or take it out of etcd first with `kubegen remove {name}`."
+        if name and name not in wanted:
+            yield Problem(f"{name} is a member of etcd, and would be dropped", remedy)
+        elif name and hosts and wanted[name] not in hosts:
+            yield Problem(f"{name} has joined etcd at {min(map(str, hosts))}, not at {wanted[name]}", remedy)
 
 
 def deployable(operation: Operation, node: Node, preview: Preview) -> Iterator[Problem]:

@@ -11,7 +11,7 @@ from kubegen import process
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
-from kubegen.operate import exclusion, install_anywhere, install_choice, install_survey, tofu
+from kubegen.operate import exclusion, install_anywhere, install_choice, install_guard, install_survey, tofu
 from kubegen.operate.evaluation import NIX
 from kubegen.operate.install_survey import Disk, Survey
 from kubegen.operate.ssh import Host
@@ -40,6 +40,8 @@ class Plan:
     memberships: list[str]
     locked: LockedMachine
     holds_all_state: bool
+    force: bool = False
+    """Erase it even if etcd needs it."""
 
     def describe(self) -> Iterator[str]:
         digest = hashlib.sha256(base64.b64decode(self.survey.host_key.split()[1])).digest()
@@ -55,7 +57,9 @@ class Plan:
             yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
 
 
-def plan(project: Project, names: Sequence[str], contact: Contact, *, replacing: bool) -> list[Plan]:
+def plan(
+    project: Project, names: Sequence[str], contact: Contact, *, replacing: bool, force: bool = False
+) -> list[Plan]:
     """In the order of installation: a node that others are reached through comes after them."""
     cluster = project.current()
     nodes = [cluster.node(name) for name in dict.fromkeys(names)]
@@ -70,6 +74,10 @@ def plan(project: Project, names: Sequence[str], contact: Contact, *, replacing:
     nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
     plans = [_plan(project, cluster, _first_contact(cluster, node, contact), replacing) for node in nodes]
     _check_together(plans)
+    for each in plans:
+        if each.memberships:
+            install_guard.check(keyring, each.host, force=force)
+    plans = [replace(each, force=force) for each in plans]
     return sorted(plans, key=lambda each: "ProxyCommand" not in each.host.settings)
 
 
@@ -77,7 +85,8 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     node = plan.host.node
     with project.keyring() as keyring:
         store = keyring.store
-    with exclusion.here(store):
+    guard = install_guard.held(keyring, plan.host, is_member=bool(plan.memberships), force=plan.force)
+    with exclusion.here(store), guard as locks:
         cluster = tofu.remember(project, {node.name: plan.locked}).cluster
         confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
         if (erased := _erased(project, node, whole=False)) != confirmed:
@@ -87,6 +96,7 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
             )
         with project.keyring() as keyring:
             keys = keyring.node_files(node)
+        locks.require()
         install_anywhere.run(project, cluster, plan.host, plan.survey, keys, passed)
         with project.keyring():
             deliveries.record(store, node.name, keys)

@@ -81,8 +81,7 @@ def take(host: Host) -> Survey:
         routed = {route.get("dev") for family in routes for route in json.loads(family or "[]")}
         keys = zip(_HOST_KEY_TYPES, (ed25519, ecdsa, rsa), strict=True)
         return Survey(
-            # A login script may have printed something first.
-            architecture=architecture.split()[-1],
+            architecture=architecture.strip(),
             disks=tuple(_disks(json.loads(devices)["blockdevices"], names)),
             links=tuple(_link(each, each["ifname"] in routed) for each in json.loads(links)),
             nameservers=tuple(_nameservers(resolvers)),

@@ -1,15 +1,16 @@
 """What every operation starts from: the keys, the locks, and a look at the machines."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.source import suggest
 from kubegen.operate import exclusion
 from kubegen.operate.api import Api, NodeObject
+from kubegen.operate.exclusion import Locks
 from kubegen.operate.quorum import Quorum
 from kubegen.operate.ssh import Host
 from kubegen.operate.survey import Machine, is_core, look, survey, wait
@@ -18,12 +19,15 @@ from kubegen.render.project import Project
 
 Say = Callable[[str], None]
 
+_ELECTION_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Operation:
     keyring: Keyring
     seen: dict[str, Machine]
     say: Say = field(default=print)
+    locks: Locks = field(default_factory=Locks)
 
     @property
     def cluster(self) -> Cluster:
@@ -39,7 +43,7 @@ class Operation:
 
     @cached_property
     def api(self) -> Api:
-        return Api.of(self.cluster, self.seen)
+        return Api(replace(host, guard=self.require_lock) for host in Api.of(self.cluster, self.seen).hosts)
 
     @property
     def api_ready(self) -> bool:
@@ -49,17 +53,41 @@ class Operation:
         return self.api.nodes() if self.api_ready else {}
 
     def host(self, node: Node) -> Host:
-        return Host.of(self.cluster, node)
+        """Nothing runs there once the lock is lost."""
+        return replace(Host.of(self.cluster, node), guard=self.require_lock)
+
+    def require_lock(self) -> None:
+        self.locks.require()
 
     def afresh(self) -> "Operation":
         """With another look at those members and control planes that could be reached before."""
         core = (m.node for m in self.seen.values() if is_core(m.node) and not m.error)
         return replace(self, seen=self.seen | survey(self.cluster, core))
 
+    def with_quorum(self, patience: float = _ELECTION_SECONDS) -> "Operation":
+        """The same, looking again while there is no quorum, since an election takes a moment."""
+        latest = [self]
+
+        def complaints() -> list[str]:
+            latest[0] = self.afresh()
+            return [] if latest[0].quorum.stands else ["no quorum"]
+
+        self.wait(complaints, patience)
+        return latest[0]
+
+    def wait(self, complaints: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
+        """Like `survey.wait`, but it ends with the lock."""
+
+        def while_locked() -> list[str]:
+            self.require_lock()
+            return complaints()
+
+        return wait(while_locked, timeout, rounds=rounds)
+
     def wait_for(self, node: Node, timeout: float) -> None:
         """Two good looks in a row, since a service that keeps crashing is up in between."""
-        host = self.host(node)
-        if left := wait(lambda: look(host).complaints(k3s=self.k3s), timeout, rounds=2):
+        host = Host.of(self.cluster, node)
+        if left := self.wait(lambda: look(host).complaints(k3s=self.k3s), timeout, rounds=2):
             remedy = f"See `systemctl list-dependencies kubernetes.target` and the journal on {node.name}."
             raise KubegenError(f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}", remedy)
 
@@ -67,18 +95,30 @@ class Operation:
 @contextmanager
 def begin(keyring: Keyring, nodes: Iterable[Node], say: Say, *, lock: bool = True) -> Iterator[Operation]:
     """`nodes` are those that the operation cannot do without; the other members get one attempt."""
-    cluster, needed = keyring.cluster, list(nodes)
-    others = [node for node in cluster.nodes if is_core(node) and node not in needed]
+    cluster, needed = keyring.cluster, {node.name: node for node in nodes}
+    others = [node for node in cluster.nodes if is_core(node) and node.name not in needed]
     with ExitStack() as held:
         if lock:
             held.enter_context(exclusion.here(keyring.store))
-        operation = Operation(keyring, survey(cluster, needed, others), say)
+        operation = Operation(keyring, survey(cluster, needed.values(), others), say)
         _require_distinct(operation.seen.values())
         if lock:
-            reached = (m.node for m in operation.seen.values() if is_core(m.node) and not m.error)
-            held.enter_context(exclusion.on(map(operation.host, reached)))
-            operation = operation.afresh()  # whoever held the locks may have changed something
+            locks = held.enter_context(exclusion.on(map(operation.host, _holders(operation.seen.values()))))
+            operation = replace(
+                operation, locks=locks
+            ).afresh()  # whoever held them may have changed something
         yield operation
+        operation.require_lock()
+
+
+def _holders(machines: Collection[Machine]) -> list[Node]:
+    """The machines that hold the cluster's lock. Only a cluster that has never run may have none."""
+    reached = [machine.node for machine in machines if is_core(machine.node) and not machine.error]
+    if not reached and any(machine.facts and machine.cas for machine in machines):
+        reason = next(machine.error for machine in machines if is_core(machine.node) and machine.error)
+        refusal = Problem("no control plane or member answers, so the cluster's lock cannot be taken")
+        raise KubegenError.of([reason, refusal])
+    return reached
 
 
 def _require_distinct(machines: Iterable[Machine]) -> None:
@@ -98,15 +138,17 @@ def keyring_of(project: Project) -> Keyring:
 def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) -> list[Node]:
     """The nodes that these names of nodes and pools stand for; all of them for no name."""
 
+    listed = {node.name for node in cluster.nodes}
+
     def named(name: str) -> set[str]:
-        if found := {node.name for node in cluster.nodes if name == node.name}:
-            return found
+        if name in listed:
+            return {name}
         if found := {node.name for node in cluster.nodes if name == node.pool}:
             return found
         known = {each for node in cluster.nodes for each in (node.name, node.pool) if each}
         raise KubegenError(f"there is no node or pool {name!r}", suggest(name, sorted(known)))
 
-    chosen = set().union(*map(named, names)) if names else {node.name for node in cluster.nodes}
+    chosen = set().union(*map(named, names)) if names else listed
     chosen = chosen.difference(*map(named, without))
     if not chosen:
         raise KubegenError("no node is left to work on", "Leave fewer out.")

@@ -4,7 +4,6 @@ No node has a CA's key, so the old CAs can be trusted but sign nothing more. The
 service-account key are on every control plane.
 """
 
-import base64
 import json
 from collections.abc import Mapping
 from datetime import datetime
@@ -34,11 +33,9 @@ def collect(cluster: Cluster) -> dict[str, Files]:
     """Each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
 
     def fetch(node: Node) -> Files:
-        output = Host.of(cluster, node).run(
-            'cd "$1" && tar -ch --hard-dereference -- * | base64 -w0', node.key_dir
+        return archive.unpack(
+            Host.of(cluster, node).run('cd "$1" && tar -ch --hard-dereference -- *', node.key_dir)
         )
-        # Only the last line, since a login shell may talk first.
-        return archive.unpack(base64.b64decode(output.splitlines()[-1]))
 
     return dict(zip((node.name for node in cluster.nodes), each(fetch, cluster.nodes), strict=True))
 

@@ -9,11 +9,12 @@ from kubegen import files
 from kubegen.cluster import Cluster, Lock, Node, lock
 from kubegen.errors import KubegenError
 from kubegen.inventory.source import suggest
-from kubegen.operate import guards, leftovers
+from kubegen.operate import guards, keys, leftovers, state
 from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.operate.ssh import Host, script
-from kubegen.operate.survey import Machine, Member, look, wait
+from kubegen.operate.survey import Machine, Member, look
+from kubegen.pki import archive, deliveries, epochs
 from kubegen.pki.store import Store
 from kubegen.render.project import Project
 
@@ -56,6 +57,10 @@ def remove(
         if (found := objects.get(name)) and found.ready:
             say(f"{name}: draining")
             operation.api.drain(name, timeout, force=force, confirmed=host is not None)
+        # The question and the drain may have taken long.
+        operation = operation.with_quorum()
+        _check(operation, name)
+        operation.api.hosts.sort(key=lambda each: each.name == name)
         if host and not operation.k3s:
             host.run(_STOP, *_CLIENTS)
         if member:
@@ -64,9 +69,11 @@ def remove(
         if name in objects:
             say(f"{name}: deleting the Node")
             operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
+        state.withdraw(operation.api, name)
         held = leftovers.held(keyring.store, name)
         if host and machine:
             _retire(operation, host, machine, list(held))
+        operation.require_lock()
         _record(project, keyring.store, name)
 
     say(f"Removed {name}.")
@@ -156,12 +163,17 @@ def _leave(operation: Operation, member: Member, name: str, timeout: float) -> N
             return [error.problems[0].message]
         return []
 
-    if left := wait(attempt, min(timeout, 60)):
+    if left := operation.wait(attempt, min(timeout, 60)):
         raise KubegenError(f"etcd did not let {name} go: {left[0]}", "`kubegen status` tells more.")
 
 
 def _retire(operation: Operation, host: Host, machine: Machine, key_files: list[str]) -> None:
-    host.run(script("retire"), *key_files)
+    # An empty set, newer than any that came with its system: or the next boot would unseal that again.
+    own = operation.keyring.epoch(host.name, next_revision=True)
+    revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
+    empty = {epochs.FILE: own._replace(revision=revision).dump()}
+    host.run(keys.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
+    host.run(script("retire"), *(path for path in key_files if path != epochs.FILE))
     operation.say(f"{host.name}: its services are stopped, and its key files deleted")
     if machine.has_data and not operation.k3s:
         place = host.run(script("aside"), f"removed-{operation.keyring.now:%Y%m%dT%H%M%SZ}").decode().strip()
@@ -176,3 +188,4 @@ def _record(project: Project, store: Store, name: str) -> None:
         content = locked.model_copy(update={"etcd_members": members}).dump()
         files.write(project.out, {lock.FILE: content})
         store.write({lock.FILE: content})
+        deliveries.forget(store, name)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
-from kubegen.operate import founding, keys, plan
+from kubegen.operate import dns, founding, keys, plan, state
 from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import Operation
 from kubegen.operate.plan import Options, Stage, Step
 from kubegen.operate.ssh import Host
-from kubegen.operate.survey import each, wait
+from kubegen.operate.survey import each
 
 Switch = Callable[[Host, Callable[[str], None]], None]
+
+_DNS_SECONDS = 90
 
 
 @dataclass
@@ -24,10 +26,12 @@ class Rollout:
     switch: Switch | None = None
     states: dict[str, str] = field(init=False)
     cordoned: set[str] = field(init=False)
+    _had_quorum: bool = field(init=False)
 
     def __post_init__(self) -> None:
         self.states = {step.node.name: "not touched" for step in self.steps}
         self.cordoned = {name for name, found in self.objects.items() if found.drained}
+        self._had_quorum = self.operation.quorum.stands
 
     @property
     def steps(self) -> list[Step]:
@@ -43,8 +47,8 @@ class Rollout:
             yield f"{number:2}. " + "\n    ".join(lines)
 
     def report(self) -> Iterator[tuple[str, str]]:
-        for name, state in self.states.items():
-            yield name, state + ("; cordoned" if name in self.cordoned else "")
+        for name, reached in self.states.items():
+            yield name, reached + ("; cordoned" if name in self.cordoned else "")
 
     def run(self) -> None:
         # A Node that never was Ready may need other nodes, or their pods, to become so.
@@ -60,17 +64,31 @@ class Rollout:
                 self.states[node.name] += ", not healthy"
                 self.operation.wait_for(node, self.options.timeout)
                 self.states[node.name] = self.states[node.name].removesuffix("not healthy") + "healthy"
+                self._had_quorum |= node.runs_etcd
                 if running and node.name in self.objects:
                     self._finish(node)
                 elif self.operation.cluster.spec.cni != "none":
                     late.append(node)
         for node in late if self.switch else ():
             self._finish(node)
+        if self.switch and any(stage.gate for stage in self.stages):
+            self._settle()
+        self.operation.require_lock()
+
+    def _settle(self) -> None:
+        """The nodes are healthy. What runs in the cluster follows by itself, and may fail to."""
+        operation, timeout = self.operation.afresh(), self.options.timeout
+        if not operation.api_ready:
+            return
+        state.wait_until_applied(operation, self.states, timeout)
+        if len(self.states) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
+            for complaint in operation.wait(lambda: dns.complaints(operation), min(timeout, _DNS_SECONDS)):
+                operation.say(f"warning: {complaint}")
 
     def _check_quorum(self, stage: Stage) -> None:
         """A member may have failed since the plan was made."""
-        if self.operation.quorum.stands and any(step.restarts_member for step in stage.steps):
-            quorum = self.operation.afresh().quorum
+        if self._had_quorum and not all(step.idle for step in stage.steps):
+            quorum = self.operation.with_quorum().quorum
             if not quorum.stands and not self.options.allow_downtime:
                 raise KubegenError("etcd has lost its quorum meanwhile", "`kubegen status` tells more.")
             plan.spare(quorum, stage.steps[0], self.options)
@@ -95,6 +113,7 @@ class Rollout:
         if self.switch:
             say("switching")
             self.states[name] = "has its keys; switch not finished"
+            operation.require_lock()
             self.switch(host, say)
             self.states[name] = "switched"
 
@@ -112,12 +131,12 @@ class Rollout:
             return [] if now and now.ready else ["it is not Ready" if now else "it has not registered"]
 
         if node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected:
-            state = self.states[name]
-            self.states[name] = f"{state}, Node not Ready"
-            if left := wait(complaints, self.options.timeout):
+            before = self.states[name]
+            self.states[name] = f"{before}, Node not Ready"
+            if left := self.operation.wait(complaints, self.options.timeout):
                 remedy = f"See `kubectl describe node {name}`. `kubelet.waitForReady: false` skips this wait."
                 raise KubegenError(f"the Node {name} after {self.options.timeout:g} s: {left[0]}", remedy)
-            self.states[name] = state
+            self.states[name] = before
         if name in self.cordoned and self.switch:
             api.release(name)
             self.cordoned.remove(name)

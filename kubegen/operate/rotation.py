@@ -39,7 +39,7 @@ def rotate(
     if cluster.spec.is_k3s:
         remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
         raise KubegenError("k3s keeps its keys in its own datastore", remedy)
-    if project.has_lost_keys():
+    if not chosen and project.has_lost_keys():  # whoever names some keys never gets all replaced
         _recover(project, options, confirm, say)
         confirm, chosen = lambda: None, ()
     keyring = keyring_of(project)
@@ -50,10 +50,12 @@ def rotate(
         confirm()
         while (step := authority.generations.step) is not None:
             say(f"Step {step}: {_STEPS[step]}")
+            operation.require_lock()
             keyring = _commit(project, keyring, authority)
             operation = _deliver(replace(operation, keyring=keyring), options)
             rotation_checks.complete(operation, step, options.timeout)
             authority = keyring.authority.at(keyring.authority.generations.advanced())
+        operation.require_lock()
         _commit(project, keyring, authority)
     say("Rotated. Commit the changes, back the keys up, and get a new kubeconfig with `kubegen kubeconfig`.")
 
@@ -77,7 +79,11 @@ def _check(operation: Operation, state: Generations, options: Options) -> None:
         if not machine.facts:
             raise KubegenError(f"{machine.name} has not been deployed", "Deploy it, or take it out.")
     guards.require(*(guards.ours(operation, machine) for machine in operation.seen.values()))
-    if "etcd-ca" in state.new and operation.keyring.authority.generations.step is None:
+    starting = operation.keyring.authority.generations.step is None
+    if starting and not operation.quorum.stands:
+        remedy = "`kubegen status` tells more. Expired certificates need `kubegen keys renew` and a push."
+        raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
+    if starting and "etcd-ca" in state.new:
         for node in operation.cluster.etcd_members:
             plan.spare(operation.quorum, plan.Step(node, {}, frozenset(), restarts_member=True), options)
 
@@ -104,7 +110,7 @@ def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
 
 def _commit(project: Project, keyring: Keyring, authority: Authority) -> Keyring:
     """Record the step, and have a render bring the leaves, the lock and the ciphertexts in line."""
-    with files.locked(keyring.store.root):
+    with files.locked(keyring.store.root), keyring.store.batch():
         keyring.store.keep(authority, keyring.authority)
     job.render(project)
     return keyring_of(project)
@@ -145,7 +151,7 @@ def _recover(project: Project, options: Options, confirm: Callable[[], None], sa
         raise KubegenError("this restarts etcd members that the quorum needs", "Add --allow-downtime.")
     confirm()
     files.make_folder(store.root, private=True)
-    with files.locked(store.root):
+    with files.locked(store.root), store.batch():
         store.claim(Owner(lock.id, cluster.name))
         store.write({f"hosts/{node}/{path}": data for node in held for path, data in held[node].items()})
         deliveries.expect(store, held)

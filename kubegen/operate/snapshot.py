@@ -117,7 +117,7 @@ def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
 
 
 def _require_free(file: Path) -> None:
-    if not ownership.may_replace(file, lambda _: False):
+    if file.exists():
         raise KubegenError(f"{file} exists", "Choose another name: kubegen replaces no snapshot.")
 
 

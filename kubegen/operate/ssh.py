@@ -6,8 +6,8 @@ import os
 import re
 import shlex
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -17,7 +17,8 @@ from kubegen import files, process
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import KubegenError
 
-_CONNECTED = b"kubegen: connected\n"
+# Whatever comes before it is from ssh, sudo or a login script.
+MARKER = b"kubegen: connected\n"
 # Failures that another attempt will not mend.
 _LASTING = {
     "Host key verification failed": "Compare the key with the machine's own, then put it in `ssh.hostKey` "
@@ -43,6 +44,8 @@ class Host:
     address: str
     settings: Mapping[str, str]
     """ssh_config's keywords. They win over the user's own config, which supplies the rest."""
+    guard: Callable[[], None] | None = field(default=None, compare=False)
+    """Called before each script, which it prevents by raising."""
 
     @classmethod
     def of(cls, cluster: Cluster, node: Node) -> "Host":
@@ -112,8 +115,11 @@ class Host:
         deadline = time.monotonic() + (ssh.retry_timeout if patient else 0)
         limit = timeout and timeout + ssh.connection_timeout
         while True:
-            result = process.feed(self.shell, _input(text, arguments, stdin), into=into, timeout=limit)
-            _, connected, said = result.stderr.rpartition(_CONNECTED)
+            if self.guard:
+                self.guard()
+            source = _input(text, arguments, stdin)
+            result = process.feed(self.shell, source, into=into, timeout=limit, after=MARKER)
+            _, connected, said = result.stderr.rpartition(MARKER)
             lines = said.decode(errors="replace").strip().splitlines() or [f"status {result.returncode}"]
             if connected and result.returncode:
                 raise KubegenError(f"on {self.name}: {lines[-1]}", "\n    ".join(lines[-20:-1]))
@@ -133,13 +139,15 @@ class Host:
         return self.run(script("traces"), self.node.key_dir).decode(errors="replace").splitlines()
 
 
-def program(text: str, arguments: tuple[str, ...]) -> bytes:
+def program(text: str, arguments: tuple[str, ...], *, marked: bool = False) -> bytes:
     """bash parses the whole group before it runs any, which leaves the rest of its input to the script.
 
     Nothing thus passes through a command line, where a login shell would read it and sudo would log it.
+    The marker goes before its errors and, if `marked`, before its output.
     """
     start = "set -euo pipefail; export LC_ALL=C PATH=$PATH:/run/current-system/sw/bin"
-    greeting = f"echo {_CONNECTED.decode().strip()} >&2"
+    mark = f"echo {MARKER.decode().strip()}"
+    greeting = f"{mark} >&2; {mark}" if marked else f"{mark} >&2"
     return f"{{\n{start}\n{greeting}\nset -- {shlex.join(arguments)}\n{text}\nexit\n}}\n".encode()
 
 
@@ -164,7 +172,7 @@ def _path(path: Path) -> str:
 
 
 def _input(text: str, arguments: tuple[str, ...], stdin: bytes | Path) -> Iterator[bytes]:
-    yield program(text, arguments)
+    yield program(text, arguments, marked=True)
     if isinstance(stdin, bytes):
         yield stdin
         return

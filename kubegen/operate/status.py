@@ -8,12 +8,13 @@ from datetime import datetime
 
 from cryptography import x509
 
+from kubegen import files
 from kubegen.errors import KubegenError
-from kubegen.operate import guards
+from kubegen.operate import dns, guards, keys, state
 from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import Operation, keyring_of
 from kubegen.operate.survey import Machine, each, survey
-from kubegen.pki import certificates, deliveries
+from kubegen.pki import certificates, deliveries, epochs
 from kubegen.render.project import Project
 
 # The file behind each server's certificate.
@@ -65,15 +66,37 @@ def status(project: Project) -> Status:
     operation = Operation(keyring, survey(keyring.cluster, (), keyring.cluster.nodes))
     objects = operation.node_objects()
     rows = each(lambda machine: _row(operation, machine, objects), operation.seen.values())
-    return Status(rows, [*_cluster(operation, objects), *_hashes(operation, rows)])
+    _note_deliveries(operation)
+    return Status(
+        rows, [*_rendered(project, operation, rows), *_cluster(operation, objects), *_hashes(operation, rows)]
+    )
+
+
+def _note_deliveries(operation: Operation) -> None:
+    """Keys that came with a switch are known to have arrived only when they are seen."""
+    store = operation.keyring.store
+    ours = (m for m in operation.seen.values() if m.cas and not any(guards.ours(operation, m)))
+    with files.locked(store.root):
+        deliveries.seen(store, {machine.name: machine.keys for machine in ours})
+
+
+def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterator[str]:
+    try:
+        wanted = project.current_output()[1].rendered
+    except KubegenError as error:
+        yield f"{error.problems[0].message}: run `kubegen render`"
+        return
+    for row in rows:
+        if (facts := operation.seen[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
+            row.attention.append("it does not run what was rendered: run `kubegen deploy`")
 
 
 def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObject]) -> Row:
     node, found = machine.node, objects.get(machine.name)
-    state = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
+    phase = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
     if found and not machine.error:
-        state = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
-    row = Row(node.name, node.role, state, found.version if found else None)
+        phase = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
+    row = Row(node.name, node.role, phase, found.version if found else None)
     row.attention += [
         p.message for p in (*guards.ours(operation, machine), *guards.same_etcd(operation, machine))
     ]
@@ -101,13 +124,16 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
 
 
 def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[str]:
-    store, now = operation.keyring.store, operation.keyring.now
-    stored = {
-        path: content for path in machine.keys if (content := store.read(f"hosts/{machine.name}/{path}"))
-    }
-    outdated = {path for path, digest in deliveries.digests(stored).items() if machine.keys[path] != digest}
-    if outdated:
-        yield "the key store has newer keys for it: run `kubegen keys push`"
+    now = operation.keyring.now
+    stored = operation.keyring.stored_files(machine.node)
+    outdated = keys.changed(stored, machine)
+    if missing := outdated - machine.keys.keys() - {epochs.FILE}:
+        yield f"it lacks the key file {min(missing)}: run `kubegen keys push`"
+    elif outdated:
+        newer = (
+            "other" if machine.epoch and machine.epoch > operation.keyring.epoch(machine.name) else "newer"
+        )
+        yield f"the key store has {newer} keys for it: run `kubegen keys push`"
     served = operation.host(machine.node).call("kubegen-certificates", "served", patient=False)
     for words in (line.split() for line in served.decode(errors="replace").splitlines()):
         if len(words) != 2 or (name := words[0]) not in _SERVED:
@@ -132,7 +158,8 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
     for name in sorted(objects.keys() - listed):
         yield f"the Node {name} is not in the inventory: run `kubegen remove {name}`"
     if operation.api_ready:
-        yield from (f"cannot apply {name}: {why}" for name, why in operation.api.unapplied().items())
+        yield from state.findings(operation)
+        yield from dns.complaints(operation)
 
 
 def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:

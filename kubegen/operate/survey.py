@@ -89,7 +89,6 @@ class Machine:
 
     @classmethod
     def parse(cls, node: Node, output: bytes) -> Self:
-        # A login shell's own chatter has no place in this format.
         lines = (line.split() for line in output.decode(errors="replace").splitlines())
         found = {words[0]: words[1] for words in lines if len(words) == 2}
 

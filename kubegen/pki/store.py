@@ -35,7 +35,7 @@ _OWN_FILES = (
 _RECOVER = (
     "Restore the store from your backup, or name its place with --keys or `keys.store`. "
     "`kubegen render --no-keys` works without it. "
-    "If it is lost for good, `kubegen keys rotate` moves a running cluster to new keys."
+    "If it is lost for good, `kubegen keys rotate` alone moves a running cluster to new keys."
 )
 
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from kubegen import files
-from kubegen.cluster import Lock, derive, lock
+from kubegen.cluster import Cluster, Lock, changes, derive, lock
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki import sealed
 from kubegen.pki.issuing import Keyring
@@ -78,12 +78,16 @@ def _plan(project: Project, options: Options) -> Result:
     first = not (project.out / lock.FILE).exists() and not writer.has_output(project.out)
     if options.keys and not options.new_cluster and not (previous and previous.id):
         previous = _adopt(project, previous)
+    if previous and options.forget:
+        previous = changes.forgetting(previous, options.forget)
     cluster = derive(project.inventory, previous, fresh=options.fresh)
     built = output.build(cluster, previous, project.out)
-    changes = writer.plan(project.out, built, force=options.force, first=first)
-    if errors := [problem for problem in changes.problems if not problem.warning]:
+    planned = writer.plan(project.out, built, force=options.force, first=first)
+    if errors := [problem for problem in planned.problems if not problem.warning]:
         raise KubegenError.of(errors)
-    result = Result(cluster, built.lock, changes, [*cluster.warnings, *changes.problems], first)
+    result = Result(cluster, built.lock, planned, [*cluster.warnings, *planned.problems], first)
+    if previous:
+        result.warnings += _lost_ranges(cluster, previous, planned, options.forget + options.new_ranges)
     if options.keys:
         cluster_id = built.lock.id or secrets.token_hex(16)
         result.lock = built.lock.model_copy(update={"id": cluster_id})
@@ -99,6 +103,24 @@ def _plan(project: Project, options: Options) -> Result:
         if result.new_keys:
             result.warnings += _neighbour(project, wanted, cluster_id, options)
     return result
+
+
+def _lost_ranges(
+    cluster: Cluster, previous: Lock, planned: writer.Changes, expected: Iterable[str]
+) -> Iterable[Problem]:
+    """A node that has output, but no range in the lock, comes from a branch whose lock was dropped."""
+    known = {*previous.pod_ranges, *previous.released_pod_ranges, *previous.etcd_members, *expected}
+    for node in cluster.nodes:
+        if (
+            node.pod_ranges
+            and node.name not in known
+            and f"hosts/{node.name}/default.nix" not in planned.created
+        ):
+            message = (
+                f"{node.name} gets the pod range {node.pod_ranges[0]}: the lock has lost the one that it had"
+            )
+            remedy = "If it was deployed with another, redo the merge and finish it with `kubegen merge`."
+            yield Problem(message, remedy, warning=True)
 
 
 def _adopt(project: Project, previous: Lock | None) -> Lock | None:

@@ -1,8 +1,9 @@
 """`Cluster` to `{path: bytes}`. The result depends on the inventory and the lock alone."""
 
 import hashlib
+import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,8 @@ class Output:
     seeds: dict[str, bytes]
     """Written when absent, and from then on the user's."""
     lock: Lock
+    rendered: dict[str, str] = field(default_factory=dict)
+    """What each node reports as its fact RENDERED once it runs these files."""
 
 
 @cache
@@ -60,8 +63,11 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     lock = _lock(cluster, previous, shared)
     shared["cluster"]["serial"] = lock.state.serial
     hosts = {node.name: _host_entry(cluster, node, out) for node in cluster.nodes}
+    modules, rendered = _modules(), {}
+    common = _digest(_spelt(shared), *modules.values())
+    shared["operations"] = {"rendered": {"cluster": common}}
     generated = {
-        **_modules(),
+        **modules,
         **tofu.files(cluster),
         "hosts/cluster.nix": fill("values.nix", values=shared),
         "hosts/test.nix": fill("test.nix", values=vm_test.values(cluster)),
@@ -70,11 +76,12 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     for node in cluster.nodes:
         uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
         values = options.host(cluster, node)
+        hardware = fill("values.nix", values=machine.values(cluster, node)) if node.settings.machine else b""
+        own = _digest(_spelt([values, hosts[node.name]]), hardware)
+        values["operations"], rendered[node.name] = {"rendered": {"node": own}}, f"{common},{own}"
         generated[f"hosts/{node.name}/default.nix"] = fill("values.nix", values=values, uses_pkgs=uses_pkgs)
-        if node.settings.machine:
-            generated[f"hosts/{node.name}/machine.nix"] = fill(
-                "values.nix", values=machine.values(cluster, node)
-            )
+        if hardware:
+            generated[f"hosts/{node.name}/machine.nix"] = hardware
     seeds = {}
     if own_flake:
         needed = inputs.needed(cluster)
@@ -87,7 +94,16 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
             seeds[f"hosts/{node.name}/configuration.nix"] = (
                 beside_machine if node.settings.machine else placeholder
             )
-    return Output(generated, seeds, lock)
+    return Output(generated, seeds, lock, rendered)
+
+
+def _spelt(values: object) -> bytes:
+    """For a digest only. It is several times quicker than Nix text."""
+    return json.dumps(values, default=str, sort_keys=True).encode()
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"\0".join(parts)).hexdigest()[:16]
 
 
 def _modules() -> dict[str, bytes]:
@@ -115,7 +131,7 @@ def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
 
 
 def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
-    digest = hashlib.sha256(nix.dumps(options.in_cluster(shared)).encode()).hexdigest()[:16]
+    digest = _digest(nix.dumps(options.in_cluster(shared)).encode())
     serial = previous.state.serial + (previous.state.digest != digest) if previous else 1
     network = cluster.network
     return Lock(

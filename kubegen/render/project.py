@@ -56,7 +56,7 @@ class Project:
     def store(self, cluster_id: str, *, new: bool = False) -> Store:
         """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
         plain, recipients = self._plain_store(cluster_id), self.inventory.spec.keys.recipients
-        usual, second = self._sealed_files(cluster_id)
+        usual, second = self.sealed_files(cluster_id)
         if second.exists():
             return self.sealed_store(cluster_id, second)
         has_plain = bool(plain.paths("authority"))
@@ -83,7 +83,7 @@ class Project:
     def sealed_store(self, cluster_id: str, file: Path | None = None) -> SealedStore:
         root = store.default_parent() / f"{cluster_id}.local"
         self.refuse_inside(root, "the folder for snapshots")
-        usual, second = self._sealed_files(cluster_id)
+        usual, second = self.sealed_files(cluster_id)
         file = file or (second if second.exists() else usual)
         return SealedStore(root, file, self.inventory.spec.keys.recipients)
 
@@ -100,12 +100,12 @@ class Project:
         self.refuse_inside(root, "the key store")
         return Store(root)
 
-    def _sealed_files(self, cluster_id: str) -> tuple[Path, Path]:
+    def sealed_files(self, cluster_id: str) -> tuple[Path, Path]:
         """The second is for a cluster that found the first taken."""
         return self.inventory.path(sealed.FILE), self.inventory.path(f"keys-{cluster_id[:8]}.age")
 
     def _unused_sealed_store(self, cluster_id: str) -> SealedStore:
-        usual, second = self._sealed_files(cluster_id)
+        usual, second = self.sealed_files(cluster_id)
         return self.sealed_store(cluster_id, second if usual.exists() else usual)
 
     def refuse_inside(self, path: Path, what: str) -> None:
@@ -129,13 +129,16 @@ class Project:
 
     def current(self) -> Cluster:
         """The cluster, provided that the output is what a render would write now."""
+        return self.current_output()[0]
+
+    def current_output(self) -> tuple[Cluster, output.Output]:
         locked = self.lock()
         cluster = derive(self.inventory, locked)
         wanted = output.build(cluster, locked, self.out)
         stale = writer.plan(self.out, wanted, force=False, first=locked is None).paths
         if stale or wanted.lock != locked:
             raise KubegenError(f"{(stale or [lock.FILE])[0]} is not up to date", "Run `kubegen render`.")
-        return cluster
+        return cluster, wanted
 
     def _check_paths(self) -> None:
         """Nix sees only what is inside the flake."""

@@ -21,6 +21,8 @@ class Options:
     dry_run: bool = False
     forget: tuple[str, ...] = ()
     """Members in the lock that never joined etcd."""
+    new_ranges: tuple[str, ...] = ()
+    """Nodes whose pod ranges have been taken out of the lock on purpose."""
 
 
 @dataclass

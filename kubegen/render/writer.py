@@ -118,7 +118,9 @@ def _refuse(changes: Changes, path: str, origin: Origin) -> None:
         "this generated file was edited" if origin is Origin.EDITED else "kubegen did not write this file"
     )
     remedy = "Move your changes to the inventory or a configuration.nix, then overwrite it with --force."
-    if origin is Origin.FOREIGN:
+    if re.search(rb"(?m)^<{7} ", files.read(changes.root / path) or b""):
+        message, remedy = "a merge has left a conflict in this generated file", "Run `kubegen merge`."
+    elif origin is Origin.FOREIGN:
         remedy = "Move it away, choose another --out, or overwrite it with --force."
     if path == _FLAKE:
         remedy = "To add a cluster to your own flake, move the inventory to a sub-folder and set `flake: ..`."

@@ -1,6 +1,6 @@
 """Brings the cluster to the state in the JSON file that is its one argument, and keeps it there.
 
-It runs on every control plane. One whose serial is lower than the cluster's does nothing.
+It runs on every control plane. standing.py says which of them may act.
 """
 
 import json
@@ -14,11 +14,13 @@ from api import Api, ApiError
 from approver import Approver
 from nodes import Nodes
 from passes import Passes
+from repair import Repair
 
 INTERVAL = 3
+REPAIR_INTERVAL = 15
 
 
-def repeat(step: Callable[[], str]) -> None:
+def repeat(step: Callable[[], str], interval: float) -> None:
     """Run `step` for ever. Each tells how things stand, which is logged when it changes."""
     before = ""
     while True:
@@ -29,17 +31,19 @@ def repeat(step: Callable[[], str]) -> None:
         if now and now != before:
             print(now)
             before = now
-        time.sleep(INTERVAL)
+        time.sleep(interval)
 
 
 def main() -> None:
     state = json.loads(Path(sys.argv[1]).read_text())
     api = Api(**state["api"])
     # Apart, since a pod network that is being installed may wait for its Nodes' ranges.
-    steps = [Passes(api, state).step, Nodes(api, state).step]
+    passes = Passes(api, state)
+    steps = [(passes.step, INTERVAL), (Nodes(api, state).step, INTERVAL)]
+    steps.append((Repair(api, state, passes.wanted).step, REPAIR_INTERVAL))
     if state["approveKubelets"]:
-        steps.append(Approver(api, state).step)
-    threads = [Thread(target=repeat, args=[step], daemon=True) for step in steps]
+        steps.append((Approver(api, state).step, INTERVAL))
+    threads = [Thread(target=repeat, args=step, daemon=True) for step in steps]
     for thread in threads:
         thread.start()
     while all(thread.is_alive() for thread in threads):

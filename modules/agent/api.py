@@ -9,11 +9,18 @@ from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
 
 Json = dict[str, Any]
 
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+
 
 class ApiError(Exception):
     def __init__(self, message: str, status: int | None = None):
         super().__init__(message)
         self.status = status
+
+    @property
+    def is_rejection(self) -> bool:
+        """Whether the object itself is at fault, so that waiting cannot help."""
+        return self.status in (400, 422) or "failed to create typed patch object" in str(self)
 
 
 class Api:
@@ -23,8 +30,15 @@ class Api:
         self.server = server
         self.opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
 
-    def request(self, method: str, path: str, body: Json | None = None, kind: str = "json") -> Json:
-        headers = {"Content-Type": f"application/{kind}", "User-Agent": "kubegen"}
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        kind: str = "json",
+        accept: str = "application/json",
+    ) -> Json:
+        headers = {"Content-Type": f"application/{kind}", "Accept": accept, "User-Agent": "kubegen"}
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         try:
             with self.opener.open(
@@ -37,8 +51,24 @@ class Api:
             raise ApiError(str(error)) from None
 
     def get(self, path: str) -> Json | None:
+        return self._if_present("GET", path)
+
+    def exists(self, path: str) -> bool:
+        return self._if_present("GET", path, _METADATA.format("")) is not None
+
+    def list_metadata(self, path: str) -> list[Json]:
+        return self.request("GET", path, accept=_METADATA.format("List"))["items"] or []
+
+    def delete(self, path: str) -> None:
+        self._if_present("DELETE", path)
+
+    def apply(self, path: str, item: Json, manager: str = "kubegen", validation: str = "Strict") -> Json:
+        query = f"fieldManager={manager}&force=true&fieldValidation={validation}"
+        return self.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml")
+
+    def _if_present(self, method: str, path: str, accept: str = "application/json") -> Json | None:
         try:
-            return self.request("GET", path)
+            return self.request(method, path, accept=accept)
         except ApiError as error:
             if error.status == 404:
                 return None

@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 from tempfile import NamedTemporaryFile, TemporaryFile
 
+import releases
 from api import Api, Json
 from record import Record
 
@@ -98,10 +99,7 @@ class _Helm:
     def latest(self, name: str, namespace: str) -> dict[str, str]:
         """The labels of the release's newest revision."""
         folder = f"/api/v1/namespaces/{namespace}/secrets"
-        found = self.api.request("GET", f"{folder}?labelSelector=owner%3Dhelm,name%3D{name}")["items"]
-        for metadata in sorted(
-            (each["metadata"] for each in found), key=lambda m: -int(m["labels"]["version"])
-        ):
+        for metadata in releases.revisions(self.api, name, namespace):
             labels = metadata["labels"]
             if not (labels["status"].startswith("pending") and _DIGEST in labels):
                 return dict(labels)

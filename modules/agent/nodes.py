@@ -1,32 +1,56 @@
 """Gives each Node its pod ranges, labels and taints, and takes back only what kubegen gave."""
 
 import json
+import re
+import time
 from urllib.parse import quote
 
 from api import Api, ApiError, Json
 from record import Record
+from standing import Standing
 
-# A label, so that the API server can pick out the Nodes that are new or behind.
+# Labels, so that the API server can pick out the Nodes that are new or behind.
 _SERIAL = "kubegen.io/serial"
+_STATE = "kubegen.io/state"
 _GIVEN = "kubegen.io/given"
+_SECONDS_BETWEEN_REPAIRS = 30
+# A Node starts with such a taint so that somebody else, when ready, takes it off.
+_AT_STARTUP = re.compile(r"not-?ready|uninitiali[sz]ed|unregistered|startup")
 
 
 class Nodes:
     def __init__(self, api: Api, state: Json):
         self.api = api
+        self.standing = Standing(api, state)
         self.serial: int = state["serial"]
+        self.digest: str = state["digest"]
         self.rows: dict[str, Json] = state["nodes"]
-        self.selector = ""  # the first round looks at all
+        self.repair_at = 0.0
 
     def step(self) -> str:
-        if Record(self.api).serial > self.serial:
+        # A newer state need not wait for the lease, which a slow chart may hold.
+        record = Record(self.api)
+        if self.standing.waiting_for(record):
             return ""
-        notes = []
-        for node in self.api.request("GET", f"/api/v1/nodes?labelSelector={self.selector}")["items"]:
-            name, serial = node["metadata"]["name"], node["metadata"].get("labels", {}).get(_SERIAL, "")
-            if (row := self.rows.get(name)) is None or (serial.isdigit() and int(serial) > self.serial):
+        selector = quote(f"{_STATE}!={self.digest}")
+        if time.monotonic() >= self.repair_at:
+            selector, self.repair_at = "", time.monotonic() + _SECONDS_BETWEEN_REPAIRS
+        nodes = self.api.request("GET", f"/api/v1/nodes?labelSelector={selector}")["items"]
+        due = [
+            node
+            for node in nodes
+            if (row := self.rows.get(node["metadata"]["name"])) and self.is_due(node, row)
+        ]
+        # Both asked after the Nodes were read, so that no newer state's work is among what this undoes.
+        if not due or Record(self.api).get("digest", None) != record.get("digest", None):
+            return ""
+        ahead, notes = self.standing.ahead(record), []
+        for node in due:
+            name, row = node["metadata"]["name"], self.rows[node["metadata"]["name"]]
+            if node["metadata"].get("labels", {}).get(_STATE) in ahead:
                 continue
-            if (ranges := node["spec"].get("podCIDRs")) and ranges != row.get("podRanges"):
+            ranges = node["spec"].get("podCIDRs")
+            if ranges and row.get("podRanges") not in (None, ranges):
                 notes.append(
                     f"The Node {name} has the pod ranges {ranges}, not the lock's. Delete that Node."
                 )
@@ -35,29 +59,42 @@ class Nodes:
             except ApiError as error:
                 if error.status != 409:  # a conflict only means that the next round must look again
                     notes.append(f"Cannot update the Node {name}: {error}")
-        self.selector = quote(f"{_SERIAL}!={self.serial}")
         return "\n".join(notes)
+
+    def is_due(self, node: Json, row: Json) -> bool:
+        labels = {**row.get("labels", {}), _STATE: self.digest}
+        present = set(map(_identity, node["spec"].get("taints", ())))
+        lasting = {
+            _identity(taint) for taint in row.get("taints", ()) if not _AT_STARTUP.search(taint["key"])
+        }
+        return not (labels.items() <= node["metadata"].get("labels", {}).items() and lasting <= present)
 
     def patch(self, node: Json, row: Json) -> Json:
         metadata, labels, taints = node["metadata"], row.get("labels", {}), row.get("taints", [])
         given = {"labels": sorted(labels), "taints": sorted(map(_identity, taints))}
         try:
             before = json.loads(metadata.get("annotations", {})[_GIVEN])
-            old_labels, old_taints = map(str, before["labels"]), map(str, before["taints"])
+            old_labels, old_taints = set(map(str, before["labels"])), set(map(str, before["taints"]))
         except (KeyError, TypeError, ValueError):
-            old_labels = old_taints = map(str, ())
+            old_labels = old_taints = set()
         ours = {*old_taints, *given["taints"]}
         spec: Json = {
             "taints": [each for each in node["spec"].get("taints", ()) if _identity(each) not in ours]
         }
-        spec["taints"] += taints
+        lifted = old_taints - set(map(_identity, node["spec"].get("taints", ())))
+        spec["taints"] += [t for t in taints if not (_identity(t) in lifted and _AT_STARTUP.search(t["key"]))]
         if not node["spec"].get("podCIDRs") and (ranges := row.get("podRanges")):
             spec |= {"podCIDR": ranges[0], "podCIDRs": ranges}
         return {
             "metadata": {
                 # Taints are replaced as a whole, so the patch must fail if somebody else has changed them.
                 "resourceVersion": metadata["resourceVersion"],
-                "labels": {**dict.fromkeys(old_labels), **labels, _SERIAL: str(self.serial)},
+                "labels": {
+                    **dict.fromkeys(old_labels),
+                    **labels,
+                    _SERIAL: str(self.serial),
+                    _STATE: self.digest,
+                },
                 "annotations": {_GIVEN: json.dumps(given)},
             },
             "spec": spec,

@@ -7,6 +7,7 @@ from urllib.parse import quote
 from api import Api, ApiError, Json
 from record import Record
 
+_NAMED_AT_MOST = 5
 _CREATED = "kubegen.io/created"
 _FIRST = ("Namespace", "CustomResourceDefinition")
 # Deleting one of these would take other objects, or data, along.
@@ -31,8 +32,15 @@ class Reference(NamedTuple):
         return self.api_version.rpartition("/")[0], self.kind, self.namespace or "default", self.name
 
 
+def in_order(groups: Mapping[str, list[Json] | None]) -> list[tuple[str, Json]]:
+    queue = [(name, item) for name, items in groups.items() for item in items or ()]
+    return sorted(
+        queue, key=lambda pair: (not pair[0].startswith("kubegen-"), pair[1].get("kind") not in _FIRST)
+    )
+
+
 def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) -> dict[str, str]:
-    """Returns the problem of each group that has one. A group that is None keeps what it had."""
+    """Returns the problems of each group that has any. A group that is None keeps what it had."""
     before = {name: {Reference(*each) for each in kept} for name, kept in record.get("applied", {}).items()}
     wanted = {
         name: before.get(name, set()) if items is None else set(map(Reference.to, items))
@@ -42,16 +50,16 @@ def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) 
     everything = {name: before.get(name, set()) | wanted.get(name, set()) for name in {*before, *wanted}}
     record.hold(applied={name: sorted(references) for name, references in everything.items()})
 
-    cluster, problems = _Cluster(api), {}
-    queue = [(name, item) for name, items in groups.items() for item in items or ()]
-    queue.sort(key=lambda pair: (not pair[0].startswith("kubegen-"), pair[1].get("kind") not in _FIRST))
-    for name, item in queue:
+    cluster, rejected = Cluster(api), set()
+    problems: dict[str, list[str]] = {}
+    for name, item in in_order(groups):
         record.keep()
         try:
             cluster.apply(item)
         except ApiError as error:
             reference = Reference.to(item)
-            problems[name] = f"{reference.kind} {reference.name}: {error}"
+            problems.setdefault(name, []).append(f"{reference.kind} {reference.name}: {error}")
+            rejected |= {name} if error.is_rejection else set()
 
     listed = {reference.identity for references in wanted.values() for reference in references}
     for name, references in before.items():
@@ -63,13 +71,15 @@ def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) 
                     cluster.prune(reference)
                     continue
             except ApiError as error:
-                problems[name] = f"deleting {reference.kind} {reference.name}: {error}"
+                problems[name] = [f"deleting {reference.kind} {reference.name}: {error}"]
             wanted.setdefault(name, set()).add(reference)
-    record.hold(applied={name: sorted(references) for name, references in wanted.items()})
-    return problems
+    record.hold(
+        applied={name: sorted(references) for name, references in wanted.items()}, rejected=sorted(rejected)
+    )
+    return {name: "; ".join(found[:_NAMED_AT_MOST]) for name, found in problems.items()}
 
 
-class _Cluster:
+class Cluster:
     def __init__(self, api: Api):
         self.api = api
         self.kinds: dict[tuple[str, str], Json] = {}
@@ -87,18 +97,30 @@ class _Cluster:
         scope = f"/namespaces/{quote(reference.namespace or 'default')}" if resource["namespaced"] else ""
         return f"{base}{scope}/{resource['name']}/{quote(reference.name, safe=':')}"
 
+    def has(self, item: Json) -> bool:
+        """Also true when its part of the API does not answer."""
+        try:
+            path = self.path(Reference.to(item))
+            return path is not None and self.api.exists(path)
+        except ApiError:
+            return True
+
     def apply(self, item: Json) -> None:
-        reference = Reference.to(item)
-        if not reference.name or (path := self.path(reference)) is None:
-            raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
-        present = self.api.get(path)
+        present = self.api.get(path := self._place(item))
         if present is None or _CREATED in present["metadata"].get("annotations", {}):
             annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
             item = item | {"metadata": item["metadata"] | {"annotations": annotations}}
-        query = "fieldManager=kubegen&force=true&fieldValidation=Strict"
-        self.applied.add(
-            self.api.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml")["metadata"]["uid"]
-        )
+        self.applied.add(self.api.apply(path, item)["metadata"]["uid"])
+
+    def apply_for_helm(self, item: Json) -> None:
+        """Under Helm's name, so that its next upgrade meets no conflict."""
+        self.api.apply(self._place(item), item, "helm", "Ignore")
+
+    def _place(self, item: Json) -> str:
+        reference = Reference.to(item)
+        if not reference.name or (path := self.path(reference)) is None:
+            raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
+        return path
 
     def prune(self, reference: Reference) -> None:
         if reference.kind in _NEVER_DELETED or not reference.name or (path := self.path(reference)) is None:

@@ -1,4 +1,4 @@
-"""The ConfigMap kube-system/kubegen: the cluster's serial, what has been applied, and who is applying now."""
+"""The ConfigMap kube-system/kubegen: the cluster's state, what has been applied, and who is applying now."""
 
 import json
 import time
@@ -6,7 +6,7 @@ from typing import Any
 
 from api import Api, ApiError, Json
 
-_FOLDER = "/api/v1/namespaces/kube-system/configmaps"
+FOLDER = "/api/v1/namespaces/kube-system/configmaps"
 # How long a control plane that died while applying keeps the others waiting.
 _LEASE_SECONDS = 30
 
@@ -16,7 +16,7 @@ class Record:
 
     def __init__(self, api: Api):
         self.api = api
-        self.object: Json = api.get(f"{_FOLDER}/kubegen") or {"metadata": {"name": "kubegen"}}
+        self.object: Json = api.get(f"{FOLDER}/kubegen") or {"metadata": {"name": "kubegen"}}
 
     def get(self, key: str, default: Any) -> Any:
         data = self.object.get("data", {})
@@ -34,7 +34,7 @@ class Record:
         values["until"] = int(time.time()) + _LEASE_SECONDS
         data = self.object.get("data", {}) | {key: json.dumps(value) for key, value in values.items()}
         exists = "resourceVersion" in self.object["metadata"]
-        method, path = ("PUT", f"{_FOLDER}/kubegen") if exists else ("POST", _FOLDER)
+        method, path = ("PUT", f"{FOLDER}/kubegen") if exists else ("POST", FOLDER)
         try:
             self.object = self.api.request(method, path, self.object | {"data": data})
         except ApiError as error:

@@ -26,12 +26,23 @@ let
       MORE_UNITS = lib.optionalString kubegen.kubelet.enable "containerd.service";
     };
   };
+
+  kubernetes = minor (if k3s.enable then k3s.package else kubegen.packages.kubernetes);
+  versions = script "kubegen-check-versions" {
+    text = ./versions.sh;
+    runtimeEnv = {
+      NEXT_KUBERNETES = lib.optionalString (kubegen.kube-apiserver.enable || k3s.enable && k3s.role == "server") kubernetes;
+      NEXT_ETCDCTL = lib.optionalString kubegen.etcd.enable "${kubegen.packages.etcd}/bin/etcdctl";
+    };
+  };
 in
 {
   imports = [ ./expiry.nix ./snapshots.nix ];
 
   options.kubegen.operations.facts = option (types.attrsOf types.str) { }
     "What `kubegen deploy` compares between the running system and the next." // { internal = true; };
+  options.kubegen.operations.rendered = option (types.attrsOf types.str) { }
+    "Digests of the generated files, by which `kubegen status` knows what this host runs." // { internal = true; };
 
   config = lib.mkIf kubegen.enable {
     kubegen.operations.facts = {
@@ -39,13 +50,17 @@ in
       CLUSTER = cluster.name;
       KEY_DIR = kubegen.keys.dir;
       ETCD_DIR = config.services.etcd.dataDir;
-      KUBERNETES = minor (if k3s.enable then k3s.package else kubegen.packages.kubernetes);
+      KUBERNETES = kubernetes;
       KUBELET = minor (if k3s.enable then k3s.package else kubegen.kubelet.package);
       PODS = commas cluster.network.pods;
       SERVICES = commas cluster.network.services;
       DOMAIN = cluster.network.domain;
       MEMBERS = commas (lib.attrNames cluster.etcdMembers);
+      CNI = cluster.network.cni;
+      RENDERED = commas (lib.attrValues kubegen.operations.rendered);
     };
+
+    system.preSwitchChecks.kubegen-versions = lib.getExe versions;
 
     environment.etc."kubegen/node".text = lib.toShellVars kubegen.operations.facts + "\n";
     environment.systemPackages = [ health ];

@@ -23,7 +23,9 @@ nodes:
     kubelet:
       systemReserved: { cpu: 100m, memory: 500Mi }
       kubeReserved: { cpu: 150m, memory: 100Mi }
-      extraMounts: [{ source: /srv/first, target: /var/lib/volumes, propagation: rshared }]
+      extraMounts:
+        - { source: /srv/first, target: /var/lib/volumes, propagation: rshared }
+        - { source: /srv/$a b, target: /mnt/é €𝄞 }
 """
 
 
@@ -104,6 +106,65 @@ def test_node_settings_show_on_the_node_and_follow_an_edit(cluster, box):
 
     eventually(followed, "the Node to follow the edit", 60)
     assert seen_by_a_new_pod(cluster, "after", "/var/lib/volumes/which") == "second"
+
+
+def test_a_mount_may_have_any_name(box):
+    assert box.succeed("echo here > '/srv/$a b/file'; cat '/mnt/é €𝄞/file'") == "here\n"
+
+
+def test_a_deleted_label_and_taint_return(cluster):
+    before = settings_of(cluster)
+    (taint,) = before["taints"]
+    cluster.kubectl("label", "node/box", "tier-")
+    cluster.kubectl("taint", "node/box", f"{taint}-")
+    eventually(lambda: settings_of(cluster) == before, "them to return", 60)
+
+
+def test_a_new_coredns_restarts_its_pods_and_frees_the_old_image(cluster, box):
+    def image():
+        (pod,) = cluster.get("--namespace=kube-system", "pods", "--selector=k8s-app=kube-dns")["items"]
+        (status,) = pod["status"]["containerStatuses"]
+        return status["ready"] and status["imageID"]
+
+    def pinned():
+        return box.succeed(
+            """ctr -n k8s.io images list -q 'labels."io.cri-containerd.pinned"==pinned'"""
+        ).split()
+
+    old, before = eventually(image, "CoreDNS to be ready"), pinned()
+    assert old in before
+    (cluster.flake / "newer.nix").write_text(
+        '{ pkgs, ... }: { kubegen.coredns.package = pkgs.coredns.overrideAttrs { NEWER = "yes"; }; }'
+    )
+    cluster.inventory["nodes"]["box"]["modules"] = ["newer.nix"]
+    cluster.switch(box)
+    new = eventually(lambda: image() != old and image(), "CoreDNS to run from the new image", 90)
+    assert set(pinned()) == set(before) - {old} | {new}
+
+
+def test_the_key_watcher_does_not_restart_a_unit_that_has_begun_to_start(cluster, box):
+    """It sees the kubelet skipped or queued, and acts only once that is in its ExecStartPre."""
+    key, folder = (
+        f"{box.system.facts['keyDir']}/kube/kubelet-client.pem",
+        "/run/systemd/system/kubelet.service.d",
+    )
+    slow = "[Service]\nExecStartPre=/bin/sh -c 'echo >> /run/starts; exec sleep 3'"
+    late = """systemctl() {
+      command systemctl "$@" || return
+      if [[ $1 == show && $3 == kubelet ]]; then
+        command systemctl start --no-block kubelet
+        until [[ -e /run/starts ]]; do sleep 0.1; done
+      fi
+    }"""
+    box.succeed(f"mkdir -p {folder}; cat > {folder}/slow.conf; systemctl daemon-reload", stdin=slow)
+    try:
+        box.succeed("systemctl stop kubegen-keys kubelet", f"mv {key} /root/; systemctl start kubelet")
+        box.succeed(f"mv /root/kubelet-client.pem {key}", f"{late}; export -f systemctl; kubegen-keys load")
+        box.wait_for_unit("kubelet")
+        assert box.succeed("cat /run/starts") == "\n"
+    finally:
+        box.succeed(f"rm -r {folder}; systemctl daemon-reload; systemctl start kubegen-keys kubelet")
+    cluster.wait_until_ready()
 
 
 def test_a_secret_is_ciphertext_in_etcd(cluster, box):

@@ -1,70 +1,15 @@
 """With `keys.recipients`, real age keeps the store and each node's keys in the repository."""
 
-import os
+import json
 import shutil
 import subprocess
 
 import pytest
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from kubegen.pki import archive
-from tests.site import Site, changed, described, snapshot
+from kubegen.pki import age
+from tests.site import changed, snapshot
 from tests.toolbox import program
-
-
-def ssh_key(file):
-    """Writes a private key, and gives its public one."""
-    key, form = Ed25519PrivateKey.generate(), serialization
-    file.write_bytes(key.private_bytes(form.Encoding.PEM, form.PrivateFormat.OpenSSH, form.NoEncryption()))
-    return key.public_key().public_bytes(form.Encoding.OpenSSH, form.PublicFormat.OpenSSH).decode()
-
-
-def opened(sealed, identity):
-    result = subprocess.run(
-        [program("age"), "--decrypt", "--identity", identity, sealed], capture_output=True
-    )
-    return None if result.returncode else archive.unpack(result.stdout)
-
-
-class Team:
-    def __init__(self, home):
-        self.home = home
-        subprocess.run([program("age-keygen"), "-o", home / "first"], check=True, capture_output=True)
-        self.keys = {name: ssh_key(home / name) for name in ("second", "cp1", "w1")}
-        self.keys["first"] = (home / "first").read_text().split("public key: ")[1].split()[0]
-        (home / "ssh_config").write_text(f"UserKnownHostsFile {home}/known_hosts\n")
-        (home / "known_hosts").write_text(f"[192.0.2.21]:2222 {self.keys['w1']}\n")
-        self.site = self.operator("first")
-
-    def operator(self, name):
-        site = Site(self.home / f"{name}-home")
-        folders = dict.fromkeys(str(program(each).parent) for each in ("age", "ssh", "ssh-keygen"))
-        site.environment |= {
-            "KUBEGEN_IDENTITY": str(self.home / name),
-            "NIX_SSHOPTS": f"-F {self.home}/ssh_config",
-            "PATH": os.pathsep.join([*folders, os.environ["PATH"]]),
-        }
-        return site
-
-    def inventory(self, *recipients):
-        return described(
-            f"keys: {{ recipients: {[self.keys[name] for name in recipients]} }}",
-            f"cp1: {{ role: control-plane, address: 192.0.2.11, ssh: {{ hostKey: {self.keys['cp1']} }} }}",
-            "w1: { address: 192.0.2.21, ssh: { port: 2222 } }",
-        )
-
-    def clone(self, name):
-        site = self.operator(name)
-        shutil.copytree(self.site.folder, site.folder, dirs_exist_ok=True)
-        return site
-
-
-@pytest.fixture
-def team(tmp_path):
-    team = Team(tmp_path)
-    team.site.write(team.inventory("first", "second")).render()
-    return team
+from tests.tools.team import opened
 
 
 def test_no_plain_key_is_written_anywhere_and_a_second_render_changes_no_byte(team):
@@ -155,3 +100,117 @@ def test_a_missing_or_damaged_file_is_refused(team):
     assert "cannot decrypt" in team.site.refuses("render")
     file.unlink()
     assert "there is no key store" in team.site.refuses("render")
+
+
+def agenix(team, *recipients):
+    words = [program("age"), *(f"--recipient={team.keys[name]}" for name in recipients)]
+    return subprocess.run(words, input=b"mine", capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("recipients", [("second",), ("w1", "first")])
+def test_a_users_ciphertext_is_neither_replaced_nor_deleted(team, recipients):
+    site, file = team.site, team.site / "hosts/w1/keys.age"
+    file.write_bytes(theirs := agenix(team, *recipients))
+    for command in (["render"], ["render", "--check"], ["keys", "renew"]):
+        assert "kubegen did not write this file" in site.refuses(*command)
+    site.write(team.inventory()).render()
+    assert file.read_bytes() == theirs
+    assert "kubegen did not write this file" in site.write(team.inventory("first")).refuses("render")
+    site.render("--force")
+    assert "epoch" in opened(file, team.home / "w1")
+
+
+def test_our_ciphertext_from_another_commit_is_replaced(team):
+    file = team.site / "hosts/w1/keys.age"
+    old = file.read_bytes()
+    team.site.run("keys", "renew")
+    new = opened(file, team.home / "w1")
+    file.write_bytes(old)
+    team.site.render()
+    assert opened(file, team.home / "w1") == new
+
+
+@pytest.mark.parametrize(
+    "change", ["first render", "new name", "node leaves", "fewer recipients", "none", "some"]
+)
+def test_a_dry_run_names_the_very_files_that_change(team, change):
+    site = team.operator("second") if change == "first render" else team.site
+    text = team.inventory("first", "second")
+    if change == "some":
+        site.write(team.inventory()).render()
+    site.write(
+        {
+            "new name": text.replace("nodes:", "apiServer: { extraSANs: a.example }\nnodes:"),
+            "node leaves": text.replace("  w1:", "  # w1:"),
+            "fewer recipients": team.inventory("first"),
+            "none": team.inventory(),
+        }.get(change, text)
+    )
+    before, folders = snapshot(site.folder), set(site.home.rglob("*"))
+    said = json.loads(site.run("render", "--diff", "--json").stdout)
+    assert set(site.home.rglob("*")) == folders
+    done = json.loads(site.run("render", "--json").stdout)
+    assert {*said["written"], *said["deleted"]} == changed(before, snapshot(site.folder))
+    assert (said["written"], said["deleted"]) == (done["written"], done["deleted"])
+
+
+def test_a_linked_store_stays_a_link(team):
+    link, target = team.site / "keys.age", team.home / "elsewhere.age"
+    link.rename(target)
+    link.symlink_to(target)
+    before = target.read_bytes()
+    team.site.run("keys", "renew")
+    assert link.is_symlink() and target.read_bytes() != before
+
+
+def test_dropping_the_recipients_says_where_the_keys_go(team):
+    output = team.site.write(team.inventory()).render()
+    assert f"keys.age is deleted, and the keys move to {team.site.store}" in output
+    assert "backup" in output
+
+
+def test_a_ciphertext_is_no_delivery(team):
+    assert " ok" not in "".join(
+        line for line in team.site.run("keys", "status").stdout.splitlines() if "w1" in line
+    )
+    team.site.run("keys", "renew")
+    assert "to deliver" in team.site.run("keys", "status", status=1).output
+
+
+def test_a_copied_folder_becomes_a_cluster_of_its_own(team):
+    copy, original = team.clone("second"), (team.site / "keys.age").read_bytes()
+    assert "--new-cluster" in copy.edit("name: demo", "name: other").refuses("render")
+    assert "holds the keys of another cluster, demo" in copy.render("--new-cluster")
+    assert (copy / "keys.age").read_bytes() == original
+    assert opened(copy / "hosts/w1/keys.age", team.home / "w1")["epoch"].startswith(copy.lock["id"].encode())
+    (copy / "keys.age").unlink()
+    copy.render("--check")
+
+
+@pytest.mark.parametrize("recipients", [(), ("first",)])
+def test_a_second_inventory_shares_the_folder(team, recipients):
+    site, second = team.site, ("second.yaml", "--out", "second")
+    (site / "second.yaml").write_text(team.inventory(*recipients).replace("name: demo", "name: second"))
+    before = snapshot(site.folder)
+    site.render(*second)
+    site.render(*second, "--check")
+    site.run("keys", "renew", *second)
+    assert "admin@second" in site.run("kubeconfig", *second).stdout
+    assert before.items() <= snapshot(site.folder).items()
+    site.render("--check")
+
+
+def test_a_lost_lock_does_not_make_a_second_cluster_of_the_name(team):
+    for folder in ("hosts", "modules"):
+        shutil.rmtree(team.site / folder)
+    for file in ("flake.nix", "cluster.lock.json"):
+        (team.site / file).unlink()
+    assert "key store of a cluster named demo" in team.site.refuses("render")
+
+
+def test_the_store_is_encrypted_once_however_many_nodes_leave(team, monkeypatch):
+    site, encrypt, calls = team.site, age.encrypt, []
+    site.edit("nodes:", "pools: { p: { count: 5, firstAddress: 192.0.2.100 } }\nnodes:").render()
+    monkeypatch.setattr(age, "encrypt", lambda *given: calls.append(given[1]) or encrypt(*given))
+    site.edit("count: 5", "count: 1").render()
+    assert len(calls) == 1

@@ -201,7 +201,7 @@ def test_bootstrap_tokens_are_each_nodes_own_and_are_replaced_before_they_expire
     site.render()
     assert tokens() == first
     travel(0.7)
-    site.render("--check")
+    assert "Would write hosts/w1/kube/bootstrap-token" in site.render("--check")
     site.render()
     assert not tokens() & first
 
@@ -223,3 +223,39 @@ def test_k3s_agents_get_only_a_token_that_pins_the_servers_ca(site):
         base64.b64decode(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"])
         == server["k3s/server-ca.crt"]
     )
+
+
+def test_a_ca_from_a_clock_that_was_ahead_is_reported_and_repaired(site, travel):
+    travel(400)
+    site.write(described()).render()
+    fingerprints = site.lock["fingerprints"]
+    travel(0)
+    assert "kubernetes-ca is not valid until" in site.render()
+    rows = json.loads(site.run("keys", "status", "--json", status=1).stdout)["certificates"]
+    assert "not valid until" in rows[0]["attention"]
+    assert "keys renew" in site.refuses("keys", "export", "cp1", "--to", site.home / "cp1")
+    site.run("keys", "renew")
+    site.run("keys", "export", "cp1", "--to", site.home / "cp1")
+    site.run("keys", "status")
+    assert site.certificate("hosts/cp1/kube/ca").not_valid_before_utc < datetime.now(UTC)
+    assert "warning" not in site.render("--check")
+    assert site.lock["fingerprints"] == fingerprints
+
+
+def test_what_a_node_may_have_is_not_reported_as_delivered(site):
+    site.write(described()).render()
+    site.edit("nodes:", "apiServer: { extraSANs: a.example }\nnodes:").render()
+    rows = json.loads(site.run("keys", "status", "--json", status=1).stdout)["certificates"]
+    assert not any(row["delivered"] for row in rows)
+    assert [row["certificate"] for row in rows if row["attention"]] == ["kube/apiserver"]
+
+
+def test_a_mighty_or_lasting_certificate_draws_a_warning_and_is_listed(site, travel):
+    site.write(described()).render()
+    assert site.run("kubeconfig", "--user=ci").stderr == ""
+    said = site.run("kubeconfig", "--user=rescue", "--group=system:masters", "--valid-for=300d").stderr
+    assert "whatever RBAC says" in said and "lasts 300 days" in said
+    listed = site.run("keys", "status").stdout
+    assert "user rescue in system:masters" in listed and "user ci" not in listed
+    travel(301)
+    assert "rescue" not in site.run("keys", "status").stdout

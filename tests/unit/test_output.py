@@ -137,9 +137,6 @@ def test_line_ends_converted_by_git_are_no_edit(ha):
         ("nodes:", "network: { nodeMask: { ipv4: 23 } }\nnodes:", "from 24 to 23"),
         ("nodes:", "network: { domain: other.local }\nnodes:", "other.local"),
         ("nodes:", "network: { cni: cilium }\nnodes:", "cni: none"),
-        ("nodes:", "etcd: { version: 3.5 }\nnodes:", "go back from 3.6"),
-        ("1.36", "1.35", "go back from 1.36"),
-        ("1.36", "1.38", "Deploy 1.37 first"),
         ("  cp3:", "  cp4:", "kubegen remove cp3"),
         ("cp3: {", "cp3: { etcd: false,", "would be dropped"),
         ("192.0.2.13", "192.0.2.14", "from 192.0.2.13 to 192.0.2.14"),
@@ -151,6 +148,19 @@ def test_what_a_running_cluster_cannot_survive_needs_fresh(ha, old, new, words):
     ha.render("--fresh")
     assert "no file changed" in ha.render()
     assert snapshot(ha.store / "authority") == authority
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("nodes:", "etcd: { version: 3.5 }\nnodes:", "go back from 3.6"),
+        ("1.36", "1.35", "go back from 1.36"),
+        ("1.36", "1.38", "deploy 1.37 first"),
+    ],
+)
+def test_a_version_that_goes_back_or_skips_one_only_warns(ha, old, new, words):
+    output = ha.edit(old, new).render()
+    assert words in output and "warning" in output
 
 
 def test_one_minor_up_is_fine_and_an_absent_version_is_the_locks(ha):

@@ -5,8 +5,7 @@
 # shellcheck source=/dev/null
 source /etc/kubegen/node
 cd "$KEY_DIR" || exit
-mapfile -t pushed < <(cut -c 67- .current/.sums 2>/dev/null)
-rm -f -- "$@" "${pushed[@]}"
+rm -f -- "$@"
 systemctl stop kubernetes.target kubegen-keys.service
 for unit in k3s.service kubegen-snapshot.timer; do
   if systemctl is-active --quiet "$unit"; then systemctl stop "$unit"; fi

@@ -33,7 +33,7 @@ report failed systemctl list-units --plain --no-legend --state=failed 'kubegen-*
 report sshd systemctl is-active sshd.service sshd.socket
 report connection echo "${SSH_CONNECTION-}"
 report declared-keys cat "/etc/ssh/authorized_keys.d/$2"
-while IFS=: read -r user _ _ _ _ home _; do
+[[ ! -e /etc/passwd ]] || while IFS=: read -r user _ _ _ _ home _; do
   [[ $user != "$2" ]] || report home-keys cat "$home/.ssh/authorized_keys"
 done </etc/passwd
 

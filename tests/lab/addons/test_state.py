@@ -55,6 +55,25 @@ def test_two_control_planes_install_each_chart_once_and_in_order(cluster):
     assert version["second"] < version["first"]
 
 
+def test_what_is_deleted_returns_within_a_minute(cluster):
+    own = (
+        ("--namespace=team", "configmap/settings"),
+        ("secret/given",),
+        ("--namespace=charts", "configmap/first"),
+    )
+    for what in (*own, ("--namespace=charts", "configmap/seeded")):
+        cluster.kubectl("delete", *what)
+    cluster.kubectl("delete", "--namespace=charts", "configmap/remote", "--wait=false")
+    cluster.kubectl("delete", "--namespace=charts", "secrets", "--selector=owner=helm,name=remote")
+    eventually(
+        lambda: all(exists(cluster, *what) for what in own) and revisions(cluster, "remote"), "them", 60
+    )
+    assert len(revisions(cluster, "first")) == 1
+    assert not exists(cluster, "--namespace=charts", "configmap/seeded"), "that one is Flux's, say"
+    seeded = ("configmap", "seeded", '--from-literal=values={"word":"one"}')
+    cluster.kubectl("create", "--namespace=charts", *seeded)
+
+
 def test_changes_arrive_but_leave_a_chart_installed_once_alone(cluster):
     manifests, charts = cluster.inventory["manifests"], cluster.inventory["charts"]
     manifests["settings"][0]["data"] = {"c": "d"}
@@ -92,3 +111,32 @@ def test_removal_spares_namespaces_crds_volumes_and_what_others_made(cluster):
     assert cluster.get("service/kubernetes")["metadata"]["uid"] == service
     assert values(cluster, "seeded") == {"word": "one"}
     assert [node.failed_units() for node in cluster.nodes.values()] == [[], []]
+
+
+def test_a_change_is_reverted_and_made_again_by_switches_alone(cluster):
+    planes, lock = list(cluster.nodes.values()), cluster.flake / "cluster.lock.json"
+
+    def listing(name):
+        cluster.inventory["manifests"] = {
+            "mine": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
+        }
+
+    def there():
+        return [name for name in ("added", "again") if exists(cluster, f"configmap/{name}")]
+
+    cluster.switch(*planes)
+    systems, before = {node: node.system for node in planes}, lock.read_text()
+    listing("added")
+    cluster.switch(*planes)
+    eventually(lambda: there() == ["added"], "the object to be added", 60)
+
+    lock.write_text(before)
+    planes[0].switch(systems[planes[0]])
+    eventually(lambda: "until cp2 run" in planes[0].journal("kubegen-apply", 5), "cp1 to stand back", 60)
+    assert there() == ["added"]
+    planes[1].switch(systems[planes[1]])
+    eventually(lambda: there() == [], "the revert to take effect", 60)
+
+    listing("again")
+    cluster.switch(planes[1])
+    eventually(lambda: there() == ["again"], "the next change", 60)

@@ -171,6 +171,9 @@ def main(action: str, path: str = "") -> int:
         return 0
     system = json.loads(Path(path).read_text())
     if action == "switch":
+        checks = [] if os.environ.get("NIXOS_NO_CHECK") == "1" else system["checks"]
+        if any(subprocess.run(["bash", "-ec", check, "check", path, action]).returncode for check in checks):
+            return 1
         Path("/boot/system").write_text(path)
         return switch(system)
     if action == "bare":

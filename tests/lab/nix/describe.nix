@@ -1,7 +1,7 @@
 # Describes a NixOS configuration as one JSON file, `system.build.lab`, that ../guest/activate.py can boot.
 # The base system is Debian's, so from nixpkgs' own modules only the parts named here are taken.
 { programs }:
-{ config, options, lib, pkgs, modulesPath, utils, ... }:
+{ config, options, lib, pkgs, modulesPath, ... }:
 let
   unitNames = "(etcd|containerd|firewall|nftables|sshd|sshd-keygen)\\.service";
   etcNames = "hosts|haproxy\\.cfg|ssh/(sshd_config|authorized_keys\\.d/.*)|sudoers|systemd/logind\\.conf";
@@ -11,7 +11,8 @@ let
   ours = option: map (d: d.value) (lib.filter (d: !fromNixpkgs d) option.definitionsWithLocations);
   oursByName = option: lib.concatMap lib.attrNames (ours option);
 
-  ourUnits = map (mount: "${utils.escapeSystemdPath mount.where}.mount") (lib.concatLists (ours options.systemd.mounts))
+  ourMounts = map (mount: mount.where) (lib.concatLists (ours options.systemd.mounts));
+  ourUnits = map (mount: mount.name) (lib.filter (mount: lib.elem mount.where ourMounts) config.systemd.mounts)
     ++ lib.concatMap (kind: map (name: "${name}.${kind}") (oursByName options.systemd."${kind}s"))
     [ "service" "socket" "target" "timer" "path" "slice" ];
 
@@ -60,6 +61,8 @@ let
 
     # Only these belong to a network namespace; the others would change the machine that runs the lab.
     sysctls = lib.filterAttrs (name: value: lib.hasPrefix "net." name && value != null) config.boot.kernel.sysctl;
+
+    checks = lib.concatMap lib.attrValues (ours options.system.preSwitchChecks);
 
     activation = map (script: script.text or script)
       (lib.attrValues (lib.getAttrs (oursByName options.system.activationScripts) config.system.activationScripts));

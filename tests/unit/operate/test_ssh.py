@@ -1,10 +1,12 @@
 """What OpenSSH makes of kubegen's options. `ssh -G` connects to nothing."""
 
+import os
 import subprocess
 
 import pytest
 
 from kubegen.operate import ssh
+from kubegen.operate.api import Api
 from kubegen.operate.ssh import Host
 from tests.site import cluster_of, described
 from tests.toolbox import program
@@ -59,3 +61,27 @@ def test_a_script_gets_its_arguments_as_text_and_the_rest_of_the_input_as_it_is(
     text = ssh.program("printf '%s|' \"$@\"; cat", words) + payload
     result = subprocess.run(["bash", "-s"], input=text, capture_output=True, check=True)
     assert result.stdout == "|".join([*words, ""]).encode() + payload
+
+
+@pytest.fixture
+def talkative(tmp_path, monkeypatch):
+    """A host whose login script prints something. Its `ssh` runs the script here."""
+    programs = {
+        "ssh": "printf 'Last backup already done\\nno end of line'; exec bash -s",
+        "kubegen-kubectl": """[ "$2" != nodes ] || echo '{"items": []}'""",
+    }
+    for name, text in programs.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    cluster = cluster_of(described())
+    return Host.of(cluster, cluster.nodes[0])
+
+
+def test_a_login_scripts_words_enter_no_answer(talkative, tmp_path):
+    payload = bytes(range(256)) * 4000 + b"kubegen: connected\n"
+    assert talkative.run("cat", stdin=payload) == payload
+    with (tmp_path / "snapshot").open("wb") as file:
+        talkative.run("cat", stdin=payload, into=file)
+    assert (tmp_path / "snapshot").read_bytes() == payload
+    assert Api([talkative]).nodes() == {}

@@ -1,0 +1,48 @@
+"""Joins the contents of two branches' encrypted stores. A render then reissues whatever does not fit."""
+
+import json
+from collections.abc import Mapping
+
+from kubegen.cluster.branches import disputed, three_way
+from kubegen.errors import KubegenError
+from kubegen.pki import epochs, grants, ledger, tokens
+from kubegen.pki.epochs import Epoch
+
+Files = Mapping[str, bytes]
+
+_BY_KEY = (ledger.FILE, tokens.FILE, "sealed.json")
+
+
+def join(base: Files, ours: Files, theirs: Files) -> dict[str, bytes]:
+    both = disputed(base, ours, theirs)
+    if any(path.startswith("authority/") or path == "store.json" for path in both):
+        raise KubegenError(
+            "both branches have changed the cluster's CAs or shared keys",
+            "Take the lock and the key store of the branch that was deployed, and render.",
+        )
+    result = three_way(base, ours, theirs)
+    # A node's files belong together, so the side that changed them last gives them all.
+    later = {
+        node: max(ours, theirs, key=lambda side: _revision(side, node))
+        for node in {path.split("/")[1] for path in both if path.startswith("hosts/")}
+    }
+
+    def side_of(path: str) -> Files | None:
+        return later.get(path.split("/")[1]) if path.startswith("hosts/") else None
+
+    result = {path: content for path, content in result.items() if side_of(path) is None}
+    result |= {path: side[path] for side in (ours, theirs) for path in side if side_of(path) is side}
+    for path in set(_BY_KEY).intersection(both):
+        tables = (json.loads(side.get(path, b"{}")) for side in (base, ours, theirs))
+        result[path] = json.dumps(three_way(*tables), indent=2).encode()
+    if grants.FILE in both:
+        left, right = (json.loads(side.get(grants.FILE, b"[]")) for side in (ours, theirs))
+        result[grants.FILE] = json.dumps(
+            left + [each for each in right if each not in left], indent=2
+        ).encode()
+    return result
+
+
+def _revision(side: Files, node: str) -> int:
+    found = Epoch.parse(side.get(f"hosts/{node}/{epochs.FILE}"))
+    return found.revision if found else 0

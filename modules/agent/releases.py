@@ -1,0 +1,35 @@
+"""Reads Helm's own records of its releases."""
+
+import base64
+import gzip
+import json
+
+import yaml
+
+import sources
+from api import Api, Json
+
+
+def revisions(api: Api, name: str, namespace: str) -> list[Json]:
+    """The metadata of each, the newest first."""
+    path = f"/api/v1/namespaces/{namespace}/secrets?labelSelector=owner%3Dhelm,name%3D{name}"
+    found = [item["metadata"] for item in api.list_metadata(path)]
+    return sorted(found, key=lambda metadata: -int(metadata["labels"]["version"]))
+
+
+def objects(api: Api, revision: Json) -> list[Json]:
+    """What this revision installed, with the marks by which Helm knows its own. Hooks are not among them."""
+    name, namespace = revision["labels"]["name"], revision["namespace"]
+    secret = api.request("GET", f"/api/v1/namespaces/{namespace}/secrets/{revision['name']}")
+    release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
+    try:
+        items = sources.parse(release.get("manifest", ""))
+    except (yaml.YAMLError, TypeError, ValueError):
+        print(f"Cannot read the manifest of the chart {name}, so its objects are not watched.")
+        return []
+    for metadata in (item["metadata"] for item in items):
+        marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
+        metadata["annotations"] = (metadata.get("annotations") or {}) | marks
+        metadata["labels"] = (metadata.get("labels") or {}) | {"app.kubernetes.io/managed-by": "Helm"}
+        metadata["namespace"] = metadata.get("namespace") or namespace
+    return items

@@ -1,0 +1,232 @@
+"""Stand-in machines, behind the one function that starts ssh. Only the lock's script really runs."""
+
+import base64
+import hashlib
+import json
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from dataclasses import dataclass, field
+
+from kubegen import process
+from kubegen.operate import preview, rebuild
+from kubegen.operate.operation import keyring_of
+from kubegen.pki import archive
+from kubegen.render import output
+from kubegen.render.project import Project
+from tests.site import described
+from tests.unit.operate.world import KEY, LOGIN
+
+MARKER = b"kubegen: connected\n"
+
+
+class Failed(Exception):
+    """A command's last words."""
+
+
+@dataclass
+class Box:
+    name: str
+    address: str
+    plane: bool
+    keys: dict
+    facts: dict = field(default_factory=dict)
+    reachable: bool = True
+    etcd_up: bool = True
+    can_lock: bool = True
+    sessions: list = field(default_factory=list)
+
+    def drop_connections(self):
+        for session in self.sessions:
+            session.kill()
+            session.wait()
+
+
+def inventory(planes=3, workers=1, top=""):
+    nodes = [f"cp{n}: {{ role: control-plane, address: 192.0.2.{n} }}" for n in range(1, planes + 1)]
+    return described(top, *nodes, *(f"w{n}: {{ address: 192.0.2.{100 + n} }}" for n in range(1, workers + 1)))
+
+
+class Fleet:
+    """Healthy, and running what `site` has rendered. `on` says what happens at an event."""
+
+    def __init__(self, site, monkeypatch):
+        self.site, self.events, self.on, self.now = site, [], {}, 0.0
+        monkeypatch.setenv("XDG_DATA_HOME", site.environment["XDG_DATA_HOME"])
+        monkeypatch.setenv("KUBEGEN_INPUTS", str(site.home / "inputs"))
+        for file in site.folder.glob("hosts/*/configuration.nix"):
+            file.write_text("{ }")
+        keyring = keyring_of(Project.open(site.folder))
+        nodes = keyring.cluster.nodes
+        self.boxes = {
+            n.name: Box(
+                n.name, str(n.address), n.is_control_plane, keyring.node_files(n), self.next_facts(n.name)
+            )
+            for n in nodes
+        }
+        self.members = {node.name: str(node.address) for node in nodes if node.runs_etcd}
+        self.nodes = {node.name: list(map(str, node.pod_ranges)) for node in nodes}
+        self.record = {
+            "digest": self["cp1"].facts["STATE"],
+            "done": self["cp1"].facts["STATE"],
+            "problems": {},
+        }
+        self.dns = True
+        start, which = process.start, shutil.which
+        self._start = start
+        monkeypatch.setattr(process, "feed", self._feed)
+        monkeypatch.setattr(process, "start", self._lock_session)
+        monkeypatch.setattr(rebuild, "switch", lambda _flake, host, *_: self._switch(host.name))
+        monkeypatch.setattr(preview, "evaluate", lambda _flake, host, _: self._preview(host.name))
+        monkeypatch.setattr(shutil, "which", lambda name: name if name.startswith("nixos-") else which(name))
+        real = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: real() + self.now)
+        monkeypatch.setattr(time, "sleep", self._sleep)
+
+    def __getitem__(self, name):
+        return self.boxes[name]
+
+    def next_facts(self, name):
+        project = Project.open(self.site.folder)
+        cluster = project.cluster()
+        built = output.build(cluster, project.lock(), project.out)
+        facts = {
+            "NODE": name,
+            "CLUSTER": cluster.name,
+            "CNI": cluster.spec.cni,
+            "RENDERED": built.rendered[name],
+        }
+        facts |= dict.fromkeys(("KUBERNETES", "KUBELET"), str(cluster.version))
+        return facts | ({"STATE": built.lock.state.digest} if cluster.node(name).is_control_plane else {})
+
+    @property
+    def has_quorum(self):
+        return sum(self[name].etcd_up for name in self.members if name in self.boxes) > len(self.members) // 2
+
+    def _sleep(self, seconds):
+        if seconds >= 1:
+            self.now += seconds
+
+    def _event(self, *words):
+        self.events.append(event := " ".join(words))
+        self.on.pop(event, lambda: None)()
+
+    def _preview(self, name):
+        return preview.Preview(self.next_facts(name), False, {}, LOGIN)
+
+    def _switch(self, name):
+        self[name].facts = self.next_facts(name)
+        self._event("switch", name)
+
+    def _box(self, command):
+        return next(
+            (box for box in self.boxes.values() if box.address == command[-2].partition("@")[2]), None
+        )
+
+    def _lock_session(self, command, **options):
+        box, folder = self._box(command), self.site.home / "locks"
+        folder.mkdir(exist_ok=True)
+        script = f"exec bash -s < <(sed -u 's|/run/kubegen|{folder}/{box.name}|g' 2>/dev/null)"
+        refusal = "echo Connection reset >&2; exit 255"
+        box.sessions.append(self._start(["bash", "-c", script if box.can_lock else refusal], **options))
+        return box.sessions[-1]
+
+    def _feed(self, command, chunks, **_):
+        box, (program, *rest) = self._box(command), chunks
+        if not (box and box.reachable):
+            return subprocess.CompletedProcess(command, 255, b"", b"No route to host")
+        words = shlex.split(re.search(r"(?m)^set -- (.*)$", program.decode())[1])
+        try:
+            answer = self._answer(box, program.decode(), words, b"".join(rest)) or b""
+        except Failed as error:
+            return subprocess.CompletedProcess(command, 1, b"", MARKER + str(error).encode())
+        return subprocess.CompletedProcess(command, 0, answer, MARKER)
+
+    def _answer(self, box, text, words, stdin):
+        if "report identity" in text:
+            return self._survey(box)
+        if 'kubegen-kubectl "$@"' in text:
+            if not self._api_ready(box):
+                raise Failed("the API server is not ready")
+            return json.dumps(found).encode() if (found := self._kubectl(*words)) else b""
+        if "/dev/udp" in text:
+            return stdin + bytes([10, 96, 0, 1]) if self.dns else b""
+        if "member list" in " ".join(words):
+            return " ".join(f"{self._id(name):x}" for name in self.members).encode()
+        if "hashkv" in words:
+            return json.dumps([{"HashKV": {"hash": 1}}]).encode()
+        if "remove" in words:
+            (name,) = (name for name in self.members if f"{self._id(name):x}" == words[-1])
+            del self.members[name]
+            self._event("leave", name)
+        elif "tar -xf" in text:
+            box.keys = {path: data for path, data in archive.unpack(stdin).items() if path != ".sums"}
+            self._event("push", box.name)
+        elif "systemctl stop" in text:
+            self._event("stop", box.name)
+        return None
+
+    def _api_ready(self, box):
+        return box.plane and box.etcd_up and box.name in self.members and self.has_quorum
+
+    def _id(self, name):
+        return int(hashlib.sha256(name.encode()).hexdigest()[:8], 16)
+
+    def _survey(self, box):
+        is_member = box.name in self.members
+        header = {"cluster_id": 1, "member_id": self._id(box.name)}
+        listed = [
+            {"ID": self._id(n), "name": n, "peerURLs": [f"https://{a}:2380"]} for n, a in self.members.items()
+        ]
+        found = {
+            "identity": box.name,
+            "facts": "\n".join(f"{key}={value}" for key, value in box.facts.items()),
+            "kubernetes-ca": box.keys.get("kube/ca.pem", b"").decode(),
+            "epoch": box.keys.get("epoch", b"").decode(),
+            "keys": archive.sums(box.keys).decode(),
+            "data": is_member and "yes",
+            "declared-keys": KEY,
+            "api": self._api_ready(box) and "ok",
+            "etcd-status": is_member
+            and box.etcd_up
+            and json.dumps([{"Status": {"header": header, "version": "3.6"}}]),
+            "etcd-members": is_member and box.etcd_up and self.has_quorum and json.dumps({"members": listed}),
+        }
+        return b"".join(
+            b"%s %s\n" % (k.encode(), base64.b64encode(v.encode())) for k, v in found.items() if v
+        )
+
+    def _kubectl(self, verb, *words):
+        if verb == "get" and words[0] in ("node", "nodes"):
+            ready = {"conditions": [{"type": "Ready", "status": "True"}]}
+            items = {
+                n: {"metadata": {"name": n}, "spec": {"podCIDRs": r}, "status": ready}
+                for n, r in self.nodes.items()
+            }
+            return {"items": list(items.values())} if words[0] == "nodes" else items.get(words[1])
+        if verb == "get":
+            return self._configmaps(words[0])
+        if verb == "patch" and words[0] == "configmap":
+            self._event("pass")
+        if verb == "drain":
+            self._event("drain", words[0])
+        if (verb, words[0]) == ("delete", "node"):
+            del self.nodes[words[1]]
+            self._event("delete", words[1])
+        return None
+
+    def _configmaps(self, kind):
+        """As if every new state were an older one: it is applied once all control planes run it."""
+
+        def configmap(data):
+            return {"metadata": {}, "data": {key: json.dumps(value) for key, value in data.items()}}
+
+        states = {name: box.facts["STATE"] for name, box in self.boxes.items() if box.plane}
+        if len(set(states.values())) == 1:
+            self.record |= dict.fromkeys(("digest", "done"), states["cp1"])
+        if kind == "configmap":
+            return configmap(self.record)
+        waiting = {own: [name for name, other in states.items() if other != own] for own in states.values()}
+        return {"items": [configmap({"digest": own, "waitingFor": names}) for own, names in waiting.items()]}

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [render|scale|kubeadm|nix]...` measures kubegen against its targets."""
+"""`python -m benchmarks [render|scale|growth|kubeadm|nix]...` measures kubegen against its targets."""
 
 import compileall
 import functools
@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import kubegen
+from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
 
@@ -73,6 +74,17 @@ def scale() -> Iterator[str]:
     yield row("memory for 5,000 nodes, against the limit", large.megabytes, 500, 1, "MB")
 
 
+def growth() -> Iterator[str]:
+    for store, encrypted in (("plain", False), ("encrypted", True)):
+        large, small = (dict(costs(PARENT, nodes, encrypted=encrypted)) for nodes in (5000, 500))
+        for work, cost in large.items():
+            yield row(
+                f"{work}, {store} store, 5,000 nodes against 500", cost.seconds, small[work].seconds, 13
+            )
+        work, cost = max(large.items(), key=lambda pair: pair[1].megabytes)
+        yield row(f"most memory of these: {work}", cost.megabytes, 500, 1, "MB")
+
+
 def kubeadm() -> Iterator[str]:
     def by_kubeadm() -> Cost:
         """Each control plane's certificates and kubeconfigs, and each worker's kubelet.conf."""
@@ -131,7 +143,7 @@ def evaluation() -> Iterator[str]:
     yield row("`check` on 100 nodes, against 5", large.seconds, small.seconds, 1.5)
 
 
-GROUPS = {"render": render, "scale": scale, "kubeadm": kubeadm, "nix": evaluation}
+GROUPS = {"render": render, "scale": scale, "growth": growth, "kubeadm": kubeadm, "nix": evaluation}
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.
 compileall.compile_dir(Path(kubegen.__file__).parent, quiet=1)

@@ -20,7 +20,12 @@ class Cost:
     megabytes: float = 0
 
 
-def timed(command: Sequence[str | Path], folder: Path, environment: Mapping[str, str] = os.environ) -> Cost:
+def timed(
+    command: Sequence[str | Path],
+    folder: Path,
+    environment: Mapping[str, str] = os.environ,
+    expected: int = 0,
+) -> Cost:
     variables = {**environment, "XDG_DATA_HOME": str(folder.parent / "data")}
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
@@ -28,7 +33,7 @@ def timed(command: Sequence[str | Path], folder: Path, environment: Mapping[str,
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode != expected:
             output.seek(0)
             raise SystemExit(f"{command} failed:\n{output.read().decode()}")
     return Cost(seconds, usage.ru_maxrss / 1024)

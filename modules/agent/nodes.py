@@ -36,11 +36,8 @@ class Nodes:
         if time.monotonic() >= self.repair_at:
             selector, self.repair_at = "", time.monotonic() + _SECONDS_BETWEEN_REPAIRS
         nodes = self.api.request("GET", f"/api/v1/nodes?labelSelector={selector}")["items"]
-        due = [
-            node
-            for node in nodes
-            if (row := self.rows.get(node["metadata"]["name"])) and self.is_due(node, row)
-        ]
+        listed = (node for node in nodes if node["metadata"]["name"] in self.rows)
+        due = [node for node in listed if self.is_due(node, self.rows[node["metadata"]["name"]])]
         # Both asked after the Nodes were read, so that no newer state's work is among what this undoes.
         if not due or Record(self.api).get("digest", None) != record.get("digest", None):
             return ""

@@ -42,12 +42,21 @@ def evaluate(folder: Path, expression: str, output: str = "nixosConfigurations")
 
 def texts(derivation: str, *names: str) -> dict[str, str]:
     """The text of each file that the derivation needs and whose name matches one of these patterns."""
+    return {each["name"]: each["text"] for each in _needed(derivation, names) if "text" in each}
+
+
+def excluded_checks(derivation: str, name: str) -> list[str]:
+    """What the build of this script tells ShellCheck to leave out."""
+    (script,) = _needed(derivation, [name])
+    return re.findall(r"SC[0-9]+", script["checkPhase"])
+
+
+def _needed(derivation: str, names) -> list[dict]:
     closure = nix.run("path-info", "--recursive", derivation).stdout.split()
     named = {path: path.split("-", 1)[1].removesuffix(".drv") for path in closure if path.endswith(".drv")}
     wanted = [f"{path}^*" for path, name in named.items() if re.fullmatch("|".join(names), name)]
     found = json.loads(nix.run("derivation", "show", *wanted).stdout)
-    attributes = (
+    return [
         json.loads(each["env"]["__json"]) if "__json" in each["env"] else each["env"]
         for each in found.values()
-    )
-    return {each["name"]: each["text"] for each in attributes if "text" in each}
+    ]

@@ -1,0 +1,119 @@
+"""A stand-in for the API server, in memory, and the agents of its control planes."""
+
+import copy
+import hashlib
+import itertools
+import json
+from urllib.parse import parse_qs, urlsplit
+
+from api import Api, ApiError
+from nodes import Nodes
+from passes import Passes
+from repair import Repair
+
+KINDS = {"ConfigMap": "configmaps", "Secret": "secrets", "Job": "jobs"}
+DEFAULT = "/api/v1/namespaces/default"
+
+
+def item(name, kind="ConfigMap", **more):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **more}
+
+
+class Server(Api):
+    def __init__(self):
+        self.objects, self.versions, self.before = {}, itertools.count(1), {}
+
+    def request(self, method, path, body=None, kind="json", accept=""):
+        url = urlsplit(path)
+        path, selector = url.path, parse_qs(url.query, keep_blank_values=True).get("labelSelector")
+        self.before.pop((method, path), lambda: None)()
+        if path == "/api/v1":
+            return {"resources": [{"kind": k, "name": name, "namespaced": True} for k, name in KINDS.items()]}
+        if selector:
+            found = (each for at, each in self.objects.items() if at.rpartition("/")[0] == path)
+            return {"items": copy.deepcopy([each for each in found if self._matches(each, selector[0])])}
+        if method == "POST":
+            path += f"/{body['metadata']['name']}"
+        present = self.objects.get(path)
+        if present is None and method in ("GET", "PUT", "DELETE"):
+            raise ApiError("not found", 404)
+        if method in ("GET", "DELETE"):
+            return copy.deepcopy(present if method == "GET" else self.objects.pop(path))
+        version = present and present["metadata"]["resourceVersion"]
+        if (method == "POST" and present) or body["metadata"].get("resourceVersion", version) != version:
+            raise ApiError("conflict", 409)
+        if "date" in body:
+            raise ApiError("unknown field date", 400)
+        return self.put(path, self._merged(present, body) if kind == "merge-patch+json" else body)
+
+    def put(self, path, body):
+        self.objects[path] = stored = copy.deepcopy(body)
+        stored["metadata"] |= {"resourceVersion": str(next(self.versions)), "uid": path}
+        return copy.deepcopy(stored)
+
+    def _merged(self, old, patch):
+        if not (isinstance(old, dict) and isinstance(patch, dict)):
+            return patch
+        merged = old | {key: self._merged(old.get(key, {}), value) for key, value in patch.items()}
+        return {key: value for key, value in merged.items() if value is not None}
+
+    def _matches(self, found, selector):
+        labels = found["metadata"].get("labels", {})
+
+        def holds(term):
+            key, equals, value = term.partition("=")
+            if key.endswith("!"):
+                return labels.get(key[:-1]) != value
+            return labels.get(key) == value if equals else key in labels
+
+        return all(map(holds, filter(None, selector.split(","))))
+
+
+class Cluster:
+    def __init__(self, *planes):
+        self.api, self.planes, self.agents = Server(), list(planes), {}
+        for name in planes:
+            self.api.put(f"/api/v1/nodes/{name}", {"metadata": {"name": name}, "spec": {}})
+
+    def state(self, serial, *items, row=None, planes=None, **more):
+        shared = {
+            "serial": serial,
+            "objects": {"mine": [item(each) if isinstance(each, str) else each for each in items]},
+            "nodes": {"cp1": row or {}},
+            "controlPlanes": planes or self.planes,
+            "hostFiles": {},
+            "charts": {},
+        } | more
+        return shared | {"digest": hashlib.sha256(json.dumps(shared).encode()).hexdigest()[:16]}
+
+    def switch(self, state, *names):
+        for name in names or self.planes:
+            own = state | {"self": name}
+            passes = Passes(self.api, own)
+            self.agents[name] = passes, Nodes(self.api, own), Repair(self.api, own, passes.wanted)
+        self.settle()
+
+    def settle(self):
+        """Until a whole round writes nothing."""
+        for _ in range(5):
+            before = copy.deepcopy(self.api.objects)
+            for passes, nodes, repair in self.agents.values():
+                nodes.repair_at = 0
+                for each in (passes, nodes, repair):
+                    each.step()
+            if self.api.objects == before:
+                return
+        assert self.record["problems"], "the agents undo each other's work"
+
+    @property
+    def names(self):
+        return sorted(path.rpartition("/")[2] for path in self.api.objects if path.startswith(DEFAULT))
+
+    @property
+    def record(self):
+        data = self.api.objects["/api/v1/namespaces/kube-system/configmaps/kubegen"]["data"]
+        return {key: json.loads(text) for key, text in data.items()}
+
+    @property
+    def node(self):
+        return self.api.objects["/api/v1/nodes/cp1"]

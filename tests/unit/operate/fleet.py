@@ -151,6 +151,8 @@ class Fleet:
             if not self._api_ready(box):
                 raise Failed("the API server is not ready")
             return json.dumps(found).encode() if (found := self._kubectl(*words)) else b""
+        if "/var/lib/k0s" in text:
+            return b"/var/lib/kubelet\n"
         if "/dev/udp" in text:
             return stdin + bytes([10, 96, 0, 1]) if self.dns else b""
         if "member list" in " ".join(words):

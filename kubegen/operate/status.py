@@ -3,6 +3,7 @@
 import base64
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -76,7 +77,7 @@ def _note_deliveries(operation: Operation) -> None:
     """Keys that came with a switch are known to have arrived only when they are seen."""
     store = operation.keyring.store
     ours = (m for m in operation.seen.values() if m.cas and not any(guards.ours(operation, m)))
-    with files.locked(store.root):
+    with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
         deliveries.seen(store, {machine.name: machine.keys for machine in ours})
 
 

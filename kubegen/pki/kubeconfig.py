@@ -92,7 +92,8 @@ def remember(keyring: Keyring, paths: Sequence[Path]) -> None:
     """Note the server that these files were given. The caller holds the store's lock."""
     before = _servers(keyring.store)
     if (servers := before | {str(path.resolve()): keyring.cluster.server for path in paths}) != before:
-        keyring.store.write({_SERVERS: json.dumps(servers, indent=2).encode()})
+        with suppress(OSError):  # a read-only store can give kubeconfigs too
+            keyring.store.write({_SERVERS: json.dumps(servers, indent=2).encode()})
 
 
 def remember_user(keyring: Keyring, user: str, groups: Sequence[str], lifetime: timedelta) -> None:

@@ -60,10 +60,13 @@ rec {
 
   json = name: value: pkgs.writeText "${name}.json" (builtins.toJSON value);
 
+  looksLikeCode = text: builtins.match ".*[$`\\].*" text != null;
+
   script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {
     inherit name runtimeEnv;
     # A user's text in single quotes is meant as it stands, with any `$` or backslash.
-    excludeShellChecks = [ "SC1003" "SC2016" ];
+    excludeShellChecks = lib.optionals
+      (lib.any (value: lib.isString value && looksLikeCode value) (lib.attrValues runtimeEnv)) [ "SC1003" "SC2016" ];
     runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
     text = if lib.isPath text then builtins.readFile text else text;
   };

@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (import ./lib.nix { inherit config lib pkgs utils; }) looksLikeCode option;
   inherit (config) kubegen;
   cfg = kubegen.tailscale;
 
@@ -11,8 +11,7 @@ let
   binders = lib.filter (unit: kubegen.${unit}.enable) [ "etcd" "k3s" "kube-apiserver" "kube-proxy" "kubelet" ];
 
   # ShellCheck would fail the build for such text, though it is quoted.
-  looksLikeCode = cfg.authKeyFile != null
-    && lib.any (text: builtins.match ".*[$`\\].*" text != null) ([ cfg.authKeyFile ] ++ cfg.extraUpFlags);
+  misleads = cfg.authKeyFile != null && lib.any looksLikeCode ([ cfg.authKeyFile ] ++ cfg.extraUpFlags);
 in
 {
   options.kubegen.tailscale = {
@@ -36,7 +35,7 @@ in
         wants = [ "tailscaled-autoconnect.service" ];
         after = [ "tailscaled-autoconnect.service" ];
       })
-    // { tailscaled-autoconnect = lib.mkIf looksLikeCode { enableStrictShellChecks = lib.mkForce false; }; };
+    // { tailscaled-autoconnect = lib.mkIf misleads { enableStrictShellChecks = lib.mkForce false; }; };
 
     kubegen.firewall.open = [ "tailscale" ];
     kubegen.persistence.directories."/var/lib/tailscale".mode = "0700";

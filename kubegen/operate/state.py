@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -57,7 +57,7 @@ def findings(operation: Operation) -> Iterator[str]:
     yield from state.failures()
 
 
-def wait_until_applied(operation: Operation, deployed: Iterable[str], timeout: float) -> None:
+def wait_until_applied(operation: Operation, deployed: Collection[str], timeout: float) -> None:
     """For the state that these control planes run. An earlier pass does not count: much may have happened."""
     if not (running := _running(operation, deployed)):
         return
@@ -78,7 +78,7 @@ def wait_until_applied(operation: Operation, deployed: Iterable[str], timeout: f
                 _ask_for_a_pass(operation.api, state)
                 continue
             asked = asked or state.record.get("digest") == digest
-            problems, hopeless = _problems(state, digest, node)
+            problems, hopeless = _problems(state, digest, node, deployed)
         except KubegenError as error:
             problems, hopeless = list(error.problems), False
         if not problems:
@@ -101,12 +101,16 @@ def _running(operation: Operation, names: Iterable[str]) -> dict[str, str]:
     return {machine.facts["STATE"]: machine.name for machine in machines if "STATE" in machine.facts}
 
 
-def _problems(state: State, digest: str, node: str) -> tuple[list[Problem], bool]:
+def _problems(state: State, digest: str, node: str, deployed: Collection[str]) -> tuple[list[Problem], bool]:
     """And whether waiting is of no use."""
     if unapplied := state.unapplied(digest, node):
         others = state.held_back(digest)
         remedy = "An older state waits for every control plane. Deploy those too, or `kubegen remove` them."
-        return [Problem(unapplied, remedy if others else _JOURNAL)], bool(others)
+        return [Problem(unapplied, remedy if others else _JOURNAL)], not set(others) <= set(deployed)
+    if state.record.get("holder") and not state.failures():
+        return [
+            Problem(f"{state.record['holder']} is still applying the manifests and charts", _JOURNAL)
+        ], False
     remedy = "The nodes are switched, and all else is applied. The control planes go on trying."
     return [Problem(failure, remedy) for failure in state.failures()], bool(state.record.get("rejected"))
 

@@ -135,6 +135,10 @@ class Keyring:
             renewed.update(progress(findings))
         return extended, len(findings)
 
+    def reread(self) -> "Keyring":
+        """With the authority that the store has now."""
+        return replace(self, authority=Authority(self.store.authority_files(), self.authority.k3s))
+
     def stale_copies(self) -> dict[str, bytes]:
         copies = (
             (f"hosts/{n.name}/{path}", content) for n, path, content in self._copies(self.cluster.nodes)

@@ -1,5 +1,6 @@
 """The key store as one age-encrypted file beside the inventory. Its plain keys exist in memory only."""
 
+import hashlib
 import tarfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -28,18 +29,14 @@ class SealedStore(Store):
         super().__init__(root)
         self.file = file
         self.recipients = sorted(set(recipients))
-        self._sealed: bytes | None = None
+        self.version: bytes | None = None
+        """A digest of the file."""
         self._plain: dict[str, bytes] = {}
         self._waiting = False
         self.refresh()
 
     def __str__(self) -> str:
         return str(self.file)
-
-    @property
-    def version(self) -> bytes | None:
-        """Differs after each change to the file."""
-        return self._sealed
 
     @contextmanager
     def batch(self) -> Iterator[None]:
@@ -54,7 +51,7 @@ class SealedStore(Store):
         self._seal(after)
 
     def refresh(self) -> None:
-        if self._waiting or (sealed := files.read(self.file)) == self._sealed:
+        if self._waiting or _version(sealed := files.read(self.file)) == self.version:
             return
         try:
             self._plain = {} if sealed is None else archive.unpack(age.decrypt(sealed, str(self.file)))
@@ -62,7 +59,7 @@ class SealedStore(Store):
             raise KubegenError(
                 "this is not a key store", "Restore it from version control.", self.file
             ) from None
-        self._sealed = sealed
+        self.version = _version(sealed)
 
     def read(self, path: str) -> bytes | None:
         return super().read(path) if path.startswith(_LOCAL) else self._plain.get(path)
@@ -116,4 +113,8 @@ class SealedStore(Store):
             archive.pack(dict(sorted(plain.items()))), plain[_RECIPIENTS].decode().splitlines()
         )
         files.write(self.file.parent, {self.file.name: sealed}, staging=f"{files.STAGING}-keys")
-        self._plain, self._sealed = plain, sealed
+        self._plain, self.version = plain, _version(sealed)
+
+
+def _version(sealed: bytes | None) -> bytes | None:
+    return None if sealed is None else hashlib.sha256(sealed).digest()

@@ -146,7 +146,7 @@ class Store:
         if owner and owner.id != lock.id:
             message = f"the key store {self} belongs to another cluster: {owner.name}, id {owner.id}"
             raise KubegenError(message, _RECOVER if lock.fingerprints else "Move it away, or name another.")
-        contents = {path.partition("/")[2]: self.read(path) or b"" for path in self.paths("authority")}
+        contents = self.authority_files()
         if not lock.fingerprints and not contents and not self.nodes():
             return None
         if owner is None:
@@ -162,6 +162,9 @@ class Store:
                 f"the keys in {self} are not those that the lock names: {', '.join(other)}", _RECOVER
             )
         return authority
+
+    def authority_files(self) -> dict[str, bytes]:
+        return {path.partition("/")[2]: self.read(path) or b"" for path in self.paths("authority")}
 
     def nodes(self) -> set[str]:
         hosts = self.root / "hosts"

@@ -7,7 +7,7 @@
 
 import secrets
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from datetime import UTC, datetime
 
 from kubegen import files
@@ -49,11 +49,13 @@ def render(project: Project, options: Options = Options(), progress: Progress = 
 
 def renew(project: Project, progress: Progress = iter) -> tuple[list[str], int]:
     """Reissue every leaf, and the ciphertexts with them. Gives the extended CAs and the number of leaves."""
-    with project.keyring() as keyring:
+    # Without the folder there is no lock either, which the keyring then says.
+    with files.locked(project.out) if project.out.is_dir() else nullcontext(), project.keyring() as keyring:
         _require_room(project, keyring)
-        renewed = keyring.renew(progress)
-    del keyring  # an encrypted store is large
-    reseal(project)
+        with keyring.store.batch():
+            renewed = keyring.renew(progress)
+            ciphertexts = _sealed(project, keyring.reread())
+        files.write(project.out, ciphertexts)
     return renewed
 
 
@@ -61,9 +63,14 @@ def reseal(project: Project) -> None:
     """Bring the nodes' ciphertexts in line with a store that has changed outside a render."""
     if project.inventory.spec.keys.recipients:
         with files.locked(project.out), project.keyring() as keyring:
-            if isinstance(keyring.store, SealedStore):
-                _require_room(project, keyring)
-                files.write(project.out, sealing.seal(keyring, sealing.plan(keyring, project.out)))
+            _require_room(project, keyring)
+            files.write(project.out, _sealed(project, keyring))
+
+
+def _sealed(project: Project, keyring: Keyring) -> dict[str, bytes]:
+    if isinstance(keyring.store, SealedStore) and project.inventory.spec.keys.recipients:
+        return sealing.seal(keyring, sealing.plan(keyring, project.out))
+    return {}
 
 
 def _require_room(project: Project, keyring: Keyring) -> None:

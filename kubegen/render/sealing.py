@@ -13,6 +13,7 @@ from kubegen import files, ownership, process
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import Problem
 from kubegen.pki import age, archive
+from kubegen.pki.draft import Draft
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.sealed import FILE
 from kubegen.pki.store import Store
@@ -100,9 +101,16 @@ def plan(keyring: Keyring, out: Path) -> Sealing:
 
 def seal(keyring: Keyring, sealing: Sealing) -> dict[str, bytes]:
     """The ciphertexts to write. If they never are, their digests tell the next render."""
-    sealed = {}
-    for name, (host_key, contents) in sealing.stale.items():
-        sealed[path_of(name)] = age.encrypt(archive.key_set(contents), [host_key])
+    from concurrent.futures import ThreadPoolExecutor  # a render with a plain store does without it
+
+    def encrypt(name: str) -> tuple[str, bytes]:
+        host_key, contents = sealing.stale[name]
+        return path_of(name), b"" if is_draft else age.encrypt(archive.key_set(contents), [host_key])
+
+    is_draft = isinstance(keyring.store, Draft)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        sealed = dict(pool.map(encrypt, sealing.stale))
+    for name in sealing.stale:
         sealing.index[name]["sealed"] = _digest(sealed[path_of(name)])
     before = _index(keyring.store)
     # Of a node that has left, enough stays to know its file. Its next machine has another host key.

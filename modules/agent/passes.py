@@ -37,6 +37,7 @@ class Passes:
         files = self.host_files()
         # It is not after a change or a restore, when a pass has died, and when a deployment asks for one.
         done = self.standing.is_recorded(record) and record.get("done", None) == self.state["digest"]
+        done = done and not record.get("holder", None)
         retry = (self.problems or record.get("problems", {})) and time.monotonic() >= self.retry_at
         if not done or retry or files != self.applied_files or self.wanted.is_set():
             if record.held_by_other(self.state["self"]):

@@ -45,7 +45,7 @@ def outdated_servers(site):
 def test_after_a_renewal_every_server_presents_its_new_certificate(site):
     site.kubegen("keys", "status")
     site.kubegen("keys", "renew")
-    assert "has not been pushed or exported" in site.refusal("keys", "status")
+    assert "has not been exported or seen on its node" in site.refusal("keys", "status")
     assert "the key store has newer keys" in site.refusal("status")
     assert len(outdated_servers(site)) == 3 * 4 + 1
 

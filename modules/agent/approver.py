@@ -6,8 +6,9 @@ from ipaddress import ip_address
 from cryptography import x509
 from cryptography.x509.oid import NameOID
 
-from api import Api, Json
+from api import Api, ApiError, Json
 from record import Record
+from standing import Standing
 
 _REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 _CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
@@ -17,11 +18,11 @@ _SERVING = "kubernetes.io/kubelet-serving"
 class Approver:
     def __init__(self, api: Api, state: Json):
         self.api = api
-        self.serial: int = state["serial"]
+        self.standing = Standing(api, state)
         self.rows: dict[str, Json] = state["nodes"]
 
     def step(self) -> str:
-        if Record(self.api).serial > self.serial:
+        if self.standing.waiting_for(Record(self.api)):
             return ""
         notes = []
         for request in self.api.request("GET", _REQUESTS)["items"]:
@@ -33,9 +34,13 @@ class Approver:
                 notes.append(f"Not approving {name} from {spec['username']}: {objection}.")
                 continue
             approval = {"type": "Approved", "status": "True", "reason": "MatchesInventory"}
-            self.api.request(
-                "PUT", f"{_REQUESTS}/{name}/approval", request | {"status": {"conditions": [approval]}}
-            )
+            try:
+                self.api.request(
+                    "PUT", f"{_REQUESTS}/{name}/approval", request | {"status": {"conditions": [approval]}}
+                )
+            except ApiError as error:
+                if error.status != 409:  # another control plane was quicker
+                    raise
         return "\n".join(notes)
 
     def objection(self, spec: Json) -> str | None:

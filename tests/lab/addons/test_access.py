@@ -133,7 +133,7 @@ def test_only_requests_that_match_the_inventory_are_approved(cluster):
         )
     for name in ("bad-address", "bad-name", "bad-sender", "bad-client"):
         assert cluster.get(f"csr/{name}")["status"] == {}
-    assert "192.0.2.11 is not cp2's" in cluster["cp1"].journal("kubegen-apply")
+    eventually(lambda: "192.0.2.11 is not cp2's" in cluster["cp1"].journal("kubegen-apply"), "the reason")
 
 
 def test_a_new_token_restarts_no_kubelet_and_a_restarted_one_needs_none(cluster):

@@ -21,6 +21,7 @@ from kubegen.render.project import Project
 # The API server goes before its etcd, so that it can hand its clients over.
 _STOP = "for unit; do if systemctl is-active --quiet $unit; then systemctl stop $unit; fi; done"
 _CLIENTS = ("kubelet", "kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
+_HANG_UP = 'ss --tcp --kill dst "[$1]" and sport = ":$2" >/dev/null || true'
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,8 @@ def _leave(operation: Operation, member: Member, name: str, timeout: float) -> N
     if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
         # Otherwise the others notice only at the election timeout.
         operation.host(leaver.node).run('kubegen-etcd ctl move-leader "$1" || true', heir.etcd.id)
+    if name not in operation.quorum.healthy:
+        _hang_up(operation, member)
 
     def attempt() -> list[str]:
         # etcd refuses while any member has been connected for less than a few seconds.
@@ -165,6 +168,13 @@ def _leave(operation: Operation, member: Member, name: str, timeout: float) -> N
 
     if left := operation.wait(attempt, min(timeout, 60)):
         raise KubegenError(f"etcd did not let {name} go: {left[0]}", "`kubegen status` tells more.")
+
+
+def _hang_up(operation: Operation, dead: Member) -> None:
+    """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
+    for name in sorted(operation.quorum.healthy):
+        for url in map(urlsplit, dead.peer_urls):
+            operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))
 
 
 def _retire(operation: Operation, host: Host, machine: Machine, key_files: list[str]) -> None:

@@ -166,6 +166,8 @@ class Fleet:
         elif "tar -xf" in text:
             box.keys = {path: data for path, data in archive.unpack(stdin).items() if path != ".sums"}
             self._event("push", box.name)
+        elif "ss --tcp --kill" in text:
+            self._event(box.name, "hangs up on", words[0])
         elif "systemctl stop" in text:
             self._event("stop", box.name)
         return None

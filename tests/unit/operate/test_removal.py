@@ -15,7 +15,8 @@ def test_a_member_is_drained_before_it_leaves_and_keeps_only_an_empty_newer_set(
 def test_a_dead_node_is_removed_without_being_touched(site, fleet):
     fleet["cp3"].reachable = fleet["cp3"].etcd_up = False
     assert "Wipe it" in site.run("remove", "cp3", "--yes").output
-    assert fleet.events == ["drain cp3", "leave cp3", "delete cp3"]
+    hung_up = [f"{name} hangs up on 192.0.2.3" for name in ("cp1", "cp2")]
+    assert fleet.events == ["drain cp3", *hung_up, "leave cp3", "delete cp3"]
 
 
 def test_the_quorum_is_asked_again_after_the_drain(site, fleet):

@@ -11,7 +11,7 @@ from typing import Self
 
 import yaml
 
-from tests.toolbox import nix, program
+from tests.toolbox import go, nix
 
 from . import evaluate
 from .evaluate import System
@@ -29,7 +29,6 @@ class Cluster(Lab):
     """Renders the inventory, and has a powered-off node for each host. `files` go beside the inventory."""
 
     def __init__(self, inventory: str, files: dict[str, str] | None = None):
-        nix.overrides("nixpkgs")
         super().__init__()
         self.inventory = yaml.safe_load(inventory)
         self.flake = self.folder / "flake"
@@ -112,7 +111,7 @@ class Cluster(Lab):
 
     def kubectl(self, *args: str, stdin: str = "", check: bool = True) -> str:
         """As the admin, from the outside."""
-        command = (program("kubectl"), *args)
+        command = (go.KUBERNETES.program("kubectl"), *args)
         return self.run(*command, input=stdin, env=self.environment, check=check, timeout=120).stdout
 
     def get(self, *args: str) -> dict:

@@ -1,8 +1,12 @@
-"""From a flake to systems that a node can boot, by real Nix evaluation."""
+"""From a flake to systems that a node can boot, by real Nix evaluation.
+
+`python -m tests.lab.evaluate FLAKE HOST` prints the path of that host's system.
+"""
 
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -12,46 +16,60 @@ from typing import Any
 from tests.toolbox import nix
 
 from . import store
-from .programs import PROGRAMS
+from .programs import PACKAGES
 
 NIX = Path(__file__).parent / "nix"
 OVERRIDES = NIX / "overrides.nix"
 INPUTS = ("nixpkgs", "impermanence", "disko")
 NOT_READ_BY_NIX = ("cluster.yaml", "cluster.lock.json")
+PROCESSES = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
 class System:
-    """One generation of one host: what nix/describe.nix says of it, and that file's path on a node."""
+    """One generation of one host, built: its store path, and what nix/system.nix says of it."""
 
     path: str
     description: dict[str, Any]
 
     @classmethod
-    def realise(cls, drv_path: str) -> "System":
-        path = store.realise(drv_path)
-        return cls(path, json.loads(store.locate(path).read_text()))
+    def at(cls, path: str) -> "System":
+        description = store.locate(str((store.locate(path) / "system.json").readlink()))
+        return cls(path, json.loads(description.read_text()))
+
+    @property
+    def bare(self) -> str:
+        return str((store.locate(self.path) / "bare").readlink())
 
     @property
     def facts(self) -> dict[str, Any]:
         return self.description["facts"]
 
 
-def hosts(flake: Path, names: Iterable[str], modules: Sequence[Path] = (OVERRIDES,)) -> dict[str, System]:
-    """Evaluate `nixosConfigurations.<name>` for each name, with the modules added."""
-    function = (
-        f"host: (host.extendModules {{ modules = {_modules(modules)}; }}).config.system.build.lab.drvPath"
-    )
+def hosts(flake: Path, names: Iterable[str]) -> dict[str, System]:
+    """Evaluate and build `nixosConfigurations.<name>` for each name."""
+    return _built(derivations(flake, names))
 
-    def evaluate(name: str) -> System:
+
+def derivations(flake: Path, names: Iterable[str], modules: Sequence[Path] = (OVERRIDES,)) -> dict[str, str]:
+    """Evaluation is much of the lab's time, so hosts share a process, and each result is kept."""
+
+    def note_of(name: str) -> Path:
         others = [path for path in flake.glob("hosts/*/") if path.name != name]
         files = [path for path in _files(flake) if path.parent not in others]
-        return System.realise(_cached(flake, f'nixosConfigurations."{name}"', function, [*files, *modules]))
+        return _note(flake, name, [*files, *modules])
 
-    names = list(names)
-    _input_words(flake)  # Any skip must happen in the test's own thread.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        return dict(zip(names, pool.map(evaluate, names), strict=True))
+    def evaluate(batch: list[str]) -> None:
+        listed = " ".join(map(json.dumps, batch))
+        function = f'import "{NIX}/hosts.nix" {{ names = [ {listed} ]; modules = {_modules(modules)}; }}'
+        for name, drv in _evaluate(flake, "nixosConfigurations", function).items():
+            _keep(notes[name], drv)
+
+    notes = {name: note_of(name) for name in names}
+    new = [name for name, note in notes.items() if not note.exists()]
+    with ThreadPoolExecutor(PROCESSES) as pool:
+        list(pool.map(evaluate, filter(None, (new[first::PROCESSES] for first in range(PROCESSES)))))
+    return {name: json.loads(note.read_text()) for name, note in notes.items()}
 
 
 def vm_test(flake: Path, check: str) -> tuple[dict[str, System], str]:
@@ -62,14 +80,21 @@ def vm_test(flake: Path, check: str) -> tuple[dict[str, System], str]:
         machines = builtins.mapAttrs (_: node: node.system.build.lab.drvPath) test.nodes;
       }}"""
     attribute = f"checks.{os.uname().machine}-linux.{check}"
-    test = _cached(flake, attribute, function, [*_files(flake), OVERRIDES])
-    return {name: System.realise(drv) for name, drv in test["machines"].items()}, test["script"]
+    note = _note(flake, attribute, [*_files(flake), OVERRIDES])
+    if not note.exists():
+        _keep(note, _evaluate(flake, attribute, function))
+    test = json.loads(note.read_text())
+    return _built(test["machines"]), test["script"]
+
+
+def _built(drv_paths: dict[str, str]) -> dict[str, System]:
+    return dict(zip(drv_paths, map(System.at, store.build(*drv_paths.values())), strict=True))
 
 
 def _modules(modules: Sequence[Path]) -> str:
-    programs = " ".join(f'"{name}"' for name in PROGRAMS)
-    describe = f'(import "{NIX}/describe.nix" {{ programs = [ {programs} ]; }})'
-    return "[ " + " ".join([describe, *(f'"{module}"' for module in modules)]) + " ]"
+    programs = " ".join(f'"{name}"' for name in sorted(PACKAGES))
+    system = f'(import "{NIX}/system.nix" {{ programs = [ {programs} ]; }})'
+    return "[ " + " ".join([system, *(f'"{module}"' for module in modules)]) + " ]"
 
 
 def _files(flake: Path) -> list[Path]:
@@ -81,18 +106,27 @@ def _input_words(flake: Path) -> list[str]:
     return nix.overrides(*(name for name in INPUTS if name in text))
 
 
-def _cached(flake: Path, attribute: str, function: str, files: list[Path]) -> Any:
-    """Evaluation is most of the lab's time, so its results are kept, by the content of all that went in."""
+def _evaluate(flake: Path, attribute: str, function: str) -> Any:
     words = ["--impure", "--json", "--no-write-lock-file", *_input_words(flake), "--apply", function]
-    digest = hashlib.sha256(repr((attribute, words)).replace(str(flake), "").encode())
-    for path in (*files, NIX / "describe.nix"):
-        digest.update(repr((str(path).removeprefix(str(flake)), path.read_bytes())).encode())
-    # Inside Nix's store, so that the results go when the derivations that they name do.
-    note = nix.STORE / "lab-evaluations" / digest.hexdigest()
-    if not note.exists():
-        result = nix.run("eval", *words, f"path:{flake}#{attribute}").stdout
-        note.parent.mkdir(exist_ok=True)
-        draft = note.with_suffix(f".{os.getpid()}")
-        draft.write_text(result)
-        draft.replace(note)
-    return json.loads(note.read_text())
+    return json.loads(nix.run("eval", *words, f"path:{flake}#{attribute}").stdout)
+
+
+def _note(flake: Path, subject: str, files: list[Path]) -> Path:
+    """Where a result is kept: named after all that went in, and beside the derivations that it names."""
+    digest = hashlib.sha256(repr((subject, _input_words(flake), sorted(PACKAGES))).encode())
+    for path in (*files, Path(__file__), NIX / "system.nix", NIX / "hosts.nix"):
+        place = path.relative_to(flake) if path.is_relative_to(flake) else path.name
+        digest.update(repr((str(place), path.read_bytes())).encode())
+    return nix.STORE / "lab-evaluations" / digest.hexdigest()
+
+
+def _keep(note: Path, result: Any) -> None:
+    note.parent.mkdir(exist_ok=True)
+    draft = note.with_suffix(f".{os.getpid()}")
+    draft.write_text(json.dumps(result))
+    draft.replace(note)
+
+
+if __name__ == "__main__":
+    _, folder, host = sys.argv
+    print(hosts(Path(folder).resolve(), [host])[host].path)

@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import itertools
+import shutil
 import socket
 import socketserver
 import ssl
@@ -15,25 +17,35 @@ from typing import ClassVar, Self
 
 import pytest
 
-from tests.toolbox.sources import CACHE, Unavailable, host_programs
+from tests.toolbox import nix
+from tests.toolbox.sources import CACHE, DEBIAN, HELM, RUNC, Unavailable, host_programs
 
 from . import cgroups, network
 from .evaluate import System
 from .node import Node
-from .programs import mounts
 
 
 @functools.cache
 def why_unavailable() -> str | None:
     try:
         host_programs({"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux"})
-        mounts()
+        for source in (DEBIAN, RUNC, HELM):
+            source.require()
     except Unavailable as error:
         return str(error)
+    if missing := [name for name in ("go", "cc") if not shutil.which(name)]:
+        return f"{missing[0]} is not on the PATH"
     probe = subprocess.run(
         ["unshare", "--net", "--mount", "--cgroup", "true"], capture_output=True, text=True
     )
     return probe.stderr.strip() if probe.returncode else None
+
+
+def require() -> None:
+    """Skips the test on a machine that cannot run a lab. Without nixpkgs, nothing is installed or built."""
+    nix.overrides("nixpkgs")
+    if reason := why_unavailable():
+        pytest.skip(f"the lab cannot run here: {reason}")
 
 
 class _DualStackServer(socketserver.ThreadingTCPServer):
@@ -48,12 +60,12 @@ class Lab:
     open: ClassVar[list["Lab"]] = []
 
     def __init__(self) -> None:
-        if reason := why_unavailable():
-            pytest.skip(f"the lab cannot run here: {reason}")
+        require()
         (CACHE / "lab").mkdir(exist_ok=True)
         self.folder = Path(tempfile.mkdtemp(prefix="kubegen-lab-", dir=CACHE / "lab"))
         self.groups = [parent / self.folder.name for parent in cgroups.parents()]
         self.nodes: dict[str, Node] = {}
+        self._numbers = itertools.count(1)
 
         # The janitor also keeps the outside namespace alive. Its own session shields it from Ctrl-C.
         self._janitor = subprocess.Popen(
@@ -96,7 +108,7 @@ class Lab:
         """A new machine, powered off, with this system installed."""
         gateways = network.gateways(system.description["addresses"])
         network.ip(self.namespace, *(network.add_address(gateway, "lan") for gateway in gateways))
-        number = len(self.nodes) + 1
+        number = next(self._numbers)
         groups = [group / f"node{number}" for group in self.groups]
         self.nodes[name] = Node(name, number, system, self.folder / f"node{number}", groups, self.namespace)
         return self.nodes[name]

@@ -7,13 +7,16 @@ from contextlib import AbstractContextManager
 from ipaddress import ip_interface
 from pathlib import Path
 
+from tests.toolbox import nix, program
+from tests.toolbox.sources import DEBIAN
+
 from . import cgroups, network, store
 from .evaluate import System
-from .programs import GUEST, mounts
 from .waiting import eventually
 
 PATH = "/run/current-system/sw/bin"
-ACTIVATE = "/usr/bin/python3 -B /opt/lab/activate.py"
+PROFILE = "/nix/var/nix/profiles/system"
+GUEST = Path(__file__).parent / "guest"
 NAMESPACES = ("--net", "--mount", "--uts", "--ipc", "--pid", "--cgroup")
 
 
@@ -29,7 +32,7 @@ class Node:
         self._outside = outside
         self._process: subprocess.Popen | None = None
         self._pid = 0
-        self.install(system)
+        self._disks = folder / "disks"
 
     def __repr__(self) -> str:
         return f"<node {self.name}>"
@@ -49,15 +52,14 @@ class Node:
         if self.running:
             return
         self.reap()
+        if bare or not (self._disks / "boot/system").exists():
+            self._install(self.system.bare if bare else self.system.path)
         cgroups.create(self._groups)
         (self._folder / "pid").write_text("")
-        disks = ["/boot", "/var", *self.system.description["disks"]]
+        disks = ["/boot", "/nix", "/var", *self.system.description["disks"]]
         settings = {
             "PATH": "/usr/sbin:/usr/bin:/sbin:/bin",
-            "tree": mounts()["/"],
-            "kubernetes": mounts()["/opt/kubernetes"],
-            "helm": mounts()["/opt/helm"],
-            "store": store.folder(),
+            "tree": DEBIAN.require(),
             "folder": self._folder,
             "disks": " ".join(disks),
             "outside": self._outside,
@@ -65,7 +67,6 @@ class Node:
             "mac": f"02:00:00:00:01:{self._number:02x}",
             "link": "\n".join(self._link_commands()),
             "nameserver": network.OUTSIDE[ip_interface(self.addresses[0]).version],
-            "action": "bare" if bare else "boot",
         }
         unshare = [shutil.which("unshare"), *NAMESPACES, "--fork", "--kill-child", GUEST / "boot.sh"]
         console = self._folder / "console.log"
@@ -107,7 +108,7 @@ class Node:
         """Lose what a root on tmpfs loses at power-off, or everything but the installed system."""
         assert not self.running
         disks = ["/var", *(self.system.description["disks"] if persisted_too else [])]
-        for path in [self._folder / "upper", *(self._folder / f"disks{disk}" for disk in disks)]:
+        for path in [self._folder / "upper", *(self._disks / disk[1:] for disk in disks)]:
             if path.exists():
                 shutil.rmtree(path)
 
@@ -119,17 +120,24 @@ class Node:
 
     # Generations
 
-    def install(self, system: System) -> None:
-        """Make this the system of the next boot."""
-        self.system = system
-        profile = self._folder / "disks/boot/system"
-        profile.parent.mkdir(parents=True, exist_ok=True)
-        profile.write_text(system.path)
+    def _install(self, toplevel: str) -> None:
+        """The large packages come along, as from a binary cache, so that a deployment need not send them."""
+        store.share([toplevel, *store.large_parts(self.system.path)], self._disks)
+        profile = ("--store", self._disks, "--profile", self._disks / PROFILE[1:], "--set", toplevel)
+        subprocess.run([program("nix-env"), *profile], env=nix.environment(), check=True)
+        (self._disks / "boot").mkdir(exist_ok=True)
+        (self._disks / "boot/system").write_text(toplevel)
+
+    def receive(self, system: System) -> str:
+        """Put a system into this node's store. Returns its `switch-to-configuration`."""
+        store.share([system.path], self._disks)
+        return f"{system.path}/bin/switch-to-configuration"
 
     def switch(self, system: System | None = None) -> str:
         """Like `nixos-rebuild switch`: fails if a unit fails or crash-loops. Returns what it did to units."""
         self.system = system or self.system
-        return self.succeed(f"{ACTIVATE} switch {self.system.path}")
+        command = self.receive(self.system)
+        return self.succeed(f"nix-env --profile {PROFILE} --set {self.system.path}; {command} switch 2>&1")
 
     # Commands
 
@@ -172,7 +180,7 @@ class Node:
 
     def failed_units(self) -> list[str]:
         """Those that have failed, or wait to be restarted after failing."""
-        return self.succeed(f"{ACTIVATE} failed").split()
+        return self.succeed("/run/current-system/bin/switch-to-configuration failed").split()
 
     def journal(self, unit: str = "*", lines: int = 60) -> str:
         return self.succeed(f"journalctl --boot --no-pager --lines={lines} --unit={shlex.quote(unit)}")

@@ -1,26 +1,21 @@
-"""The table of programs: what stands in for each nixpkgs package, which cannot be built here.
+"""What stands in for each nixpkgs package, which cannot be built here.
 
 A package gets its own programs and no others, so a tool that is missing from a unit's PATH fails
-as it would on NixOS. A package that is not in the table is an empty folder.
+as it would on NixOS. A package that is in no table is an empty folder.
 """
 
-import functools
+import os
+import shutil
+import subprocess
 from pathlib import Path, PurePosixPath
 
-from tests.toolbox.sources import DEBIAN, HELM, KUBERNETES
+from tests.toolbox import go
+from tests.toolbox.sources import DEBIAN, HELM, RUNC
 
-GUEST = Path(__file__).parent / "guest"
+OWN = Path(__file__).parent / "standins"
 
-# nixpkgs name: Debian packages, and paths on a node (with wildcards)
-PROGRAMS = {
-    "kubernetes": "/opt/kubernetes/bin/kube*",
-    "kubectl": "/opt/kubernetes/bin/kubectl",
-    "kubernetes-pause": "/opt/lab/pause",
-    "kubernetes-helm": "/opt/helm/bin/helm",
-    "coredns": "/opt/kubernetes/bin/coredns",
-    "etcd": "etcd-server etcd-client",
-    "containerd": "containerd",
-    "runc": "runc",
+# The Debian packages, and the paths (with wildcards), whose programs a package links to.
+LINKED = {
     "cni-plugins": "/usr/lib/cni/*",
     "haproxy": "haproxy",
     "keepalived": "keepalived",
@@ -29,56 +24,88 @@ PROGRAMS = {
     "conntrack-tools": "conntrack",
     "iproute2": "iproute2",
     "iputils": "iputils-ping",
-    "ethtool": "ethtool",
-    "socat": "socat",
-    "kmod": "kmod",
     "systemd": "systemd systemd-sysv",
     "util-linux": "util-linux mount bsdutils",
-    "procps": "procps",
     "bash": "/usr/bin/bash /usr/bin/sh",
     "bash-interactive": "/usr/bin/bash /usr/bin/sh",
-    "busybox": "/usr/bin/busybox",
     "coreutils": "coreutils /usr/bin/kill",
     "coreutils-full": "coreutils /usr/bin/kill",
-    "diffutils": "diffutils",
-    "findutils": "findutils",
     "gawk": "/usr/bin/gawk /usr/bin/awk",
     "gnugrep": "grep",
     "gnused": "sed",
     "gnutar": "tar",
-    "gzip": "gzip",
+    "gnumake": "make",
     "hostname-debian": "hostname",
-    "curl": "curl",
-    "jq": "jq",
-    "openssl": "openssl",
+    "nix": "nix-bin",
     "openssh": "openssh-server openssh-client",
-    "sudo": "sudo",
-    "age": "age",
+    "perl": "/usr/bin/perl",
     "python3": "/usr/bin/python3",
-    "python3-minimal": "/usr/bin/python3",
+    "xz": "xz-utils",
+    **{name: name for name in ("age", "curl", "ethtool", "jq", "kmod", "openssl", "procps", "socat", "sudo")},
+    **{name: name for name in ("bzip2", "diffutils", "file", "findutils", "gzip", "patch", "shellcheck")},
+    **{name: name for name in ("jshon", "moreutils", "pigz", "rsync")},
 }
+# The builds of each package, one for each minor version that the lab can run.
+BUILT = {
+    "kubernetes": (go.KUBERNETES, go.PREVIOUS_KUBERNETES),
+    "kubectl": (go.KUBERNETES,),
+    "etcd": (go.ETCD,),
+    "containerd": (go.CONTAINERD,),
+    "coredns": (go.COREDNS,),
+}
+# A source, and the one program of it that a package holds.
+COPIED = {"runc": (RUNC, "runc"), "kubernetes-helm": (HELM, "helm"), "busybox": (DEBIAN, "busybox")}
+# Small converters that nixpkgs' builders call.
+WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
+
+PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN})
 
 
-@functools.cache
-def mounts() -> dict[str, Path]:
-    """Where a node's read-only folders come from."""
-    return {
-        "/opt/kubernetes": KUBERNETES.require(),
-        "/opt/helm": HELM.require(),
-        "/opt/lab": GUEST,
-        "/": DEBIAN.require(),
-    }
+def recipe() -> str:
+    """Changes when a stand-in would."""
+    sources = [DEBIAN, RUNC, HELM, go.PAUSE, *(build.source for each in BUILT.values() for build in each)]
+    files = [Path(__file__), Path(__file__).with_name("derivation.py"), *sorted(OWN.iterdir())]
+    return repr([source.folder.name for source in sources] + [file.read_text() for file in files])
 
 
 def on_host(path: str | PurePosixPath) -> Path:
-    point = next(point for point in mounts() if PurePosixPath(path).is_relative_to(point))
-    return mounts()[point] / PurePosixPath(path).relative_to(point)
+    """A node's file, in the Debian tree."""
+    return DEBIAN.require() / PurePosixPath(path).relative_to("/")
 
 
-def programs_of(package: str) -> dict[str, str]:
-    """Each program's name, and its path on a node."""
-    paths = [path for entry in PROGRAMS[package].split() for path in _expand(entry)]
-    return {path.name: str(path) for path in paths}
+def fill(folder: Path, package: str, version: str, output: str) -> None:
+    """Make one output of a package."""
+    binaries = folder / "bin"
+    binaries.mkdir(parents=True)
+    (folder / "sbin").symlink_to("bin")
+    for entry in LINKED.get(package, "").split():
+        for path in _expand(entry):
+            if not (binaries / path.name).is_symlink():
+                (binaries / path.name).symlink_to(path)
+    for path in _files(package, version, output):
+        os.link(path.resolve(), binaries / path.name)
+    if package in WRITTEN:
+        shutil.copy(OWN / WRITTEN[package], binaries)
+    if (binaries / "busybox").exists():
+        for applet in set(subprocess.check_output([binaries / package, "--list"], text=True).split()) - {
+            package
+        }:
+            (binaries / applet).symlink_to(package)
+
+
+def _files(package: str, version: str, output: str) -> list[Path]:
+    if output == "pause":
+        return [go.PAUSE.require() / "bin/pause"]
+    if output != "out":
+        return []
+    if package in COPIED:
+        source, name = COPIED[package]
+        return [source.require() / "bin" / name]
+    if package not in BUILT:
+        return []
+    builds = [build for build in BUILT[package] if version.startswith(f"{build.minor}.")]
+    assert builds, f"nixpkgs has {package} {version}; raise its version in {BUILT[package][0].home}/go.mod"
+    return [builds[0].program(name) for name in builds[0].programs if package != "kubectl" or name == package]
 
 
 def _expand(entry: str) -> list[PurePosixPath]:

@@ -1,153 +1,104 @@
-"""The nodes' /nix/store, filled without a Nix build.
-
-Text is written as evaluated, a short shell build really runs, and a package is links to the table's programs.
-"""
+"""Real Nix builds, on a store in which programs.py's stand-ins sit at the packages' own paths."""
 
 import fcntl
 import functools
 import hashlib
 import json
-import shutil
 import subprocess
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-import tomli_w
-
-from tests.toolbox import nix
+from tests.toolbox import nix, program
 from tests.toolbox.sources import CACHE
 
-from . import images
-from .derivation import STORE_PATH, Derivation, read
-from .programs import GUEST, PROGRAMS, mounts, on_host, programs_of
+from . import programs
+from .derivation import Derivation, read
+
+LARGE = 10 * 2**20
 
 
 @functools.cache
-def folder() -> Path:
-    """One store for each state of the code that fills it, since a path's name does not cover that."""
-    here = Path(__file__).parent
-    recipe = [*(here / name for name in ("store.py", "images.py", "programs.py")), GUEST / "build.sh"]
-    state = "".join(path.read_text() for path in recipe) + str(mounts())
-    path = CACHE / "lab" / f"store-{hashlib.sha256(state.encode()).hexdigest()[:8]}"
-    (path / ".done").mkdir(parents=True, exist_ok=True)
+def root() -> Path:
+    """One store for each set of stand-ins, since a path's name does not cover them."""
+    path = CACHE / "lab" / f"store-{hashlib.sha256(programs.recipe().encode()).hexdigest()[:8]}"
+    (path / "nix/store").mkdir(parents=True, exist_ok=True)
     return path
 
 
 def locate(store_path: str) -> Path:
-    return folder() / store_path.removeprefix("/nix/store/")
+    return root() / store_path.lstrip("/")
 
 
-def realise(drv_path: str) -> str:
-    """Make a derivation's output and all that it refers to. Returns the output's path on a node."""
-    with (folder() / ".lock").open("w") as lock:
+def build(*drv_paths: str) -> list[str]:
+    """Each derivation's output. The sandbox holds the Debian tree, into which the stand-ins link."""
+    wanted = list(map(read, drv_paths))
+    with (root() / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _realise(read(drv_path))
-    return read(drv_path).out
+        if missing := [drv for drv in wanted if _invalid([drv.outputs["out"]])]:
+            _stand_in([drv for drv in needed(*missing) if not is_built(drv)])
+            folders = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives")
+            tree = " ".join(f"{folder}={programs.on_host(folder).resolve()}?" for folder in folders)
+            nix.run(
+                *("build", "--no-link", "--quiet", "--offline", "--store", root(), "--eval-store", nix.STORE),
+                *("--sandbox", "--no-sandbox-fallback", "--sandbox-paths", tree, "--max-jobs", "auto"),
+                *("--build-hook", "", "--builders", ""),
+                *(f"{drv.path}^out" for drv in missing),
+            )
+    return [drv.outputs["out"] for drv in wanted]
 
 
-def _realise(drv: Derivation) -> None:
-    done = folder() / ".done" / Path(next(iter(drv.outputs.values()))).name
-    if done.exists():
-        return
-    subprocess.run(["rm", "-rf", *map(locate, drv.outputs.values())], check=True)
-    attrs = drv.attrs
-    if "imageName" in attrs:
-        _image(drv)
-    elif drv.package in PROGRAMS:
-        _package(drv)
-    elif "text" in attrs and "destination" in attrs:
-        _write(drv, attrs["text"], attrs["destination"], executable=bool(attrs["executable"]))
-    elif "value" in attrs:
-        _settings(drv)
-    elif "pathsToLink" in attrs:
-        _environment(drv)
-    elif "buildCommand" in attrs:
-        _shell_build(drv)
-    else:
-        for path in drv.outputs.values():
-            locate(path).mkdir()
-    done.touch()
+def is_built(drv: Derivation) -> bool:
+    return drv.is_assembled and drv.package not in programs.PACKAGES
 
 
-def _realise_references(drv: Derivation, text: str) -> None:
-    producers = drv.producers()
-    for path in set(STORE_PATH.findall(text)):
-        if path in producers:
-            _realise(producers[path])
-        elif path in drv.sources and not locate(path).exists():
-            subprocess.run(["cp", "-a", nix.on_disk(path), locate(path)], check=True)
+def needed(*roots: Derivation) -> Iterator[Derivation]:
+    """All that a build of these would make or take, down to the stand-ins."""
+    seen, pending = set(), list(roots)
+    while pending:
+        drv = pending.pop()
+        if drv.path not in seen:
+            seen.add(drv.path)
+            yield drv
+            pending += map(read, drv.inputs if is_built(drv) else ())
 
 
-def _package(drv: Derivation) -> None:
-    programs = programs_of(drv.package)
-    if drv.package == "busybox":
-        applets = subprocess.check_output([on_host(programs["busybox"]), "--list"], text=True)
-        programs = dict.fromkeys(applets.split(), programs["busybox"])
-    for output, path in drv.outputs.items():
-        binaries = locate(path) / "bin"
-        binaries.mkdir(parents=True)
-        binaries.with_name("sbin").symlink_to("bin")
-        for name, target in (programs_of("kubernetes-pause") if output == "pause" else programs).items():
-            (binaries / name).symlink_to(target)
+def large_parts(store_path: str) -> list[str]:
+    """The packages and images that this path needs."""
+    found = json.loads(nix.run("path-info", "--json", "--recursive", "--store", root(), store_path).stdout)
+    return [path for path, info in found.items() if info["narSize"] > LARGE]
 
 
-def _write(drv: Derivation, text: str, destination: str = "", executable: bool = False) -> None:
-    _realise_references(drv, text)
-    path = locate(drv.out + destination)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text)
-    path.chmod(0o555 if executable else 0o444)
+def share(store_paths: list[str], other: Path) -> None:
+    """Put these paths and all that they need into another store, as hard links."""
+    (other / "nix/store").mkdir(parents=True, exist_ok=True)
+    closure = _nix_store(root(), "--query", "--requisites", *store_paths).split()
+    if absent := _invalid(closure, other):
+        subprocess.run(["cp", "--archive", "--link", *map(locate, absent), other / "nix/store"], check=True)
+        _nix_store(other, "--load-db", stdin=_nix_store(root(), "--dump-db", *absent))
 
 
-def _settings(drv: Derivation) -> None:
-    """A file from `pkgs.formats`, whose converters are not to be had. JSON is also YAML."""
-    value = drv.attrs["value"]
-    value = json.loads(value) if isinstance(value, str) else value
-    _write(drv, tomli_w.dumps(value) if "toml" in drv.attrs["buildCommand"] else json.dumps(value))
+def _stand_in(packages: list[Derivation]) -> None:
+    outputs = {path: (drv, name) for drv in packages for name, path in drv.outputs.items()}
+    absent = _invalid(list(outputs))
+    subprocess.run(["rm", "-rf", "--", *map(locate, absent)], check=True)  # what an interrupted run left
+    for path in absent:
+        drv, name = outputs[path]
+        programs.fill(locate(path), drv.package, drv.version, name)
+    _nix_store(root(), "--load-db", stdin="".join(map(_record, absent)))
 
 
-def _environment(drv: Derivation) -> None:
-    """`buildEnv`, as far as programs go."""
-    chosen = json.dumps(drv.attrs.get("chosenOutputs") or drv.attrs["pkgs"])
-    _realise_references(drv, chosen)
-    binaries = locate(drv.out) / "bin"
-    binaries.mkdir(parents=True)
-    programs = {p.name: path for path in STORE_PATH.findall(chosen) for p in locate(path).glob("bin/*")}
-    for name, path in programs.items():
-        (binaries / name).symlink_to(f"{path}/bin/{name}")
+def _record(store_path: str) -> str:
+    """For Nix's database: the path, its archive's hash and size, no deriver, and no references."""
+    archive = subprocess.check_output([program("nix-store"), "--dump", locate(store_path)])
+    return f"{store_path}\n{hashlib.sha256(archive).hexdigest()}\n{len(archive)}\n\n0\n"
 
 
-def _shell_build(drv: Derivation) -> None:
-    variables = {name: value for name, value in drv.attrs.items() if isinstance(value, str)} | drv.outputs
-    _realise_references(drv, json.dumps(drv.attrs))
-    with tempfile.TemporaryDirectory() as build:
-        for name in variables.get("passAsFile", "").split():
-            Path(build, f".{name}").write_text(variables.get(name, ""))
-            variables[f"{name}Path"] = f"/tmp/.{name}"
-        command = [
-            shutil.which("unshare"),
-            "--mount",
-            "--net",
-            GUEST / "build.sh",
-            mounts()["/"],
-            folder(),
-            build,
-        ]
-        variables["PATH"] = "/usr/sbin:/usr/bin:/sbin:/bin"
-        result = subprocess.run(command, env=variables, capture_output=True, text=True)
-    assert result.returncode == 0, f"building {drv.out} failed:\n{result.stdout}{result.stderr}"
+def _invalid(store_paths: list[str], store: Path | None = None) -> list[str]:
+    return _nix_store(store or root(), "--check-validity", "--print-invalid", *store_paths).split()
 
 
-def _image(drv: Derivation) -> None:
-    """`dockerTools.buildImage`: the evaluated name, configuration and contents, with the table's programs."""
-    layer = next(d for d in _ancestors(drv) if d.attrs["name"].startswith("docker-layer-"))
-    contents = json.dumps(layer.attrs.get("contents"))
-    _realise_references(layer, f"{contents} {drv.attrs['baseJson']}")
-    name = f"{drv.attrs['imageName']}:{drv.attrs['imageTag'] or Path(drv.out).name[:32]}"
-    configuration = locate(drv.attrs["baseJson"]).read_text()
-    images.write(locate(drv.out), name, configuration, STORE_PATH.findall(contents), locate)
-
-
-def _ancestors(drv: Derivation) -> list[Derivation]:
-    parents = list(map(read, drv.inputs))
-    return parents + [read(path) for parent in parents for path in parent.inputs]
+def _nix_store(store: Path, *arguments: str, stdin: str = "") -> str:
+    command = [program("nix-store"), "--store", store, *arguments]
+    result = subprocess.run(command, input=stdin, env=nix.environment(), capture_output=True, text=True)
+    assert result.returncode == 0, f"nix-store {arguments[0]} failed:\n{result.stderr}"
+    return result.stdout

@@ -216,7 +216,7 @@ class WorkingCluster:
             (cluster.flake / "changed.nix").write_text(CHANGED_UNITS)
             modules = cluster.inventory.get("defaults", {}).get("modules", [])
             cluster.inventory["nodes"][node.name]["modules"] = [*modules, "changed.nix"]
-            assert f"reload {self.firewall}" in cluster.switch(node)[node.name]
+            assert f"reloading the following units: {self.firewall}" in cluster.switch(node)[node.name]
             node.succeed(f"systemctl restart {self.firewall}")
             assert processes.isdisjoint(node.unit_property(unit, "MainPID") for unit in units)
             assert eventually(lambda: pod.fetch("web"), "the new kubelet to serve", 60) in cluster.nodes

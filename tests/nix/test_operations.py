@@ -1,9 +1,7 @@
 """Operations against nixpkgs itself: nixos-rebuild's own parser, and what real hosts say of themselves."""
 
 import json
-import os
 import subprocess
-import sys
 
 import pytest
 
@@ -12,7 +10,6 @@ from kubegen.operate.ssh import Host
 from kubegen.render.project import Project
 from tests.site import cluster_of, described
 from tests.toolbox import nix, program
-from tests.toolbox.sources import CACHE, DEBIAN
 
 PARSE = """
 import json, sys
@@ -34,17 +31,6 @@ print(json.dumps({
 """
 
 
-@pytest.fixture
-def python(monkeypatch):
-    """One that is new enough for nixos-rebuild, and its environment."""
-    if sys.version_info >= (3, 13):
-        return sys.executable, {}
-    monkeypatch.setenv("PATH", os.defpath)  # without a version manager's shims
-    found = program("python3.13")
-    monkeypatch.undo()
-    return found, {"PYTHONHOME": str(DEBIAN.require() / "usr")} if found.is_relative_to(CACHE) else {}
-
-
 @pytest.mark.parametrize(
     ("node", "expected"),
     [
@@ -63,17 +49,19 @@ def python(monkeypatch):
         ("address: 192.0.2.11, ssh: {local: true}", {"target": None, "options": None}),
     ],
 )
-def test_nixos_rebuild_understands_its_arguments(python, node, expected):
-    tree = nix.overrides("nixpkgs")[-1:]
-    if not tree:
-        pytest.skip("this needs a copy of nixpkgs on disk")
-    source = nix.on_disk(tree[0].removeprefix("path:")) / "pkgs/by-name/ni/nixos-rebuild-ng/src"
+def test_nixos_rebuild_understands_its_arguments(node, expected):
+    source = nix.nixos_rebuild_source()
     cluster = cluster_of(described("", f"cp1: {{role: control-plane, {node}}}"))
     host = Host.of(cluster, cluster.nodes[0])
-    executable, home = python
     result = subprocess.run(
-        [executable, "-B", "-c", PARSE, *rebuild.command(host, ["--override-input", "a", "path:/b"])],
-        env={"PYTHONPATH": str(source), **home, **rebuild.environment(host)},
+        [
+            program("python3.13"),
+            "-B",
+            "-c",
+            PARSE,
+            *rebuild.command(host, ["--override-input", "a", "path:/b"]),
+        ],
+        env={"PYTHONPATH": str(source), **rebuild.environment(host)},
         capture_output=True,
         text=True,
     )

@@ -45,39 +45,46 @@ def on_disk(store_path: str) -> Path:
     return STORE / store_path.lstrip("/")
 
 
+def tree(name: str) -> str:
+    """The store path of a flake input. Skips the test if it cannot be had."""
+    found = _stored(INPUTS / name) if (INPUTS / name).is_dir() else _fetched(name)
+    return found or pytest.skip(f"no {name}: {INPUTS / name} does not exist, and it cannot be fetched")
+
+
+def nixos_rebuild_source() -> Path:
+    return on_disk(tree("nixpkgs")) / "pkgs/by-name/ni/nixos-rebuild-ng/src"
+
+
 def overrides(*input_names: str) -> list[str]:
     """The words that give a flake command these inputs. Skips the test if one cannot be had."""
     local = [name for name in input_names if (INPUTS / name).is_dir()]
     for name in input_names:
-        if name not in local and (reason := _why_not_fetched(name)):
-            pytest.skip(f"no {name}: {INPUTS / name} does not exist, and {reason}")
+        tree(name)
     words = ["--offline"] if len(local) == len(input_names) else []
     for name in local:
-        words += ["--override-input", name, _stored(INPUTS / name)]
+        words += ["--override-input", name, f"path:{tree(name)}"]
     return words
 
 
 @functools.cache
-def _stored(tree: Path) -> str:
+def _stored(folder: Path) -> str:
     """Hashing nixpkgs takes longer than evaluating a host, so a tree's place in the store is remembered."""
-    tree = tree.resolve()
-    stamps = sorted((entry.name, entry.lstat().st_mtime_ns) for entry in tree.iterdir())
-    note = CACHE / "stored" / hashlib.sha256(repr((tree, stamps)).encode()).hexdigest()
+    folder = folder.resolve()
+    stamps = sorted((entry.name, entry.lstat().st_mtime_ns) for entry in folder.iterdir())
+    note = CACHE / "stored" / hashlib.sha256(repr((folder, stamps)).encode()).hexdigest()
     if not (note.exists() and on_disk(note.read_text()).is_dir()):
-        path = run("store", "add", "--name", "source", tree).stdout.strip()
+        path = run("store", "add", "--name", "source", folder).stdout.strip()
         note.parent.mkdir(exist_ok=True)
         draft = note.with_suffix(f".{os.getpid()}")
         draft.write_text(path)
         draft.replace(note)
-    return f"path:{note.read_text()}"
+    return note.read_text()
 
 
 @functools.cache
-def _why_not_fetched(name: str) -> str | None:
-    nodes = json.loads((PROJECT / "flake.lock").read_text())["nodes"]
-    if name not in nodes:
-        return "flake.lock does not pin it"
-    locked = json.dumps(json.dumps(nodes[name]["locked"]))
-    fetch = f"(builtins.fetchTree (builtins.fromJSON {locked})).outPath"
-    result = run("eval", "--connect-timeout", "5", "--download-attempts", "1", "--expr", fetch, check=False)
-    return "the revision in flake.lock could not be fetched" if result.returncode else None
+def _fetched(name: str) -> str:
+    """Empty if the revision in flake.lock cannot be fetched."""
+    locked = json.loads((PROJECT / "flake.lock").read_text())["nodes"][name]["locked"]
+    fetch = f"(builtins.fetchTree (builtins.fromJSON {json.dumps(json.dumps(locked))})).outPath"
+    patience = ("--connect-timeout", "5", "--download-attempts", "1")
+    return run("eval", "--raw", *patience, "--expr", fetch, check=False).stdout

@@ -1,16 +1,20 @@
 """Where outside programs come from. Each source installs itself into the cache, once."""
 
+import contextlib
 import fcntl
 import functools
 import hashlib
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubegen"
+
+uncaptured: Callable[[], contextlib.AbstractContextManager] = contextlib.nullcontext  # conftest.py sets it
 
 
 class Unavailable(Exception):
@@ -52,13 +56,20 @@ def _install_once(source: Source) -> str | None:
     return None
 
 
-def _run(*command: str | Path) -> None:
+def progress(text: str) -> None:
+    """Tells whoever waits, even while pytest captures the output."""
+    with uncaptured():
+        print(text, file=sys.stderr, flush=True)
+
+
+def run(*command: str | Path, settings: dict[str, str] | None = None) -> str:
     if not shutil.which(command[0]):
         raise Unavailable(f"{command[0]} is not on the PATH")
-    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    environment = os.environ | {"DEBIAN_FRONTEND": "noninteractive"} | (settings or {})
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode:
         raise Unavailable(f"{command[0]} failed: {(result.stderr or result.stdout)[-600:].strip()}")
+    return result.stdout
 
 
 def host_programs(packages: dict[str, str]) -> None:
@@ -66,21 +77,21 @@ def host_programs(packages: dict[str, str]) -> None:
     if os.geteuid() != 0:
         raise Unavailable("needs root")
     if missing := sorted({package for name, package in packages.items() if not shutil.which(name)}):
-        _run("apt-get", "update")
-        _run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
+        run("apt-get", "update")
+        run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
 
 
 def _debian(folder: Path, packages: tuple[str, ...]) -> None:
     host_programs({"mmdebstrap": "mmdebstrap"})
-    _run("mmdebstrap", "--variant=minbase", f"--include={','.join(packages)}", "trixie", folder)
+    run("mmdebstrap", "--variant=minbase", f"--include={','.join(packages)}", "trixie", folder)
 
 
 def _conda(folder: Path, packages: tuple[str, ...]) -> None:
-    _run("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
+    run("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
 
 
 def _cargo(folder: Path, packages: tuple[str, ...]) -> None:
-    _run("cargo", "install", "--locked", "--root", folder, *packages)
+    run("cargo", "install", "--locked", "--root", folder, *packages)
 
 
 DEBIAN = Source(
@@ -90,19 +101,17 @@ DEBIAN = Source(
         *("python3", "python3-cryptography", "python3-yaml"),
         *("systemd", "systemd-sysv", "libnss-systemd", "dbus", "kmod", "procps", "gawk", "xz-utils"),
         *("iproute2", "iptables", "nftables", "conntrack", "ethtool", "socat", "iputils-ping"),
-        *("containerd", "runc", "containernetworking-plugins", "busybox-static"),
-        *("etcd-server", "etcd-client", "haproxy", "keepalived"),
+        *("containernetworking-plugins", "busybox-static", "haproxy", "keepalived"),
+        *("make", "patch", "file", "bzip2", "perl", "python3-tomli-w", "jshon", "moreutils", "pigz", "rsync"),
         *("openssh-server", "openssh-client", "sudo"),
     ),
     _debian,
 )
-KUBERNETES = Source(
-    "kubernetes",
-    ("kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34", "coredns"),
-    _conda,
+# Ready-made, so that the tests of our keys and kubeconfigs need no build. The lab has its own kubectl.
+KUBEADM = Source(
+    "kubeadm", ("kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34"), _conda
 )
+RUNC = Source("runc", ("runc=1.4",), _conda)
 HELM = Source("helm", ("kubernetes-helm",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)
-
-SOURCES = (DEBIAN, KUBERNETES, HELM, OPENTOFU, NIXPKGS_FMT)

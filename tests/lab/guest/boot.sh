@@ -19,9 +19,6 @@ attach() {
   mount "${@:2}" "$root$1"
 }
 
-attach /nix/store --bind -o ro "$store"
-attach /opt/kubernetes --bind -o ro "$kubernetes"
-attach /opt/helm --bind -o ro "$helm"
 attach /opt/lab --bind -o ro "$(dirname "$0")"
 attach /run -t tmpfs -o mode=755 tmpfs
 # /var is among the disks because containerd cannot put its own overlays on an overlay.
@@ -29,6 +26,7 @@ for disk in $disks; do
   mkdir -p "$folder/disks$disk"
   attach "$disk" --bind "$folder/disks$disk"
 done
+attach /nix/store --bind -o ro "$root/nix/store"
 
 attach /dev -t tmpfs -o mode=755 tmpfs
 cp -a /dev/{null,zero,full,random,urandom,tty} "$root/dev"
@@ -74,13 +72,13 @@ umount --lazy /.host
 mount --make-rshared /
 
 # Debian's own services, their users and settings, and what would act on the machine's kernel or devices.
-rm -rf /usr/lib/systemd/system/{etcd,containerd,haproxy,keepalived,nftables,ssh,sshd-keygen}.* \
+rm -rf /usr/lib/systemd/system/{haproxy,keepalived,nftables,ssh,sshd-keygen}.* \
   /usr/lib/systemd/system/systemd-{sysctl,modules-load,binfmt,random-seed,firstboot,pstore}.service \
   /usr/lib/systemd/system/{dev,sys,proc}-*mount /usr/lib/systemd/system/{*getty*,modprobe@.service} \
   /usr/lib/systemd/system-generators/* /usr/lib/systemd/system/ldconfig.service /usr/lib/tmpfiles.d/haproxy.conf
 if [ ! -e /etc/NIXOS ]; then
-  rm -rf /etc/{containerd,cni,hostname} /etc/ssh/ssh_host_*
-  sed -i -E '/^(etcd|haproxy):/d' /etc/{passwd,group,shadow,gshadow}
+  rm -rf /etc/{cni,hostname,systemd/system} /etc/ssh/ssh_host_*
+  sed -i '/^haproxy:/d' /etc/{passwd,group,shadow,gshadow}
   tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
   touch /etc/NIXOS
 fi
@@ -89,5 +87,5 @@ printf '[Journal]\nReadKMsg=no\nAudit=\n' >/etc/systemd/journald.conf.d/lab.conf
 echo "nameserver $nameserver" >/etc/resolv.conf
 echo PATH=/run/current-system/sw/bin >/etc/environment
 
-python3 -B /opt/lab/activate.py "$action" "$(cat /boot/system)"
+python3 -B /opt/lab/activate.py "$(cat /boot/system)"
 exec env -i container=lab SYSTEMD_CGROUP_ENABLE_LEGACY_FORCE=$legacy /usr/lib/systemd/systemd --unit=multi-user.target

@@ -6,16 +6,13 @@ let
     (map (address: { inherit address prefixLength; }) (lib.filter (address: lib.hasInfix ":" address == isIPv6) node.addresses));
 in
 {
-  # The versions of the programs that stand in for nixpkgs' own.
-  kubegen.cluster.kubernetesVersion = lib.mkForce "1.34";
-  kubegen.packages.kubernetes = pkgs.kubernetes // { version = "1.34.0"; };
-  kubegen.etcd.version = lib.mkForce "3.5";
-  kubegen.packages.etcd = pkgs.etcd // { version = "3.5.0"; };
-
   # A node shares the machine's kernel and disk, and may lack CAP_SYS_RESOURCE.
   kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".restrict_oom_score_adj = true;
   kubegen.kube-proxy.settings.conntrack.maxPerCore = 0;
-  kubegen.kubelet.settings = { evictionHard."nodefs.available" = "0%"; imageGCHighThresholdPercent = 100; };
+  kubegen.kubelet.settings = { evictionHard."nodefs.available" = "0%"; imageGCHighThresholdPercent = 100; failCgroupV1 = false; };
+
+  # This check needs a kernel as a library. Here the real kernel gets the rules.
+  networking.nftables.checkRuleset = false;
 
   # What a machine's own configuration would bring: its addresses, and an image for the tests' pods.
   networking.interfaces.eth1 = { ipv4.addresses = inFamily false 24; ipv6.addresses = inFamily true 64; };

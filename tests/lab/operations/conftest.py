@@ -12,10 +12,8 @@ from .site import Site  # noqa: E402
 
 INVENTORY = """
 name: life
-kubernetesVersion: "1.34"
-etcd: {version: "3.5", snapshots: {keep: 2}}
+etcd: {snapshots: {keep: 2}}
 defaults:
-  modules: [versions.nix]
   ssh: {connectionTimeout: 5s, retryTimeout: 8s}
 pools:
   planes: {role: control-plane}

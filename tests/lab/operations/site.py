@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,12 +12,13 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from tests.lab import store
 from tests.lab.cluster import Cluster, in_parallel
 from tests.lab.evaluate import System
 from tests.lab.node import Node
 from tests.lab.writer import Writer
-from tests.toolbox import nix, program
+from tests.toolbox import nix
+
+from . import workstation
 
 # The same in every run, so that the hosts' evaluations can be kept. It opens only a lab's nodes.
 KEY = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"the lab's operator").digest())
@@ -31,6 +31,7 @@ CONFIGURATION = f"""{{
   system.stateVersion = "26.05";
 
   services.openssh = {{ enable = true; settings.UsePAM = true; }};
+  nix.settings.trusted-users = [ "admin" ];
   security.sudo.wheelNeedsPassword = false;
   users.users.root.openssh.authorizedKeys.keys = [ "{PUBLIC_KEY}" ];
   users.users.admin = {{
@@ -43,11 +44,11 @@ CONFIGURATION = f"""{{
 LONGEST_PAUSE = 5
 
 
-def versions(kubernetes: str) -> str:
-    """A module by which kubegen's own evaluation, too, sees the versions that the inventory declares."""
-    return f"""{{ lib, pkgs, ... }}: {{
-      kubegen.cluster.kubernetesVersion = lib.mkOverride 10 "{kubernetes}";
-      kubegen.packages.kubernetes = lib.mkForce (pkgs.kubernetes // {{ version = "{kubernetes}.0"; }});
+def kubernetes(version: str) -> str:
+    """A module that does what a second nixpkgs input with that version would."""
+    return f"""{{ pkgs, ... }}: {{
+      kubegen.packages.kubernetes =
+        pkgs.kubernetes.overrideAttrs {{ version = "{version}"; __intentionallyOverridingVersion = true; }};
     }}"""
 
 
@@ -56,8 +57,7 @@ class Site(Cluster):
 
     def __init__(self, inventory: str, files: dict[str, str] | None = None, folder_name: str = "."):
         self.folder_name = folder_name
-        self.template: System | None = None
-        super().__init__(inventory, {"versions.nix": versions("1.34"), **(files or {})})
+        super().__init__(inventory, files)
         self.known_hosts: dict[str, str] = {}
         private = (
             serialization.Encoding.PEM,
@@ -73,18 +73,9 @@ class Site(Cluster):
             f"UserKnownHostsFile {self.folder}/known_hosts\n"
         )
         programs = self.folder / "bin"
-        programs.mkdir()
-        (programs / "nix").symlink_to(Path(__file__).with_name("nix.sh"))
-        (programs / "ssh").symlink_to(program("ssh"))
-        (programs / "nixos-rebuild").write_text(
-            f'#!/bin/sh\nexec {sys.executable} -m {__package__}.rebuild "$@"\n'
-        )
-        (programs / "nixos-rebuild").chmod(0o755)
-        self.environment |= {
+        self.environment |= workstation.equip(programs) | {
             "PATH": f"{programs}{os.pathsep}{self.environment['PATH']}",
             "NIX_SSHOPTS": f"-F {self.ssh_config}",
-            "LAB_NIX": str(program("nix")),
-            "LAB_ANSWERS": str(nix.STORE / "lab-evaluations"),
             "PYTHONUNBUFFERED": "1",
         }
 
@@ -119,15 +110,10 @@ class Site(Cluster):
 
     def machines(self, *names: str) -> None:
         """Boot these nodes as freshly installed machines, and accept their host keys."""
-        self.template = self.template or self.systems(names[0])[names[0]]
-        for name in names:
-            system = self._installed(name)
+        for name, system in self.systems(*names).items():
             if name in self.nodes:
-                self[name].crash()
-                self[name].wipe(persisted_too=True)
-                self[name].install(system)
-            else:
-                self.add(name, system)
+                self.nodes.pop(name).crash()
+            self.add(name, system)
         in_parallel(self._boot, [self[name] for name in names])
         (self.folder / "known_hosts").write_text("".join(self.known_hosts.values()))
 
@@ -135,22 +121,6 @@ class Site(Cluster):
         node.start(bare=True)
         node.wait_until_succeeds(f"bash -c ': >/dev/tcp/{node.addresses[0]}/22'")
         self.known_hosts[node.name] = f"{node.addresses[0]} {host_key(node)}\n"
-
-    def _installed(self, name: str) -> System:
-        address, model = self.inventory["nodes"][name]["address"], self.template.description
-        description = model | {
-            "hostName": name,
-            "addresses": [f"{address}/{64 if ':' in address else 24}"],
-            "etc": {path: file for path, file in model["etc"].items() if not path.startswith("kubegen/")},
-            "packages": [
-                path for path in model["packages"] if not any(w in path for w in ("kubegen", "etcd"))
-            ],
-            "facts": {"runs": []},
-        }
-        text = json.dumps(description)
-        path = f"/nix/store/{hashlib.sha256(text.encode()).hexdigest()[:32]}-installed.json"
-        store.locate(path).write_text(text)
-        return System(path, description)
 
     def deploy_words(self, *args: str) -> list[str]:
         return ["deploy", *args, "--", *nix.overrides("nixpkgs")]
@@ -166,8 +136,7 @@ class Site(Cluster):
         return output
 
     def forget(self, name: str) -> None:
-        self[name].crash()
-        self[name].system = self._installed(name)
+        self.nodes.pop(name).crash()
         del self.inventory["nodes"][name]
 
     def status(self) -> dict:

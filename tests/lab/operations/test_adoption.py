@@ -21,10 +21,7 @@ pytestmark = pytest.mark.long
 
 INVENTORY = """
 name: adopted
-kubernetesVersion: "1.34"
-etcd: {version: "3.5"}
 defaults:
-  modules: [versions.nix]
   keyDir: /var/lib/$my;keys
   ssh: {user: admin, connectionTimeout: 5s, retryTimeout: 60s}
 nodes:
@@ -33,8 +30,6 @@ nodes:
 """
 OWN_INVENTORY = """
 name: own
-kubernetesVersion: "1.34"
-etcd: {version: "3.5"}
 flake: ..
 nodes:
   solo: {address: "fd00::11", role: control-plane, flakeAttr: homelab}
@@ -44,7 +39,7 @@ OWN_FLAKE = """{
   outputs = { nixpkgs, ... }: {
     nixosConfigurations.homelab = nixpkgs.lib.nixosSystem {
       system = "%s-linux";
-      modules = [ ./configuration.nix ./versions.nix (import ./cluster/hosts { }).nixosModules.solo ];
+      modules = [ ./configuration.nix (import ./cluster/hosts { }).nixosModules.solo ];
     };
   };
 }"""
@@ -58,11 +53,8 @@ def test_a_first_deploy_from_the_users_own_flake():
         (site.flake / "flake.nix").write_text(
             flake.replace("(import ./cluster/hosts { }).nixosModules.solo", "")
         )
-        (site.flake / "versions.nix").rename(site.flake / "versions.away")
-        (site.flake / "versions.nix").write_text("{ }")
         assert "homelab does not take the role of solo" in site.refusal(*site.deploy_words())
         (site.flake / "flake.nix").write_text(flake)
-        (site.flake / "versions.away").rename(site.flake / "versions.nix")
         with Writer(site) as writer:
             site.deploy()
             writer.wait_for_writes()

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import pytest
 from tests.lab import workloads
 from tests.lab.cluster import conditions
 
-from .site import CONFIGURATION, LONGEST_PAUSE, starts, table, versions
+from .site import CONFIGURATION, LONGEST_PAUSE, starts, table
 
 PLANES = ("cp1", "cp2", "cp3")
 
@@ -50,7 +51,7 @@ def test_a_rolling_change_restarts_one_member_at_a_time(site):
         output = site.deploy()
     assert "drain" not in output
     for name in PLANES:
-        assert f"{name}: restart etcd.service" in output
+        assert re.search(rf"{name}: restarting the following units: .*\betcd.service", output)
         site[name].succeed("grep -qa event-ttl=2h /proc/$(systemctl show -P MainPID kube-apiserver)/cmdline")
 
 
@@ -147,8 +148,7 @@ def test_with_a_member_unreachable_nothing_is_touched_and_the_quorum_is_kept(sit
 
 
 def test_another_cluster_with_the_same_inventory_is_kept_off_these_machines(site, tmp_path):
-    for name in ("cluster.yaml", "versions.nix"):
-        (tmp_path / name).write_text((site.home / name).read_text())
+    (tmp_path / "cluster.yaml").write_text((site.home / "cluster.yaml").read_text())
     other = {"cwd": tmp_path, "env": site.environment | {"XDG_DATA_HOME": str(site.folder / "other")}}
     site.kubegen("render", **other)
     assert "still the placeholder" in site.refusal(*site.deploy_words(), **other)

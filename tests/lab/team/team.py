@@ -19,10 +19,8 @@ DISK = f"""{{
 }}"""
 COMMON = """
 name: team
-kubernetesVersion: "1.34"
-etcd: {version: "3.5"}
 defaults:
-  modules: [versions.nix, disk.nix]
+  modules: [disk.nix]
   persistence: /disk
 """
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -31,8 +29,6 @@ ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 class Team(Site):
     def __init__(self, inventory: str):
         super().__init__(COMMON + inventory, {"disk.nix": DISK})
-        for name in ("age", "ssh-keygen"):
-            (self.folder / "bin" / name).symlink_to(program(name))
         self.machines(*self.inventory["nodes"])
 
     def _boot(self, node: Node) -> None:

@@ -1,0 +1,30 @@
+"""The operator's programs: nixpkgs' own nixos-rebuild, and the Nix and SSH that it calls."""
+
+import shlex
+import sys
+from pathlib import Path
+
+from tests.lab import store
+from tests.toolbox import nix, program
+
+REBUILD = "import sys; sys.path.insert(0, sys.argv.pop(1)); from nixos_rebuild import main; main()"
+
+
+def equip(folder: Path) -> dict[str, str]:
+    """Fills a folder for the PATH. Returns what its programs need in their environment."""
+    folder.mkdir()
+    (folder / "nix").symlink_to(Path(__file__).with_name("nix.sh"))
+    for name in ("ssh", "ssh-keygen", "age"):
+        (folder / name).symlink_to(program(name))
+    commands = {
+        "nixos-rebuild": (program("python3.13"), "-IBc", REBUILD, nix.nixos_rebuild_source()),
+        "nix-copy-closure": (program("nix-copy-closure"), "--store", store.root()),
+    }
+    for name, command in commands.items():
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+        (folder / name).chmod(0o755)
+    return {
+        "LAB_NIX": str(program("nix")),
+        "LAB_PYTHON": sys.executable,
+        "LAB_ANSWERS": str(nix.STORE / "lab-evaluations"),
+    }

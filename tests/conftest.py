@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.toolbox import sources
+
 pytest.register_assert_rewrite("tests.site")
 
 # Seeded, so that a run that fails fails again.
@@ -12,14 +14,28 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the long lab scenarios")
+    parser.addoption("--conformance", action="store_true", help="run upstream's conformance specs too")
+    parser.addoption("--backwards", action="store_true", help="run the tests in reverse order")
 
 
+def pytest_configure(config):
+    sources.uncaptured = config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     """A file that is named on the command line runs whole."""
-    if not config.getoption("--all") and not any(".py" in argument for argument in config.args):
-        for item in items:
-            if item.get_closest_marker("long"):
-                item.add_marker(pytest.mark.skip("a long lab scenario: ./run-tests --all runs it"))
+    whole = config.getoption("--all") or any(".py" in argument for argument in config.args)
+    for item in items:
+        if item.get_closest_marker("long") and not whole:
+            item.add_marker(pytest.mark.skip("a long lab scenario: ./run-tests --all runs it"))
+        if item.get_closest_marker("conformance") and not config.getoption("--conformance"):
+            item.add_marker(pytest.mark.skip("upstream's specs: ./run-tests --conformance runs them"))
+        # One process runs the labs, one at a time. The others take a file each.
+        group = "lab" if item.nodeid.startswith("tests/lab/") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
+    if config.getoption("--backwards"):
+        items.reverse()
 
 
 @pytest.fixture

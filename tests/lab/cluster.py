@@ -39,6 +39,8 @@ class Cluster(Lab):
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.folder / "kubectl-cache"),
         }
+        self.first_start: dict[str, tuple[list[str], str]] = {}
+        """Each node's failed units and journal, as `up` left them."""
         self.flake.mkdir()
         for name, text in (files or {}).items():
             (self.flake / name).parent.mkdir(parents=True, exist_ok=True)
@@ -74,6 +76,13 @@ class Cluster(Lab):
     def evaluate(self, names: Iterable[str]) -> dict[str, System]:
         return evaluate.hosts(self.flake, names)
 
+    def add_module(self, node: Node, name: str, text: str) -> None:
+        """Gives a node one more Nix file in the inventory, beside those that it has."""
+        (self.flake / name).write_text(text)
+        settings = self.inventory["nodes"][node.name]
+        inherited = self.inventory.get("defaults", {}).get("modules", [])
+        settings["modules"] = [*settings.get("modules", inherited), name]
+
     def deliver_keys(self, node: Node) -> None:
         exported = self.folder / "exported" / node.name
         self.kubegen("keys", "export", node.name, "--to", exported)
@@ -105,6 +114,8 @@ class Cluster(Lab):
             time.sleep(max(0, minute_later - time.monotonic()))
             self.join(*(self[name] for name in late))
         self.wait_until_ready()
+        for name, node in self.nodes.items():
+            self.first_start[name] = node.failed_units(), node.succeed("journalctl --boot")
         return self
 
     # What an operator sees

@@ -1,6 +1,8 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.lab.working", "tests.lab.cluster", "tests.lab.workloads")
+pytest.register_assert_rewrite(
+    "tests.lab.working", "tests.lab.cluster", "tests.lab.site", "tests.lab.workloads"
+)
 
 
 @pytest.hookimpl(wrapper=True)

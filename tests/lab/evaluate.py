@@ -8,7 +8,6 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,7 +21,6 @@ NIX = Path(__file__).parent / "nix"
 OVERRIDES = NIX / "overrides.nix"
 INPUTS = ("nixpkgs", "impermanence", "disko")
 NOT_READ_BY_NIX = ("cluster.yaml", "cluster.lock.json")
-PROCESSES = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
@@ -34,8 +32,7 @@ class System:
 
     @classmethod
     def at(cls, path: str) -> "System":
-        description = store.locate(str((store.locate(path) / "system.json").readlink()))
-        return cls(path, json.loads(description.read_text()))
+        return cls(path, json.loads(store.resolve(f"{path}/system.json").read_text()))
 
     @property
     def bare(self) -> str:
@@ -46,34 +43,30 @@ class System:
         return self.description["facts"]
 
 
-def hosts(flake: Path, names: Iterable[str]) -> dict[str, System]:
-    """Evaluate and build `nixosConfigurations.<name>` for each name."""
-    return _built(derivations(flake, names))
+def hosts(flake: Path, names: Iterable[str], *more: Path) -> dict[str, System]:
+    """Evaluate and build `nixosConfigurations.<name>` for each name, with these modules added."""
+    return built(derivations(flake, names, *more))
 
 
-def derivations(flake: Path, names: Iterable[str], modules: Sequence[Path] = (OVERRIDES,)) -> dict[str, str]:
+def derivations(flake: Path, names: Iterable[str], *more: Path) -> dict[str, str]:
     """Evaluation is much of the lab's time, so hosts share a process, and each result is kept."""
+    modules = (OVERRIDES, *more)
 
     def note_of(name: str) -> Path:
         others = [path for path in flake.glob("hosts/*/") if path.name != name]
         files = [path for path in _files(flake) if path.parent not in others]
         return _note(flake, name, [*files, *modules])
 
-    def evaluate(batch: list[str]) -> None:
-        listed = " ".join(map(json.dumps, batch))
-        function = f'import "{NIX}/hosts.nix" {{ names = [ {listed} ]; modules = {_modules(modules)}; }}'
+    notes = {name: note_of(name) for name in names}
+    if new := " ".join(json.dumps(name) for name, note in notes.items() if not note.exists()):
+        function = f'import "{NIX}/hosts.nix" {{ names = [ {new} ]; modules = {_modules(modules)}; }}'
         for name, drv in _evaluate(flake, "nixosConfigurations", function).items():
             _keep(notes[name], drv)
-
-    notes = {name: note_of(name) for name in names}
-    new = [name for name, note in notes.items() if not note.exists()]
-    with ThreadPoolExecutor(PROCESSES) as pool:
-        list(pool.map(evaluate, filter(None, (new[first::PROCESSES] for first in range(PROCESSES)))))
     return {name: json.loads(note.read_text()) for name, note in notes.items()}
 
 
-def vm_test(flake: Path, check: str) -> tuple[dict[str, System], str]:
-    """The machines and the script of the `runNixOSTest` that is `checks.<system>.<check>`."""
+def vm_test(flake: Path, check: str) -> tuple[dict[str, str], str]:
+    """The machines' derivations and the script of the `runNixOSTest` that is `checks.<system>.<check>`."""
     function = f"""check:
       let test = (check.extendNixOS {{ module.imports = {_modules([OVERRIDES])}; }}).config; in {{
         script = test.testScriptString;
@@ -84,10 +77,10 @@ def vm_test(flake: Path, check: str) -> tuple[dict[str, System], str]:
     if not note.exists():
         _keep(note, _evaluate(flake, attribute, function))
     test = json.loads(note.read_text())
-    return _built(test["machines"]), test["script"]
+    return test["machines"], test["script"]
 
 
-def _built(drv_paths: dict[str, str]) -> dict[str, System]:
+def built(drv_paths: dict[str, str]) -> dict[str, System]:
     return dict(zip(drv_paths, map(System.at, store.build(*drv_paths.values())), strict=True))
 
 

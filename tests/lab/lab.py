@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import itertools
 import shutil
 import socket
 import socketserver
@@ -52,6 +51,7 @@ class _DualStackServer(socketserver.ThreadingTCPServer):
     address_family = socket.AF_INET6
     allow_reuse_address = True
     daemon_threads = True
+    request_queue_size = 64
 
 
 class Lab:
@@ -65,7 +65,7 @@ class Lab:
         self.folder = Path(tempfile.mkdtemp(prefix="kubegen-lab-", dir=CACHE / "lab"))
         self.groups = [parent / self.folder.name for parent in cgroups.parents()]
         self.nodes: dict[str, Node] = {}
-        self._numbers = itertools.count(1)
+        self._numbers: dict[str, int] = {}
 
         # The janitor also keeps the outside namespace alive. Its own session shields it from Ctrl-C.
         self._janitor = subprocess.Popen(
@@ -105,12 +105,15 @@ class Lab:
         assert self._janitor.returncode == 0, f"{self.folder.name} was not cleaned up"
 
     def add(self, name: str, system: System) -> Node:
-        """A new machine, powered off, with this system installed."""
+        """A new machine for this system, powered off. It takes the place and port of any of that name."""
+        if name in self.nodes:
+            self.nodes[name].crash()
         gateways = network.gateways(system.description["addresses"])
         network.ip(self.namespace, *(network.add_address(gateway, "lan") for gateway in gateways))
-        number = next(self._numbers)
+        number = self._numbers.setdefault(name, len(self._numbers) + 1)
+        folder = Path(tempfile.mkdtemp(prefix=f"node{number}-", dir=self.folder))
         groups = [group / f"node{number}" for group in self.groups]
-        self.nodes[name] = Node(name, number, system, self.folder / f"node{number}", groups, self.namespace)
+        self.nodes[name] = Node(name, number, system, folder, groups, self.namespace)
         return self.nodes[name]
 
     def outside(self) -> contextlib.AbstractContextManager[None]:

@@ -6,7 +6,7 @@ import hashlib
 import json
 import subprocess
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tests.toolbox import nix, program
 from tests.toolbox.sources import CACHE
@@ -29,21 +29,33 @@ def locate(store_path: str) -> Path:
     return root() / store_path.lstrip("/")
 
 
+def resolve(path: str) -> Path:
+    """Like `locate`, through any links to other store paths."""
+    found = root()
+    for part in PurePosixPath(path).parts[1:]:
+        found /= part
+        if found.is_symlink():
+            found = resolve(str(Path("/", found.parent.relative_to(root()), found.readlink())))
+    return found
+
+
 def build(*drv_paths: str) -> list[str]:
     """Each derivation's output. The sandbox holds the Debian tree, into which the stand-ins link."""
     wanted = list(map(read, drv_paths))
     with (root() / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if missing := [drv for drv in wanted if _invalid([drv.outputs["out"]])]:
+        absent = _invalid([drv.outputs["out"] for drv in wanted])
+        if missing := [drv for drv in wanted if drv.outputs["out"] in absent]:
             _stand_in([drv for drv in needed(*missing) if not is_built(drv)])
-            folders = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives")
-            tree = " ".join(f"{folder}={programs.on_host(folder).resolve()}?" for folder in folders)
-            nix.run(
-                *("build", "--no-link", "--quiet", "--offline", "--store", root(), "--eval-store", nix.STORE),
-                *("--sandbox", "--no-sandbox-fallback", "--sandbox-paths", tree, "--max-jobs", "auto"),
-                *("--build-hook", "", "--builders", ""),
-                *(f"{drv.path}^out" for drv in missing),
-            )
+    if missing:
+        folders = ("/usr", "/bin", "/lib", "/lib64", "/etc/alternatives")
+        tree = " ".join(f"{folder}={programs.on_host(folder).resolve()}?" for folder in folders)
+        nix.run(
+            *("build", "--no-link", "--quiet", "--offline", "--store", root(), "--eval-store", nix.STORE),
+            *("--sandbox", "--no-sandbox-fallback", "--sandbox-paths", tree, "--max-jobs", "auto"),
+            *("--build-hook", "", "--builders", ""),
+            *(f"{drv.path}^out" for drv in missing),
+        )
     return [drv.outputs["out"] for drv in wanted]
 
 

@@ -37,11 +37,12 @@ def growth():
             cluster.join(cluster["cp2"], cluster["cp3"])
             cluster.wait_until_ready()
             writer.wait_for_writes()
-        yield SimpleNamespace(cluster=cluster, before=before, writer=writer)
+        yield SimpleNamespace(cluster=cluster, before=before, voters=cluster.voters(), writer=writer)
 
 
 @pytest.fixture
 def cluster(growth):
+    growth.cluster.wait_until_ready()
     return growth.cluster
 
 
@@ -77,9 +78,8 @@ def founds_nothing(*nodes):
 
 
 def test_one_member_grows_to_three(growth, cluster):
-    voters = cluster.voters()
-    assert set(voters) == {"cp1", "cp2", "cp3"}
-    assert growth.before.voters.items() <= voters.items()
+    assert set(growth.voters) == {"cp1", "cp2", "cp3"}
+    assert growth.before.voters.items() <= growth.voters.items()
     assert {cluster_id(node) for node in cluster.nodes.values()} == {growth.before.id}
     assert growth.writer.lost() == set()
 
@@ -109,7 +109,6 @@ def test_a_control_plane_on_an_older_generation_undoes_nothing(growth, cluster):
         first.succeed("iptables --delete INPUT --jump ACCEPT")
         for node in others:
             node.succeed("systemctl start kubegen-apply")
-    cluster.wait_until_ready()
 
 
 def test_a_reinstalled_member_rejoins(growth, cluster):

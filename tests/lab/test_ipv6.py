@@ -23,7 +23,7 @@ nodes:
 @pytest.fixture(scope="module")
 def cluster():
     with Cluster(INVENTORY) as cluster:
-        yield cluster.up(late=["cp3"])
+        yield cluster.up()
 
 
 class TestWorking(WorkingCluster):

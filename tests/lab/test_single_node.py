@@ -1,10 +1,14 @@
 """One node, with iptables for both the firewall and kube-proxy; its settings and its keys."""
 
+import json
 import socket
 import ssl
 from decimal import Decimal
 
 import pytest
+
+from tests.toolbox import go
+from tests.toolbox.sources import RUNC_MINOR
 
 from . import workloads
 from .cluster import Cluster
@@ -43,6 +47,17 @@ def box(cluster):
 class TestWorking(WorkingCluster):
     firewall = "firewall.service"
     proxy_mode = "iptables"
+
+
+def test_the_programs_are_the_pinned_ones(cluster, box):
+    node = cluster.get("node/box")["status"]["nodeInfo"]
+    server = json.loads(cluster.kubectl("get", "--raw=/version"))
+    assert node["kubeletVersion"] == server["gitVersion"] == f"v{go.KUBERNETES.version}"
+    assert node["containerRuntimeVersion"] == f"containerd://{go.CONTAINERD.version}"
+    [member] = json.loads(box.succeed("kubegen-etcd ctl endpoint status --write-out=json"))
+    assert member["Status"]["version"] == go.ETCD.version
+    path = box.unit_property("containerd", "Environment").partition(" PATH=")[2].split()[0]
+    assert box.succeed(f"PATH={path} runc --version").startswith(f"runc version {RUNC_MINOR}.")
 
 
 def amount(quantity):
@@ -135,10 +150,8 @@ def test_a_new_coredns_restarts_its_pods_and_frees_the_old_image(cluster, box):
     # containerd copies the pin to the image's id only if it is there in time, as at a second load.
     box.succeed(f"ctr -n k8s.io images label {old} io.cri-containerd.pinned=pinned")
     before = pinned()
-    (cluster.flake / "newer.nix").write_text(
-        '{ pkgs, ... }: { kubegen.coredns.package = pkgs.coredns.overrideAttrs { NEWER = "yes"; }; }'
-    )
-    cluster.inventory["nodes"]["box"]["modules"] = ["newer.nix"]
+    newer = '{ pkgs, ... }: { kubegen.coredns.package = pkgs.coredns.overrideAttrs { NEWER = "yes"; }; }'
+    cluster.add_module(box, "newer.nix", newer)
     cluster.switch(box)
     new = eventually(lambda: image() != old and image(), "CoreDNS to run from the new image", 90)
     assert set(before) - {old} <= set(pinned()) - {new}

@@ -32,8 +32,8 @@ def test_script_passes(example):
         lab.run(
             sys.executable, "-m", "kubegen", "render", "--no-keys", flake / "cluster.yaml", cwd=nix.PROJECT
         )
-        systems, script = evaluate.vm_test(flake, "cluster")
-        machines = [lab.add(name, system) for name, system in systems.items()]
+        derivations, script = evaluate.vm_test(flake, "cluster")
+        machines = [lab.add(name, system) for name, system in evaluate.built(derivations).items()]
         driver = {
             "machines": machines,
             "subtest": subtest,

@@ -71,14 +71,16 @@ def containers(node):
 
 
 def service_rules(node, mode):
-    """The kernel's rules that send the Service `web` to a pod."""
-    dump = {
-        "nftables": "nft --stateless list ruleset",
-        "iptables": "iptables-save; /usr/sbin/ip6tables-save",
+    """The pod addresses to which the kernel's rules send the Service `web`."""
+    dump, pattern = {
+        "nftables": ("nft --stateless list ruleset", r"\d : (\S+) \. 8080"),
+        "iptables": ("iptables-save; /usr/sbin/ip6tables-save", r"--to-destination \[?(\S+?)\]?:8080"),
     }[mode]
-    lines = node.succeed(f"/usr/sbin/{dump}").splitlines()
-    marks = {"nftables": ("chain endpoint-", "default/web/"), "iptables": ("-j DNAT", "default/web")}[mode]
-    return sorted(line for line in lines if all(mark in line for mark in marks))
+    return set(re.findall(pattern, node.succeed(f"/usr/sbin/{dump}")))
+
+
+def addresses_of(pods):
+    return {address for pod in pods for address in pod.addresses}
 
 
 class WorkingCluster:
@@ -90,14 +92,15 @@ class WorkingCluster:
         return workloads.web(cluster)
 
     def test_no_unit_has_failed_or_crashed(self, cluster):
-        for node in cluster.nodes.values():
-            assert node.failed_units() == []
-            journal = node.succeed("journalctl --boot")
+        assert cluster.first_start.keys() == cluster.nodes.keys()
+        for name, (failed, journal) in cluster.first_start.items():
+            assert failed == []
             crashes = Counter(re.findall(r"systemd\[1\]: (\S+)\.service: Failed with result", journal))
             # A leader that a busy machine keeps from renewing its lease exits on purpose.
             resignations = Counter(re.findall(r"(?i) (\S+)\[\d+\]: .*leaderelection lost", journal))
             for unit in crashes - resignations:
-                pytest.fail(f"{unit} crashed on {node.name}:\n{node.journal(unit, lines=200)}")
+                lines = [line for line in journal.splitlines() if unit in line]
+                pytest.fail("\n".join([f"{unit} crashed on {name}:", *lines[:200]]))
 
     def test_the_firewall_is_on(self, cluster):
         for node in cluster.nodes.values():
@@ -177,15 +180,27 @@ class WorkingCluster:
 
     def test_kube_proxy_runs_in_the_mode_asked_for(self, cluster, pods):
         other_mode = {"nftables": "iptables", "iptables": "nftables"}[self.proxy_mode]
-        endpoints = sum(len(pod.addresses) for pod in pods)
         for node in cluster.running("kubelet"):
             metrics = "127.0.0.1" if "." in node.system.facts["addresses"][0] else "[::1]"
             assert node.succeed(f"curl --silent http://{metrics}:10249/proxyMode") == self.proxy_mode
             eventually(
-                lambda n=node: len(service_rules(n, self.proxy_mode)) == endpoints, "a rule for each pod", 30
+                lambda n=node: service_rules(n, self.proxy_mode) == addresses_of(pods),
+                "a rule for each pod",
+                30,
             )
-            assert service_rules(node, other_mode) == []
+            assert service_rules(node, other_mode) == set()
 
+    @pytest.fixture
+    def chain_for_each_endpoint(self, cluster, pods):
+        """In nftables, kube-proxy makes those only for session affinity."""
+        patch = ("patch", "service/web", "--patch")
+        if self.proxy_mode == "nftables":
+            cluster.kubectl(*patch, "spec: {sessionAffinity: ClientIP}")
+            pods[0].node.wait_until_succeeds("/usr/sbin/nft list chains | grep endpoint-.*/web/", 30)
+        yield
+        cluster.kubectl(*patch, "spec: {sessionAffinity: None}")
+
+    @pytest.mark.usefixtures("chain_for_each_endpoint")
     def test_endpoints_that_return_while_kube_proxy_is_down_are_served(self, cluster, pods):
         node, service = pods[0].node, cluster.get("service/web")["spec"]["clusterIP"]
         request = f"curl --silent --fail --max-time 2 http://{authority(service, 80)}/"
@@ -202,8 +217,9 @@ class WorkingCluster:
     def test_a_switch_of_containerd_kubelet_and_firewall_disturbs_no_pod(self, cluster, pods):
         pod = pods[-1]
         node, units = pod.node, ("containerd.service", "kubelet.service")
-        endpoints = sum(len(each.addresses) for each in pods)
-        eventually(lambda: len(service_rules(node, self.proxy_mode)) == endpoints, "a rule for each pod", 30)
+        eventually(
+            lambda: service_rules(node, self.proxy_mode) == addresses_of(pods), "a rule for each pod", 30
+        )
         eventually(
             lambda: not cluster.get("pods", "--selector=app!=web")["items"], "earlier tests' pods to go"
         )
@@ -213,9 +229,7 @@ class WorkingCluster:
         # Stopped, so that it cannot put back rules that the switch has lost.
         node.succeed("systemctl kill --signal=STOP kube-proxy")
         try:
-            (cluster.flake / "changed.nix").write_text(CHANGED_UNITS)
-            modules = cluster.inventory.get("defaults", {}).get("modules", [])
-            cluster.inventory["nodes"][node.name]["modules"] = [*modules, "changed.nix"]
+            cluster.add_module(node, "changed.nix", CHANGED_UNITS)
             assert f"reloading the following units: {self.firewall}" in cluster.switch(node)[node.name]
             node.succeed(f"systemctl restart {self.firewall}")
             assert processes.isdisjoint(node.unit_property(unit, "MainPID") for unit in units)

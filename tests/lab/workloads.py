@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tests.toolbox import program
 
 from .cluster import Cluster, conditions
+from .network import authority
 from .node import Node
 from .waiting import eventually
 
@@ -89,7 +90,16 @@ def web(cluster: Cluster) -> list[Pod]:
         ),
         manifest("v1", "Service", "web", spec=service),
     )
-    return ready_pods(cluster, "web", len(cluster.running("kubelet")))
+
+    def serving() -> list[Pod]:
+        # After a reboot, a pod's status is the old one for a while.
+        pods = ready_pods(cluster, "web", len(cluster.running("kubelet")))
+        for pod in pods:
+            url = f"http://{authority(pod.addresses[0], 8080)}/"
+            assert pod.node.succeed(f"/usr/bin/curl --silent --max-time 2 {url}").strip() == pod.node.name
+        return pods
+
+    return eventually(serving, "the web pods to answer", 180)
 
 
 @contextlib.contextmanager

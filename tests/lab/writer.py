@@ -23,23 +23,31 @@ class Writer:
     """Within `with`, creates ConfigMaps as the admin: from outside, or from a node as its kubelet would."""
 
     def __init__(self, cluster: Cluster, node: Node | None = None):
-        kubeconfig = yaml.safe_load(cluster.kubeconfig.read_text())
+        self._cluster = cluster
+        self._node = node
+        self.read_kubeconfig()
+        self._network = node.network if node else cluster.outside
+        self._label = uuid.uuid4().hex[:8]
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._write, daemon=True)
+        self.acknowledged: dict[str, float] = {}
+
+    def read_kubeconfig(self) -> None:
+        """From now on, write with the keys that the admin's kubeconfig has."""
+        kubeconfig = yaml.safe_load(self._cluster.kubeconfig.read_text())
         server, user = kubeconfig["clusters"][0]["cluster"], kubeconfig["users"][0]["user"]
-        self._tls = ssl.create_default_context(
+        tls = ssl.create_default_context(
             cadata=base64.b64decode(server["certificate-authority-data"]).decode()
         )
         with tempfile.NamedTemporaryFile(buffering=0) as pair:
             pair.write(
                 b"".join(base64.b64decode(user[f"client-{part}-data"]) for part in ("certificate", "key"))
             )
-            self._tls.load_cert_chain(pair.name)
-        self._address = urlsplit(node.system.facts["apiServer"] if node else server["server"]).netloc
-        self._network = node.network if node else cluster.outside
-        self._cluster = cluster
-        self._label = uuid.uuid4().hex[:8]
-        self._stop = threading.Event()
-        self._thread = threading.Thread(target=self._write, daemon=True)
-        self.acknowledged: dict[str, float] = {}
+            tls.load_cert_chain(pair.name)
+        self._tls = tls
+        self._address = urlsplit(
+            self._node.system.facts["apiServer"] if self._node else server["server"]
+        ).netloc
 
     def __enter__(self) -> "Writer":
         with self._network():

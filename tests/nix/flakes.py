@@ -45,12 +45,6 @@ def texts(derivation: str, *names: str) -> dict[str, str]:
     return {each["name"]: each["text"] for each in _needed(derivation, names) if "text" in each}
 
 
-def excluded_checks(derivation: str, name: str) -> list[str]:
-    """What the build of this script tells ShellCheck to leave out."""
-    (script,) = _needed(derivation, [name])
-    return re.findall(r"SC[0-9]+", script["checkPhase"])
-
-
 def _needed(derivation: str, names) -> list[dict]:
     closure = nix.run("path-info", "--recursive", derivation).stdout.split()
     named = {path: path.split("-", 1)[1].removesuffix(".drv") for path in closure if path.endswith(".drv")}

@@ -10,9 +10,6 @@ from tests.toolbox import nix
 
 from . import flakes
 
-INVENTORIES = {name: example(name) for name in ("single", "ipv6-impermanent", "dual-stack-external-etcd")}
-INVENTORIES["as-typed"] = (ROOT / "tests/fixtures/as-typed.yaml").read_text()
-
 
 def flake_check(folder):
     """It evaluates each host's `toplevel.drvPath` and each VM test."""
@@ -21,12 +18,23 @@ def flake_check(folder):
     return result.stderr
 
 
-@pytest.mark.parametrize("name", INVENTORIES)
-def test_a_rendered_flake_passes_its_check_without_a_warning(tmp_path_factory, name):
-    site = flakes.rendered(tmp_path_factory, INVENTORIES[name])
+def test_a_rendered_flake_passes_its_check_without_a_warning(tmp_path_factory):
+    site = flakes.rendered(tmp_path_factory, (ROOT / "tests/fixtures/as-typed.yaml").read_text())
     log = flake_check(site.folder)
     assert log.count("checking NixOS configuration") == len(list(site.folder.glob("hosts/*/default.nix")))
     assert "checks.x86_64-linux.cluster" in log or "checks.aarch64-linux.cluster" in log
+
+
+@pytest.mark.parametrize(
+    ("name", "hosts"),
+    [("ipv6-impermanent", "controller0 worker0"), ("dual-stack-external-etcd", "cp1 etcd1")],
+)
+def test_the_other_shapes_of_host_evaluate(tmp_path_factory, name, hosts):
+    """These examples' VM tests are in the project's own check."""
+    site = flakes.rendered(tmp_path_factory, example(name))
+    found = flakes.evaluate(site.folder, f"map system (with hosts; [ {hosts} ])")
+    for host, each in zip(hosts.split(), found, strict=True):
+        assert f"nixos-system-{host}" in each["derivation"]
 
 
 def test_the_projects_flake_passes_its_check(tmp_path):

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.site import example
-from tests.toolbox import nix, program
+from tests.toolbox import nix
 
 from . import flakes
 
@@ -90,36 +90,6 @@ def test_every_unit_belongs_to_the_target(facts):
     assert {*UNITS, "containerd", "kubegen-apply", "kubegen-api-balancer", "kubegen-vip"} <= set(
         facts["target"]
     )
-
-
-def test_the_placeholder_fails_its_build_with_an_explanation(facts):
-    (command,) = (command for command in facts["checks"] if "placeholder" in command)
-    build = subprocess.run(["bash", "-ec", command], capture_output=True, text=True)
-    assert build.returncode == 1
-    assert "hosts/cp1/configuration.nix" in build.stderr
-
-
-def test_every_script_passes_shellcheck(facts, tmp_path):
-    """A build would run it too, through writeShellApplication."""
-    names = (
-        r"kubegen-[\w-]+",
-        r"kubelet-[\w-]+",
-        "etcd-start",
-        "wait-then-run",
-        "keep-routes",
-        "load-images",
-        "vip-start",
-        "api-ready",
-    )
-    scripts = {
-        name: text
-        for name, text in flakes.texts(facts["derivation"], *names).items()
-        if text.startswith("#!")
-    }
-    assert len(scripts) >= 10
-    for name, text in scripts.items():
-        (tmp_path / name).write_text(text)
-    subprocess.run([program("shellcheck"), *tmp_path.iterdir()], check=True)
 
 
 def test_another_worker_changes_no_unit_that_matters(tmp_path_factory, facts):

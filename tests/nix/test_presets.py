@@ -1,14 +1,12 @@
 """The presets, the hosts' extras and k3s evaluate with real nixpkgs, and set what they need."""
 
 import json
-import subprocess
 
 import pytest
 
 from kubegen import inventory
 from kubegen.cluster import derive, ports
 from tests.site import described, example
-from tests.toolbox import program
 
 from . import flakes
 
@@ -145,7 +143,6 @@ def test_k3s_with_several_servers(tmp_path_factory):
 
     scripts = [flakes.texts(host["derivation"], "k3s-prepare")["k3s-prepare"] for host in (first, second)]
     assert ["FOUNDER=true" in script for script in scripts] == [True, False]
-    subprocess.run([program("shellcheck"), "-"], input=scripts[0], text=True, check=True)
 
 
 def test_k3s_on_one_node_with_cilium_and_oidc(tmp_path_factory):

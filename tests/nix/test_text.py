@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.lab import evaluate, lab, store
 from tests.site import described
 from tests.toolbox import program
 
@@ -21,8 +22,7 @@ FACTS = """with hosts.cp1.config; system hosts.cp1 // {
 }"""
 
 
-@pytest.fixture(scope="module")
-def host(tmp_path_factory):
+def odd_inventory():
     mounts = [{"source": f"/srv/{ODD}", "target": target} for target in TARGETS]
     top = {
         "tailscale": {"authKeyFile": f"/run/{ODD}", "extraUpFlags": [f"--hostname={ODD}"]},
@@ -33,8 +33,18 @@ def host(tmp_path_factory):
             "kubelet": {"extraMounts": mounts},
         },
     }
-    text = "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in top.items())
-    site = flakes.rendered(tmp_path_factory, described(text), {"my chart é/Chart.yaml": "name: mine"})
+    return described(
+        "\n".join(f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in top.items())
+    )
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    return flakes.rendered(tmp_path_factory, odd_inventory(), {"my chart é/Chart.yaml": "name: mine"})
+
+
+@pytest.fixture(scope="module")
+def host(site):
     return flakes.evaluate(site.folder, FACTS)
 
 
@@ -60,11 +70,8 @@ def test_a_mount_has_the_name_that_systemd_wants(host, target):
     assert wanted.strip() in host["units"]
 
 
-def test_our_scripts_still_pass_shellcheck(host, tmp_path):
-    texts = flakes.texts(host["derivation"], r"kubegen-[\w-]+", "etcd-start", "load-images")
-    for name, text in texts.items():
-        if text.startswith("#!"):
-            (tmp_path / name).write_text(text)
-    assert any(NO_SPACE in file.read_text() for file in tmp_path.iterdir())
-    excluded = "--exclude=" + ",".join(flakes.excluded_checks(host["derivation"], "kubegen-keys"))
-    subprocess.run([program("shellcheck"), excluded, *tmp_path.iterdir()], check=True)
+def test_the_host_builds_and_its_scripts_pass_shellcheck(site):
+    lab.require()
+    [system] = evaluate.hosts(site.folder, ["cp1"]).values()
+    command = store.resolve(f"{system.path}/sw/bin/kubegen-keys")
+    assert f"KEY_DIR='/{NO_SPACE}/keys'" in command.read_text()

@@ -57,7 +57,7 @@ def _will_do(name: str, path: str) -> bool:
 def _wrap(tree: Path, path: Path) -> Path:
     """The tree's C library may be newer than this machine's, so its programs need its own loader."""
     loader = next(tree.glob("usr/lib/*-linux-gnu/ld-linux*"))
-    libraries = f"{loader.parent}:{tree}/usr/lib"
+    libraries = f"{loader.parent}:{loader.parent}/systemd:{tree}/usr/lib"
     command = shlex.join([str(loader), "--library-path", libraries, "--argv0", str(path), str(path)])
     wrapper = CACHE / "bin" / path.name
     wrapper.parent.mkdir(exist_ok=True)

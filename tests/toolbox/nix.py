@@ -30,6 +30,7 @@ def environment() -> dict[str, str]:
     return os.environ | {
         "PATH": f"{program('nix').parent}{os.pathsep}{os.environ['PATH']}",
         "NIX_CONFIG": "\n".join(f"{name} = {value}" for name, value in SETTINGS.items()),
+        "GC_INITIAL_HEAP_SIZE": "2G",  # saves a quarter of an evaluation's time
     }
 
 

@@ -111,7 +111,8 @@ DEBIAN = Source(
 KUBEADM = Source(
     "kubeadm", ("kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34"), _conda
 )
-RUNC = Source("runc", ("runc=1.4",), _conda)
+RUNC_MINOR = "1.4"
+RUNC = Source("runc", (f"runc={RUNC_MINOR}",), _conda)
 HELM = Source("helm", ("kubernetes-helm",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)

@@ -5,6 +5,7 @@ import shlex
 
 import pytest
 
+from tests.lab import lab
 from tests.lab.cluster import Cluster
 
 from . import servers
@@ -80,7 +81,8 @@ def put(cluster, path, text):
 
 @pytest.fixture(scope="package")
 def mirror():
-    return servers.registry("mirrored")
+    lab.require()
+    return servers.registry_of("mirrored")
 
 
 @pytest.fixture(scope="package")
@@ -91,7 +93,7 @@ def cluster(mirror):
         for handler, context, port in (
             (servers.issuer(), tls, servers.ISSUER_PORT),
             (mirror, tls, servers.MIRROR_PORT),
-            (servers.registry("private"), tls, servers.REGISTRY_PORT),
+            (servers.registry_of("private"), tls, servers.REGISTRY_PORT),
             (servers.repository("remote", ["1.0.0", "1.1.0", "2.0.0"]), None, servers.CHARTS_PORT),
         ):
             running.enter_context(cluster.serve(handler, context, port))

@@ -1,15 +1,12 @@
 """What a cluster talks to outside itself: an OIDC issuer, an image registry and a chart repository."""
 
 import base64
-import hashlib
 import io
 import json
-import platform
 import ssl
 import tarfile
 import time
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler
 from ipaddress import ip_address
 
 from cryptography.hazmat.primitives import hashes
@@ -18,6 +15,7 @@ from cryptography.hazmat.primitives.asymmetric import padding
 from kubegen.pki import certificates
 from kubegen.pki.catalogue import Leaf
 from tests.lab import network, programs
+from tests.lab.registry import Image, layer, registry, serving
 
 HOST = str(network.OUTSIDE[4])
 ISSUER_PORT, MIRROR_PORT, REGISTRY_PORT, CHARTS_PORT = 8443, 5001, 5002, 8080
@@ -36,34 +34,6 @@ def tls(folder):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(folder / "outside.pem")
     return context
-
-
-def serving(files, credentials=None):
-    """A handler for `{path: (type, body)}`, which notes in `seen` the paths that it has served."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path = self.path.partition("?")[0]
-            expected = credentials and f"Basic {base64.b64encode(credentials.encode()).decode()}"
-            allowed = not expected or self.headers["Authorization"] == expected
-            kind, body = files[path] if allowed and path in files else ("text/plain", b"")
-            self.send_response(200 if body else 404 if allowed else 401)
-            self.send_header("WWW-Authenticate", 'Basic realm="lab"')
-            self.send_header("Content-Type", kind)
-            self.send_header("Content-Length", str(len(body)))
-            self.send_header("Docker-Content-Digest", _digest(body))
-            self.end_headers()
-            if self.command == "GET":
-                self.wfile.write(body)
-                Handler.seen += [path] * bool(body)
-
-        do_HEAD = do_GET
-
-        def log_message(self, *_):
-            pass
-
-    Handler.seen = []
-    return Handler
 
 
 def _url_safe(content):
@@ -95,36 +65,12 @@ def token(subject, groups, audience="kubernetes"):
     return f"{signed}.{_url_safe(_SIGNING_KEY.sign(signed.encode(), padding.PKCS1v15(), hashes.SHA256()))}"
 
 
-def _digest(content):
-    return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
-def registry(name):
+def registry_of(name):
     """Has one image, `<name>:1`, which prints its name. It takes CREDENTIALS and nothing else."""
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as tar:
-        tar.add(programs.on_host("/usr/bin/busybox"), "busybox")
-    layer = buffer.getvalue()
-    _, config = _json(
-        {
-            "os": "linux",
-            "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
-            "config": {"Cmd": ["/busybox", "echo", name]},
-            "rootfs": {"type": "layers", "diff_ids": [_digest(layer)]},
-        }
+    image = Image(
+        [layer({"busybox": programs.on_host("/usr/bin/busybox")})], {"Cmd": ["/busybox", "echo", name]}
     )
-
-    def descriptor(kind, blob):
-        return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": _digest(blob), "size": len(blob)}
-
-    kind = "application/vnd.oci.image.manifest.v1+json"
-    parts = {"config": descriptor("config.v1+json", config), "layers": [descriptor("layer.v1.tar", layer)]}
-    _, manifest = _json({"schemaVersion": 2, "mediaType": kind, **parts})
-    files = {f"/v2/{name}/manifests/{tag}": (kind, manifest) for tag in ("1", _digest(manifest))}
-    files |= {
-        f"/v2/{name}/blobs/{_digest(blob)}": ("application/octet-stream", blob) for blob in (config, layer)
-    }
-    return serving(files, CREDENTIALS)
+    return registry({f"{name}:1": image}, CREDENTIALS)
 
 
 def chart_files(name, version="1.0.0"):

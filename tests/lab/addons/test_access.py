@@ -11,7 +11,7 @@ from cryptography.x509.oid import NameOID
 from kubegen.pki import certificates
 from tests.lab import workloads
 from tests.lab.waiting import eventually
-from tests.toolbox import program
+from tests.toolbox import go
 
 from . import servers
 
@@ -23,7 +23,9 @@ def with_token(cluster, token, *args, stdin=""):
     ca.write_bytes(base64.b64decode(entry["cluster"]["certificate-authority-data"]))
     options = [f"--server={entry['cluster']['server']}", f"--certificate-authority={ca}", f"--token={token}"]
     environment = cluster.environment | {"KUBECONFIG": "/dev/null"}
-    return cluster.run(program("kubectl"), *options, *args, input=stdin, env=environment, check=False)
+    return cluster.run(
+        go.KUBERNETES.program("kubectl"), *options, *args, input=stdin, env=environment, check=False
+    )
 
 
 def test_an_oidc_group_makes_an_admin_and_no_other_does(cluster):
@@ -45,7 +47,7 @@ def test_kubectl_runs_the_oidc_kubeconfigs_plugin(cluster):
     }
     folder = cluster.folder / "plugins"
     folder.mkdir()
-    (folder / "kubectl").symlink_to(program("kubectl"))
+    (folder / "kubectl").symlink_to(go.KUBERNETES.program("kubectl"))
     (folder / "kubectl-oidc_login").write_text(
         f"#!/bin/sh\necho \"$@\" > $0.args\necho '{json.dumps(reply)}'\n"
     )
@@ -83,7 +85,7 @@ def test_a_private_registry_gets_its_credentials_from_the_file(cluster):
     assert cluster["cp1"].succeed("/usr/bin/find /run/kubegen-registries -perm /077") == ""
 
 
-def request(name, signer, node, names=()):
+def signing_request(name, signer, node, names=()):
     subject = [(NameOID.ORGANIZATION_NAME, "system:nodes"), (NameOID.COMMON_NAME, f"system:node:{node}")]
     builder = x509.CertificateSigningRequestBuilder(
         x509.Name([x509.NameAttribute(*part) for part in subject])
@@ -116,12 +118,12 @@ def test_only_requests_that_match_the_inventory_are_approved(cluster):
         ("good-serving", "cp2", [x509.DNSName("cp2"), ip("192.0.2.12")]),
     ):
         cluster.kubectl(
-            *as_cp2, "create", "--filename=-", stdin=request(name, "kubelet-serving", node, names)
+            *as_cp2, "create", "--filename=-", stdin=signing_request(name, "kubelet-serving", node, names)
         )
     for text in (
-        request("bad-client", client, "cp1"),
-        request("bad-sender", "kubelet-serving", "cp2", [ip("192.0.2.12")]),
-        request("good-client", client, "cp2"),
+        signing_request("bad-client", client, "cp1"),
+        signing_request("bad-sender", "kubelet-serving", "cp2", [ip("192.0.2.12")]),
+        signing_request("good-client", client, "cp2"),
     ):
         sent = with_token(cluster, token, "create", "--validate=false", "-f-", stdin=text)
         assert sent.returncode == 0, sent.stderr
@@ -133,11 +135,13 @@ def test_only_requests_that_match_the_inventory_are_approved(cluster):
         )
     for name in ("bad-address", "bad-name", "bad-sender", "bad-client"):
         assert cluster.get(f"csr/{name}")["status"] == {}
-    eventually(lambda: "192.0.2.11 is not cp2's" in cluster["cp1"].journal("kubegen-apply"), "the reason")
+    planes = cluster.nodes.values()
+    eventually(lambda: any("192.0.2.11 is not cp2's" in n.journal("kubegen-apply") for n in planes), "why")
 
 
-def test_a_new_token_restarts_no_kubelet_and_a_restarted_one_needs_none(cluster):
+def test_a_new_token_restarts_no_kubelet_and_a_restarted_one_needs_none(cluster, request):
     node = cluster["cp2"]
+    request.addfinalizer(lambda: cluster.deliver_keys(node))
     invocation = "systemctl show --value --property=InvocationID kubelet"
     before = node.succeed(invocation)
     node.succeed("printf expire.d000000000000000 > /var/lib/kubegen/keys/kube/bootstrap-token")

@@ -1,10 +1,13 @@
-"""Manifests and charts are applied, changed and removed. The tests follow one another."""
+"""Manifests and charts are applied, changed and removed."""
 
 import json
 
+import pytest
+import yaml
+
 from tests.lab.waiting import eventually
 
-from .conftest import put
+from .conftest import HOST_FILES, INVENTORY, put
 
 
 def exists(cluster, *what):
@@ -31,8 +34,17 @@ def settled(cluster, problems):
     return json.loads(eventually(reported, "the state to be applied", timeout=180, interval=1)["problems"])
 
 
-def test_bad_ones_are_reported_and_hold_up_nothing_else(cluster):
-    problems = settled(cluster, {"a-bad-one", "chart broken", "chart blocked"})
+@pytest.fixture
+def problems(cluster):
+    """The cluster as its inventory first had it, and what is reported then."""
+    if cluster.inventory != yaml.safe_load(INVENTORY):
+        cluster.inventory = yaml.safe_load(INVENTORY)
+        put(cluster, "/root/values.yaml", HOST_FILES["/root/values.yaml"])
+        cluster.switch(*cluster.nodes.values())
+    return settled(cluster, {"a-bad-one", "chart broken", "chart blocked"})
+
+
+def test_bad_ones_are_reported_and_hold_up_nothing_else(cluster, problems):
     assert "date" in problems["a-bad-one"]
     assert "not found" in problems["chart broken"]
     assert problems["chart blocked"] == "it needs broken"
@@ -44,8 +56,8 @@ def test_bad_ones_are_reported_and_hold_up_nothing_else(cluster):
     assert cluster.get("service/kubernetes")["metadata"]["labels"]["touched"] == "yes"
 
 
+@pytest.mark.usefixtures("problems")
 def test_two_control_planes_install_each_chart_once_and_in_order(cluster):
-    settled(cluster, {"a-bad-one", "chart broken", "chart blocked"})
     assert values(cluster, "first") == {"word": "one", "gone": "soon"}
     assert values(cluster, "second") == {"word": "from the host"}
     assert cluster.get("--namespace=charts", "configmap/remote")["data"]["version"] == "1.0.0"
@@ -55,6 +67,7 @@ def test_two_control_planes_install_each_chart_once_and_in_order(cluster):
     assert version["second"] < version["first"]
 
 
+@pytest.mark.usefixtures("problems")
 def test_what_is_deleted_returns_within_a_minute(cluster):
     own = (
         ("--namespace=team", "configmap/settings"),
@@ -74,7 +87,13 @@ def test_what_is_deleted_returns_within_a_minute(cluster):
     cluster.kubectl("create", "--namespace=charts", *seeded)
 
 
-def test_changes_arrive_but_leave_a_chart_installed_once_alone(cluster):
+@pytest.mark.usefixtures("problems")
+def test_manifests_and_charts_are_changed_and_then_removed(cluster):
+    changes_arrive_but_leave_a_chart_installed_once_alone(cluster)
+    removal_spares_namespaces_crds_volumes_and_what_others_made(cluster)
+
+
+def changes_arrive_but_leave_a_chart_installed_once_alone(cluster):
     manifests, charts = cluster.inventory["manifests"], cluster.inventory["charts"]
     manifests["settings"][0]["data"] = {"c": "d"}
     del manifests["settings"][2], manifests["a-bad-one"], charts["broken"], charts["blocked"]
@@ -93,7 +112,7 @@ def test_changes_arrive_but_leave_a_chart_installed_once_alone(cluster):
     eventually(lambda: values(cluster, "second") == {"word": "changed"}, "the host's new values")
 
 
-def test_removal_spares_namespaces_crds_volumes_and_what_others_made(cluster):
+def removal_spares_namespaces_crds_volumes_and_what_others_made(cluster):
     cluster.kubectl("--namespace=team", "create", "configmap", "theirs")
     service = cluster.get("service/kubernetes")["metadata"]["uid"]
     del cluster.inventory["manifests"], cluster.inventory["charts"]
@@ -117,9 +136,8 @@ def test_a_change_is_reverted_and_made_again_by_switches_alone(cluster):
     planes, lock = list(cluster.nodes.values()), cluster.flake / "cluster.lock.json"
 
     def listing(name):
-        cluster.inventory["manifests"] = {
-            "mine": {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
-        }
+        mine = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}}
+        cluster.inventory.setdefault("manifests", {})["mine"] = mine
 
     def there():
         return [name for name in ("added", "again") if exists(cluster, f"configmap/{name}")]

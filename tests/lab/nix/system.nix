@@ -77,7 +77,7 @@ let
       contents = links // {
         "system.json" = pkgs.writeText "system.json" (builtins.toJSON (description // { inherit etc; }));
         sw = pkgs.buildEnv { name = "system-path"; paths = packages; pathsToLink = [ "/bin" ]; ignoreCollisions = true; };
-        switch-inhibitors = config.system.build.inhibitSwitch;
+        switch-inhibitors = pkgs.writeText "switch-inhibitors" (builtins.toJSON config.system.switch.inhibitors);
         units = utils.systemdUtils.lib.generateUnits {
           type = "system";
           units = lib.filterAttrs (name: unit: hasUnit name && unit.enable) config.systemd.units;

@@ -4,11 +4,8 @@ from collections.abc import Iterator
 
 import pytest
 
+from tests.lab.site import Site
 from tests.lab.writer import Writer
-
-pytest.register_assert_rewrite(f"{__package__}.site")
-
-from .site import Site  # noqa: E402
 
 INVENTORY = """
 name: life
@@ -37,4 +34,6 @@ def first_deploy() -> Iterator[tuple[Site, str, Writer]]:
 
 @pytest.fixture
 def site(first_deploy: tuple[Site, str, Writer]) -> Site:
-    return first_deploy[0]
+    site = first_deploy[0]
+    site.wait_until_ready(60)
+    return site

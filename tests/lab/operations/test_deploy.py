@@ -1,18 +1,13 @@
 """`kubegen deploy`, on three control planes and a worker."""
 
 import json
-import os
 import re
-import signal
 import subprocess
-import sys
 
 import pytest
 
-from tests.lab import workloads
 from tests.lab.cluster import conditions
-
-from .site import CONFIGURATION, LONGEST_PAUSE, starts, table
+from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, starts, table
 
 PLANES = ("cp1", "cp2", "cp3")
 
@@ -53,62 +48,6 @@ def test_a_rolling_change_restarts_one_member_at_a_time(site):
     for name in PLANES:
         assert re.search(rf"{name}: restarting the following units: .*\betcd.service", output)
         site[name].succeed("grep -qa event-ttl=2h /proc/$(systemctl show -P MainPID kube-apiserver)/cmdline")
-
-
-@pytest.mark.long
-def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
-    pinned = workloads.pod_spec("sleep 9999") | {
-        "nodeSelector": {"kubernetes.io/hostname": "w1"},
-        "tolerations": [],
-    }
-    labels = {"app": "tenant"}
-    spec = {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pinned}}
-    site.apply(workloads.manifest("apps/v1", "Deployment", "tenant", spec=spec))
-    (evicted,) = workloads.ready_pods(site, "tenant", 1)
-
-    site.inventory["kubernetesVersion"] = "1.35"
-    (site.flake / "versions.nix").write_text(versions("1.35"))
-    site.render()
-    assert "newer than the API server on cp1" in site.refusal(*site.deploy_words("w1"))
-
-    site.kubectl("cordon", "cp3")
-    site.systems(*site.inventory["nodes"])
-    command = (sys.executable, "-m", "kubegen", *site.deploy_words("--except=w1"))
-    options = {
-        "cwd": site.home,
-        "env": site.environment,
-        "stdout": subprocess.PIPE,
-        "start_new_session": True,
-    }
-    with site.undisturbed():
-        with site.spawn(*command, **options) as first:
-            try:
-                assert any(line.startswith("Plan:") for line in first.stdout)
-                assert "another kubegen is operating" in site.refusal("keys", "push")
-                # Another operator has a copy of the key store, and so a lock file of their own.
-                copy = site.folder / "copy"
-                subprocess.run(["cp", "-a", next((site.folder / "data/kubegen").iterdir()), copy], check=True)
-                assert "is operating on cp1" in site.refusal("keys", "push", "--keys", copy)
-                victim = next(
-                    line.partition(":")[0]
-                    for line in first.stdout
-                    if line.endswith(": switching\n") and not line.startswith("cp3")
-                )
-            finally:
-                os.killpg(first.pid, signal.SIGKILL)
-        assert site.get(f"node/{victim}")["spec"]["unschedulable"]
-        assert f"{victim}: an operation that drained it has not finished" in site.refusal("status")
-        site[victim].wait_until_fails("systemctl is-active nixos-rebuild-switch-to-configuration")
-        site.deploy()
-
-    assert workloads.ready_pods(site, "tenant", 1)[0].name != evicted.name
-    site.kubectl("delete", "deployment/tenant")
-    cordoned = [
-        item["metadata"]["name"] for item in site.get("nodes")["items"] if item["spec"].get("unschedulable")
-    ]
-    assert cordoned == ["cp3"], "only the operator's own cordon stays"
-    site.kubectl("uncordon", "cp3")
-    site.kubegen("status")
 
 
 def test_a_bad_configuration_stops_at_the_first_node(site):

@@ -4,9 +4,7 @@ import json
 
 import pytest
 
-from .site import starts
-
-pytestmark = pytest.mark.long
+from tests.lab.site import starts
 
 PLANES = {"cp1", "cp2", "cp3"}
 
@@ -15,6 +13,7 @@ def node_names(site):
     return {item["metadata"]["name"] for item in site.get("nodes")["items"]}
 
 
+@pytest.mark.long
 def test_three_control_planes_become_five_and_three_again(site):
     before = {name: starts(site[name], "etcd", "kube-apiserver") for name in PLANES}
     site.inventory["nodes"] |= {f"cp{n}": {"address": f"10.0.0.1{n}", "pool": "planes"} for n in (4, 5)}

@@ -6,9 +6,6 @@ import stat
 import pytest
 
 from tests.lab.cluster import in_parallel
-from tests.lab.waiting import eventually
-
-pytestmark = pytest.mark.long
 
 PLANES = ("cp1", "cp2", "cp3")
 
@@ -53,9 +50,10 @@ def test_a_restore_after_every_member_has_lost_its_data(site):
     assert "too-late" not in maps(site)
     site.kubectl("create", "configmap", "afterwards")
     assert int(site.get("configmap/afterwards")["metadata"]["resourceVersion"]) > last
-    eventually(lambda: site.kubegen("status"), "nothing to need attention", interval=2)
+    site.settle()
 
 
+@pytest.mark.long
 def test_a_member_that_missed_a_restore_stays_fenced_out(site):
     file = site.folder / "one-away.db"
     site.kubegen("etcd", "snapshot", file)
@@ -67,7 +65,7 @@ def test_a_member_that_missed_a_restore_stays_fenced_out(site):
         site["cp3"].unblock()
     assert "cp3 is fenced out" in output
     for name in ("cp1", "cp2"):
-        site[name].succeed("test -s /var/lib/etcd/member.before-restore-*/snap/db")
+        site[name].succeed("ls /var/lib/etcd/member.before-restore-*/snap/db")
 
     site["cp3"].succeed("systemctl restart etcd")
     site["cp3"].wait_until_succeeds("journalctl -u etcd | grep -i 'cluster ID mismatch' >/dev/null")
@@ -80,4 +78,4 @@ def test_a_member_that_missed_a_restore_stays_fenced_out(site):
     site.kubegen("remove", "cp3", "--yes")
     site.deploy("cp3")
     assert set(site.voters()) == set(PLANES)
-    eventually(lambda: site.kubegen("status"), "nothing to need attention", interval=2)
+    site.settle()

@@ -1,13 +1,12 @@
 """Operators who share a repository, and machines whose roots are wiped at boot."""
 
+import contextlib
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 from tests.lab.cluster import in_parallel
 from tests.lab.node import Node
-from tests.lab.operations.site import Site
+from tests.lab.site import Site
 from tests.lab.workloads import Pod, manifest, pod_spec, ready_pods
 from tests.toolbox import program
 
@@ -56,11 +55,9 @@ class Team(Site):
 
     def killed_at(self, *lines: str, command: tuple[str, ...]) -> None:
         """Runs kubegen, and kills it once it has said each of these things, in this order."""
-        options = {"cwd": self.flake, "env": self.environment, "stdout": subprocess.PIPE}
-        with self.spawn(sys.executable, "-m", "kubegen", *command, **options) as process:
+        with contextlib.closing(self.following(*command)) as said:
             for wanted in lines:
-                assert any(print(line, end="") or wanted in line for line in process.stdout), wanted
-            process.kill()
+                assert any(wanted in line for line in said), wanted
 
     def client(self) -> Pod:
         """A pod that has noted the token and the CA that it started with."""

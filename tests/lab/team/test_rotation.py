@@ -1,13 +1,12 @@
-"""Encrypted keys and their rotation, on one cluster. The tests follow one another."""
+"""Encrypted keys and their rotation, on one cluster."""
 
 import shutil
 
 import pytest
 
-from tests.lab.operations.site import starts
+from tests.lab.site import starts
 from tests.lab.waiting import eventually
 from tests.lab.workloads import manifest
-from tests.lab.writer import Writer
 
 from .team import HOST_KEY, Team, api_status
 
@@ -33,7 +32,6 @@ def team():
         team.switch_all()
         team["cp1"].succeed("kubegen-etcd bootstrap")
         team.wait_until_ready()
-        team.stale = team.clone("stale")
         yield team
 
 
@@ -65,9 +63,18 @@ def test_a_second_operator_renders_and_deploys_from_a_fresh_clone(team):
         "/usr/bin/openssl x509 -text -in /disk/keys/kube/kubelet-server.pem"
     )
     shutil.copytree(second["cwd"], team.flake, dirs_exist_ok=True)  # as a pull would
+    team.inventory["nodes"]["w1"]["domain"] = "example.org"
 
 
-def test_a_rotation_that_is_killed_at_each_step_finishes_and_disturbs_nobody(team):
+def test_a_rotation_that_is_killed_finishes_and_is_not_undone(team):
+    stale = team.clone("stale")
+    a_rotation_that_is_killed_at_each_step_finishes_and_disturbs_nobody(team)
+    neither_a_stale_checkout_nor_a_rollback_brings_the_old_ca_back(team, stale)
+    team.switch_all()
+    team.wait_until_ready()
+
+
+def a_rotation_that_is_killed_at_each_step_finishes_and_disturbs_nobody(team):
     team.kubectl("create", "secret", "generic", "old", "--from-literal=word=kept")
     account = {"name": "lasting", "annotations": {"kubernetes.io/service-account.name": "default"}}
     team.apply(
@@ -90,7 +97,7 @@ def test_a_rotation_that_is_killed_at_each_step_finishes_and_disturbs_nobody(tea
         team.killed_at("Step trust", "pushing keys", "pushing keys", command=ROTATE)
         team.killed_at("Resuming", "Step use", "pushing keys", "waiting until", command=ROTATE)
         team.kubegen("kubeconfig", "--output", team.kubeconfig)
-        writer._tls = Writer(team)._tls
+        writer.read_kubeconfig()
         team.killed_at("Resuming", "Step drop", command=ROTATE)
         team.kubegen(*ROTATE)
         team.kubegen("kubeconfig", "--output", team.kubeconfig)
@@ -114,8 +121,8 @@ def test_a_rotation_that_is_killed_at_each_step_finishes_and_disturbs_nobody(tea
     team.kubegen("keys", "status")
 
 
-def test_neither_a_stale_checkout_nor_a_rollback_brings_the_old_ca_back(team):
-    node, stale = team["cp3"], {"cwd": team.stale, "env": team.as_operator("second")}
+def neither_a_stale_checkout_nor_a_rollback_brings_the_old_ca_back(team, checkout):
+    node, stale = team["cp3"], {"cwd": checkout, "env": team.as_operator("second")}
     before = node.succeed("cat /disk/keys/kube/ca.pem"), starts(node, "etcd", "kube-apiserver")
     assert "epoch 4" in team.refusal("keys", "push", **stale)
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.lab.node import ACTIVATE
-from tests.lab.operations.site import versions
+from tests.lab import evaluate
 from tests.site import ROOT
+from tests.toolbox import go
 
 from .team import Team
 
@@ -55,20 +55,28 @@ def test_renewed_keys_are_delivered_when_a_switch_has_brought_them(team):
     team.kubegen("keys", "status")
 
 
-@pytest.mark.parametrize(("version", "words"), [("1.33", "cannot go back to 1.33"), ("1.36", "would skip")])
-def test_a_control_plane_refuses_a_switch_back_or_past_a_version(team, version, words):
-    (team.flake / "versions.nix").write_text(versions(version))
-    try:
-        system = team.systems("cp1")["cp1"]
-    finally:
-        (team.flake / "versions.nix").write_text(versions("1.34"))
-    assert words in team["cp1"].fail(f"{ACTIVATE} switch {system.path} 2>&1")
-    team["cp1"].succeed("grep -x KUBERNETES=1.34 /etc/kubegen/node")
+def minor(build, step):
+    major, _, number = build.minor.partition(".")
+    return f"{major}.{int(number) + step}"
 
 
-@pytest.mark.parametrize(("version", "status"), [("3.4.9", 1), ("3.5.0", 0), ("3.6.1", 0), ("3.7.0", 1)])
-def test_a_member_asks_its_own_etcd_for_its_version(team, version, status):
+@pytest.mark.parametrize(("step", "words"), [(-1, "cannot go back to"), (2, "would skip")])
+def test_a_control_plane_refuses_a_switch_back_or_past_a_version(team, step, words, tmp_path):
+    """The check comes before any program of that version would run, so it is enough to claim it."""
+    version = minor(go.KUBERNETES, step)
+    (tmp_path / "claim.nix").write_text(f"""{{ lib, pkgs, ... }}: {{
+      kubegen.cluster.kubernetesVersion = lib.mkForce "{version}";
+      kubegen.packages.kubernetes = pkgs.kubernetes // {{ version = "{version}.0"; }};
+    }}""")
+    node, systems = team["cp1"], evaluate.hosts(team.flake, ["cp1"], tmp_path / "claim.nix")
+    assert words in node.fail(f"{node.receive(systems['cp1'])} switch 2>&1")
+    node.succeed(f"grep -x KUBERNETES={go.KUBERNETES.minor} /etc/kubegen/node")
+
+
+@pytest.mark.parametrize(("step", "status"), [(-1, 1), (0, 0), (1, 0), (2, 1)])
+def test_a_member_asks_its_own_etcd_for_its_version(team, step, status):
     """The lab has only one etcd, so the next one is a stand-in."""
+    version = f"{minor(go.ETCD, step)}.0"
     node, script = team["cp1"], (ROOT / "modules/operations/versions.sh").read_text()
     node.succeed(f"printf '#!/bin/sh\\necho etcdctl version: {version}\\n' > /root/next; chmod +x /root/next")
     command = "NEXT_KUBERNETES= NEXT_ETCDCTL=/root/next bash -euo pipefail -s"

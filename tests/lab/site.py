@@ -3,7 +3,9 @@
 import hashlib
 import json
 import os
+import signal
 import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,13 +14,14 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from tests.lab.cluster import Cluster, in_parallel
-from tests.lab.evaluate import System
-from tests.lab.node import Node
-from tests.lab.writer import Writer
 from tests.toolbox import nix
 
 from . import workstation
+from .cluster import Cluster, in_parallel
+from .evaluate import System
+from .node import Node
+from .waiting import eventually
+from .writer import Writer
 
 # The same in every run, so that the hosts' evaluations can be kept. It opens only a lab's nodes.
 KEY = Ed25519PrivateKey.from_private_bytes(hashlib.sha256(b"the lab's operator").digest())
@@ -44,14 +47,6 @@ CONFIGURATION = f"""{{
 LONGEST_PAUSE = 5
 
 
-def kubernetes(version: str) -> str:
-    """A module that does what a second nixpkgs input with that version would."""
-    return f"""{{ pkgs, ... }}: {{
-      kubegen.packages.kubernetes =
-        pkgs.kubernetes.overrideAttrs {{ version = "{version}"; __intentionallyOverridingVersion = true; }};
-    }}"""
-
-
 class Site(Cluster):
     """`folder_name` is the inventory's place within the flake."""
 
@@ -71,6 +66,7 @@ class Site(Cluster):
         self.ssh_config.write_text(
             f'IdentityFile "{self.identity}"\nIdentityAgent none\n'
             f"UserKnownHostsFile {self.folder}/known_hosts\n"
+            "KexAlgorithms curve25519-sha256\n"  # some versions' default takes ten times as long
         )
         programs = self.folder / "bin"
         self.environment |= workstation.equip(programs) | {
@@ -87,6 +83,19 @@ class Site(Cluster):
         result = super().kubegen(*args, **{"cwd": self.home, "input": "", "timeout": 1500} | options)
         print("$ kubegen", *args, f"\n{result.stdout}{result.stderr}")
         return result
+
+    def following(self, *args: str) -> Iterator[str]:
+        """Runs kubegen and yields each line that it says. To stop early is to kill it and its children."""
+        options = {"cwd": self.home, "env": self.environment, "start_new_session": True}
+        with self.spawn(sys.executable, "-m", "kubegen", *args, stdout=subprocess.PIPE, **options) as process:
+            try:
+                for line in process.stdout:
+                    print(line, end="")
+                    yield line
+            except GeneratorExit:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+        assert process.returncode == 0
 
     def refusal(self, *args: str | Path, **options) -> str:
         result = self.kubegen(*args, check=False, **options)
@@ -111,8 +120,6 @@ class Site(Cluster):
     def machines(self, *names: str) -> None:
         """Boot these nodes as freshly installed machines, and accept their host keys."""
         for name, system in self.systems(*names).items():
-            if name in self.nodes:
-                self.nodes.pop(name).crash()
             self.add(name, system)
         in_parallel(self._boot, [self[name] for name in names])
         (self.folder / "known_hosts").write_text("".join(self.known_hosts.values()))
@@ -141,6 +148,9 @@ class Site(Cluster):
 
     def status(self) -> dict:
         return json.loads(self.kubegen("status", "--json", check=False).stdout)
+
+    def settle(self) -> None:
+        eventually(lambda: self.kubegen("status"), "nothing to need attention", interval=2)
 
     @contextmanager
     def undisturbed(self, node: str = "w1") -> Iterator[Writer]:

@@ -1,4 +1,4 @@
-"""What kubegen reads in snapshots that a real etcd wrote, and in schedules that systemd will read."""
+"""What kubegen reads in snapshots that a real etcd wrote."""
 
 import base64
 import http.client
@@ -8,16 +8,14 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.snapshots import calendar
-from kubegen.inventory.values import Invalid
 from kubegen.operate import bolt, snapshot
 from kubegen.operate.operation import keyring_of
 from kubegen.render.project import Project
-from tests.lab.lab import Lab
-from tests.lab.programs import mounts
-from tests.lab.waiting import eventually
 from tests.site import Site, described
-from tests.toolbox import program
+from tests.toolbox import go
+
+from .lab import Lab
+from .waiting import eventually
 
 
 def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
@@ -31,9 +29,12 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
 
     with Lab() as lab:
         etcd = lab.spawn(
-            program("etcd"), f"--data-dir={lab.folder}/etcd", "--unsafe-no-fsync", stderr=subprocess.DEVNULL
+            go.ETCD.program("etcd"),
+            f"--data-dir={lab.folder}/etcd",
+            "--unsafe-no-fsync",
+            stderr=subprocess.DEVNULL,
         )
-        eventually(lambda: lab.run(program("etcdctl"), "endpoint", "health"), "etcd")
+        eventually(lambda: lab.run(go.ETCD.program("etcdctl"), "endpoint", "health"), "etcd")
 
         def write(key, value=None):
             fields = {"key": key.encode(), **({"value": value} if value else {})}
@@ -44,7 +45,7 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
                 return int(json.load(connection.getresponse())["header"]["revision"])
 
         def examine():
-            lab.run(program("etcdctl"), "snapshot", "save", file)
+            lab.run(go.ETCD.program("etcdctl"), "snapshot", "save", file)
             return snapshot.examine(file, authority)
 
         with pytest.raises(KubegenError, match="no Kubernetes objects"):
@@ -61,7 +62,7 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
         assert examine() == snapshot.Snapshot(file, revision, objects=301, secrets=1)
 
         bumped = ("--bump-revision=1000", "--mark-compacted", f"--data-dir={lab.folder}/restored")
-        lab.run(program("etcdutl"), "snapshot", "restore", file, *bumped)
+        lab.run(go.ETCD.program("etcdutl"), "snapshot", "restore", file, *bumped)
         *_, last = bolt.history((lab.folder / "restored/member/snap/db").read_bytes())
         assert last == (revision + 1000, b"", None)
 
@@ -76,36 +77,3 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
             examine()
         etcd.terminate()
         etcd.wait()
-
-
-def test_systemd_agrees_on_which_schedules_are_valid():
-    good = [
-        "daily",
-        "Weekly UTC",
-        "00/6:00",
-        "*:0/15",
-        "Mon..Fri 03:00",
-        "sat,sun",
-        "*-*-01 4:30:00",
-        "*-02~03",
-    ]
-    bad = [
-        "0 3 * * *",
-        "25:00",
-        "3",
-        "*:61",
-        "*-13-01",
-        "*:*/5",
-        "9..3:00",
-        "every day",
-        "daily 03:00",
-        "20/6:00",
-    ]
-    with Lab() as lab:
-        for schedule in good + bad:
-            command = ("chroot", mounts()["/"], "/usr/bin/systemd-analyze", "calendar", schedule)
-            assert (lab.run(*command, check=False).returncode == 0) == (schedule in good), schedule
-    assert list(map(calendar, good)) == good
-    for schedule in bad:
-        with pytest.raises(Invalid):
-            calendar(schedule)

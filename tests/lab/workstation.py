@@ -4,8 +4,9 @@ import shlex
 import sys
 from pathlib import Path
 
-from tests.lab import store
 from tests.toolbox import nix, program
+
+from . import store
 
 REBUILD = "import sys; sys.path.insert(0, sys.argv.pop(1)); from nixos_rebuild import main; main()"
 

@@ -1,0 +1,107 @@
+"""Real `nix build` of every derivation that the modules define, with the lab's stand-ins for the packages."""
+
+import json
+import re
+import tarfile
+
+import pytest
+
+from tests.lab import evaluate, lab, store
+from tests.lab.addons.servers import CA
+from tests.lab.derivation import read
+from tests.site import ROOT, example
+
+from . import flakes
+from .test_presets import EVERYTHING
+
+ROUTED = """
+name: routed
+network: { upstreamDNS: [192.0.2.53] }
+keys: { kubelets: bootstrap }
+apiServer:
+  vip: [192.0.2.10, "2001:db8::10"]
+  admission: { settings: { PodSecurity: { kind: PodSecurityConfiguration } } }
+  oidc: { issuer: "https://id.example.org", clientID: k, ca: ca.pem }
+registries:
+  docker.io: { mirrors: "https://mirror.example.org", ca: ca.pem, credentialsFile: /run/pull }
+defaults: { modules: [archive.nix] }
+nodes:
+  cp1: { role: control-plane, address: [192.0.2.11, "2001:db8::11"] }
+  cp2: { role: control-plane, address: [192.0.2.12, "2001:db8::12"], etcd: false }
+"""
+FILES = {
+    "ca.pem": CA.pem.decode(),
+    "operator.pub": (ROOT / "examples/operator.pub").read_text(),
+    "archive.nix": '{ kubegen.keys.archive = "/run/keys.tar"; }',
+}
+HOSTS = {
+    "routed": (ROUTED, ["cp1"]),
+    "presets": (EVERYTHING, ["cp1"]),
+    "k3s": (example("k3s"), ["server-0", "agent"]),
+    "machines": (example("proxmox-cilium-oidc"), ["back"]),
+}
+# How a module gives a derivation a fixed name.
+NAMED = re.compile(r'(?:\b(?:\w*[sS]cript|json|writeText\w*|runCommand\w*)) "([\w.-]+)"(?!\n)')
+
+
+@pytest.fixture(scope="module")
+def sites(tmp_path_factory):
+    lab.require()
+    return {name: flakes.rendered(tmp_path_factory, text, FILES) for name, (text, _) in HOSTS.items()}
+
+
+@pytest.fixture(scope="module")
+def built(sites):
+    """Each derivation that was built, for the hosts and for one cluster's VM test."""
+    machines, _ = evaluate.vm_test(sites["routed"].folder, "cluster")
+    roots = [machines["node-cp1"]]
+    for name, (_, hosts) in HOSTS.items():
+        roots += evaluate.derivations(sites[name].folder, hosts).values()
+    store.build(*roots)
+    return [drv for drv in store.needed(*map(read, roots)) if store.is_built(drv)]
+
+
+def test_no_derivation_or_script_of_the_modules_is_left_out(built):
+    files = [path for path in (ROOT / "modules").rglob("*") if path.suffix in (".nix", ".sh")]
+    named = {name for path in files if path.suffix == ".nix" for name in NAMED.findall(path.read_text())}
+    assert {"kubelet", "etcd-start", "vip.conf", "kubegen-test-keys"} <= named
+    assert named - {drv.attrs["name"].removesuffix(".json") for drv in built} == set()
+    texts = [
+        drv.attrs.get("text") or drv.attrs["buildCommand"] for drv in built if "buildCommand" in drv.attrs
+    ]
+    for path in (path for path in files if path.suffix == ".sh"):
+        assert any(path.read_text() in text for text in texts), path
+
+
+@pytest.mark.parametrize("name", ["pause", "coredns"])
+def test_an_image_holds_the_program_that_it_starts(built, name):
+    drv = next(drv for drv in built if drv.attrs["name"] == f"docker-image-{name}.tar")
+    with tarfile.open(store.locate(drv.outputs["out"])) as image:
+        [manifest] = json.load(image.extractfile("manifest.json"))
+        [program] = json.load(image.extractfile(manifest["Config"]))["config"]["Entrypoint"]
+        with tarfile.open(fileobj=image.extractfile(manifest["Layers"][0])) as layer:
+            assert layer.extractfile(program[1:]).read(4) == b"\x7fELF"
+    assert manifest["RepoTags"] == [f"kubegen.invalid/{name}:nix"]
+
+
+@pytest.mark.parametrize(
+    ("module", "complaint"),
+    [
+        ("{ kubegen.containerd.settings.debug.level = 7; }", "failed to unmarshal TOML"),
+        ('{ system.preSwitchChecks.mine = "rm $1"; }', "SC2086"),
+    ],
+    ids=["containerd", "ShellCheck"],
+)
+def test_a_check_at_build_time_can_fail(sites, tmp_path, module, complaint):
+    (tmp_path / "wrong.nix").write_text(module)
+    with pytest.raises(AssertionError, match=complaint):
+        evaluate.hosts(sites["routed"].folder, ["cp1"], tmp_path / "wrong.nix")
+
+
+def test_a_placeholder_does_not_build(sites):
+    checks = flakes.evaluate(
+        sites["routed"].folder, "map (check: check.drvPath) hosts.cp1.config.system.checks"
+    )
+    [placeholder] = [path for path in checks if path.endswith("-is-a-placeholder.drv")]
+    with pytest.raises(AssertionError, match=r"hosts/cp1/configuration\.nix is still the placeholder"):
+        store.build(placeholder)

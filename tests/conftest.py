@@ -13,7 +13,7 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run the long lab scenarios")
+    parser.addoption("--all", action="store_true", help="also run the long scenarios")
     parser.addoption("--conformance", action="store_true", help="run upstream's conformance specs too")
     parser.addoption("--backwards", action="store_true", help="run the tests in reverse order")
 
@@ -28,7 +28,7 @@ def pytest_collection_modifyitems(config, items):
     whole = config.getoption("--all") or any(".py" in argument for argument in config.args)
     for item in items:
         if item.get_closest_marker("long") and not whole:
-            item.add_marker(pytest.mark.skip("a long lab scenario: ./run-tests --all runs it"))
+            item.add_marker(pytest.mark.skip("a long scenario: ./run-tests --all runs it"))
         if item.get_closest_marker("conformance") and not config.getoption("--conformance"):
             item.add_marker(pytest.mark.skip("upstream's specs: ./run-tests --conformance runs them"))
         # One process runs the labs, one at a time. The others take a file each.

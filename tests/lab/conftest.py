@@ -1,7 +1,7 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.lab.working", "tests.lab.cluster", "tests.lab.site", "tests.lab.workloads"
+    "tests.lab.working", "tests.lab.cluster", "tests.lab.members", "tests.lab.site", "tests.lab.workloads"
 )
 
 

@@ -1,23 +1,21 @@
-"""A cluster that grows from one control plane to three by switches alone, and then loses disks."""
+"""A cluster that grows from one control plane to three by switches alone, and is then rolled back."""
 
-import contextlib
-import json
-import time
 from types import SimpleNamespace
 
 import pytest
 
 from .cluster import Cluster
+from .members import DATA, MEMORY_OF_MEMBERSHIP, cluster_id, founds_nothing, without
 from .waiting import eventually
 from .writer import Writer
+
+pytestmark = pytest.mark.long
 
 INVENTORY = """
 name: growing
 nodes:
   cp1: { role: control-plane, address: 192.0.2.11, labels: { generation: first } }
 """
-DATA = "/var/lib/etcd"
-MEMORY_OF_MEMBERSHIP = "/var/lib/kubegen-etcd"
 
 
 @pytest.fixture(scope="module")
@@ -44,37 +42,6 @@ def growth():
 def cluster(growth):
     growth.cluster.wait_until_ready()
     return growth.cluster
-
-
-def cluster_id(node):
-    return json.loads(node.succeed("kubegen-etcd ctl member list --write-out=json"))["header"]["cluster_id"]
-
-
-@contextlib.contextmanager
-def without(node, *folders):
-    """The member starts with these folders empty. They come back afterwards, for the next test's sake."""
-    node.succeed("systemctl stop etcd", *(f"mv {folder} {folder}.kept" for folder in folders))
-    try:
-        yield
-    finally:
-        restore = (f"rm -rf {folder}; mv {folder}.kept {folder}" for folder in folders)
-        node.succeed("systemctl stop etcd", *restore, "systemctl start etcd")
-
-
-def founds_nothing(*nodes):
-    """Each comes to say that it waits, and some rounds later still has no data."""
-    for node in nodes:
-        node.succeed("systemctl start etcd")
-    for node in nodes:
-        invocation = node.unit_property("etcd", "InvocationID")
-        log = f"journalctl _SYSTEMD_INVOCATION_ID={invocation}"
-        eventually(
-            lambda n=node, log=log: "Waiting for a quorum" in n.succeed(log), f"{node.name} to wait", 60
-        )
-    time.sleep(5)
-    for node in nodes:
-        assert node.unit_property("etcd", "SubState") == "running"
-        node.fail(f"test -e {DATA}/member")
 
 
 def test_one_member_grows_to_three(growth, cluster):
@@ -109,26 +76,6 @@ def test_a_control_plane_on_an_older_generation_undoes_nothing(growth, cluster):
         first.succeed("iptables --delete INPUT --jump ACCEPT")
         for node in others:
             node.succeed("systemctl start kubegen-apply")
-
-
-def test_a_reinstalled_member_rejoins(growth, cluster):
-    first, before = cluster["cp1"], cluster.voters()
-    first.crash()
-    first.wipe()
-    cluster.join(first)
-    cluster.wait_until_ready()
-    after = cluster.voters()
-    assert {name for name in before if after[name] != before[name]} == {"cp1"}
-    assert cluster_id(first) == growth.before.id
-    assert growth.writer.lost() == set()
-
-
-def test_two_wiped_members_of_three_found_nothing(cluster):
-    first, second = cluster["cp1"], cluster["cp2"]
-    with without(first, DATA, MEMORY_OF_MEMBERSHIP), without(second, DATA, MEMORY_OF_MEMBERSHIP):
-        founds_nothing(first, second)
-        assert "cp3 already belongs to a cluster" in first.fail("kubegen-etcd bootstrap 2>&1")
-    eventually(cluster.voters, "a quorum")
 
 
 def test_a_wiped_first_member_that_is_cut_off_founds_nothing(growth, cluster):

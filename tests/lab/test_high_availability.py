@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 from .cluster import Cluster
+from .members import DATA, MEMORY_OF_MEMBERSHIP, cluster_id, founds_nothing, without
 from .waiting import eventually
 from .working import NFTABLES, WorkingCluster, dropped, second_address
 from .writer import Writer
@@ -123,3 +124,22 @@ def test_writes_go_on_and_none_is_lost_whichever_control_plane_dies(cluster):
     cluster.wait_until_ready()
     assert [writer.lost() for writer in writers] == [set(), set(), set()]
     print("longest pauses, in seconds:", [round(writer.longest_pause(), 1) for writer in writers])
+
+
+def test_a_reinstalled_member_rejoins(cluster):
+    first, before, identity = cluster["cp1"], cluster.voters(), cluster_id(cluster["cp1"])
+    first.crash()
+    first.wipe()
+    cluster.join(first)
+    cluster.wait_until_ready()
+    after = cluster.voters()
+    assert {name for name in before if after[name] != before[name]} == {"cp1"}
+    assert cluster_id(first) == identity
+
+
+def test_two_wiped_members_of_three_found_nothing(cluster):
+    first, second = cluster["cp1"], cluster["cp2"]
+    with without(first, DATA, MEMORY_OF_MEMBERSHIP), without(second, DATA, MEMORY_OF_MEMBERSHIP):
+        founds_nothing(first, second)
+        assert "cp3 already belongs to a cluster" in first.fail("kubegen-etcd bootstrap 2>&1")
+    cluster.wait_until_ready()

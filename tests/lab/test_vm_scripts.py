@@ -20,10 +20,8 @@ def subtest(name):
     yield
 
 
-LARGE = ("ha", "ipv6-impermanent", "dual-stack-external-etcd")
-
-
-@pytest.mark.parametrize("example", ["single", *(pytest.param(n, marks=pytest.mark.long) for n in LARGE)])
+@pytest.mark.long
+@pytest.mark.parametrize("example", ["single", "ha", "ipv6-impermanent", "dual-stack-external-etcd"])
 def test_script_passes(example):
     with Lab() as lab:
         flake = lab.folder / "flake"

@@ -37,6 +37,7 @@ def test_the_other_shapes_of_host_evaluate(tmp_path_factory, name, hosts):
         assert f"nixos-system-{host}" in each["derivation"]
 
 
+@pytest.mark.long
 def test_the_projects_flake_passes_its_check(tmp_path):
     """Its hosts are examples/ha.yaml's."""
     shutil.copytree(

@@ -15,7 +15,8 @@ IN_THE_LAB = {
 
 
 def test_the_lab_has_the_minor_versions_of_nixpkgs():
-    pkgs = f'import {nix.on_disk(nix.tree("nixpkgs"))} {{ system = "x86_64-linux"; config = {{ }}; overlays = [ ]; }}'
+    source = nix.on_disk(nix.tree("nixpkgs"))
+    pkgs = f'import {source} {{ system = "x86_64-linux"; config = {{ }}; overlays = [ ]; }}'
     minors = f"with {pkgs}; map (each: lib.versions.majorMinor each.version) [ {' '.join(IN_THE_LAB)} ]"
     found = json.loads(nix.run("eval", "--impure", "--json", "--expr", minors).stdout)
     assert dict(zip(IN_THE_LAB, found, strict=True)) == IN_THE_LAB, "docs/testing.md says how to follow"

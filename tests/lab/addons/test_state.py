@@ -132,6 +132,7 @@ def removal_spares_namespaces_crds_volumes_and_what_others_made(cluster):
     assert [node.failed_units() for node in cluster.nodes.values()] == [[], []]
 
 
+@pytest.mark.long
 def test_a_change_is_reverted_and_made_again_by_switches_alone(cluster):
     planes, lock = list(cluster.nodes.values()), cluster.flake / "cluster.lock.json"
 

@@ -22,7 +22,7 @@ INERT = ("Description=", "Documentation=", "OnFailure=", "OnSuccess=")
 RELOADING = ("X-Reload-Triggers=", "ExecReload=", "Options=")
 DOING = {"stop": "stopping", "reload": "reloading", "restart": "restarting", "start": "starting"}
 # NixOS looks for failures once systemd has been quiet for a quarter of a second. Longer is stricter.
-SETTLE_SECONDS = 2
+SETTLE_SECONDS = 1
 
 Plan = dict[str, list[str]]
 

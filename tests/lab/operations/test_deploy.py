@@ -33,6 +33,7 @@ def test_status_finds_nothing_amiss_and_equal_data(site):
     assert len({member["hash"] for member in members.values()} - {None}) == 1
 
 
+@pytest.mark.long
 def test_a_rolling_change_restarts_one_member_at_a_time(site):
     site.inventory["etcd"]["extraArgs"] = {"snapshot-count": 20000}
     site.inventory["apiServer"] = {"extraArgs": {"event-ttl": "2h"}}

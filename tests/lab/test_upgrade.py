@@ -10,6 +10,7 @@ from tests.toolbox.go import KUBERNETES, PREVIOUS_KUBERNETES
 
 from . import workloads
 from .site import Site
+from .working import endpoints_return_while_kube_proxy_is_down
 
 pytestmark = pytest.mark.long
 
@@ -49,6 +50,8 @@ def versions(site):
 
 def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
     assert versions(site) == {f"v{PREVIOUS_KUBERNETES.version}"}
+    # Before 1.36, this needs modules/stale-chains.sh.
+    endpoints_return_while_kube_proxy_is_down(site, workloads.web(site))
     pinned = workloads.pod_spec("sleep 9999") | {
         "nodeSelector": {"kubernetes.io/hostname": "w1"},
         "tolerations": [],

@@ -83,6 +83,20 @@ def addresses_of(pods):
     return {address for pod in pods for address in pod.addresses}
 
 
+def endpoints_return_while_kube_proxy_is_down(cluster, pods):
+    node, service = pods[0].node, cluster.get("service/web")["spec"]["clusterIP"]
+    request = f"curl --silent --fail --max-time 2 http://{authority(service, 80)}/"
+    node.wait_until_succeeds(request)
+    cluster.kubectl("set", "selector", "service/web", "app=none")
+    node.wait_until_fails(request)
+    node.succeed("systemctl stop kube-proxy")
+    cluster.kubectl("set", "selector", "service/web", "app=web")
+    slices = ("get", "endpointslices", "--selector=kubernetes.io/service-name=web", "--output=yaml")
+    eventually(lambda: all(pod.name in cluster.kubectl(*slices) for pod in pods), "the endpoints")
+    node.succeed("systemctl start kube-proxy")
+    eventually(lambda: node.succeed(request), "the Service to answer again", timeout=30)
+
+
 class WorkingCluster:
     firewall: str
     proxy_mode: str
@@ -202,17 +216,7 @@ class WorkingCluster:
 
     @pytest.mark.usefixtures("chain_for_each_endpoint")
     def test_endpoints_that_return_while_kube_proxy_is_down_are_served(self, cluster, pods):
-        node, service = pods[0].node, cluster.get("service/web")["spec"]["clusterIP"]
-        request = f"curl --silent --fail --max-time 2 http://{authority(service, 80)}/"
-        node.wait_until_succeeds(request)
-        cluster.kubectl("set", "selector", "service/web", "app=none")
-        node.wait_until_fails(request)
-        node.succeed("systemctl stop kube-proxy")
-        cluster.kubectl("set", "selector", "service/web", "app=web")
-        slices = ("get", "endpointslices", "--selector=kubernetes.io/service-name=web", "--output=yaml")
-        eventually(lambda: all(pod.name in cluster.kubectl(*slices) for pod in pods), "the endpoints")
-        node.succeed("systemctl start kube-proxy")
-        eventually(lambda: node.succeed(request), "the Service to answer again", timeout=30)
+        endpoints_return_while_kube_proxy_is_down(cluster, pods)
 
     def test_a_switch_of_containerd_kubelet_and_firewall_disturbs_no_pod(self, cluster, pods):
         pod = pods[-1]

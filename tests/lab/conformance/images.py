@@ -61,7 +61,6 @@ def base() -> list[bytes]:
     with tarfile.open(BASE.require() / "base.tar") as debian:
         taken = {path.name for path in map(Path, debian.getnames()) if path.parent.name in ("bin", "sbin")}
     tools = {f"usr/bin/{name}": Link("busybox") for name in sorted(set(applets) - taken)}
-    # Debian's busybox drops a variable whose name has a dash, so `sh` is bash.
     tools |= {"usr/bin/busybox": busybox, "usr/bin/sh": Link("bash"), "usr/bin/nc": Link("nc.openbsd")}
     settings = {"etc/passwd": USERS, "etc/group": GROUPS, "uploads/.keep": ""}
     return [(BASE.require() / "base.tar").read_bytes(), layer(tools | settings)]
@@ -89,10 +88,13 @@ def images() -> dict[str, Image]:
     def alone(path: str, program: Path, mode: int = 0o755) -> Image:
         return Image([layer({path[1:]: program}, mode)], {"Env": [PATH], "Entrypoint": [path]})
 
+    # The specs want busybox's own words from /bin/sh, and from `sh` variables with a dash in their names,
+    # which Debian's busybox drops.
+    shells = {"usr/bin/sh": Link("busybox"), "usr/local/bin/sh": Link("/usr/bin/bash")}
     by_key = {
         "Agnhost": image([agnhost], Entrypoint=["/agnhost"], Cmd=["pause"]),
         "AgnhostPrev": image([agnhost, layer({"previous": ""})], Entrypoint=["/agnhost"], Cmd=["pause"]),
-        "BusyBox": image([], Cmd=["sh"]),
+        "BusyBox": image([layer(shells)], Cmd=["sh"]),
         "GlibcDnsTesting": image([], Cmd=["bash"]),
         "Kitten": website("kitten"),
         "Nautilus": website("nautilus"),

@@ -4,11 +4,13 @@ let
   inherit (hosts.${builtins.head names}._module.specialArgs) modulesPath;
   pkgs = import "${modulesPath}/../.." { config = { }; overlays = [ ]; };
 
-  sharing = { config, lib, ... }: {
-    _module.args.pkgs = lib.mkIf
-      (config.nixpkgs.config == { } && config.nixpkgs.overlays == [ ] && config.nixpkgs.hostPlatform.system == builtins.currentSystem)
-      (lib.mkForce pkgs);
-  };
+  sharing = { config, options, lib, ... }:
+    let
+      inherit (config) nixpkgs;
+      system = if options.nixpkgs.hostPlatform.isDefined then nixpkgs.hostPlatform.system else nixpkgs.system;
+      isPlain = nixpkgs.config == { } && nixpkgs.overlays == [ ] && system == builtins.currentSystem;
+    in
+    { _module.args.pkgs = lib.mkIf isPlain (lib.mkForce pkgs); };
 in
 pkgs.lib.genAttrs names
   (name: (hosts.${name}.extendModules { modules = modules ++ [ sharing ]; }).config.system.build.lab.drvPath)

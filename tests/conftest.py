@@ -1,3 +1,5 @@
+from collections import Counter, defaultdict
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -36,6 +38,18 @@ def pytest_collection_modifyitems(config, items):
         item.add_marker(pytest.mark.xdist_group(group))
     if config.getoption("--backwards"):
         items.reverse()
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Each reason for a skip once, with its files. pytest's own list has a line for each test."""
+    skipped = defaultdict(Counter)
+    for report in terminalreporter.getreports("skipped"):
+        *_, reason = report.longrepr
+        skipped[reason.removeprefix("Skipped: ")][report.fspath] += 1
+    for reason, files in sorted(skipped.items()):
+        terminalreporter.line(f"SKIPPED {files.total()}: {reason}", yellow=True)
+        for file, count in sorted(files.items()):
+            terminalreporter.line(f"  {count:3} in {file}")
 
 
 @pytest.fixture

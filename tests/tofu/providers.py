@@ -4,26 +4,17 @@
 """
 
 import json
-import os
-import shutil
-import subprocess
 from pathlib import Path
 
 from kubegen.render.tofu.syntax import OPENSTACK, PROXMOX
-from tests.toolbox.sources import Source, Unavailable
+from tests.toolbox.sources import Source, Unavailable, progress, run
 
 # Optimisation and debugging information would double the time, and no test needs either.
 _QUICKLY = ("-gcflags=all=-N -l -dwarf=false", "-ldflags=-s -w", "-buildvcs=false")
 
 
 def _go(*arguments: str | Path) -> str:
-    if not shutil.which("go"):
-        raise Unavailable("go is not on the PATH")
-    environment = os.environ | {"CGO_ENABLED": "0", "GOGC": "400"}
-    result = subprocess.run(["go", *arguments], env=environment, capture_output=True, text=True)
-    if result.returncode:
-        raise Unavailable(f"go failed: {(result.stderr or result.stdout)[-600:].strip()}")
-    return result.stdout
+    return run("go", *arguments, settings={"CGO_ENABLED": "0", "GOGC": "400"})
 
 
 def _build(mirror: Path, what: tuple[str, ...]) -> None:
@@ -32,6 +23,7 @@ def _build(mirror: Path, what: tuple[str, ...]) -> None:
     platform = "_".join(_go("env", "GOOS", "GOARCH").split())
     program = f"terraform-provider-{source.partition('/')[2]}_v{version}"
     target = mirror / "registry.opentofu.org" / source / version / platform / program
+    progress(f"Building the provider {source} {version}. This happens once.")
     _go("build", "-C", code, *_QUICKLY, "-o", target, ".")
 
 

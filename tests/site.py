@@ -47,7 +47,11 @@ class Site:
         self.home = home
         self.folder = home / folder
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.environment = {"XDG_DATA_HOME": str(home / "data"), "KUBECONFIG": str(home / "kube/config")}
+        self.environment = {
+            "XDG_CACHE_HOME": str(home / "cache"),
+            "XDG_DATA_HOME": str(home / "data"),
+            "KUBECONFIG": str(home / "kube/config"),
+        }
 
     def __truediv__(self, path):
         return self.folder / path

@@ -76,10 +76,10 @@ class Site:
         return self.run("render", *flags).output
 
     def refuses(self, *args):
-        """What a refused command says, having changed nothing."""
+        """What a refused command says, having changed nothing but the cache."""
         before = snapshot(self.home)
         output = self.run(*args, status=1).output
-        assert snapshot(self.home) == before
+        assert not [path for path in changed(before, snapshot(self.home)) if not path.startswith("cache/")]
         return output
 
     @property

@@ -160,6 +160,7 @@ def disk_full():
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize(("failure", "stride"), [(killed, 1), (disk_full, 5)])
 def test_an_interrupted_first_render_is_finished_with_the_same_cas(tmp_path, monkeypatch, failure, stride):

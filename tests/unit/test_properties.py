@@ -5,6 +5,7 @@ import tempfile
 from ipaddress import ip_address, ip_network
 from pathlib import Path
 
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,6 +13,8 @@ from hypothesis import strategies as st
 from kubegen.errors import KubegenError
 from kubegen.inventory import json_schema
 from tests.site import ROOT, Site, cluster_of, snapshot
+
+pytestmark = pytest.mark.exhaustive
 
 NAMES = st.from_regex(r"[a-z0-9]([a-z0-9-]{0,6}[a-z0-9])?", fullmatch=True) | st.sampled_from(
     ["no", "null", "if"]

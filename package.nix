@@ -13,7 +13,7 @@ python3Packages.buildPythonApplication {
   build-system = [ python3Packages.hatchling ];
   nativeBuildInputs = [ installShellFiles ];
   dependencies = with python3Packages; [ click cryptography jinja2 pydantic pyyaml rich ];
-  pythonImportsCheck = [ "kubegen.cli" "kubegen.render.job" ];
+  pythonImportsCheck = [ "kubegen.cli" "kubegen.project.job" ];
 
   postInstall = ''
     for shell in bash fish zsh; do

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from kubegen.render import inputs, job
-from kubegen.render.project import Project
+from kubegen.project import Project, job
+from kubegen.render import inputs
 from tests import reference
 
 ROOT = Path(__file__).parents[1]

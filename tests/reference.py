@@ -10,8 +10,8 @@ from typing import get_origin
 import click
 
 from kubegen.cli import main
-from kubegen.inventory.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.schema import Spec
+from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.validation import section_in
 from tests.nix import flakes
 from tests.site import ROOT

@@ -8,9 +8,9 @@ from pathlib import Path
 from click.testing import CliRunner
 from cryptography import x509
 
-from kubegen import inventory
 from kubegen.cli import main
 from kubegen.cluster import derive
+from kubegen.inventory import loading
 
 ROOT = Path(__file__).parents[1]
 CP = "cp1: { role: control-plane, address: 192.0.2.11 }"
@@ -29,7 +29,7 @@ def described(top="", *nodes):
 
 
 def cluster_of(text):
-    return derive(inventory.parse(text if isinstance(text, bytes) else text.encode(), Path("cluster.yaml")))
+    return derive(loading.parse(text if isinstance(text, bytes) else text.encode(), Path("cluster.yaml")))
 
 
 def snapshot(folder):

@@ -12,9 +12,9 @@ import click
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
-    from kubegen.ownership import IsOurs
-    from kubegen.pki.store import Store
-    from kubegen.render.project import Project
+    from kubegen.pki.store.directory import Store
+    from kubegen.project import Project
+    from kubegen.support.ownership import IsOurs
 
 Function = Callable[..., None]
 
@@ -62,7 +62,7 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
     def decorate(function: Function) -> Function:
         @wraps(function)
         def opened(inventory: Path, out: Path | None, keys: Path | None = None, **others: Any) -> None:
-            from kubegen.render.project import Project
+            from kubegen.project import Project
 
             function(Project.open(inventory, out, keys), **others)
 
@@ -89,7 +89,7 @@ def emit_secret(
 
     The store must not be locked: a stream may wait for its reader, and the file may be in the store.
     """
-    from kubegen import ownership
+    from kubegen.support import ownership
 
     if str(file) == "-":
         return click.echo(secret, nl=False)
@@ -109,7 +109,7 @@ def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
 
 def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
     """The copies that take the place of what flake.lock names, less those that the user overrides."""
-    from kubegen.operate import evaluation
+    from kubegen.remote import evaluation
 
     return {
         name: path for name, path in evaluation.local_inputs(project.cluster()).items() if name not in passed
@@ -119,7 +119,7 @@ def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
 def nix_arguments(project: Project, passed: Sequence[str], *, quiet: bool = False) -> list[str]:
     """With the same inputs as `kubegen check`, so that what is deployed is what was checked."""
     from kubegen.cli import summary
-    from kubegen.operate import evaluation
+    from kubegen.remote import evaluation
 
     project.current()
     if hidden := summary.unseen(project):

@@ -12,7 +12,7 @@ from kubegen.cli.common import Function, PassesOn, local_inputs, nix_arguments, 
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 def _rolling(function: Function) -> Function:
@@ -57,10 +57,11 @@ def _roll(
     warnings: Sequence[str] = (),
     **options: Any,
 ) -> None:
-    from kubegen.operate import deploying, plan
+    from kubegen.operate import deploy
+    from kubegen.operate.rollout import plan
 
-    request = deploying.Request(names, without, switch, passed, dry_run, plan.Options(**options))
-    with deploying.prepare(project, request, click.echo) as rollout:
+    request = deploy.Request(names, without, switch, passed, dry_run, plan.Options(**options))
+    with deploy.prepare(project, request, click.echo) as rollout:
         operation = rollout.operation
         if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
             click.echo("etcd has no quorum, so the members do not wait for each other.")

@@ -10,7 +10,7 @@ import click
 from kubegen.cli.common import PATH, confirmation, timeout_option, with_project, yes_option
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 @click.command()
@@ -19,9 +19,9 @@ if TYPE_CHECKING:
 @timeout_option
 def bootstrap(project: Project, force: bool, timeout: int) -> None:
     """Found etcd, once. `deploy` does this by itself; other deployment tools do not."""
-    from kubegen.operate import founding
+    from kubegen.operate.etcd import bootstrap
 
-    founding.bootstrap(project, click.echo, force=force, timeout=timeout)
+    bootstrap.bootstrap(project, click.echo, force=force, timeout=timeout)
 
 
 @click.group()
@@ -34,8 +34,8 @@ def etcd() -> None:
 @with_project(positional=False)
 def snapshot(project: Project, file: Path | None) -> None:
     """Fetch a new, verified snapshot. It goes to FILE, a folder, or by default the key store."""
-    from kubegen import ownership
-    from kubegen.operate import snapshot
+    from kubegen.operate.etcd import snapshot
+    from kubegen.support import ownership
 
     found = snapshot.fetch(project, file, click.echo)
     click.echo(found, err=ownership.is_stream(found.file))
@@ -49,7 +49,7 @@ def snapshot(project: Project, file: Path | None) -> None:
 @yes_option
 def restore(project: Project, file: Path, force: bool, timeout: int, yes: bool) -> None:
     """Replace all that the cluster holds with the snapshot FILE. The old data are kept on the members."""
-    from kubegen.operate import restoring
+    from kubegen.operate.etcd import restore
 
     confirm = confirmation("Restore it?", yes=yes)
-    restoring.restore(project, file, confirm, click.echo, force=force, timeout=timeout)
+    restore.restore(project, file, confirm, click.echo, force=force, timeout=timeout)

@@ -14,7 +14,7 @@ from kubegen.cli.common import FOLDER, PATH, debug_option, json_option, with_pro
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 @click.command()
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @debug_option
 def init(folder: Path, name: str | None) -> None:
     """Write a commented inventory to start from."""
-    from kubegen.render import starter
+    from kubegen.project import starter
 
     file = starter.create(folder, name)
     click.echo(f"Wrote {file}. Put your machines in it, then run: kubegen render {shlex.quote(str(file))}")
@@ -32,7 +32,7 @@ def init(folder: Path, name: str | None) -> None:
 @click.command()
 def schema() -> None:
     """Print the inventory's JSON Schema, for editors."""
-    from kubegen.inventory import json_schema
+    from kubegen.inventory.sections.spec import json_schema
 
     terminal.print_json(json_schema())
 
@@ -44,7 +44,7 @@ def schema() -> None:
 @debug_option
 def validate(inventory: Path, out: Path | None, as_json: bool) -> None:
     """Report every problem of the inventory, and write nothing."""
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
     try:
         cluster = Project.open(inventory, out).cluster()

@@ -14,7 +14,7 @@ from kubegen.cli import deploy, rotate, terminal
 from kubegen.cli.common import FILE, FOLDER, emit_secret, json_option, with_project
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 @click.group()
@@ -58,7 +58,7 @@ def status(project: Project, as_json: bool) -> None:
 @with_project()
 def renew(project: Project) -> None:
     """Reissue every certificate, expired or not. The CAs keep their keys."""
-    from kubegen.render import job
+    from kubegen.project import job
 
     extended, leaves = job.renew(project, lambda due: terminal.progress(due, "Issuing certificates"))
     for name in extended:
@@ -75,8 +75,9 @@ def renew(project: Project) -> None:
 @click.option("--force", is_flag=True, help="With --tar: replace a file that is not an earlier export.")
 def export(project: Project, node: str, folder: Path | None, tar: Path | None, force: bool) -> None:
     """Give NODE's files, laid out as under its keyDir."""
-    from kubegen import files
-    from kubegen.pki import archive, deliveries, export
+    from kubegen.pki import deliveries, export
+    from kubegen.pki.store import archive
+    from kubegen.support import files
 
     if (folder is None) == (tar is None):
         raise click.UsageError("Give either --to DIR or --tar FILE.")

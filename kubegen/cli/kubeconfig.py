@@ -15,7 +15,7 @@ from kubegen.cli import terminal
 from kubegen.cli.common import FILE, emit_secret, with_project
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> timedelta:
@@ -44,8 +44,8 @@ def kubeconfig(
     force: bool,
 ) -> None:
     """Give a kubeconfig for the admin, a --user or OIDC."""
-    from kubegen import files
     from kubegen.pki import grants, kubeconfig
+    from kubegen.support import files
 
     if user == "" or "" in groups or (groups and user is None):
         raise click.UsageError("--group needs --user, and neither may be empty.")

@@ -12,7 +12,7 @@ from kubegen.cli import terminal
 from kubegen.cli.common import PassesOn, confirmation, with_project, yes_option
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 def _like(pattern: str) -> Callable[[str], str]:
@@ -31,9 +31,9 @@ def _like(pattern: str) -> Callable[[str], str]:
 )
 def sync(project: Project, saved: IO[bytes] | None) -> None:
     """Record what `tofu apply` made, and render. The lock takes the floating IPs and the volumes."""
-    from kubegen.operate import tofu
+    from kubegen.operate.install import sync
 
-    if (result := tofu.sync(project, saved.read() if saved else None)) is None:
+    if (result := sync.sync(project, saved.read() if saved else None)) is None:
         click.echo("The inventory gives every address of this cluster: there is nothing to take.")
         return
     terminal.print_problems(result.warnings)
@@ -72,19 +72,19 @@ def install(
     passed: tuple[str, ...],
 ) -> None:
     """Erase machines, and install NixOS and their keys. Arguments after -- go to nixos-anywhere."""
-    from kubegen.operate import install, install_anywhere
+    from kubegen.operate.install import anywhere, job
 
     if host and len(set(nodes)) > 1:
         raise click.UsageError("--host is one machine's address. Install one node at a time.")
-    if owned := [word for word in passed if word in install_anywhere.OWNED_FLAGS]:
+    if owned := [word for word in passed if word in anywhere.OWNED_FLAGS]:
         raise click.UsageError(f"kubegen sets nixos-anywhere's {owned[0]} itself.")
-    plans = install.plan(project, nodes, install.Contact(host, user, port), replacing=replace, force=force)
+    plans = job.plan(project, nodes, job.Contact(host, user, port), replacing=replace, force=force)
     click.echo("\n".join(line for plan in plans for line in plan.describe()))
     if dry_run:
         return
     confirmation("Erase these disks?", yes=yes)()
     for plan in plans:
-        install.carry_out(project, plan, passed)
+        job.carry_out(project, plan, passed)
         click.echo(f"Installed {plan.host.name}.")
     click.echo("Commit the lock and hosts/, which now name the disks. Then run `kubegen deploy`.")
 

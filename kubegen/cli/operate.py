@@ -20,7 +20,7 @@ from kubegen.cli.common import (
 
 if TYPE_CHECKING:
     from kubegen.operate.status import Status
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 @click.command(cls=PassesOn)
@@ -30,7 +30,7 @@ def hardware(project: Project, node: str, passed: tuple[str, ...]) -> None:
     """Replace NODE's placeholder with its own /etc/nixos. Arguments after -- go to `nix eval`."""
     from kubegen.cli import summary
     from kubegen.operate import hardware
-    from kubegen.render import git
+    from kubegen.project import git
 
     adopted = hardware.adopt(project, node, nix_arguments(project, passed))
     for path in adopted.written:
@@ -86,10 +86,10 @@ def _print_status(found: Status) -> None:
 @yes_option
 def remove(project: Project, node: str, force: bool, timeout: int, yes: bool) -> None:
     """Take NODE out of the cluster, even if it is dead. It is drained, leaves etcd and loses its Node."""
-    from kubegen.operate import removal
+    from kubegen.operate import remove
 
     confirm = confirmation(f"Remove {node}?", yes=yes)
-    removal.remove(project, node, confirm, click.echo, force=force, timeout=timeout)
+    remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout)
 
 
 COMMANDS: tuple[click.Command, ...] = (hardware, deploy.deploy, etcd.bootstrap, status, remove, etcd.etcd)

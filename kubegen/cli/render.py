@@ -12,7 +12,7 @@ from kubegen.cli import terminal
 from kubegen.cli.common import PassesOn, json_option, nix_arguments, with_project
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 
 @click.command()
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: Any) -> None:
     """Write the flake, its hosts and their keys."""
     from kubegen.cli import summary
-    from kubegen.render import job
+    from kubegen.project import job
 
     options = job.Options(keys=not no_keys, dry_run=check or diff, **flags)
     result = job.render(project, options, lambda due: terminal.progress(due, "Issuing certificates"))
@@ -56,9 +56,9 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
     Where both gave the same pod range to a new node, the cluster is asked which of them has it.
     """
     from kubegen.cli import summary
-    from kubegen.operate import merging
+    from kubegen.operate import merge
 
-    merged = merging.merge(project, keep, keys=not no_keys)
+    merged = merge.merge(project, keep, keys=not no_keys)
     terminal.print_problems(merged.result.warnings)
     for node in merged.result.cluster.nodes:
         if node.name in merged.moved:
@@ -74,7 +74,7 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
 @json_option
 def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...]) -> None:
     """Evaluate one host of each shape with Nix. Arguments after -- go to `nix eval`."""
-    from kubegen.operate import evaluation
+    from kubegen.remote import evaluation
 
     arguments, cluster = nix_arguments(project, passed), project.cluster()
     nodes = cluster.nodes if every else evaluation.one_of_each_shape(cluster)

@@ -9,7 +9,7 @@ import click
 from kubegen.cli.common import confirmation, timeout_option, with_project, yes_option
 
 if TYPE_CHECKING:
-    from kubegen.render.project import Project
+    from kubegen.project import Project
 
 KEYS = ("kubernetes-ca", "etcd-ca", "front-proxy-ca", "service-account", "secrets")
 
@@ -28,8 +28,9 @@ def rotate(
 
     KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account or secrets; all unless given.
     """
-    from kubegen.operate import plan, rotation
+    from kubegen.operate.keys import rotate
+    from kubegen.operate.rollout import plan
 
     confirm = click.get_current_context().exit if dry_run else confirmation("Go on?", yes=yes)
     options = plan.Options(timeout=timeout, allow_downtime=allow_downtime)
-    rotation.rotate(project, chosen, options, confirm, click.echo)
+    rotate.rotate(project, chosen, options, confirm, click.echo)

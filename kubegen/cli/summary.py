@@ -7,12 +7,12 @@ from pathlib import Path
 
 from kubegen.cli.terminal import counted
 from kubegen.cluster import lock
-from kubegen.inventory.freeform import Json
+from kubegen.inventory.types.freeform import Json
 from kubegen.pki.issuing import Finding
-from kubegen.pki.store import nodes_in
-from kubegen.render import git, nix, writer
-from kubegen.render.job import Result
-from kubegen.render.project import INVENTORY, Project
+from kubegen.pki.store.directory import nodes_in
+from kubegen.project import INVENTORY, Project, git
+from kubegen.project.job import Result
+from kubegen.render import nix, writer
 
 _NAMED_AT_MOST = 30
 

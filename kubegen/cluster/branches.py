@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from kubegen.cluster.lock import Lock, State
 from kubegen.errors import KubegenError
-from kubegen.inventory.addresses import Range
-from kubegen.inventory.schema import version
+from kubegen.inventory.sections.spec import version
+from kubegen.inventory.types.addresses import Range
 
 
 class Clash(NamedTuple):

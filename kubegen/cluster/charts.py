@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from kubegen.cluster.model import API_PORT, Network, Node
-from kubegen.inventory import Inventory
-from kubegen.inventory.freeform import Json
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.section import merge
-from kubegen.inventory.source import Source, suggest
-from kubegen.inventory.workloads import Chart, Preset
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import Source, suggest
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.sections.workloads import Chart, Preset
+from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.section import merge
 
 _BALANCER_PORT = 7445
 _K3S_BALANCER_PORT = 6444

@@ -1,12 +1,13 @@
 """Puts the cluster together."""
 
-from kubegen.cluster import addressing, changes, charts, features, machines, ranges, roles
+from kubegen.cluster import charts, machines, ranges
+from kubegen.cluster.checks import addressing, changes, features, roles
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
-from kubegen.inventory import Inventory
-from kubegen.inventory.addresses import IP, Range
 from kubegen.inventory.levels import Member
-from kubegen.inventory.schema import Version, version
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Version, version
+from kubegen.inventory.types.addresses import IP, Range
 
 # What the pinned nixpkgs has.
 KUBERNETES = Version(1, 36)

@@ -10,8 +10,8 @@ from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidat
 from pydantic.alias_generators import to_camel
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.addresses import IP, Range
-from kubegen.inventory.sizes import DEVICE
+from kubegen.inventory.types.addresses import IP, Range
+from kubegen.inventory.types.sizes import DEVICE
 
 FILE = "cluster.lock.json"
 FORMAT = 1

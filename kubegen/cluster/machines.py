@@ -3,28 +3,28 @@
 import hashlib
 from ipaddress import ip_interface
 
-from kubegen.cluster import machine_checks, provider_checks
+from kubegen.cluster.checks import hardware, providers
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
 from kubegen.cluster.model import Cluster, Network, Node
-from kubegen.inventory import Inventory
-from kubegen.inventory.addresses import IP, Interface
 from kubegen.inventory.levels import Member
-from kubegen.inventory.machine import Machine
-from kubegen.inventory.providers import OpenStack, router_address
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.sizes import DiskFilter
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.machine import Machine
+from kubegen.inventory.sections.providers import OpenStack, router_address
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.addresses import IP, Interface
+from kubegen.inventory.types.sizes import DiskFilter
 
 SSH_PORT = 22
 _INSTALL_DISKS = {"openstack": "/dev/vda", "proxmox": "/dev/sda"}
 
 
 def check(inventory: Inventory, network: Network) -> None:
-    provider_checks.check_dns(inventory)
+    providers.check_dns(inventory)
     if inventory.source.lost("provider"):
         return
-    provider_checks.check(inventory, network)
+    providers.check(inventory, network)
     if (name := provider(inventory.spec)) or inventory.spec.provider is None:
-        machine_checks.check(inventory, name)
+        hardware.check(inventory, name)
 
 
 def remembered(member: Member, lock: Lock | None) -> LockedMachine:

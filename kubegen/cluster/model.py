@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError, Problem
-from kubegen.inventory import Inventory
-from kubegen.inventory.addresses import IP, Interface, Range
-from kubegen.inventory.node import NodeSettings, Role
-from kubegen.inventory.schema import Spec, Version
-from kubegen.inventory.source import suggest
-from kubegen.inventory.workloads import Chart
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import suggest
+from kubegen.inventory.sections.node import NodeSettings, Role
+from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.sections.workloads import Chart
+from kubegen.inventory.types.addresses import IP, Interface, Range
 
 API_PORT = 6443
 

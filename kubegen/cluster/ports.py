@@ -3,8 +3,8 @@
 import tomllib
 from dataclasses import dataclass
 
-from kubegen import resources
 from kubegen.cluster.model import Cluster, Node
+from kubegen.support import resources
 
 _TABLE = tomllib.loads((resources.MODULES / "ports.toml").read_text())
 

@@ -5,9 +5,9 @@ from ipaddress import ip_network
 
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Network
-from kubegen.inventory import Inventory
-from kubegen.inventory.addresses import Range
-from kubegen.inventory.source import Source
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import Source
+from kubegen.inventory.types.addresses import Range
 
 Shares = Mapping[str, tuple[Range, ...]]
 

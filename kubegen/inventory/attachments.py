@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from kubegen.errors import KubegenError
-from kubegen.inventory import document
-from kubegen.inventory.document import Tree
-from kubegen.inventory.freeform import Json, nix_safe, resolve
-from kubegen.inventory.limits import BYTES_PER_VALUE
-from kubegen.inventory.schema import Spec
+from kubegen.inventory.reader import document
+from kubegen.inventory.reader.document import Tree
+from kubegen.inventory.reader.limits import BYTES_PER_VALUE
+from kubegen.inventory.reader.source import Source
 from kubegen.inventory.secrets import is_secret
-from kubegen.inventory.source import Source
-from kubegen.inventory.values import Invalid, host_path, shown, text
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.freeform import Json, nix_safe, resolve
+from kubegen.inventory.types.values import Invalid, host_path, shown, text
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from ipaddress import ip_interface
 from itertools import islice
 
-from kubegen.inventory import addresses, limits
-from kubegen.inventory.addresses import Interface
-from kubegen.inventory.node import MAX_NODES, NodeEntry, NodeSettings, Pool
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.section import merge
-from kubegen.inventory.source import KeyPath, Source, suggest
-from kubegen.inventory.values import Invalid, dns_label
+from kubegen.inventory.reader import limits
+from kubegen.inventory.reader.source import KeyPath, Source, suggest
+from kubegen.inventory.sections.node import MAX_NODES, NodeEntry, NodeSettings, Pool
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types import addresses
+from kubegen.inventory.types.addresses import Interface
+from kubegen.inventory.types.section import merge
+from kubegen.inventory.types.values import Invalid, dns_label
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubegen.errors import KubegenError
-from kubegen.inventory import attachments, document, public_keys, secrets
+from kubegen.inventory import attachments, public_keys, secrets
 from kubegen.inventory.attachments import Attachments
 from kubegen.inventory.levels import Member, members
-from kubegen.inventory.limits import Budget
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.source import Source
+from kubegen.inventory.reader import document
+from kubegen.inventory.reader.limits import Budget
+from kubegen.inventory.reader.source import Source
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.values import shown
 from kubegen.inventory.validation import validate
-from kubegen.inventory.values import shown
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import base64
 import re
 from collections.abc import Sequence
 
-from kubegen.inventory import limits
 from kubegen.inventory.levels import Member, refuse_output
-from kubegen.inventory.source import Source
-from kubegen.inventory.values import Invalid
+from kubegen.inventory.reader import limits
+from kubegen.inventory.reader.source import Source
+from kubegen.inventory.types.values import Invalid
 
 _MAX_BYTES = 1 << 20
 # How many strings make up a key of each type, its type's name among them.

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from kubegen.inventory.freeform import Json
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.source import KeyPath, Source
+from kubegen.inventory.reader.source import KeyPath, Source
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.freeform import Json
 
 _TAILSCALE = re.compile(r"--?(auth-?key|client-secret|id-token)(=|\s+|$)(?!file:)|.*\btskey-")
 _LOGINS = {"password", "auth", "identitytoken"}

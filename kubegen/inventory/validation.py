@@ -6,11 +6,11 @@ from typing import Any, get_args, get_origin
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from kubegen.inventory.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.schema import Spec
-from kubegen.inventory.section import Section
-from kubegen.inventory.source import KeyPath, Source, suggest
-from kubegen.inventory.values import Invalid, shown
+from kubegen.inventory.reader.source import KeyPath, Source, suggest
+from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.section import Section
+from kubegen.inventory.types.values import Invalid, shown
 
 
 def validate(source: Source) -> Spec:

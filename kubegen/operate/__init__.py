@@ -1,1 +1,1 @@
-"""Everything that talks to Nix or to a machine."""
+"""What the commands do to a running cluster, and in which order."""

@@ -3,9 +3,9 @@
 import re
 
 from kubegen.errors import Problem
-from kubegen.operate.preview import Login
-from kubegen.operate.ssh import Host
-from kubegen.operate.survey import Machine
+from kubegen.remote.preview import Login
+from kubegen.remote.probe import Machine
+from kubegen.remote.ssh import Host
 
 
 def lockout(host: Host, machine: Machine, login: Login) -> Problem | None:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from kubegen import files
 from kubegen.errors import KubegenError
-from kubegen.operate import access, guards, preview
-from kubegen.operate.deploying import is_placeholder
-from kubegen.operate.ssh import Host
-from kubegen.operate.survey import look
-from kubegen.render.project import Project
+from kubegen.operate import access, preflight
+from kubegen.operate.deploy import is_placeholder
+from kubegen.project import Project
+from kubegen.remote import preview
+from kubegen.remote.probe import look
+from kubegen.remote.ssh import Host
+from kubegen.support import files
 
 FOLDER = "machine"
 _CONFIGURATION = f"""# This file is yours. {FOLDER}/ is what the machine had in /etc/nixos.
@@ -50,7 +51,7 @@ def adopt(project: Project, name: str, nix_arguments: Sequence[str]) -> Adopted:
 
     host = Host.of(cluster, node)
     machine = look(host, patient=True)
-    guards.require([machine.error] if machine.error else [])
+    preflight.require([machine.error] if machine.error else [])
     contents, withheld = _unpack(name, host.run(_FETCH))
     wanted = {f"{here}/{FOLDER}/{path}": content for path, content in contents.items()}
     for path, content in wanted.items():

@@ -7,15 +7,15 @@ from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
-from kubegen.inventory.source import suggest
-from kubegen.operate import exclusion
-from kubegen.operate.api import Api, NodeObject
-from kubegen.operate.exclusion import Locks
-from kubegen.operate.quorum import Quorum
-from kubegen.operate.ssh import Host
-from kubegen.operate.survey import Machine, is_core, look, survey, wait
+from kubegen.inventory.reader.source import suggest
+from kubegen.operate.health.quorum import Quorum
 from kubegen.pki.issuing import Keyring
-from kubegen.render.project import Project
+from kubegen.project import Project
+from kubegen.remote import locking
+from kubegen.remote.kubectl import Api, NodeObject
+from kubegen.remote.locking import Locks
+from kubegen.remote.probe import Machine, is_core, look, survey, wait
+from kubegen.remote.ssh import Host
 
 Say = Callable[[str], None]
 
@@ -99,11 +99,11 @@ def begin(keyring: Keyring, nodes: Iterable[Node], say: Say, *, lock: bool = Tru
     others = [node for node in cluster.nodes if is_core(node) and node.name not in needed]
     with ExitStack() as held:
         if lock:
-            held.enter_context(exclusion.here(keyring.store))
+            held.enter_context(locking.here(keyring.store))
         operation = Operation(keyring, survey(cluster, needed.values(), others), say)
         _require_distinct(operation.seen.values())
         if lock:
-            locks = held.enter_context(exclusion.on(map(operation.host, _holders(operation.seen.values()))))
+            locks = held.enter_context(locking.on(map(operation.host, _holders(operation.seen.values()))))
             operation = replace(
                 operation, locks=locks
             ).afresh()  # whoever held them may have changed something

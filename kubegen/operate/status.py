@@ -9,14 +9,16 @@ from datetime import datetime
 
 from cryptography import x509
 
-from kubegen import files
 from kubegen.errors import KubegenError
-from kubegen.operate import dns, guards, keys, state
-from kubegen.operate.api import NodeObject
+from kubegen.operate import preflight
+from kubegen.operate.health import dns, state
+from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, keyring_of
-from kubegen.operate.survey import Machine, each, survey
 from kubegen.pki import certificates, deliveries, epochs
-from kubegen.render.project import Project
+from kubegen.project import Project
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.probe import Machine, each, survey
+from kubegen.support import files
 
 # The file behind each server's certificate.
 _SERVED = {
@@ -76,7 +78,7 @@ def status(project: Project) -> Status:
 def _note_deliveries(operation: Operation) -> None:
     """Keys that came with a switch are known to have arrived only when they are seen."""
     store = operation.keyring.store
-    ours = (m for m in operation.seen.values() if m.cas and not any(guards.ours(operation, m)))
+    ours = (m for m in operation.seen.values() if m.cas and not any(preflight.ours(operation, m)))
     with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
         deliveries.seen(store, {machine.name: machine.keys for machine in ours})
 
@@ -99,7 +101,7 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
         phase = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
     row = Row(node.name, node.role, phase, found.version if found else None)
     row.attention += [
-        p.message for p in (*guards.ours(operation, machine), *guards.same_etcd(operation, machine))
+        p.message for p in (*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine))
     ]
     row.attention += machine.complaints(k3s=operation.k3s)
     if node.runs_kubelet and operation.api_ready and not (found and found.ready):
@@ -109,7 +111,7 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
     if not machine.facts:
         return row
     row.attention += [f"{unit} has failed" for unit in machine.failed_units]
-    if node.runs_kubelet and guards.minor(machine.facts["KUBERNETES"]) != operation.cluster.version:
+    if node.runs_kubelet and preflight.minor(machine.facts["KUBERNETES"]) != operation.cluster.version:
         row.attention.append(f"it runs {machine.facts['KUBERNETES']}, not {operation.cluster.version}")
     if etcd := machine.etcd:
         voter = machine.name in operation.quorum.voters or not operation.quorum.members
@@ -127,7 +129,7 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
 def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[str]:
     now = operation.keyring.now
     stored = operation.keyring.stored_files(machine.node)
-    outdated = keys.changed(stored, machine)
+    outdated = delivery.changed(stored, machine)
     if missing := outdated - machine.keys.keys() - {epochs.FILE}:
         yield f"it lacks the key file {min(missing)}: run `kubegen keys push`"
     elif outdated:

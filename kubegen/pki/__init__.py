@@ -1,1 +1,1 @@
-"""The certificate catalogue, issuing, and the key store."""
+"""The catalogue of certificates, issuing, and the key store."""

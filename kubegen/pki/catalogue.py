@@ -10,8 +10,8 @@ from ipaddress import ip_address
 from typing import Literal
 
 from kubegen.cluster import Cluster, Node
-from kubegen.inventory.addresses import IP
-from kubegen.inventory.schema import Spec
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.addresses import IP
 
 Usage = Literal["server", "client"]
 

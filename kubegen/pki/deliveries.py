@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping
 
-from kubegen.pki.store import Store
+from kubegen.pki.store.directory import Store
 
 # In a record of what a node may have, which nobody has seen.
 ASSUMED = "(assumed)"

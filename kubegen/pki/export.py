@@ -4,10 +4,11 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from kubegen import files, ownership
 from kubegen.errors import KubegenError
-from kubegen.pki import archive, epochs
+from kubegen.pki import epochs
 from kubegen.pki.epochs import Epoch
+from kubegen.pki.store import archive
+from kubegen.support import files, ownership
 
 
 def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from kubegen.errors import Problem
-from kubegen.pki.store import Store
+from kubegen.pki.store.directory import Store
 
 FILE = "granted.json"
 MASTERS = "system:masters"

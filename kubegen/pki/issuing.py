@@ -8,12 +8,12 @@ from functools import cached_property
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens
-from kubegen.pki.authority import Authority
 from kubegen.pki.catalogue import Leaf
 from kubegen.pki.certificates import Pair
 from kubegen.pki.epochs import Epoch
 from kubegen.pki.ledger import Ledger
-from kubegen.pki.store import Store, nodes_in
+from kubegen.pki.store.authority import Authority
+from kubegen.pki.store.directory import Store, nodes_in
 
 MISSING = "it is missing"
 

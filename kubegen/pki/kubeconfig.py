@@ -10,15 +10,15 @@ from pathlib import Path
 import yaml
 from cryptography import x509
 
-from kubegen import yaml_text
 from kubegen.errors import KubegenError
-from kubegen.inventory.freeform import Json
+from kubegen.inventory.types.freeform import Json
 from kubegen.pki import grants
 from kubegen.pki.catalogue import Leaf, admin
 from kubegen.pki.certificates import Pair, fingerprint, key_pem
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.kubeconfig_merge import Merge
-from kubegen.pki.store import Store
+from kubegen.pki.store.directory import Store
+from kubegen.support import yaml_text
 
 # The server that kubegen last wrote into each of this operator's files. No node can have this name.
 _SERVERS = "delivered/_kubeconfigs.json"

@@ -13,10 +13,10 @@ from typing import Any, Self
 import yaml
 from cryptography import x509
 
-from kubegen import files, ownership, yaml_text
 from kubegen.errors import KubegenError, Problem
-from kubegen.inventory.freeform import Json
+from kubegen.inventory.types.freeform import Json
 from kubegen.pki import certificates
+from kubegen.support import files, ownership, yaml_text
 
 _TOP = {"preferences", "clusters", "users", "contexts", "current-context"}
 _NOTHING = ("", "null", "Null", "NULL", "~")

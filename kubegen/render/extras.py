@@ -5,10 +5,10 @@ import os
 from pathlib import Path
 
 from kubegen.cluster import Cluster
-from kubegen.inventory.freeform import Json
-from kubegen.inventory.workloads import Chart
+from kubegen.cluster.values import Verbatim, given
+from kubegen.inventory.sections.workloads import Chart
+from kubegen.inventory.types.freeform import Json
 from kubegen.render import nix
-from kubegen.render.values import Verbatim, given
 
 
 def shared(cluster: Cluster, out: Path) -> Json:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from kubegen.cluster import Cluster
-from kubegen.inventory.freeform import Json
+from kubegen.inventory.types.freeform import Json
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The values of a host's `kubegen.machine` options."""
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.inventory.freeform import Json
-from kubegen.render.values import given
+from kubegen.cluster.values import given
+from kubegen.inventory.types.freeform import Json
 
 
 def values(cluster: Cluster, node: Node) -> Json:

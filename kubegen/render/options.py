@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from kubegen.cluster import Cluster, Node
-from kubegen.inventory.freeform import Arguments, Json
-from kubegen.inventory.node import Kubelet, Reserved
-from kubegen.inventory.section import merge
-from kubegen.pki import sealed
+from kubegen.cluster.values import Verbatim, given
+from kubegen.inventory.sections.node import Kubelet, Reserved
+from kubegen.inventory.types.freeform import Arguments, Json
+from kubegen.inventory.types.section import merge
+from kubegen.pki.store import encrypted
 from kubegen.render import extras, nix
-from kubegen.render.values import Verbatim, given
 
 
 def shared(cluster: Cluster, out: Path) -> Json:
@@ -70,7 +70,10 @@ def host(cluster: Cluster, node: Node) -> Json:
     values = given(
         {
             "node": {"name": node.name, "interface": settings.interface},
-            "keys": {"dir": node.key_dir, "sealed": cluster.spec.keys.recipients and nix.Path(sealed.FILE)},
+            "keys": {
+                "dir": node.key_dir,
+                "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE),
+            },
             "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
             "firewall": {
                 "open": ["http", "https"] if node.runs_kubelet and cluster.spec.addons.traefik.enable else [],

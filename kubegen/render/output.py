@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import jinja2
 
-from kubegen import resources
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedNetwork, State
-from kubegen.inventory.freeform import Json
+from kubegen.cluster.values import given
+from kubegen.inventory.types.freeform import Json
 from kubegen.render import inputs, machine, nix, options, vm_test
-from kubegen.render.tofu import configuration as tofu
-from kubegen.render.values import given
+from kubegen.render import opentofu as tofu
+from kubegen.support import resources
 
 SUFFIXES = (".nix", ".sh", ".py", ".toml")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kubegen.cluster import Cluster
-from kubegen.inventory.freeform import Json
+from kubegen.inventory.types.freeform import Json
 
 
 def data(cluster: Cluster) -> Json:

@@ -1,10 +1,10 @@
 """What the flake's VM test needs to know: which nodes to boot, and the certificates that they expect."""
 
 from kubegen.cluster import Cluster, Node
-from kubegen.inventory.freeform import Json
+from kubegen.cluster.values import given
+from kubegen.inventory.types.freeform import Json
 from kubegen.pki import catalogue, tokens
 from kubegen.pki.catalogue import Leaf
-from kubegen.render.values import given
 
 
 def values(cluster: Cluster) -> Json:

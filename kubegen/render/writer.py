@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubegen import files
 from kubegen.errors import Problem
 from kubegen.render import inputs, stamp
 from kubegen.render.output import SUFFIXES, Output
 from kubegen.render.stamp import Origin
+from kubegen.support import files
 
 _FOLDERS = ("hosts", "modules")
 _FLAKE = "flake.nix"

@@ -7,9 +7,10 @@ import time
 import pytest
 
 from kubegen.cluster import machines
-from kubegen.operate import keys, ssh
-from kubegen.pki import archive
-from kubegen.render.project import Project
+from kubegen.operate.keys import delivery
+from kubegen.pki.store import archive
+from kubegen.project import Project
+from kubegen.remote import ssh
 from tests.toolbox import nix
 
 from .cluster import conditions
@@ -161,7 +162,7 @@ def test_a_push_is_whole_or_nothing_and_keeps_what_is_not_kubegens(site):
     before = node.succeed(listing)
     whole = archive.key_set({"etcd/peer.pem": b"new", "etcd/peer-key.pem": b"new"})
     for end in range(0, whole.rindex(b"new") + 1, 256):
-        text = ssh.program(keys.INSTALL, (KEYS.strip("'"),)) + whole[:end]
+        text = ssh.program(delivery.INSTALL, (KEYS.strip("'"),)) + whole[:end]
         assert node.execute("bash -s", stdin=text.decode())[0] != 0, end
         assert node.succeed(listing) == before
 

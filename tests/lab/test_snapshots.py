@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate import bolt, snapshot
+from kubegen.operate.etcd import bolt, snapshot
 from kubegen.operate.operation import keyring_of
-from kubegen.render.project import Project
+from kubegen.project import Project
 from tests.site import Site, described
 from tests.toolbox import go
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from kubegen.operate import preview, rebuild
-from kubegen.operate.ssh import Host
-from kubegen.render.project import Project
+from kubegen.project import Project
+from kubegen.remote import preview, rebuild
+from kubegen.remote.ssh import Host
 from tests.site import cluster_of, described
 from tests.toolbox import nix, program
 

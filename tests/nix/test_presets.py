@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from kubegen import inventory
 from kubegen.cluster import derive, ports
+from kubegen.inventory import loading
 from tests.site import described, example
 
 from . import flakes
@@ -30,7 +30,7 @@ nodes:
 
 
 def opened(site, node):
-    cluster = derive(inventory.load(site / "cluster.yaml"))
+    cluster = derive(loading.load(site / "cluster.yaml"))
     return {opening.name for opening in ports.opened(cluster, cluster.node(node))}
 
 

@@ -6,7 +6,7 @@
 import json
 from pathlib import Path
 
-from kubegen.render.tofu.syntax import OPENSTACK, PROXMOX
+from kubegen.providers.tofu import OPENSTACK, PROXMOX
 from tests.toolbox.sources import Source, Unavailable, progress, run
 
 # Optimisation and debugging information would double the time, and no test needs either.

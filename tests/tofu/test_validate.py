@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubegen.render.tofu.syntax import File
+from kubegen.providers.tofu import File
 from tests.tofu.workspace import Workspace
 from tests.unit.machines.inventories import DNS, EXAMPLES, KEY, OPENSTACK, PROXMOX, Tree, kubegen, varied
 

@@ -7,7 +7,7 @@ import subprocess
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from kubegen.pki import archive
+from kubegen.pki.store import archive
 from tests.site import Site, described
 from tests.toolbox import program
 

@@ -6,8 +6,8 @@ from itertools import pairwise
 
 import pytest
 
-from kubegen.operate import recovery
-from kubegen.render.project import Project
+from kubegen.operate.keys import recover
+from kubegen.project import Project
 from tests.site import CP, W1, changed, described, snapshot
 from tests.toolbox import program
 
@@ -97,7 +97,7 @@ def test_recovery_in_the_middle_of_a_rotation_keeps_every_secrets_key(rendered):
     project = Project.open(rendered.folder)
     held = {name: snapshot(rendered.store / "hosts" / name) for name in ("cp1", "w1")}
     with project.keyring() as keyring:
-        recovered = recovery.authority(keyring.cluster, project.lock(), held, keyring.now)
+        recovered = recover.authority(keyring.cluster, project.lock(), held, keyring.now)
     listed = secrets_keys({"cp1/kube/encryption.json": recovered.shared["encryption.json"]})
     assert (listed[:2], len(listed)) == (secrets_keys(files), 3)
     assert recovered.generations.epoch == 4

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kubegen.pki import archive
+from kubegen.pki.store import archive
 from tests.site import ROOT
 from tests.tools.team import opened
 

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from kubegen.inventory.snapshots import calendar
-from kubegen.inventory.values import Invalid
+from kubegen.inventory.sections.snapshots import calendar
+from kubegen.inventory.types.values import Invalid
 from tests.toolbox import program
 
 

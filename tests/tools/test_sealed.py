@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kubegen.pki import age
+from kubegen.pki.store import age
 from tests.site import changed, snapshot
 from tests.toolbox import program
 from tests.tools.team import opened

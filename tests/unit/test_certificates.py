@@ -12,7 +12,8 @@ import pytest
 import yaml
 from cryptography import x509
 
-from kubegen.render import job, project
+from kubegen import project
+from kubegen.project import job
 from tests.site import CP, W1, changed, described, example, snapshot
 
 

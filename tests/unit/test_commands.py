@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from kubegen import __version__
-from kubegen.render import job
+from kubegen.project import job
 from tests.site import ROOT, Site, described, example
 
 

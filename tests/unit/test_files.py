@@ -2,7 +2,7 @@
 
 import os
 
-from kubegen import files
+from kubegen.support import files
 
 
 def visible(root):

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
-from kubegen.inventory import json_schema
+from kubegen.inventory.sections.spec import json_schema
 from tests.site import CP, ROOT, W1, Site, cluster_of, described, example, snapshot
 
 AS_TYPED = (ROOT / "tests/fixtures/as-typed.yaml").read_text()

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kubegen.pki import archive
+from kubegen.pki.store import archive
 from tests.site import CP, ROOT, W1, Site, changed, described, snapshot
 
 OUTPUTS = pytest.mark.parametrize("command", [("kubeconfig", "-o"), ("keys", "export", "cp1", "--tar")])

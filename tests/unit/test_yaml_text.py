@@ -7,7 +7,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kubegen import yaml_text
+from kubegen.support import yaml_text
 
 WORDS = st.text("ay1e0: #-'\"", max_size=4)
 MAPS = st.dictionaries(

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from kubegen import inventory
 from kubegen.cluster import derive
+from kubegen.inventory import loading
 from tests.toolbox import nix, program
 
 ONE = "{ a: { role: control-plane, address: 192.0.2.11 } }"
@@ -17,7 +17,7 @@ SIX = '{ a: { role: master, address: "2001:db8::1" }, b: { role: master, address
 def rendered(cluster, name, settings, nodes=ONE):
     """The release's objects, by kind and name, once the API server has accepted them."""
     text = f"name: presets\nnodes: {nodes}\n{settings}"
-    release = derive(inventory.parse(text.encode(), Path("cluster.yaml"))).charts[name]
+    release = derive(loading.parse(text.encode(), Path("cluster.yaml"))).charts[name]
     chart = nix.INPUTS / "charts" / f"{name}-{release.version}"
     if not chart.is_dir():
         pytest.skip(f"no chart at {chart}")

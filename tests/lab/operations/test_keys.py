@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 from cryptography import x509
 
-from kubegen.render.project import Project
+from kubegen.project import Project
 from tests.lab.cluster import in_parallel
 from tests.lab.site import starts
 

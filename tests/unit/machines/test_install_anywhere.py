@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from kubegen.render.project import Project
+from kubegen.project import Project
 from tests.toolbox.nix import INPUTS
 from tests.unit.machines.bench import Bench, disk
 from tests.unit.machines.inventories import (

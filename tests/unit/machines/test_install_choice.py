@@ -7,7 +7,7 @@ import pytest
 from click.testing import Result
 
 from kubegen.cluster import machines
-from kubegen.render.project import Project
+from kubegen.project import Project
 from tests.unit.machines.bench import MAC, Bench, disk, link
 from tests.unit.machines.inventories import (
     METAL,

@@ -8,7 +8,7 @@ import yaml
 from cryptography import x509
 
 from kubegen.cluster import machines
-from kubegen.render.project import Project
+from kubegen.project import Project
 from tests.unit.machines.inventories import (
     FLOATING_IP,
     OPENSTACK,

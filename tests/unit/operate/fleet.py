@@ -10,12 +10,12 @@ import subprocess
 import time
 from dataclasses import dataclass, field
 
-from kubegen import process
-from kubegen.operate import preview, rebuild
 from kubegen.operate.operation import keyring_of
-from kubegen.pki import archive
+from kubegen.pki.store import archive
+from kubegen.project import Project
+from kubegen.remote import preview, rebuild
 from kubegen.render import output
-from kubegen.render.project import Project
+from kubegen.support import process
 from tests.site import described
 from tests.unit.operate.world import KEY, LOGIN
 

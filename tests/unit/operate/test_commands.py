@@ -6,10 +6,11 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.snapshots import calendar
-from kubegen.inventory.values import Invalid
-from kubegen.operate import rebuild, restoring
-from kubegen.operate.snapshot import Snapshot
+from kubegen.inventory.sections.snapshots import calendar
+from kubegen.inventory.types.values import Invalid
+from kubegen.operate.etcd import restore
+from kubegen.operate.etcd.snapshot import Snapshot
+from kubegen.remote import rebuild
 from tests.site import CP, W1, described
 
 
@@ -74,9 +75,9 @@ def test_hardware_never_replaces_a_configuration_of_the_users(site):
 
 def test_a_second_restore_of_one_snapshot_goes_beyond_the_first_without_knowing_of_it():
     found, day = Snapshot(None, revision=500, objects=1, secrets=0), 86400
-    first = found.revision + restoring.bump(found, current=900, now=20000 * day)
-    assert found.revision + restoring.bump(found, current=0, now=20001 * day) > first + 500 * day
-    assert found.revision + restoring.bump(found, current=first * 2, now=20001 * day) > first * 2
+    first = found.revision + restore.bump(found, current=900, now=20000 * day)
+    assert found.revision + restore.bump(found, current=0, now=20001 * day) > first + 500 * day
+    assert found.revision + restore.bump(found, current=first * 2, now=20001 * day) > first * 2
 
 
 def test_a_reissued_certificate_needs_attention_until_it_is_exported(site):

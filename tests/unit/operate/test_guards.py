@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from kubegen.operate import access, guards
-from kubegen.operate.api import NodeObject
-from kubegen.operate.survey import Machine
+from kubegen.operate import access, preflight
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.probe import Machine
 
 from .world import KEY, LOGIN, World
 
@@ -31,7 +31,7 @@ def test_version_skew(site, running, deployed, reason):
     for name, version in running.items():
         world.runs(name, version)
     previews = {name: world.preview(name) for name in deployed.split()}
-    found = said(guards.skew(world.operation, previews, world.objects))
+    found = said(preflight.skew(world.operation, previews, world.objects))
     assert reason in found if reason else not found
 
 
@@ -39,14 +39,14 @@ def test_a_node_that_was_not_looked_at_is_judged_by_its_node_object(site):
     world = World(site)
     del world.machines["w01"]
     world.objects["w01"] = NodeObject(ready=True, version="v1.31.4+k3s1")
-    assert "too old" in said(guards.skew(world.operation, {"cp1": world.preview("cp1")}, world.objects))
+    assert "too old" in said(preflight.skew(world.operation, {"cp1": world.preview("cp1")}, world.objects))
 
 
 @pytest.mark.parametrize("version", ["3.4.9", "3.7.0"])
 def test_etcd_neither_skips_a_version_nor_goes_back(site, version):
     world = World(site)
     world.change("cp2", etcd=replace(world.machines["cp2"].etcd, version=version))
-    assert "cp2 runs etcd" in said(guards.skew(world.operation, {"cp1": world.preview("cp1")}, {}))
+    assert "cp2 runs etcd" in said(preflight.skew(world.operation, {"cp1": world.preview("cp1")}, {}))
 
 
 def test_a_machine_is_ours_when_it_is_blank_or_is_this_node(site):
@@ -61,24 +61,26 @@ def test_a_machine_is_ours_when_it_is_blank_or_is_this_node(site):
         (replace(blank, traces=("/etc/kubernetes/kubelet.conf",)), "it has /etc/kubernetes/kubelet.conf"),
         (replace(own, facts=world.facts("cp1")), "is the node cp1"),
     ):
-        found = said(guards.ours(world.operation, machine))
+        found = said(preflight.ours(world.operation, machine))
         assert reason in found if reason else not found
 
 
 def test_a_node_with_another_share_of_the_pod_range_is_refused(site):
     world = World(site)
     found = NodeObject(ready=True, version="v1.35.0", pod_ranges=("10.9.9.0/24",))
-    assert "10.9.9.0/24" in said(guards.same_ranges(world.operation, world.machines["w01"], found))
+    assert "10.9.9.0/24" in said(preflight.same_ranges(world.operation, world.machines["w01"], found))
 
 
 def test_a_host_must_take_its_role_and_have_hardware(site):
     world = World(site)
     node, preview = world.cluster.node("w01"), world.preview("w01")
-    assert not said(guards.deployable(world.operation, node, preview))
+    assert not said(preflight.deployable(world.operation, node, preview))
     assert "does not take the role" in said(
-        guards.deployable(world.operation, node, replace(preview, facts={}))
+        preflight.deployable(world.operation, node, replace(preview, facts={}))
     )
-    assert "placeholder" in said(guards.deployable(world.operation, node, replace(preview, placeholder=True)))
+    assert "placeholder" in said(
+        preflight.deployable(world.operation, node, replace(preview, placeholder=True))
+    )
 
 
 @pytest.mark.parametrize(
@@ -106,7 +108,7 @@ def test_data_from_before_a_restore_are_noticed_whether_or_not_their_etcd_answer
     world = World(site)
 
     def objection():
-        return said(guards.same_etcd(world.operation, world.machines["cp3"]))
+        return said(preflight.same_etcd(world.operation, world.machines["cp3"]))
 
     old = replace(world.machines["cp3"].etcd, cluster_id="c0")
     world.down("cp3")

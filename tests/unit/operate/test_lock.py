@@ -2,9 +2,9 @@
 
 import pytest
 
-from kubegen.operate import exclusion
-from kubegen.operate.ssh import Host
-from kubegen.render.project import Project
+from kubegen.project import Project
+from kubegen.remote import locking
+from kubegen.remote.ssh import Host
 
 CHANGES = pytest.mark.parametrize(
     "command",
@@ -15,7 +15,7 @@ CHANGES = pytest.mark.parametrize(
 @CHANGES
 def test_another_operator_keeps_every_change_out(site, fleet, command):
     cluster = Project.open(site.folder).cluster()
-    with exclusion.on([Host.of(cluster, cluster.node("cp2"))]):
+    with locking.on([Host.of(cluster, cluster.node("cp2"))]):
         assert "is operating on cp2" in site.run(*command.split(), status=1).output
     assert fleet.events == []
     site.run("keys", "push")

@@ -1,9 +1,9 @@
 import pytest
 
 from kubegen.errors import KubegenError, Problem
-from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import select
-from kubegen.operate.survey import Machine
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.probe import Machine
 
 from .world import World, gates, order
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from kubegen.operate import exclusion, install, install_anywhere, install_survey
-from kubegen.operate.install_survey import Disk, Link, Survey
-from kubegen.operate.ssh import Host
-from kubegen.render.project import Project
+from kubegen.operate.install import anywhere, job, probe
+from kubegen.operate.install.probe import Disk, Link, Survey
+from kubegen.project import Project
+from kubegen.remote import locking
+from kubegen.remote.ssh import Host
 from tests.unit.machines.inventories import KEY
 
 MACHINES = f"defaults: {{ machine: {{}}, gateway: 192.0.2.254, ssh: {{ authorizedKeys: {KEY} }} }}"
@@ -20,9 +21,9 @@ def machines(make_fleet, monkeypatch):
             Link("eth0", "52:54:00:12:34:56", 1500, (), True),
         )
         found = Survey("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
-        monkeypatch.setattr(install_survey, "take", lambda _: found)
-        monkeypatch.setattr(install, "_erased", lambda *_, **__: {"system": "/dev/sda"})
-        monkeypatch.setattr(install_anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
+        monkeypatch.setattr(probe, "take", lambda _: found)
+        monkeypatch.setattr(job, "_erased", lambda *_, **__: {"system": "/dev/sda"})
+        monkeypatch.setattr(anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
         return fleet
 
     return make
@@ -58,6 +59,6 @@ def test_the_machine_that_answers_is_judged_and_not_the_node_that_it_will_be(sit
 
 def test_another_operator_keeps_it_out(site, machines):
     fleet, cluster = machines(3), Project.open(site.folder).cluster()
-    with exclusion.on([Host.of(cluster, cluster.node("cp2"))]):
+    with locking.on([Host.of(cluster, cluster.node("cp2"))]):
         assert "is operating on cp2" in site.run("install", "w1", "--replace", "--yes", status=1).output
     assert fleet.events == []

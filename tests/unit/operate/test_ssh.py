@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from kubegen.operate import ssh
-from kubegen.operate.api import Api
-from kubegen.operate.ssh import Host
+from kubegen.remote import ssh
+from kubegen.remote.kubectl import Api
+from kubegen.remote.ssh import Host
 from tests.site import cluster_of, described
 from tests.toolbox import program
 

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from kubegen.operate import plan
-from kubegen.operate.api import NodeObject
 from kubegen.operate.operation import Operation, keyring_of, select
-from kubegen.operate.preview import Login, Preview
-from kubegen.operate.survey import EtcdStatus, Machine, Member
+from kubegen.operate.rollout import plan
 from kubegen.pki import deliveries
-from kubegen.render.project import Project
+from kubegen.project import Project
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.preview import Login, Preview
+from kubegen.remote.probe import EtcdStatus, Machine, Member
 from tests.site import described
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFirstKeyFirstKeyFirstKey"

@@ -1,0 +1,132 @@
+"""Checks that the nodes' addresses, the VIP and the ranges can share one network."""
+
+from collections.abc import Iterator
+from itertools import product
+
+from kubegen.cluster.model import Network
+from kubegen.inventory.levels import Member
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import KeyPath
+from kubegen.inventory.types.addresses import IP, Range
+
+
+def check(inventory: Inventory, network: Network) -> None:
+    _distinct(inventory)
+    _vip(inventory)
+    if inventory.spec.cni == "routed" and not inventory.source.lost("network", "cni"):
+        _one_link(inventory)
+    if not inventory.source.lost("network", "pods") and not inventory.source.lost("network", "services"):
+        _families(inventory, network)
+        _outside_ranges(inventory, network)
+        _resolvers(inventory, network)
+
+
+def _address_of(inventory: Inventory, member: Member) -> KeyPath:
+    return member.origin(inventory.source, "address")
+
+
+def _described(inventory: Inventory, member: Member) -> str:
+    return f"{member.name} (line {inventory.source.line(_address_of(inventory, member))})"
+
+
+def _distinct(inventory: Inventory) -> None:
+    source = inventory.source
+    owners: dict[IP, Member] = {}
+    for member in inventory.members:
+        for each in member.addresses:
+            if (owner := owners.setdefault(each.ip, member)) is not member:
+                first, second = sorted((owner, member), key=lambda m: source.line(_address_of(inventory, m)))
+                message = f"{second.name} has {each.ip}, and so has {_described(inventory, first)}"
+                source.error(_address_of(inventory, second), message, "Give each node its own address.")
+    for vip in inventory.spec.api_server.vip:
+        if vip in owners:
+            message = f"{vip} is the address of {_described(inventory, owners[vip])}"
+            source.error(("apiServer", "vip"), message, "The VIP must be a spare address on their link.")
+
+
+def _families(inventory: Inventory, network: Network) -> None:
+    for member, pods in product(inventory.members, network.pods):
+        if all(each.version != pods.version for each in member.addresses):
+            inventory.source.error(
+                _address_of(inventory, member),
+                f"{member.name} has no IPv{pods.version} address, but the cluster has the range {pods}",
+                "Add one, or give `network.pods` and `network.services` only the families that all have.",
+            )
+
+
+def _outside_ranges(inventory: Inventory, network: Network) -> None:
+    source = inventory.source
+
+    def described(key: str, whole: Range) -> str:
+        origin = f"line {source.line(('network', key))}" if source.has(("network", key)) else "the default"
+        return f"the {key.removesuffix('s')} range {whole} ({origin})"
+
+    for pods, services in zip(network.pods, network.services, strict=True):
+        if pods.overlaps(services):
+            message = f"{described('services', services)} overlaps {described('pods', pods)}"
+            key = "services" if source.has(("network", "services")) else "pods"
+            source.error(("network", key), message, "Choose ranges that share no address.")
+    for key, ranges in (("pods", network.pods), ("services", network.services)):
+        remedy = f"Set `network.{key}` to a range that your network does not use."
+        for whole in ranges:
+            for member in inventory.members:
+                for each in member.addresses:
+                    if each.ip in whole or whole.network_address in each.network:
+                        own = each.ip if each.ip in whole else each
+                        message = f"{member.name}'s {own} clashes with {described(key, whole)}"
+                        source.error(_address_of(inventory, member), message, remedy)
+            for vip in inventory.spec.api_server.vip:
+                if vip in whole:
+                    source.error(("apiServer", "vip"), f"{vip} is inside {described(key, whole)}", remedy)
+
+
+def _links(members: list[Member]) -> Iterator[tuple[Range, Member]]:
+    """The networks that prefix lengths reveal, each with one node on it."""
+    links = {each.network: member for member in reversed(members) for each in member.addresses}
+    return ((link, member) for link, member in reversed(links.items()) if link.num_addresses > 1)
+
+
+def _one_link(inventory: Inventory) -> None:
+    members = [member for member in inventory.members if member.settings.role != "etcd"]
+    narrowest = {
+        link.version: (link, owner)
+        for link, owner in sorted(_links(members), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
+    }
+    for member in members:
+        for each in member.addresses:
+            link, owner = narrowest.get(each.version, (None, member))
+            if link and each.ip not in link:
+                inventory.source.error(
+                    _address_of(inventory, member),
+                    f"{each.ip} is not on {link}, the link of {_described(inventory, owner)}",
+                    "The `routed` pod network needs all nodes on one link. Choose another `network.cni`.",
+                )
+
+
+def _vip(inventory: Inventory) -> None:
+    control_planes = [member for member in inventory.members if member.settings.role == "control-plane"]
+    remedy = "The VIP must be a spare address on the link that the control planes share."
+    for vip, member in product(inventory.spec.api_server.vip, control_planes):
+        own = next((each for each in member.addresses if each.version == vip.version), None)
+        if own is None:
+            message = f"{vip} is IPv{vip.version}, and {_described(inventory, member)} has no such address"
+            inventory.source.error(("apiServer", "vip"), message, remedy)
+        elif own.network.num_addresses > 1 and vip not in own.network:
+            message = f"{vip} is not on {own.network}, the link of {_described(inventory, member)}"
+            inventory.source.error(("apiServer", "vip"), message, remedy)
+
+
+def _resolvers(inventory: Inventory, network: Network) -> None:
+    source = inventory.source
+    for index, upstream in enumerate(inventory.spec.network.upstream_dns):
+        if any(upstream == services.network_address + 10 for services in network.services):
+            message = f"{upstream} is the cluster's own DNS, which would forward to itself"
+            source.error(("network", "upstreamDNS", index), message, "Name a resolver outside the cluster.")
+    for member in inventory.members:
+        for resolver in member.settings.kubelet.cluster_dns:
+            if not resolver.is_link_local and not any(resolver in each for each in network.services):
+                source.error(
+                    member.origin(source, "kubelet", "clusterDNS"),
+                    f"{resolver} is outside the service range {network.services[0]}",
+                    "Remove it, or give a Service's address or that of a node-local cache (169.254.x.x).",
+                )

@@ -1,0 +1,105 @@
+"""Checks that the nodes' roles and settings add up to a cluster that can run."""
+
+from pathlib import PurePosixPath
+
+from kubegen.cluster.model import Network
+from kubegen.inventory.levels import Member
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import suggest
+
+DEFAULT_MAX_PODS = 110
+PROXY_MODES = ("nftables", "iptables", "ipvs")
+# The bridge takes one address of a node's range; the first and the last are nobody's.
+_UNUSABLE_ADDRESSES = 3
+
+
+def runs_etcd(member: Member) -> bool:
+    role = member.settings.role
+    return role == "etcd" or (role == "control-plane" and member.settings.etcd is not False)
+
+
+def all_known(inventory: Inventory) -> bool:
+    """Whether nothing that could have given a node its role was refused."""
+    return not any(
+        path[0] in ("nodes", "pools", "defaults")
+        and (len(path) <= 2 or path[-1] in ("role", "pool", "count"))
+        for path in inventory.source.dropped
+    )
+
+
+def check(inventory: Inventory, network: Network) -> None:
+    if all_known(inventory):
+        _counts(inventory)
+    _proxy(inventory)
+    attributes: dict[str, str] = {}
+    for member in inventory.members:
+        _own_entry(inventory, member)
+        _kubelet(inventory, member, network)
+        if (other := attributes.setdefault(member.flake_attr, member.name)) != member.name:
+            message = f"{other} and {member.name} are both {member.flake_attr!r} in the flake"
+            inventory.source.error(("nodes", member.name, "flakeAttr"), message, "Give each its own.")
+
+
+def _counts(inventory: Inventory) -> None:
+    source, members = inventory.source, sum(map(runs_etcd, inventory.members))
+    if all(member.settings.role != "control-plane" for member in inventory.members):
+        source.error(("nodes",), "no node is a control plane", "Give one `role: control-plane`.")
+    elif not members:
+        source.error(("nodes",), "no node runs etcd", "Remove `etcd: false`, or add one with `role: etcd`.")
+    elif members % 2 == 0:
+        message = f"{members} etcd members survive no more failures than {members - 1}"
+        source.warn(("nodes",), message, "Use an odd number.")
+
+
+def _proxy(inventory: Inventory) -> None:
+    proxy = inventory.spec.kube_proxy
+    if (mode := proxy.settings.get("mode")) not in (None, *PROXY_MODES):
+        at = ("kubeProxy", "settings", "mode")
+        inventory.source.error(at, f"{mode!r} is not a mode of kube-proxy", suggest(str(mode), PROXY_MODES))
+    if not proxy.enable and inventory.spec.cni in ("routed", "flannel"):
+        message = "nothing else implements Services on this pod network, so DNS will not work"
+        inventory.source.warn(("kubeProxy", "enable"), message, "Run a service proxy of your own.")
+
+
+def _own_entry(inventory: Inventory, member: Member) -> None:
+    """A shared level may hold keys that concern only some roles. On the node itself they are a mistake."""
+    source, here, role = inventory.source, ("nodes", member.name), member.settings.role
+    entry = inventory.spec.nodes.get(member.name)
+    if entry is None or role == "control-plane" or source.lost(*here, "role") or source.lost(*here, "pool"):
+        return
+    if entry.etcd is not None and entry.etcd != (role == "etcd"):
+        source.error((*here, "etcd"), f"this contradicts the role {role}", "Change `role`, or remove it.")
+    if entry.schedulable is not None and entry.schedulable != (role == "worker"):
+        remedy = "Remove it. `taints` keep pods off a worker."
+        source.error((*here, "schedulable"), f"this contradicts the role {role}", remedy)
+    for key in ("labels", "taints", "kubelet") if role == "etcd" else ():
+        if key in entry.model_fields_set:
+            source.error((*here, key), "a node with the role etcd runs no kubelet", "Remove it.")
+
+
+def _kubelet(inventory: Inventory, member: Member, network: Network) -> None:
+    source, kubelet = inventory.source, member.settings.kubelet
+    max_pods = kubelet.settings.get("maxPods") or DEFAULT_MAX_PODS
+    for pods, mask in zip(network.pods, network.node_masks, strict=True):
+        room = 2 ** (pods.max_prefixlen - mask) - _UNUSABLE_ADDRESSES
+        if member.settings.role == "etcd" or (isinstance(max_pods, int) and max_pods <= room):
+            continue
+        at = member.origin(source, "kubelet", "settings", "maxPods")
+        source.error(
+            at if "maxPods" in kubelet.settings else ("network", "nodeMask"),
+            f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods!r}",
+            f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`.",
+        )
+    firsts: dict[str, int] = {}
+    for index, mount in enumerate(kubelet.extra_mounts):
+        if (earlier := firsts.setdefault(mount.target, index)) != index:
+            other = kubelet.extra_mounts[earlier]
+            at = (*member.origin(source, "kubelet", "extraMounts"), index)
+            source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
+    for key, effects in member.settings.taints.items():
+        if effects and len({effect for _, effect in effects}) < len(effects):
+            source.error(member.origin(source, "taints"), f"{key} has one effect twice", "Keep one.")
+    for index, mount in enumerate(kubelet.extra_mounts):
+        if PurePosixPath(mount.target).parts[1] in ("nix", "proc", "sys"):
+            at = (*member.origin(source, "kubelet", "extraMounts"), index)
+            source.error(at, f"a mount at {mount.target} would hide the system's own", "Choose another.")

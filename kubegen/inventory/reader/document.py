@@ -1,0 +1,226 @@
+"""YAML bytes to a tree that keeps each scalar's text and each entry's line.
+
+PyYAML only tokenises. Its constructors would apply YAML 1.1's types (`no` is false, `1.30` is 1.3) and
+let a repeated key win silently, so the tree is built here, from its events.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import yaml
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.reader.limits import BYTES_PER_VALUE, MAX_VALUES, Budget
+
+MAX_BYTES = 8 * 2**20
+MAX_DEPTH = 48
+TOO_MANY = (
+    f"with their aliases expanded, the inventory and its files hold more than {MAX_VALUES:,} values",
+    "Use `defaults` and pools in place of aliases, and a chart for what is large.",
+)
+
+
+class Plain(str):
+    """A scalar written without quotes: the field that reads it decides what it means."""
+
+    __slots__ = ()
+
+
+class Map(dict[str, Any]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str | int, int] = {}
+
+
+class Seq(list[Any]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: dict[str | int, int] = {}
+
+
+Tree: TypeAlias = Map | Seq | str
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_UNPRINTABLE = re.compile("[^\t\n\r\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_NO_BREAK_SPACE = re.compile(r" *(-|[\w.-]+:)?\xa0")
+_CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
+
+
+def is_blank(value: object) -> bool:
+    return isinstance(value, Plain) and not value
+
+
+def is_null(value: object) -> bool:
+    return isinstance(value, Plain) and value in ("null", "Null", "NULL", "~")
+
+
+def read(data: bytes, file: Path, budget: Budget | None = None) -> tuple[list[Tree], list[Problem]]:
+    """The documents in `data`, and the problems that did not stop the reading."""
+    if len(data) > MAX_BYTES:
+        raise KubegenError(
+            f"the file is larger than {MAX_BYTES >> 20} MiB", "Use pools with `count` to shorten it.", file, 1
+        )
+    text = _decode(data, file)
+    builder = _Builder(yaml.parse(text, _LOADER), file, budget or Budget())
+    try:
+        return builder.documents(), builder.problems
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text, file) from None
+
+
+def _decode(data: bytes, file: Path) -> str:
+    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and b"\0" in data[:2]:
+        encoding = "utf-16-le" if data[0] else "utf-16-be"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise KubegenError("this is not UTF-8 or UTF-16 text", "Save it as UTF-8.", file, line) from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if found := _UNPRINTABLE.search(text):
+        line = text.count("\n", 0, found.start()) + 1
+        raise KubegenError(f"the control character {found[0]!r} is not allowed", "Remove it.", file, line)
+    if text.lstrip().startswith("{"):
+        # JSON writes one character beyond U+FFFF as two escapes, which YAML refuses.
+        text = _SURROGATE_PAIR.sub(lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text)
+    return text
+
+
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> KubegenError:
+    lines = text.rstrip("\n").split("\n")
+    number = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
+    line = lines[number - 1]
+    if re.match(r" *\t", line):
+        return KubegenError("this line is indented with a tab", "YAML indents with spaces.", file, number)
+    if marker := re.search(r"(?m)^<{7} ", text):
+        at = text.count("\n", 0, marker.start()) + 1
+        return KubegenError("a merge has left a conflict here", "Keep what you want of both sides.", file, at)
+    if line.startswith("```"):
+        return KubegenError("this is Markdown's fence, not YAML", "Remove both ``` lines.", file, number)
+    # The parser may stumble only some lines further on.
+    for at in range(number, 0, -1):
+        if _NO_BREAK_SPACE.match(lines[at - 1]):
+            message = "this line has a no-break space, as in text copied from a web page"
+            return KubegenError(message, "Replace it with a plain space.", file, at)
+    remedy = "Check the indentation, and put quotes around text that holds `: `, `#` or brackets."
+    if re.search(r"::\s*($|[,\]}#])|\]:\d", line):
+        remedy = "Put the IPv6 address in quotes."
+    elif error.context and error.context_mark and error.context_mark.line + 1 < number:
+        remedy = f"The trouble may start on line {error.context_mark.line + 1}. {remedy}"
+    return KubegenError(f"not valid YAML at {line.strip()[:80]!r}: {error.problem}", remedy, file, number)
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], file: Path, budget: Budget):
+        self.events = events
+        self.file = file
+        self.problems: list[Problem] = []
+        # An alias costs nothing here but is walked in full later, so it counts with its size and height.
+        self.anchors: dict[str, tuple[Tree, int, int]] = {}
+        self.budget = budget
+        self.deepest = 0
+
+    def documents(self) -> list[Tree]:
+        starts = (event for event in self.events if isinstance(event, yaml.DocumentStartEvent))
+        trees = [self.value(next(self.events), 0) for _ in starts]
+        return [tree for tree in trees if not is_blank(tree)]
+
+    def value(self, event: Any, depth: int) -> Tree:
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event, depth)
+        values_before, deepest_before, self.deepest = self.budget.values, self.deepest, depth
+        self.count(event, 1, depth)
+        if event.tag and event.tag not in _CORE_TAGS:
+            self.report(event, f"the tag {event.tag} is not supported", "Remove it, or quote the text.")
+        tree: Tree
+        if isinstance(event, yaml.ScalarEvent):
+            tree = self.scalar(event)
+        elif isinstance(event, yaml.MappingStartEvent):
+            tree = self.mapping(depth + 1)
+        else:
+            tree = self.sequence(depth + 1)
+        if event.anchor:
+            self.anchors[event.anchor] = (tree, self.budget.values - values_before, self.deepest - depth)
+        self.deepest = max(self.deepest, deepest_before)
+        return tree
+
+    def alias(self, event: Any, depth: int) -> Tree:
+        if event.anchor not in self.anchors:
+            remedy = f"Define &{event.anchor} above, outside this value; or quote text that starts with *."
+            raise KubegenError(f"the alias *{event.anchor} names nothing", remedy, self.file, _line(event))
+        tree, size, height = self.anchors[event.anchor]
+        self.count(event, size, depth + height)
+        return tree
+
+    def scalar(self, event: Any) -> str:
+        text: str = event.value
+        self.budget.values += len(text) // BYTES_PER_VALUE
+        if not event.style and event.tag != "tag:yaml.org,2002:str":
+            return Plain(text)
+        if "\0" in text:
+            self.report(event, "text cannot hold a NUL character", "Remove the \\0.")
+        return text
+
+    def sequence(self, depth: int) -> Seq:
+        result = Seq()
+        while not isinstance(event := next(self.events), yaml.SequenceEndEvent):
+            result.lines[len(result)] = _line(event)
+            result.append(self.value(event, depth))
+        return result
+
+    def mapping(self, depth: int) -> Map:
+        result = Map()
+        inherited: list[Map] = []
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            key = self.value(event, depth)
+            value = self.value(next(self.events), depth)
+            if not isinstance(key, str):
+                self.report(event, "a key must be text, not a list or map", "Put quotes around it.")
+            elif key == "<<" and isinstance(key, Plain):
+                inherited += self.merged(event, value)
+            elif key in result:
+                message = f"{key!r} is given twice, here and on line {result.lines[key]}"
+                self.report(event, message, "Rename one, or merge the two.")
+            else:
+                result[str(key)] = value
+                result.lines[key] = _line(event)
+        for other in inherited:
+            for name in other:
+                if name not in result:
+                    result[name], result.lines[name] = other[name], other.lines[name]
+        return result
+
+    def merged(self, event: Any, value: Tree) -> list[Map]:
+        maps: list[Any] = value if isinstance(value, Seq) else [value]
+        if all(isinstance(item, Map) for item in maps):
+            return maps
+        self.report(event, "`<<` merges maps only", "Give it an alias of a map, or a list of them.")
+        return []
+
+    def count(self, event: Any, values: int, depth: int) -> None:
+        self.budget.values += values
+        self.deepest = max(self.deepest, depth)
+        if depth > MAX_DEPTH:
+            message = f"values are nested more than {MAX_DEPTH} deep"
+            raise KubegenError(message, "Flatten them.", self.file, _line(event))
+        if self.budget.spent:
+            raise KubegenError(*TOO_MANY, self.file, _line(event))
+
+    def report(self, event: Any, message: str, remedy: str) -> None:
+        self.problems.append(Problem(message, remedy, self.file, _line(event)))
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1

@@ -1,0 +1,165 @@
+"""Node settings: one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
+
+import re
+from typing import Annotated, ClassVar, Literal
+
+from kubegen.inventory.reader.source import suggest
+from kubegen.inventory.sections import owned
+from kubegen.inventory.sections.machine import Gateways, Machine
+from kubegen.inventory.sections.ssh import Ssh
+from kubegen.inventory.types.addresses import AnyAddress, Interfaces, PortRange, SourceRange
+from kubegen.inventory.types.freeform import Arguments, Json, Settings, flags_without, settings_without
+from kubegen.inventory.types.labels import Bytes, Cores, Count, Labels, Taints
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.values import (
+    Bool,
+    Domain,
+    HostPath,
+    Invalid,
+    LastingPath,
+    LocalPath,
+    Many,
+    Name,
+    Text,
+    choice,
+    matching,
+    number,
+    scalar,
+    shown,
+)
+
+MAX_NODES = 5000
+
+Role = Literal["control-plane", "worker", "etcd"]
+_ROLES: dict[str, Role] = {
+    "controlplane": "control-plane",
+    "master": "control-plane",
+    "server": "control-plane",
+    "worker": "worker",
+    "agent": "worker",
+    "etcd": "etcd",
+}
+
+
+def _role(value: str) -> Role:
+    if role := _ROLES.get(re.sub(r"[-_ ]", "", value.lower())):
+        return role
+    raise Invalid(f"{shown(value)} is not a role", suggest(value, ("control-plane", "worker", "etcd")))
+
+
+def _protocol(value: str) -> str:
+    if value.lower() not in ("tcp", "udp", "sctp"):
+        raise Invalid(f"{shown(value)} is not a protocol with ports", "Write tcp, udp or sctp.")
+    return value.lower()
+
+
+_interface = matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}", "an interface's name", "Write it like enp1s0.")
+_attribute = matching(
+    r"[A-Za-z_][\w-]*(\.[A-Za-z_][\w-]*)*", "an attribute of nixpkgs", "Write it like kubernetes."
+)
+
+
+class Reserved(Section):
+    cpu: Cores | None = key(None, "Cores, such as `100m`.")
+    memory: Bytes | None = key(None, "Bytes, such as `500Mi`.")
+    ephemeral_storage: Bytes | None = key(None, "Bytes of disk.", alias="ephemeral-storage")
+    pid: Count | None = key(None, "Process ids.")
+
+
+class Mount(Section):
+    source: HostPath = key(..., "The folder on the host; made when missing.")
+    target: HostPath = key(..., "Where it is mounted, on the host too.")
+    propagation: Annotated[str, choice("rshared", "rslave", "rprivate", "shared", "slave", "private")] = key(
+        "rshared", "The mount's propagation."
+    )
+
+
+class Kubelet(Section):
+    system_reserved: Reserved = key(Reserved, "Kept back for the system.")
+    kube_reserved: Reserved = key(Reserved, "Kept back for Kubernetes.")
+    cgroup_driver: Annotated[str, choice("systemd", "cgroupfs")] | None = key(
+        None, "For the kubelet and containerd alike; `systemd` unless given."
+    )
+    hairpin_mode: Annotated[str, choice("hairpin-veth", "promiscuous-bridge", "none")] | None = key(
+        None, "How a pod reaches itself through a Service; `hairpin-veth` unless given."
+    )
+    volume_plugin_dir: HostPath | None = key(None, "Where FlexVolume drivers are.")
+    cluster_dns: Many[AnyAddress] = key(
+        (), "The pods' resolvers: in the service range, or link-local.", alias="clusterDNS"
+    )
+    extra_mounts: Many[Mount] = key((), "Bind mounts on the host, made before the kubelet.")
+    extra_args: Annotated[Arguments, flags_without(owned.KUBELET_FLAGS)] = key({}, "More flags.")
+    package: Annotated[str, scalar(_attribute)] | None = key(
+        None, "The attribute of `pkgs` that holds this node's kubelet."
+    )
+    settings: Annotated[Json, settings_without(owned.KUBELET_SETTINGS)] = key(
+        {}, "KubeletConfiguration; wins over the keys above."
+    )
+    wait_for_ready: Bool = key(True, "Whether a deployment waits for this Node to be Ready.")
+
+
+class Opening(Section):
+    shorthand: ClassVar[Json] = {"type": ["string", "integer"]}
+
+    port: PortRange = key(..., "A port, or a range such as `8000-8100`.")
+    protocol: Annotated[str, scalar(_protocol)] = key("tcp", "`tcp`, `udp` or `sctp`.")
+    sources: Many[SourceRange] | None = key(
+        None, "Addresses or ranges; anywhere unless given.", alias="from", min_length=1
+    )
+
+    @classmethod
+    def expand(cls, written: object) -> object:
+        return {"port": written} if isinstance(written, str) else written
+
+
+class Firewall(Section):
+    allow: Many[Opening] = key((), "More openings; a bare port will do.")
+
+
+class Containerd(Section):
+    settings: Settings = key({}, "containerd's config.toml, in version 2.")
+
+
+class NodeSettings(Section):
+    role: Annotated[Role, scalar(_role)] = key("worker", "`control-plane`, `worker` or `etcd`.")
+    etcd: Bool | None = key(None, "Whether a control plane runs etcd; it does unless told.")
+    schedulable: Bool | None = key(
+        None, "Whether a control plane runs pods; unless told, only when there is no worker."
+    )
+    system: Annotated[str, choice("x86_64-linux", "aarch64-linux")] = key("x86_64-linux", "The Nix platform.")
+    domain: Domain | None = key(None, "The host's DNS domain.")
+    interface: Annotated[str, scalar(_interface)] | None = key(
+        None, "The link to the other nodes; found from the address unless given."
+    )
+    labels: Labels = key({}, "A map, or a list of `key=value`.")
+    taints: Taints = key({}, "A map of `value:Effect`, or a list of `key=value:Effect`.")
+    kubelet: Kubelet = key(Kubelet, "The kubelet.")
+    containerd: Containerd = key(Containerd, "The container runtime.")
+    storage: Many[Annotated[str, choice("longhorn", "nfs")]] = key(
+        (), "Prepares the host for `longhorn` or `nfs`."
+    )
+    gpu: Annotated[str, choice("nvidia")] | None = key(
+        None, "`nvidia`: its driver, which is unfree, and runtime."
+    )
+    firewall: Firewall = key(Firewall, "The host's firewall.")
+    persistence: LastingPath | None = key(None, "impermanence's root, if `/` is wiped at boot.")
+    key_dir: LastingPath | None = key(
+        None, "The node's keys: `<persistence>/keys`, else `/var/lib/kubegen/keys`."
+    )
+    ssh: Ssh = key(Ssh, "How kubegen reaches the node.")
+    gateway: Gateways = key((), "The default gateway of each family, for a `machine`.")
+    machine: Machine | None = key(None, "A machine that kubegen provisions or installs.")
+    modules: Many[LocalPath] = key((), "Your own NixOS modules, inside the flake.")
+
+
+class Pool(NodeSettings):
+    count: Annotated[int, number(0, MAX_NODES)] | None = key(
+        None, "Makes the nodes `<pool>-0`, `<pool>-1` and so on."
+    )
+    first_address: Interfaces = key((), "The first one's address; the others count up.")
+
+
+class NodeEntry(NodeSettings):
+    address: Interfaces = key((), "One for each family, with an optional prefix length.")
+    pool: Name | None = key(None, "The pool whose settings it takes.")
+    flake_attr: Text | None = key(None, "Its name in your flake's `nixosConfigurations`.")

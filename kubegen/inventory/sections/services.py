@@ -1,0 +1,49 @@
+"""What runs beside the cluster, on its hosts."""
+
+from collections.abc import Mapping
+from typing import Annotated, ClassVar
+
+from kubegen.inventory.sections import owned
+from kubegen.inventory.types.freeform import Json, settings_without
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.values import DNS_NAME, HostPath, LocalPath, Many, Text, choice, matching, scalar
+
+_HOST = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
+_BY_FILE = "It would enter the Nix store. Put it in a file on each host, and name that in `{}`."
+
+RegistryHost = Annotated[
+    str, scalar(matching(_HOST, "a registry's host", "Write it like docker.io or registry.example.org:5000."))
+]
+Mirror = Annotated[
+    str,
+    scalar(
+        matching(rf"https?://{_HOST}(/[\w./-]*)?", "a mirror", "Write it like https://mirror.example.org.")
+    ),
+]
+K3sComponent = Annotated[
+    str, choice("coredns", "local-storage", "metrics-server", "runtimes", "servicelb", "traefik")
+]
+
+
+class Registry(Section):
+    refused: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("username", "password", "auth"), _BY_FILE.format("credentialsFile")
+    )
+
+    mirrors: Many[Mirror] = key((), "Tried in order, before the registry itself.")
+    ca: LocalPath | None = key(None, "A file with the CA of the registry and its mirrors.")
+    credentials_file: HostPath | None = key(None, "A file on each host that holds `user:password`.")
+
+
+class Tailscale(Section):
+    refused: ClassVar[Mapping[str, str]] = {"authKey": _BY_FILE.format("authKeyFile")}
+
+    auth_key_file: HostPath = key(..., "A file on each host that holds the key.")
+    extra_up_flags: Many[Text] = key((), "More flags for `tailscale up`, at the first login.")
+
+
+class K3s(Section):
+    disable: Many[K3sComponent] = key((), "Packaged components to leave out.")
+    settings: Annotated[Json, settings_without(owned.K3S_SETTINGS)] = key(
+        {}, "k3s' config.yaml. Agents get only the keys that they know."
+    )

@@ -1,0 +1,227 @@
+"""The inventory's keys. One definition gives the types, the checks and the JSON Schema."""
+
+import re
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import PlainValidator
+from pydantic.json_schema import GenerateJsonSchema
+
+from kubegen.inventory.sections import owned
+from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
+from kubegen.inventory.sections.providers import Dns, Provider
+from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
+from kubegen.inventory.sections.snapshots import Snapshots
+from kubegen.inventory.sections.workloads import Addons, Chart, Manifest, Oidc
+from kubegen.inventory.types.addresses import (
+    IP,
+    Address,
+    Addresses,
+    Endpoint,
+    PortRange,
+    Ranges,
+    endpoint,
+    subject_name,
+)
+from kubegen.inventory.types.freeform import (
+    Arguments,
+    Json,
+    Settings,
+    data_map,
+    flags_without,
+    settings_without,
+)
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.values import (
+    Bool,
+    Domain,
+    Invalid,
+    LocalPath,
+    Many,
+    Name,
+    choice,
+    matching,
+    number,
+    scalar,
+    shown,
+)
+
+
+class Version(NamedTuple):
+    """A release line. Patch levels come with nixpkgs and are not kubegen's to choose."""
+
+    major: int
+    minor: int
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+
+def version(value: str) -> Version:
+    if found := re.fullmatch(r"v?([0-9])\.([0-9]{1,3})(\.[0-9]+(\+k3s[0-9]+)?)?", value):
+        return Version(int(found[1]), int(found[2]))
+    raise Invalid(f"{shown(value)} is not a version", "Write it like 1.36 or v1.36.4.")
+
+
+def _policy(written: object) -> str | Json:
+    return str(written) if isinstance(written, str) else data_map(written)
+
+
+Plugin = Annotated[str, scalar(matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity."))]
+Release = Annotated[Version, scalar(version)]
+Server = Annotated[Endpoint, scalar(endpoint)]
+Days = Annotated[int, number(1, 36500)]
+
+
+def _recipient(value: str) -> str:
+    if found := re.fullmatch(
+        r"(age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*)( .*)?", value.strip()
+    ):
+        return found[1]
+    # Not quoted, since it may be a private key that was pasted by mistake.
+    raise Invalid("this is not a public key that age can use", "Give age1…, ssh-ed25519 … or ssh-rsa ….")
+
+
+Recipient = Annotated[str, scalar(_recipient)]
+
+
+class NodeMask(Section):
+    ipv4: Annotated[int, number(1, 29)] = key(24, "For IPv4.", alias="ipv4")
+    ipv6: Annotated[int, number(1, 125)] = key(64, "For IPv6.", alias="ipv6")
+
+
+class Network(Section):
+    pods: Ranges = key((), "One range for each family, the primary first.")
+    services: Ranges = key((), "One range for each family, in the same order.")
+    node_mask: NodeMask = key(NodeMask, "The size of each node's pod range.")
+    node_ports: PortRange = key((30000, 32767), "The range for NodePort Services.")
+    domain: Domain = key("cluster.local", "The cluster's DNS domain.")
+    upstream_dns: Many[Address] = key(
+        (), "Resolvers for other names; the host's unless given.", alias="upstreamDNS", max_length=3
+    )
+    cni: Annotated[str, choice("routed", "cilium", "flannel", "none")] | None = key(
+        None, "The pod network: `routed`, or with k3s its own `flannel`, unless given."
+    )
+
+
+class Admission(Section):
+    shorthand: ClassVar[Json] = {"type": ["string", "array"]}
+
+    enable: Many[Plugin] = key((), "Plug-ins to add; a bare list means this.")
+    disable: Many[Plugin] = key((), "Plug-ins to turn off.")
+    settings: Settings = key({}, "Each plug-in's configuration, under its name.")
+
+    @classmethod
+    def expand(cls, written: object) -> object:
+        return written if isinstance(written, dict) else {"enable": written}
+
+
+class ApiServer(Section):
+    endpoint: Server | None = key(
+        None, "How people reach the API: a name, address or URL, with an optional port."
+    )
+    vip: Addresses = key((), "An address that floats between the control planes.")
+    extra_sans: Many[Annotated[str | IP, scalar(subject_name)]] = key(
+        (), "More names and addresses for its certificate.", alias="extraSANs"
+    )
+    audit_policy: Annotated[str | Json, PlainValidator(_policy, json_schema_input_type=str | Json)] | None = (
+        key(None, "An audit Policy, or a file that holds one.")
+    )
+    oidc: Oidc | None = key(None, "Log-in through an OpenID Connect issuer.")
+    admission: Admission = key(Admission, "Admission control.")
+    extra_args: Annotated[Arguments, flags_without(owned.API_SERVER_FLAGS)] = key({}, "More flags.")
+
+
+class Etcd(Section):
+    snapshots: Snapshots = key(Snapshots, "Scheduled snapshots on each member.")
+    version: Release | None = key(None, "The release line, asserted against the package; 3.6 at first.")
+    extra_args: Annotated[Arguments, flags_without(owned.ETCD_FLAGS)] = key({}, "More flags.")
+
+
+class ControllerManager(Section):
+    extra_args: Annotated[Arguments, flags_without(owned.CONTROLLER_MANAGER_FLAGS)] = key({}, "More flags.")
+
+
+class Scheduler(Section):
+    settings: Annotated[Json, settings_without(owned.SCHEDULER_SETTINGS)] = key(
+        {}, "KubeSchedulerConfiguration."
+    )
+    extra_args: Annotated[Arguments, flags_without(owned.SCHEDULER_FLAGS)] = key({}, "More flags.")
+
+
+class KubeProxy(Section):
+    refused: ClassVar = {
+        "extraArgs": "kube-proxy ignores flags when it has a configuration file. Use `settings`."
+    }
+
+    enable: Bool = key(True, "Whether kube-proxy runs.")
+    settings: Annotated[Json, settings_without(owned.KUBE_PROXY_SETTINGS)] = key(
+        {}, "KubeProxyConfiguration; `mode` is `nftables` unless given."
+    )
+
+
+class Keys(Section):
+    recipients: Many[Recipient] = key(
+        (), "age or SSH public keys; the store is then kept encrypted beside the inventory."
+    )
+    store: LocalPath | None = key(None, "The key store: `$XDG_DATA_HOME/kubegen/<id>` or this.")
+    algorithm: Annotated[str, choice("ecdsa-p256", "ecdsa-p384", "rsa-2048", "rsa-4096")] = key(
+        "ecdsa-p256", "For new keys. A change reissues the leaves and keeps the CAs."
+    )
+    ca_days: Days = key(3650, "How long a CA certificate lasts.")
+    leaf_days: Days = key(365, "How long the others last.")
+    kubelets: Annotated[str, choice("issued", "bootstrap")] = key(
+        "issued", "Whether kubegen issues the kubelets' certificates, or they ask the cluster."
+    )
+    token_hours: Annotated[int, number(1, 8760)] = key(24, "How long a bootstrap token lasts.")
+
+
+class Spec(Section):
+    """A kubegen inventory."""
+
+    name: Name = key(..., "The cluster's name, a DNS label.")
+    distribution: Annotated[str, choice("kubernetes", "k3s")] = key(
+        "kubernetes", "Upstream's programs as systemd units, or k3s."
+    )
+    kubernetes_version: Release | None = key(
+        None, "Its minor is asserted against the package; the lock's unless given."
+    )
+    flake: LocalPath | None = key(None, "Your own flake, if the hosts live there.")
+    network: Network = key(Network, "Ranges, DNS and the pod network.")
+    api_server: ApiServer = key(ApiServer, "The API server.")
+    etcd: Etcd = key(Etcd, "etcd.")
+    controller_manager: ControllerManager = key(ControllerManager, "The controller manager.")
+    scheduler: Scheduler = key(Scheduler, "The scheduler.")
+    kube_proxy: KubeProxy = key(KubeProxy, "kube-proxy.")
+    keys: Keys = key(Keys, "The PKI.")
+    manifests: dict[Name, Manifest] = key({}, "Objects, YAML text, files, or `{ hostFile: PATH }`, by name.")
+    charts: dict[Name, Chart] = key({}, "Helm releases, by name.")
+    addons: Addons = key(Addons, "Presets.")
+    registries: dict[RegistryHost, Registry] = key(
+        {}, "Mirrors, CAs and credentials, by the registry's host."
+    )
+    tailscale: Tailscale | None = key(None, "Joins every host to a tailnet.")
+    k3s: K3s = key(K3s, "For `distribution: k3s`.", alias="k3s")
+    provider: Provider | None = key(None, "Where OpenTofu makes the machines.")
+    dns: Dns | None = key(None, "Where OpenTofu makes the endpoint's records.")
+    defaults: NodeSettings = key(NodeSettings, "Settings for every node.")
+    pools: dict[Name, Pool] = key({}, "Settings for groups of nodes.")
+    nodes: dict[Name, NodeEntry] = key({}, "The machines, by name.")
+
+    @property
+    def is_k3s(self) -> bool:
+        return self.distribution == "k3s"
+
+    @property
+    def cni(self) -> str:
+        return self.network.cni or ("flannel" if self.is_k3s else "routed")
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> Json:
+    """The JSON Schema for editors."""
+    schema = Spec.model_json_schema(schema_generator=_WithoutTitles)
+    return {"$schema": _WithoutTitles.schema_dialect, **schema, "title": "kubegen inventory"}

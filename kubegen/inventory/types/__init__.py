@@ -1,0 +1,1 @@
+"""What a value in the inventory can be: an address, a size, a label."""

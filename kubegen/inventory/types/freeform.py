@@ -1,0 +1,135 @@
+"""Field types for what kubegen passes on unread: `settings` and `extraArgs`."""
+
+import re
+import sys
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, TypeAlias
+
+from pydantic import BeforeValidator, GetPydanticSchema, PlainValidator, WithJsonSchema
+
+from kubegen.inventory.reader.document import Plain, is_blank, is_null
+from kubegen.inventory.reader.source import KeyPath
+from kubegen.inventory.types.section import Removable, Spelling, listed_as_map
+from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown
+
+Json: TypeAlias = dict[str, Any]
+# Each flag with its values; `None` takes a default flag away.
+Arguments: TypeAlias = dict[str, tuple[str, ...] | None]
+
+_INTEGER = re.compile(r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+")
+_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+# Nix's module system and `toJSON` act on these names, so they would not stay data.
+_NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
+
+
+def resolve(tree: object, path: KeyPath = (), *, octal: bool = False) -> Any:
+    """Plain data by YAML 1.2's core schema: `no` and `2024-01-01` are text, `010` is ten.
+
+    With `octal`, a leading zero means what it does to kubectl and Helm, as in `defaultMode: 0644`.
+    """
+    return _resolve(tree, path, octal, {})
+
+
+def _resolve(tree: object, path: KeyPath, octal: bool, known: dict[int, Any]) -> Any:
+    """An alias shares the result of its anchor."""
+    if id(tree) in known:
+        return known[id(tree)]
+    if isinstance(tree, dict):
+        entries = {key: _resolve(value, (*path, key), octal, known) for key, value in tree.items()}
+        return known.setdefault(id(tree), entries)
+    if isinstance(tree, list):
+        items = [_resolve(item, (*path, index), octal, known) for index, item in enumerate(tree)]
+        return known.setdefault(id(tree), items)
+    if not isinstance(tree, Plain):
+        return tree
+    if is_blank(tree) or is_null(tree):
+        return None
+    if tree in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return tree.lower() == "true"
+    if octal and re.fullmatch(r"0[0-7]{1,20}", tree):
+        return int(tree, 8)
+    if _INTEGER.fullmatch(tree):
+        if len(tree) < 100 and abs(number := int(tree, 0 if tree[1:2] in ("o", "x") else 10)) < 2**63:
+            return number
+    elif _FLOAT.fullmatch(tree):
+        if not (real := float(tree)) or sys.float_info.min <= abs(real) <= sys.float_info.max:
+            return real
+    elif not _NOT_FINITE.fullmatch(tree):
+        return str(tree)
+    raise Invalid(
+        f"{shown(tree)} is a number that Nix cannot hold", "Put quotes around it if it is text.", path
+    )
+
+
+def data_map(tree: object, *, octal: bool = False) -> Json:
+    if not isinstance(tree, dict):
+        raise Invalid(f"expected a map, not {shown(tree)}", "Give it keys and values.")
+    nix_safe(data := resolve(tree, octal=octal))
+    return dict(data)
+
+
+def nix_safe(value: Any, path: KeyPath = (), seen: set[int] | None = None) -> None:
+    seen = set() if seen is None else seen
+    if not isinstance(value, dict | list) or id(value) in seen:
+        return
+    seen.add(id(value))
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if key in _NIX_NAMES:
+            raise Invalid(f"Nix gives the key {key} a meaning of its own", "Use another name.", (*path, key))
+        nix_safe(item, (*path, key), seen)
+
+
+def settings_without(owned: Mapping[str, str]) -> PlainValidator:
+    """A component's own configuration, less the dotted keys in `owned`, each refused with its remedy."""
+
+    def parse(tree: object) -> Json:
+        result = data_map(tree)
+        for dotted, remedy in owned.items():
+            *parents, last = dotted.split(".")
+            inner: Any = result
+            for parent in parents:
+                inner = inner.get(parent) if isinstance(inner, dict) else None
+            if isinstance(inner, dict) and last in inner:
+                raise Invalid(f"kubegen sets {dotted} itself", remedy, (*parents, last))
+        return result
+
+    return PlainValidator(parse, json_schema_input_type=Json)
+
+
+def flags_without(owned: Mapping[str, str]) -> Any:
+    """The annotation for an `extraArgs`, less the flags that match a pattern in `owned`."""
+
+    def flag(written: str) -> str:
+        name = written.lstrip("-")
+        if not re.fullmatch(r"[a-z0-9][a-z0-9._-]*", name):
+            raise Invalid(f"{shown(written)} is not a flag's name", "Write `flag: value` or `--flag=value`.")
+        for pattern, remedy in owned.items():
+            if fnmatchcase(name.replace("_", "-"), pattern):
+                raise Invalid(f"--{name} carries keys or identity, which kubegen sets itself", remedy)
+        return name
+
+    def split(item: str) -> tuple[str, str]:
+        name, equals, value = item.partition("=")
+        return flag(name), value if equals else "true"
+
+    def distinct(written: object) -> object:
+        if isinstance(written, dict):
+            for key in written:
+                if key.startswith("-") and key.lstrip("-") in written:
+                    raise Invalid(f"{key} is given with and without dashes", "Keep one.", (key,))
+        return written
+
+    name = Annotated[str, scalar(flag), WithJsonSchema({"type": "string"})]
+    flags = Annotated[
+        dict[name, Removable[Many[Text]]],
+        BeforeValidator(distinct),
+        BeforeValidator(listed_as_map(split, repeatable=True)),
+        Spelling,
+    ]
+    return GetPydanticSchema(lambda _source, handler: handler.generate_schema(flags))
+
+
+Settings = Annotated[Json, settings_without({})]
+Data = Annotated[Json, PlainValidator(lambda tree: data_map(tree, octal=True), json_schema_input_type=Json)]

@@ -1,0 +1,135 @@
+"""What every map in the inventory shares: spelling, `null`, `x-` keys, and how levels merge."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic.alias_generators import to_camel
+from pydantic.json_schema import SkipJsonSchema
+
+from kubegen.inventory.reader.document import is_blank, is_null
+from kubegen.inventory.types.values import Invalid, shown, text
+
+T = TypeVar("T")
+
+# No YAML text can hold a NUL, so no user can write this key.
+_REMOVED = "\0removed"
+
+
+def key(default: object, description: str, **constraints: Any) -> Any:
+    """Declares a key of a section. `...` makes it required; a class stands for its empty instance."""
+    if isinstance(default, type) and issubclass(default, BaseModel):
+        empty = default.model_construct()  # sections are frozen, so one serves all
+        return Field(default_factory=lambda: empty, description=description, **constraints)
+    if default == {}:
+        return Field(default_factory=dict, description=description, **constraints)
+    return Field(default, description=description, **constraints)
+
+
+def _loosen(schema: dict[str, Any], section: type["Section"]) -> None:
+    schema["type"] = ["object", "null"]
+    schema["patternProperties"] = {"^(x-|<<$)": {}}
+    required = schema.get("required", ())
+    for name, field in schema["properties"].items():
+        if name not in required:
+            notes = {key: field.pop(key) for key in ("description", "default") if key in field}
+            field.pop("title", None)
+            schema["properties"][name] = {**notes, "anyOf": [field, {"type": "null"}]}
+    if section.shorthand:
+        whole = schema.copy()
+        schema.clear()
+        schema["anyOf"] = [whole, section.shorthand]
+
+
+class Section(BaseModel):
+    """A map with fixed keys. A blank value is as good as absent; `null` also undoes an earlier level."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        defer_build=True,
+        json_schema_extra=_loosen,
+    )
+    # Keys that people may try here, with the reason for refusing each.
+    refused: ClassVar[Mapping[str, str]] = {}
+    # The JSON Schema of what `expand` accepts in place of a map.
+    shorthand: ClassVar[dict[str, Any]] = {}
+
+    removed: SkipJsonSchema[frozenset[str]] = key(frozenset(), "The keys that were `null`.", alias=_REMOVED)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, written: object) -> object:
+        if is_blank(written) or is_null(written):
+            return {}
+        written = cls.expand(written)
+        if not isinstance(written, dict):
+            example = next(iter(cls.spellings()))
+            raise Invalid(f"expected a map, not {shown(written)}", f"Give it keys, such as `{example}:`.")
+        given = {key: value for key, value in written.items() if not key.startswith("x-")}
+        empty = {key for key, value in given.items() if is_blank(value) or is_null(value)}
+        if empty := empty and empty & cls.spellings().keys():
+            removed = {key for key in empty if is_null(given[key])}
+            return {key: given[key] for key in given if key not in empty} | {_REMOVED: removed}
+        return given
+
+    @classmethod
+    def expand(cls, written: object) -> object:
+        """The map that a shorthand stands for."""
+        return written
+
+    @classmethod
+    @cache
+    def spellings(cls) -> dict[str, str]:
+        """Each key as it is written, with the name of its field."""
+        fields = cls.model_fields.items()
+        return {field.alias or to_camel(name): name for name, field in fields if name != "removed"}
+
+
+def merge(earlier: T, later: Any) -> T:
+    """Later wins: maps merge, anything else replaces. In a free map `None` stays, to mean "removed"."""
+    result: Any = later
+    if isinstance(earlier, Section) and isinstance(later, Section):
+        fields = type(earlier).model_fields
+        update = {
+            name: merge(getattr(earlier, name), getattr(later, name))
+            for name in later.model_fields_set
+            if name in fields and name != "removed"
+        }
+        for key in later.removed:
+            if name := type(earlier).spellings().get(key):
+                update[name] = fields[name].get_default(call_default_factory=True)
+        result = earlier.model_copy(update=update) if update else earlier
+    elif isinstance(earlier, dict) and isinstance(later, dict):
+        result = earlier | {key: merge(earlier.get(key), value) for key, value in later.items()}
+    return result  # type: ignore[no-any-return]
+
+
+def listed_as_map(split: Callable[[str], tuple[str, str]], *, repeatable: bool) -> Callable[[object], object]:
+    """Reads a list of `key=value` items, or one such item, as the map that it spells."""
+
+    def convert(written: object) -> object:
+        if isinstance(written, dict):
+            return written
+        result: dict[str, list[str]] = {}
+        for index, item in enumerate(written if isinstance(written, list) else [written]):
+            try:
+                key, value = split(text(item))
+                if key in result and not repeatable:
+                    raise Invalid(f"{key} is both {result[key][0]!r} and {value!r}", "Keep one.")
+            except Invalid as error:
+                raise Invalid(str(error), error.remedy, (index,)) from None
+            result.setdefault(key, []).append(value)
+        return result if repeatable else {key: values[0] for key, values in result.items()}
+
+    return convert
+
+
+def _or_listed(core: Any, handler: Any) -> dict[str, Any]:
+    return {"anyOf": [handler(core), {"type": ["array", "string"], "items": {"type": "string"}}]}
+
+
+Spelling = GetPydanticSchema(None, _or_listed)
+Removable = Annotated[T | None, BeforeValidator(lambda value: None if is_null(value) else value)]

@@ -1,0 +1,152 @@
+"""Field types: each reads a scalar's text as its author meant it, or says how to write it."""
+
+import re
+from collections.abc import Callable
+from pathlib import PurePosixPath
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BeforeValidator, GetPydanticSchema
+from pydantic_core.core_schema import no_info_plain_validator_function
+
+from kubegen.inventory.reader.document import Plain, is_null
+from kubegen.inventory.reader.source import KeyPath, suggest
+
+T = TypeVar("T")
+
+DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
+DNS_NAME = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
+# An editor's YAML parser gives types to unquoted text, so the JSON Schema must let those through.
+ANY_SCALAR = {"type": ["string", "number", "boolean"]}
+
+
+class Invalid(ValueError):
+    """A value that cannot be used. `inside` leads to the culprit within a list or map."""
+
+    def __init__(self, message: str, remedy: str, inside: KeyPath = ()):
+        super().__init__(message)
+        self.remedy = remedy
+        self.inside = inside
+
+
+def shown(value: object) -> str:
+    """A value as an error message quotes it."""
+    if isinstance(value, str):
+        return repr(str(value)[:120])
+    return "a list" if isinstance(value, list) else "a map"
+
+
+def text(value: object) -> str:
+    if isinstance(value, str):
+        return str(value)
+    raise Invalid(
+        f"expected text, not {shown(value)}",
+        "Give one value. Text in brackets or ending in a colon, as IPv6 addresses may, needs quotes.",
+    )
+
+
+def scalar(parse: Callable[[str], object], schema: dict[str, Any] = ANY_SCALAR) -> Any:
+    """The annotation for a field that `parse` reads from text."""
+    core = no_info_plain_validator_function(lambda value: parse(text(value)))
+    return GetPydanticSchema(lambda _source, _handler: core.copy(), lambda _core, _handler: schema.copy())
+
+
+def matching(pattern: str, what: str, remedy: str) -> Callable[[str], str]:
+    def parse(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise Invalid(f"{shown(value)} is not {what}", remedy)
+        return value
+
+    return parse
+
+
+def choice(*choices: str) -> Any:
+    def parse(value: str) -> str:
+        if value not in choices:
+            raise Invalid(f"{shown(value)} is not one of {', '.join(choices)}", suggest(value, choices))
+        return value
+
+    return scalar(parse, {"enum": list(choices)})
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(value: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,12}", value) and low <= int(value) <= high):
+            raise Invalid(f"{shown(value)} is out of range", f"Give a whole number from {low} to {high}.")
+        return int(value)
+
+    return parse
+
+
+def number(low: int, high: int) -> Any:
+    return scalar(whole_number(low, high), {"type": "integer", "minimum": low, "maximum": high})
+
+
+def boolean(value: str) -> bool:
+    if value.lower() not in ("true", "yes", "on", "false", "no", "off"):
+        raise Invalid(f"{shown(value)} is neither true nor false", "Write true or false.")
+    return value.lower() in ("true", "yes", "on")
+
+
+def dns_label(value: str) -> str:
+    if re.fullmatch(DNS_LABEL, value):
+        return value
+    remedy = "Use at most 63 lower-case letters, digits and inner hyphens."
+    if re.fullmatch(DNS_LABEL, value.lower()):
+        remedy = f"Write it in lower case, as Kubernetes will: {value.lower()}."
+    elif re.fullmatch(DNS_NAME, value.lower()):
+        first, _, rest = value.lower().partition(".")
+        remedy = f"Call it {first}; a node takes the rest as `domain: {rest}`."
+    raise Invalid(f"{shown(value)} is not a DNS label", remedy)
+
+
+def dns_name(value: str) -> str:
+    name = value.lower().removesuffix(".")
+    if len(name) > 180 or not re.fullmatch(DNS_NAME, name) or name.rpartition(".")[2].isdigit():
+        raise Invalid(f"{shown(value)} is not a DNS name", "Write it like api.example.org.")
+    return name
+
+
+def host_path(value: str) -> str:
+    """An absolute path on a node. Mount units and impermanence cannot carry the excluded characters."""
+    if not re.fullmatch(r"/[^\x00-\x1f\x7f\\\"'%]*(?<! )", value) or ".." in value.split("/"):
+        remedy = "Give an absolute path without `..`, quotes, `%` or backslashes."
+        raise Invalid(f"{shown(value)} is not a usable path on a node", remedy)
+    if not value.strip("/."):
+        raise Invalid("the root folder cannot be used", "Name a folder below it.")
+    return str(PurePosixPath("/" + value.lstrip("/")))
+
+
+def lasting_path(value: str) -> str:
+    path = host_path(value)
+    if re.search(r"\s", path):
+        raise Invalid(f"{shown(path)} has a space", "systemd cannot load credentials from such a path.")
+    if re.match(r"/(run|tmp|dev|proc|sys|var/run|var/tmp|nix/store)(/|$)", path):
+        raise Invalid(
+            f"{path} is emptied at boot or readable by everyone",
+            "Choose a folder on a disk, such as /var/lib/kubegen/keys or /persist.",
+        )
+    return path
+
+
+def as_list(value: object) -> object:
+    items = value if isinstance(value, list) else [value]
+    for index, item in enumerate(items):
+        if is_null(item) or (isinstance(item, Plain) and not item):
+            raise Invalid("the list has an empty item", "Remove it; quote `null` if it is text.", (index,))
+    return items
+
+
+def _one_or_many(core: Any, handler: Any) -> dict[str, Any]:
+    many = handler(core)
+    return {"anyOf": [many["items"], many]}
+
+
+Text = Annotated[str, scalar(str)]
+Bool = Annotated[bool, scalar(boolean, {"enum": [True, False, "yes", "no", "on", "off"]})]
+Port = Annotated[int, number(1, 65535)]
+Name = Annotated[str, scalar(dns_label)]
+Domain = Annotated[str, scalar(dns_name)]
+HostPath = Annotated[str, scalar(host_path)]
+LastingPath = Annotated[str, scalar(lasting_path)]
+LocalPath = Annotated[str, scalar(matching(r"[^\x00]+", "a path", "Give a path, relative to the inventory."))]
+Many = Annotated[tuple[T, ...], BeforeValidator(as_list), GetPydanticSchema(None, _one_or_many)]

@@ -1,0 +1,1 @@
+"""Bootstraps, backs up and restores etcd."""

@@ -1,0 +1,1 @@
+"""Puts NixOS on machines."""

@@ -1,0 +1,177 @@
+"""The install job: look at every machine and say what would be erased; only then change anything."""
+
+import base64
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.cluster.lock import LockedMachine
+from kubegen.errors import KubegenError
+from kubegen.operate.install import anywhere, choice, guard, probe, sync
+from kubegen.operate.install.probe import Disk, Survey
+from kubegen.pki import deliveries
+from kubegen.project import Project
+from kubegen.remote import locking
+from kubegen.remote.evaluation import NIX
+from kubegen.remote.ssh import Host
+from kubegen.render import nix
+from kubegen.support import process
+
+
+@dataclass(frozen=True)
+class Contact:
+    """How to reach a machine now, where that differs from how it is reached once installed."""
+
+    host: str | None = None
+    user: str | None = None
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    host: Host
+    survey: Survey
+    disk: Disk
+    data: Disk | None
+    other_disks: dict[str, str]
+    """What the user's own disko configuration erases as well."""
+    memberships: list[str]
+    locked: LockedMachine
+    holds_all_state: bool
+    force: bool = False
+    """Erase it even if etcd needs it."""
+
+    def describe(self) -> Iterator[str]:
+        digest = hashlib.sha256(base64.b64decode(self.survey.host_key.split()[1])).digest()
+        fingerprint = base64.b64encode(digest).decode().rstrip("=")
+        yield f"{self.host.name}, at {self.host.destination} (host key SHA256:{fingerprint})"
+        if self.memberships:
+            yield f"  is a member of a cluster: it has {', '.join(self.memberships)}"
+        if self.memberships and self.holds_all_state:
+            yield "  is the only member of etcd: the cluster's state goes with its disk"
+        yield f"  ERASE  {self.disk}"
+        yield from (f"  ERASE  {path} (disko.devices.disk.{name})" for name, path in self.other_disks.items())
+        if self.data:
+            yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
+
+
+def plan(
+    project: Project, names: Sequence[str], contact: Contact, *, replacing: bool, force: bool = False
+) -> list[Plan]:
+    """In the order of installation: a node that others are reached through comes after them."""
+    cluster = project.current()
+    nodes = [cluster.node(name) for name in dict.fromkeys(names)]
+    for node in nodes:
+        _check_node(cluster, node)
+    if not shutil.which(anywhere.PROGRAM):
+        raise process.missing(anywhere.PROGRAM)
+    with project.keyring() as keyring:
+        for node in nodes:
+            keyring.node_files(node)
+    # It is looked at before them, though, since they need its host key to be known.
+    nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
+    plans = [_plan(project, cluster, _first_contact(cluster, node, contact), replacing) for node in nodes]
+    _check_together(plans)
+    for each in plans:
+        if each.memberships:
+            guard.check(keyring, each.host, force=force)
+    plans = [replace(each, force=force) for each in plans]
+    return sorted(plans, key=lambda each: "ProxyCommand" not in each.host.settings)
+
+
+def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
+    node = plan.host.node
+    with project.keyring() as keyring:
+        store = keyring.store
+    held = guard.held(keyring, plan.host, is_member=bool(plan.memberships), force=plan.force)
+    with locking.here(store), held as locks:
+        cluster = sync.remember(project, {node.name: plan.locked}).cluster
+        confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
+        if (erased := _erased(project, node, whole=False)) != confirmed:
+            raise KubegenError(
+                f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed",
+                "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix.",
+            )
+        with project.keyring() as keyring:
+            keys = keyring.node_files(node)
+        locks.require()
+        anywhere.run(project, cluster, plan.host, plan.survey, keys, passed)
+        with project.keyring():
+            deliveries.record(store, node.name, keys)
+
+
+def _check_node(cluster: Cluster, node: Node) -> None:
+    if node.settings.machine is None:
+        remedy = "Give it `machine: {}`, a `gateway` and `ssh.authorizedKeys`, then render."
+        raise KubegenError(f"{node.name} has no `machine`, so kubegen knows no disks for it", remedy)
+    if node.settings.ssh.local:
+        raise KubegenError(f"{node.name} is the machine that runs kubegen", "Install it from another one.")
+    if machines.openstack(cluster):
+        for each in filter(None, (node, machines.ssh_jump(cluster, node))):
+            if not each.machine.volume_id or (machines.is_public(each) and not each.machine.public_addresses):
+                remedy = "Run `tofu apply` in tofu/, then `kubegen sync`."
+                raise KubegenError(f"the lock does not know {each.name}'s instance yet", remedy)
+
+
+def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
+    """A new machine's key cannot be known yet. It is recorded under the name that later commands look up."""
+    final = Host.of(cluster, node)
+    settings = dict(final.settings)
+    if not node.settings.ssh.host_key:
+        settings["StrictHostKeyChecking"] = "accept-new"
+        if contact.host or contact.port:
+            usual = node.settings.ssh.port in (None, machines.SSH_PORT)
+            settings["HostKeyAlias"] = (
+                final.address if usual else f"[{final.address}]:{node.settings.ssh.port}"
+            )
+    if contact.port:
+        settings["Port"] = str(contact.port)
+    return replace(
+        final, user=contact.user or final.user, address=contact.host or final.address, settings=settings
+    )
+
+
+def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool) -> Plan:
+    node = host.node
+    if (memberships := host.memberships()) and not replacing:
+        message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
+        raise KubegenError(message, "Update it with `kubegen deploy`, or erase it with --replace.")
+    survey = probe.take(host)
+    choice.check_architecture(cluster, node, survey)
+    data = choice.data_disk(node, survey) if machines.openstack(cluster) else None
+    disk = choice.system_disk(cluster, node, survey, data)
+    found = {
+        "install_disk": disk.lasting_name,
+        "data_disk": data and data.lasting_name,
+        "uplink": choice.uplink(cluster, node, survey),
+    }
+    others = {name: path for name, path in _erased(project, node, whole=True).items() if name != "system"}
+    alone = cluster.etcd_members == (node,) and data is None
+    return Plan(host, survey, disk, data, others, memberships, node.machine.model_copy(update=found), alone)
+
+
+def _check_together(plans: Sequence[Plan]) -> None:
+    members = [each.host.name for each in plans if each.memberships and each.host.node.runs_etcd]
+    if len(members) > 1:
+        remedy = "Replace one, and wait until `kubegen status` shows it back, before the next."
+        raise KubegenError(f"replacing {' and '.join(members)} at once could cost etcd its quorum", remedy)
+
+
+def _erased(project: Project, node: Node, *, whole: bool) -> dict[str, str]:
+    """The disks that disko would wipe, by their names. `whole`: the rest of the host must evaluate too."""
+    imports = f"disko's module, modules/machine and hosts/{node.name}/machine.nix"
+    function = (
+        f"hosts: let inherit (hosts.{nix.name(node.flake_attr)}) config; in "
+        f"if !(config ? kubegen.machine) then throw {nix.dumps(f'the host must import {imports}')} else "
+        f"builtins.seq {'config.system.build.toplevel.drvPath' if whole else 'null'} "
+        "(builtins.mapAttrs (_: disk: if disk.destroy then disk.device else null) config.disko.devices.disk)"
+    )
+    command = [*NIX, "eval", "--json", "--no-write-lock-file", ".#nixosConfigurations", "--apply", function]
+    result = process.run(command, cwd=project.flake, check=False)
+    if result.returncode:
+        output = result.stderr.decode(errors="replace")
+        raise KubegenError(f"{node.name} does not evaluate", output[max(output.rfind("error:"), 0) :].strip())
+    return {name: path for name, path in json.loads(result.stdout).items() if path}

@@ -1,0 +1,1 @@
+"""Delivers, rotates and recovers keys on a running cluster."""

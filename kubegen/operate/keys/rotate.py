@@ -1,0 +1,159 @@
+"""Replaces CAs and shared keys on a running cluster: trust both, use the new, drop the old.
+
+The store records the step before any node hears of it, and moves on only when every node has been seen to
+have completed it. Every action can be repeated, so the same command resumes after any interruption.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from kubegen.errors import KubegenError
+from kubegen.operate import preflight
+from kubegen.operate.keys import delivery, recover, rotation_checks
+from kubegen.operate.operation import Operation, Say, begin, keyring_of
+from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.plan import Options
+from kubegen.operate.rollout.run import Rollout
+from kubegen.pki import deliveries
+from kubegen.pki.catalogue import CAS, SECRETS, SERVICE_ACCOUNT
+from kubegen.pki.generations import Generations, Step
+from kubegen.pki.issuing import Keyring
+from kubegen.pki.store.authority import Authority
+from kubegen.pki.store.directory import Owner
+from kubegen.project import Project, job
+from kubegen.remote.probe import survey
+from kubegen.support import files
+
+_STEPS: dict[Step, str] = {
+    "trust": "every node trusts the old and the new keys",
+    "use": "every node uses the new keys",
+    "drop": "no node trusts the old keys",
+}
+
+
+def rotate(
+    project: Project, chosen: Sequence[str], options: Options, confirm: Callable[[], None], say: Say
+) -> None:
+    """`chosen`: keys of the authority; all when empty. `confirm` may raise, to stop at the preview."""
+    cluster = project.current()
+    if cluster.spec.is_k3s:
+        remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
+        raise KubegenError("k3s keeps its keys in its own datastore", remedy)
+    if not chosen and project.has_lost_keys():  # whoever names some keys never gets all replaced
+        _recover(project, options, confirm, say)
+        confirm, chosen = lambda: None, ()
+    keyring = keyring_of(project)
+    with begin(keyring, cluster.nodes, say) as operation:
+        authority = _starting(keyring, chosen)
+        _check(operation, authority.generations, options)
+        say("\n".join(_preview(authority.generations, resumed=authority is keyring.authority)))
+        confirm()
+        while (step := authority.generations.step) is not None:
+            say(f"Step {step}: {_STEPS[step]}")
+            operation.require_lock()
+            keyring = _commit(project, keyring, authority)
+            operation = _deliver(replace(operation, keyring=keyring), options)
+            rotation_checks.complete(operation, step, options.timeout)
+            authority = keyring.authority.at(keyring.authority.generations.advanced())
+        operation.require_lock()
+        _commit(project, keyring, authority)
+    say("Rotated. Commit the changes, back the keys up, and get a new kubeconfig with `kubegen kubeconfig`.")
+
+
+def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
+    authority = keyring.authority
+    if authority.generations.step is None:
+        return authority.rotating(chosen or authority.keys, keyring.cluster.spec.keys, keyring.now)
+    if chosen and set(chosen) != authority.generations.new.keys():
+        message = f"a rotation of {', '.join(authority.generations.new)} is under way"
+        raise KubegenError(message, "Finish it first, with `kubegen keys rotate` alone.")
+    return authority
+
+
+def _check(operation: Operation, state: Generations, options: Options) -> None:
+    """A node that is left out would be locked out for good."""
+    for machine in operation.seen.values():
+        if machine.error:
+            remedy = "Every node must take part. Bring it back, or `kubegen remove` it."
+            raise KubegenError(machine.error.message, remedy)
+        if not machine.facts:
+            raise KubegenError(f"{machine.name} has not been deployed", "Deploy it, or take it out.")
+    preflight.require(*(preflight.ours(operation, machine) for machine in operation.seen.values()))
+    starting = operation.keyring.authority.generations.step is None
+    if starting and not operation.quorum.stands:
+        remedy = "`kubegen status` tells more. Expired certificates need `kubegen keys renew` and a push."
+        raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
+    if starting and "etcd-ca" in state.new:
+        for node in operation.cluster.etcd_members:
+            plan.spare(operation.quorum, plan.Step(node, {}, frozenset(), restarts_member=True), options)
+
+
+def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
+    yield f"{'Resuming the rotation of' if resumed else 'Rotating'} {', '.join(state.new)}:"
+    actions = {
+        "trust": {"kubernetes-ca": "pods get the new CA"},
+        "use": {
+            **dict.fromkeys(CAS, "certificates are reissued"),
+            SERVICE_ACCOUNT: "pods get new tokens",
+            SECRETS: "every Secret is rewritten",
+        },
+        "drop": {
+            "kubernetes-ca": "old kubeconfigs stop working",
+            SERVICE_ACCOUNT: "tokens that were copied out of the cluster stop working",
+        },
+    }
+    for number, (step, aim) in enumerate(_STEPS.items(), 1):
+        effects = dict.fromkeys(effect for key, effect in actions[step].items() if key in state.new)
+        yield f"{number}. {'; '.join([aim, *effects])}{' (next)' if resumed and step == state.step else ''}"
+    yield "At each step, the services whose keys change restart, one node at a time."
+
+
+def _commit(project: Project, keyring: Keyring, authority: Authority) -> Keyring:
+    """Record the step, and have a render bring the leaves, the lock and the ciphertexts in line."""
+    with files.locked(keyring.store.root), keyring.store.batch():
+        keyring.store.keep(authority, keyring.authority)
+    job.render(project)
+    return keyring_of(project)
+
+
+def _deliver(operation: Operation, options: Options) -> Operation:
+    nodes, keyring = operation.cluster.nodes, operation.keyring
+    operation = replace(operation, seen=survey(operation.cluster, nodes))
+    preflight.require(preflight.reachable(operation, nodes))
+    objects = operation.node_objects()
+    steps = [plan.step(operation, node, keyring.node_files(node), None, objects) for node in nodes]
+    # A killed run may have left a node in the middle of its restarts.
+    for step in steps if operation.quorum.stands else ():
+        if step.idle:
+            operation.host(step.node).call("kubegen-keys", "load")
+            operation.wait_for(step.node, options.timeout)
+    operation = operation.afresh()
+    Rollout(operation, plan.stages(operation, steps, options), options, objects).run()
+
+    operation = replace(operation, seen=survey(operation.cluster, nodes))
+    for step in steps:
+        if behind := delivery.changed(step.files, operation.seen[step.node.name]):
+            raise KubegenError(f"{step.node.name} does not have its new {min(behind)}", "Run this again.")
+    return operation
+
+
+def _recover(project: Project, options: Options, confirm: Callable[[], None], say: Say) -> None:
+    cluster, lock, now = project.cluster(), project.lock(), datetime.now(UTC)
+    assert lock and lock.id
+    store = project.store(lock.id)
+    held = recover.collect(cluster)
+    authority = recover.authority(cluster, lock, held, now)
+    say(f"There are no keys in {store}. If they are only elsewhere, stop here and name them with --keys.")
+    say("The nodes still hold the Secrets key, but no CA's key.")
+    say("\n".join(_preview(authority.generations, resumed=False)))
+    say("Pods in kube-system restart. Restart any other that talks to the API: it knows only the old CA.")
+    if len(cluster.etcd_members) < 3 and not options.allow_downtime:
+        raise KubegenError("this restarts etcd members that the quorum needs", "Add --allow-downtime.")
+    confirm()
+    files.make_folder(store.root, private=True)
+    with files.locked(store.root), store.batch():
+        store.claim(Owner(lock.id, cluster.name))
+        store.write({f"hosts/{node}/{path}": data for node in held for path, data in held[node].items()})
+        deliveries.expect(store, held)
+        store.found(authority.files)

@@ -1,0 +1,206 @@
+"""Takes a node out of the cluster, whether its machine lives or not. Every step can be repeated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from kubegen.cluster import Cluster, Lock, Node, lock
+from kubegen.errors import KubegenError
+from kubegen.inventory.reader.source import suggest
+from kubegen.operate import preflight
+from kubegen.operate.health import state
+from kubegen.operate.keys import delivery, leftovers
+from kubegen.operate.operation import Operation, Say, begin, keyring_of
+from kubegen.pki import deliveries, epochs
+from kubegen.pki.store import archive
+from kubegen.pki.store.directory import Store
+from kubegen.project import Project
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.probe import Machine, Member, look
+from kubegen.remote.ssh import Host, script
+from kubegen.support import files
+
+# The API server goes before its etcd, so that it can hand its clients over.
+_STOP = "for unit; do if systemctl is-active --quiet $unit; then systemctl stop $unit; fi; done"
+_CLIENTS = ("kubelet", "kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
+_HANG_UP = 'ss --tcp --kill dst "[$1]" and sport = ":$2" >/dev/null || true'
+
+
+@dataclass(frozen=True)
+class _Shrinking(Project):
+    """Reads an inventory that members have left already, which a render would refuse."""
+
+    def lock(self) -> Lock | None:
+        locked = super().lock()
+        return locked and locked.model_copy(update={"etcd_members": {}})
+
+
+def remove(
+    project: Project, name: str, confirm: Callable[[], None], say: Say, *, force: bool, timeout: float
+) -> None:
+    keyring = keyring_of(_Shrinking(project.inventory, project.out, project.named_store))
+    cluster, locked = keyring.cluster, project.lock()
+    assert locked
+    with begin(keyring, (), say) as operation:
+        preflight.require(*(preflight.ours(operation, m) for m in operation.seen.values() if m.name != name))
+        operation = _with_leavers(operation, locked)
+        objects = operation.node_objects()
+        node = _node(operation, locked, name, objects.get(name))
+        machine = look(operation.host(node)) if node else None
+        # At its old address there may be another machine by now.
+        alive = machine and machine.facts.get("NODE") == name and not any(preflight.ours(operation, machine))
+        host = operation.host(node) if node and alive else None
+        member = _member(operation, name, locked)
+        _check(operation, name)
+
+        say(f"{name} will leave {cluster.name}." + ("" if host else " Its machine does not answer."))
+        confirm()
+        operation.api.hosts.sort(key=lambda each: each.name == name)
+        # The pods of a dead node go with its Node, and no disruption budget should hold that up.
+        if (found := objects.get(name)) and found.ready:
+            say(f"{name}: draining")
+            operation.api.drain(name, timeout, force=force, confirmed=host is not None)
+        # The question and the drain may have taken long.
+        operation = operation.with_quorum()
+        _check(operation, name)
+        operation.api.hosts.sort(key=lambda each: each.name == name)
+        if host and not operation.k3s:
+            host.run(_STOP, *_CLIENTS)
+        if member:
+            say(f"{name}: leaving etcd")
+            _leave(operation, member, name, timeout)
+        if name in objects:
+            say(f"{name}: deleting the Node")
+            operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
+        state.withdraw(operation.api, name)
+        held = leftovers.held(keyring.store, name)
+        if host and machine:
+            _retire(operation, host, machine, list(held))
+        operation.require_lock()
+        _record(project, keyring.store, name)
+
+    say(f"Removed {name}.")
+    if not host:
+        say("Its services were not stopped, and its keys are still on it. Wipe it before it runs again.")
+    for line in leftovers.still_valid(held):
+        say(line)
+    step = "Take it out of the inventory, then run" if name in {n.name for n in cluster.nodes} else "Now run"
+    say(f"{step} `kubegen render` and `kubegen deploy`.")
+
+
+def _with_leavers(operation: Operation, locked: Lock) -> Operation:
+    """Members that have left the inventory, but not etcd, still count for the quorum."""
+    cluster, seen = operation.cluster, dict(operation.seen)
+    for name in locked.etcd_members.keys() - {node.name for node in cluster.etcd_members}:
+        machine = look(operation.host(_former(cluster, locked, name, str(locked.etcd_members[name]))))
+        if machine.error or (
+            machine.facts.get("NODE") == name and not any(preflight.ours(operation, machine))
+        ):
+            seen[name] = replace(machine, node=replace(machine.node, runs_etcd=True))
+    return replace(operation, seen=seen)
+
+
+def _node(operation: Operation, locked: Lock, name: str, found: NodeObject | None) -> Node | None:
+    """None for a known node whose address is lost."""
+    cluster = operation.cluster
+    listed = {node.name for node in cluster.nodes}
+    if address := locked.etcd_members.get(name) or (name not in listed and found and found.address):
+        return _former(cluster, locked, name, str(address))
+    if name in listed:
+        return cluster.node(name)
+    members = {member.name or member.id for member in operation.quorum.members}
+    known = {*listed, *members, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
+    if name not in known and not found:
+        raise KubegenError(f"there is no node {name!r}", suggest(name, sorted(known)))
+    return None
+
+
+def _former(cluster: Cluster, locked: Lock, name: str, address: str) -> Node:
+    """The node at the address that it had. One that has left the inventory is reached as `defaults` say."""
+    listed = next((node for node in cluster.nodes if node.name == name), None)
+    model = cluster.control_planes[0]
+    machine = locked.machines.get(name, lock.LockedMachine())
+    node = listed or replace(model, name=name, settings=cluster.spec.defaults, machine=machine)
+    return replace(node, addresses=(ip_address(address),))
+
+
+def _member(operation: Operation, name: str, locked: Lock) -> Member | None:
+    """One that never started has no name, and is known by its address or its id."""
+    for member in operation.quorum.members:
+        hosts = {urlsplit(url).hostname for url in member.peer_urls}
+        unstarted = not member.name and str(locked.etcd_members.get(name)) in hosts
+        if unstarted or name in (member.name, member.id):
+            return member
+    return None
+
+
+def _check(operation: Operation, name: str) -> None:
+    quorum = operation.quorum
+    if not quorum.stands:
+        raise KubegenError(
+            "etcd has no quorum, so nothing can leave it",
+            "Bring members back, or run `kubegen etcd restore FILE`. "
+            "If the cluster has never run, change the inventory and render with --fresh.",
+        )
+    if not any(seen.api_ready for seen in operation.seen.values() if seen.name != name):
+        raise KubegenError(
+            f"no API server would be left without {name}", "Deploy another control plane first."
+        )
+    left = quorum.left_by(name)
+    if name in quorum.voters and len(left.healthy) < left.needed:
+        message = f"without {name}, etcd would have no quorum: {left}"
+        raise KubegenError(message, "Mend or remove the members that are down, or add one.")
+
+
+def _leave(operation: Operation, member: Member, name: str, timeout: float) -> None:
+    heir = operation.seen[min(operation.quorum.healthy - {name})]
+    host, leaver = operation.host(heir.node), operation.seen.get(name)
+    if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
+        # Otherwise the others notice only at the election timeout.
+        operation.host(leaver.node).run('kubegen-etcd ctl move-leader "$1" || true', heir.etcd.id)
+    if name not in operation.quorum.healthy:
+        _hang_up(operation, member)
+
+    def attempt() -> list[str]:
+        # etcd refuses while any member has been connected for less than a few seconds.
+        try:
+            if member.id in host.call("kubegen-etcd", "ctl", "member", "list").decode():
+                host.call("kubegen-etcd", "ctl", "member", "remove", member.id)
+        except KubegenError as error:
+            return [error.problems[0].message]
+        return []
+
+    if left := operation.wait(attempt, min(timeout, 60)):
+        raise KubegenError(f"etcd did not let {name} go: {left[0]}", "`kubegen status` tells more.")
+
+
+def _hang_up(operation: Operation, dead: Member) -> None:
+    """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
+    for name in sorted(operation.quorum.healthy):
+        for url in map(urlsplit, dead.peer_urls):
+            operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))
+
+
+def _retire(operation: Operation, host: Host, machine: Machine, key_files: list[str]) -> None:
+    # An empty set, newer than any that came with its system: or the next boot would unseal that again.
+    own = operation.keyring.epoch(host.name, next_revision=True)
+    revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
+    empty = {epochs.FILE: own._replace(revision=revision).dump()}
+    host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
+    host.run(script("retire"), *(path for path in key_files if path != epochs.FILE))
+    operation.say(f"{host.name}: its services are stopped, and its key files deleted")
+    if machine.has_data and not operation.k3s:
+        place = host.run(script("aside"), f"removed-{operation.keyring.now:%Y%m%dT%H%M%SZ}").decode().strip()
+        operation.say(f"{host.name}: its etcd data are in {place}")
+
+
+def _record(project: Project, store: Store, name: str) -> None:
+    with files.locked(project.out), files.locked(store.root):
+        locked = project.lock()
+        assert locked
+        members = {each: address for each, address in locked.etcd_members.items() if each != name}
+        content = locked.model_copy(update={"etcd_members": members}).dump()
+        files.write(project.out, {lock.FILE: content})
+        store.write({lock.FILE: content})
+        deliveries.forget(store, name)

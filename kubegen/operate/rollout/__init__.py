@@ -1,0 +1,1 @@
+"""Takes a change through the nodes, stage by stage."""

@@ -1,0 +1,188 @@
+"""Puts the nodes of a deployment, or of a push of keys, in a safe order. No I/O."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError
+from kubegen.operate.health.quorum import Quorum
+from kubegen.operate.keys import delivery
+from kubegen.operate.operation import Operation
+from kubegen.operate.preflight import minor
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.preview import Preview
+from kubegen.remote.probe import Machine, is_core
+
+LARGEST_BATCH = 10
+
+
+@dataclass(frozen=True)
+class Step:
+    node: Node
+    files: Mapping[str, bytes]
+    changed: frozenset[str]
+    switch: bool = False
+    drain: bool = False
+    restarts_member: bool = False
+
+    @property
+    def idle(self) -> bool:
+        return not (self.switch or self.changed)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Its steps run together. The next stage begins when those in `gate` are healthy."""
+
+    steps: tuple[Step, ...]
+    gate: tuple[Node, ...] = ()
+    founds: Node | None = None
+
+
+@dataclass(frozen=True)
+class Options:
+    batch: int | None = None
+    timeout: float = 300
+    bootstrap: bool = True
+    allow_downtime: bool = False
+
+
+def step(
+    operation: Operation,
+    node: Node,
+    files: Mapping[str, bytes],
+    preview: Preview | None,
+    objects: Mapping[str, NodeObject],
+) -> Step:
+    machine, unit = operation.seen[node.name], "k3s" if operation.k3s else "etcd"
+    changed = delivery.changed(files, machine)
+    own_keys = [p for p in changed if operation.k3s or (p.startswith("etcd/") and "apiserver" not in p)]
+    new_unit = preview is not None and preview.units.get(unit) != machine.units.get(unit)
+    drain = False
+    # Pods need somewhere else to go. A cordon of kubegen's means that an earlier run did not finish.
+    if preview and (found := objects.get(node.name)) and len(objects) > 1:
+        before = minor(machine.facts.get("KUBELET") or found.version)
+        drain = found.drained or before != minor(preview.facts["KUBELET"])
+    return Step(
+        node, files, changed, preview is not None, drain, node.runs_etcd and bool(own_keys or new_unit)
+    )
+
+
+def stages(operation: Operation, steps: Sequence[Step], options: Options) -> list[Stage]:
+    core = sorted((s for s in steps if is_core(s.node)), key=lambda s: _rank(operation, s.node))
+    if operation.quorum.stands:
+        planned = list(_rolling(operation, core, options))
+    else:
+        planned = list(_without_quorum(operation, core, options))
+    gated = {node.name for stage in planned for node in stage.gate}
+    serves = operation.api_ready or any(node.name in gated for node in operation.cluster.control_planes)
+    workers = [s for s in steps if not is_core(s.node)]
+    for batch in _batches(operation, workers, options):
+        planned.append(Stage(batch, _gate(operation, batch) if serves else ()))
+    return planned
+
+
+def spare(quorum: Quorum, step: Step, options: Options) -> None:
+    if step.restarts_member and quorum.needs(step.node.name) and not options.allow_downtime:
+        raise KubegenError(
+            f"this would restart etcd on {step.node.name}, which the quorum needs: {quorum}",
+            "Mend, add or `kubegen remove` a member first. --allow-downtime accepts a pause of the API.",
+        )
+
+
+def _rolling(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[Stage]:
+    quorum, switched = operation.quorum, {each.node.name for each in steps if each.switch}
+    for each in steps:
+        spare(quorum, each, options)
+        if each.switch and each.node.runs_etcd:
+            _welcome(operation, each.node, switched)
+        gate = _gate(operation, [each])
+        if gate and each.node.runs_etcd:
+            quorum = quorum.joined_by(each.node.name)
+        yield Stage((each,), gate)
+
+
+def _welcome(operation: Operation, node: Node, switched: set[str]) -> None:
+    """A member's firewall admits only the members that it was deployed with."""
+    for name in sorted(operation.quorum.healthy - switched):
+        if node.name not in operation.seen[name].facts.get("MEMBERS", node.name).split(","):
+            raise KubegenError(
+                f"{name} does not know the new member {node.name}", "Deploy the members with it."
+            )
+
+
+def _without_quorum(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[Stage]:
+    """There is no health to protect, and none to wait for until enough members have had their turn."""
+    members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
+    switching = [each.node for each in steps if each.switch and each.node.runs_etcd]
+    empty = not any(machine.has_data for machine in members)
+    if operation.k3s and empty and switching:
+        if switching[0].name != operation.cluster.founder:
+            founder = operation.cluster.founder
+            raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
+        yield from (Stage((each,), (each.node,)) for each in steps)
+        return
+    founder_node = None
+    if empty and switching and options.bootstrap:
+        _require_new(members)
+        founder_node = switching[0]
+    chosen = {each.node.name for each in steps}
+    returning = sum(machine.has_data and machine.name in chosen for machine in members)
+    heals = founder_node or returning >= operation.quorum.needed
+    founds = founder_node if len(members) > 1 else None  # a sole member does it by itself
+    planned = [Stage((each,)) for each in steps]
+    if planned and heals:
+        planned[-1] = replace(planned[-1], gate=_gate(operation, steps), founds=founds)
+    yield from planned
+
+
+def _require_new(members: Sequence[Machine]) -> None:
+    if unseen := [machine.name for machine in members if machine.error]:
+        message = f"no member that answers has data, but {', '.join(unseen)} may have"
+        raise KubegenError(message, "Bring every member up, or deploy with --no-bootstrap.")
+    if former := [machine.name for machine in members if machine.was_member]:
+        raise KubegenError(
+            f"no member has data, but {former[0]} had: this cluster has run before",
+            "Deploy with --no-bootstrap, then run `kubegen etcd restore FILE`; "
+            "or start over with `kubegen bootstrap --force`.",
+        )
+
+
+def _gate(operation: Operation, steps: Sequence[Step]) -> tuple[Node, ...]:
+    """Keys alone start nothing on a machine that has no units yet."""
+    return tuple(s.node for s in steps if s.switch or (s.changed and operation.seen[s.node.name].facts))
+
+
+def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
+    """etcd before the API servers. What is down costs nothing, so it goes first. Newcomers go last, when
+    the others let them in; and the leader late, so that it changes once."""
+    machine = operation.seen[node.name]
+    known = node.name in operation.quorum.voters if node.runs_etcd else bool(machine.facts)
+    works = node.name in operation.quorum.healthy if node.runs_etcd else machine.api_ready
+    well = not machine.complaints(k3s=operation.k3s)
+    leads = bool(machine.etcd and machine.etcd.leads)
+    return (
+        not node.runs_etcd,
+        not known,
+        works,
+        well,
+        leads,
+        node.name != operation.cluster.founder,
+        node.name,
+    )
+
+
+def _batches(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[tuple[Step, ...]]:
+    """One node tries the change first: one that an earlier run left broken, if there is any."""
+
+    def urgency(each: Step) -> tuple[bool, bool]:
+        machine = operation.seen[each.node.name]
+        return each.idle, not (machine.facts and machine.ailments)
+
+    ordered = sorted(steps, key=urgency)
+    workers = sum(not is_core(node) for node in operation.cluster.nodes)
+    size = options.batch or max(1, min(math.ceil(workers / 10), LARGEST_BATCH))
+    if ordered:
+        yield (ordered[0],)
+    yield from (tuple(ordered[at : at + size]) for at in range(1, len(ordered), size))

@@ -1,0 +1,60 @@
+"""Encrypts and decrypts with the `age` program."""
+
+import base64
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from kubegen.errors import KubegenError
+from kubegen.support import process
+
+
+def identities() -> list[Path]:
+    """$KUBEGEN_IDENTITY, or else those of the usual places that exist."""
+    if named := os.environ.get("KUBEGEN_IDENTITY"):
+        return [Path(each) for each in named.split(os.pathsep)]
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    usual = [config / "sops/age/keys.txt", config / "age/keys.txt"]
+    usual += [Path.home() / ".ssh" / name for name in ("id_ed25519", "id_rsa")]
+    return [path for path in usual if path.is_file()]
+
+
+def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
+    return process.run(
+        ["age", "--encrypt", *(f"--recipient={each}" for each in recipients)], stdin=plain
+    ).stdout
+
+
+def decrypt(sealed: bytes, what: str) -> bytes:
+    found = identities()
+    result = process.run(
+        ["age", "--decrypt", *(f"--identity={each}" for each in found)], stdin=sealed, check=False
+    )
+    if result.returncode:
+        reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
+        raise KubegenError(
+            f"cannot decrypt {what} with {', '.join(map(str, found)) or 'no identity at all'}: {reason}",
+            "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
+            "`kubegen render --no-keys` works without one.",
+        )
+    return result.stdout
+
+
+def is_ciphertext(content: bytes) -> bool:
+    return content.lstrip().startswith((b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----"))
+
+
+def tag(ssh_key: str) -> str:
+    """How a ciphertext's header names this recipient."""
+    digest = hashlib.sha256(base64.b64decode(ssh_key.split()[1] + "==")).digest()
+    return base64.b64encode(digest[:4]).decode().rstrip("=")
+
+
+def sole_ssh_recipient(sealed: bytes) -> str | None:
+    """The tag of the one SSH key that opens this, if nothing else does."""
+    match re.findall(rb"(?m)^-> (\S+) ?(\S*)", sealed.partition(b"\n--- ")[0]):
+        case [(b"ssh-ed25519" | b"ssh-rsa", bytes(found))]:
+            return found.decode(errors="replace")
+    return None

@@ -1,0 +1,231 @@
+"""The keys that a cluster cannot live without: its CAs, the service-account key and the Secrets key."""
+
+import base64
+import hashlib
+import json
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Self, TypeVar
+
+from cryptography import x509
+
+from kubegen.inventory.sections.spec import Keys, Spec
+from kubegen.pki import catalogue, certificates, generations
+from kubegen.pki.catalogue import CAS, K3S_CAS, K3S_TOKENS, SECRETS, SERVICE_ACCOUNT
+from kubegen.pki.certificates import Key, Pair
+from kubegen.pki.generations import Generations
+
+T = TypeVar("T")
+
+_SECRET_BYTES = 32
+_SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key", **dict.fromkeys(K3S_TOKENS, ".password")}
+
+
+def path_of(key: str, generation: int, suffix: str | None = None) -> str:
+    """The first generation is at the top, each later one in a folder named by its number."""
+    return f"{f'{generation}/' if generation > 1 else ''}{key}{suffix or _SUFFIXES.get(key, '.pem')}"
+
+
+def key_name(secrets_key: bytes) -> str:
+    """Stands before each ciphertext in etcd, and so tells which key a snapshot needs."""
+    return f"key-{hashlib.sha256(secrets_key).hexdigest()[:16]}"
+
+
+@dataclass(frozen=True)
+class Authority:
+    """The files of the store's authority/ folder. Reading a missing or damaged one raises ValueError."""
+
+    files: Mapping[str, bytes]
+    k3s: bool
+
+    @classmethod
+    def create(cls, spec: Spec, now: datetime) -> Self:
+        empty = cls({}, spec.is_k3s)
+        return replace(empty, files=dict(empty._made(empty.keys, 1, spec.keys, now)))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """k3s makes and keeps its own Secrets key."""
+        return (*K3S_CAS, SERVICE_ACCOUNT, *K3S_TOKENS) if self.k3s else (*CAS, SERVICE_ACCOUNT, SECRETS)
+
+    def verify(self) -> None:
+        """Reads all that is in use."""
+        _ = self.cas, self.epoch, self.shared
+
+    @cached_property
+    def generations(self) -> Generations:
+        if generations.FILE not in self.files and self.newest == 1:
+            return Generations()
+        return self._read(Generations.model_validate_json, generations.FILE)
+
+    @cached_property
+    def newest(self) -> int:
+        return max((int(top) for path in self.files if (top := path.partition("/")[0]).isdigit()), default=1)
+
+    @cached_property
+    def cas(self) -> dict[str, Pair]:
+        """Those that sign."""
+        stems = {name: path_of(name, self.generations.of(name))[:-4] for name in self.keys if name in K3S_CAS}
+        return {name: self._read(_load_ca, f"{stem}.pem", f"{stem}-key.pem") for name, stem in stems.items()}
+
+    def trusted(self, ca: str) -> list[x509.Certificate]:
+        return [self._certificate(ca, generation) for generation in self.generations.accepted(ca)]
+
+    def ever_trusted(self, ca: str) -> list[x509.Certificate]:
+        return [self._certificate(ca, generation) for generation in self._all(ca)]
+
+    def secrets_keys(self) -> dict[str, int]:
+        """The generation of each Secrets key that there has ever been, by its name in etcd."""
+        return {key_name(self._secret(SECRETS, generation)): generation for generation in self._all(SECRETS)}
+
+    def signing_key(self, generation: int) -> Key:
+        return self._read(certificates.load_key, path_of(SERVICE_ACCOUNT, generation))
+
+    def fingerprints(self) -> dict[str, str]:
+        return {key: self._fingerprint(key, self.generations.of(key)) for key in self.keys}
+
+    def has(self, key: str, fingerprint: str) -> bool:
+        """In any generation: a rotation changes the store first, and the lock after it."""
+        return any(self._fingerprint(key, generation) == fingerprint for generation in self._all(key))
+
+    @cached_property
+    def epoch(self) -> tuple[int, str]:
+        """Its number, and a digest that tells two checkouts apart which have each made that number."""
+        accepted = [[self._fingerprint(key, g) for g in self.generations.accepted(key)] for key in self.keys]
+        return self.generations.epoch, hashlib.sha256(json.dumps(accepted).encode()).hexdigest()[:16]
+
+    @cached_property
+    def bridge(self) -> bytes:
+        """Each Kubernetes CA, signed by the one before, for pods that read the CA long ago."""
+        paths = (path_of("kubernetes-ca", each, "-bridge.pem") for each in range(self.newest, 1, -1))
+        return b"".join(self.files.get(path, b"") for path in paths)
+
+    @property
+    def bridged(self) -> bool:
+        return path_of("kubernetes-ca", self.generations.of("kubernetes-ca"), "-bridge.pem") in self.files
+
+    @cached_property
+    def shared(self) -> dict[str, bytes]:
+        """Everything that the catalogue may copy to a node."""
+        state = self.generations
+        result = {
+            catalogue.SERVICE_ACCOUNT_KEY: self.files[path_of(SERVICE_ACCOUNT, state.of(SERVICE_ACCOUNT))]
+        }
+        for name, ca in self.cas.items():
+            # Sorted, so that a change of which one signs restarts nothing.
+            result[f"{name}.pem"] = b"".join(
+                self.files[path_of(name, g)] for g in sorted(state.accepted(name))
+            )
+            result |= {f"{name}-signer.pem": ca.pem, f"{name}-key.pem": certificates.key_pem(ca.key)}
+        if self.k3s:
+            # In this long form a token also lets its holder verify the server: it hashes the CA's file.
+            pin = hashlib.sha256(result["kubernetes-ca.pem"]).hexdigest()
+            tokens = {
+                name: f"K10{pin}::{user}:{self._secret(name, 1).hex()}\n" for name, user in K3S_TOKENS.items()
+            }
+            return result | {name: token.encode() for name, token in tokens.items()}
+        public = (
+            certificates.public_pem(self.signing_key(g)) for g in sorted(state.accepted(SERVICE_ACCOUNT))
+        )
+        return result | {
+            catalogue.SERVICE_ACCOUNT_PUBLIC_KEY: b"".join(public),
+            catalogue.ENCRYPTION: _encryption(self._secret(SECRETS, g) for g in state.accepted(SECRETS)),
+        }
+
+    def extended(self, keys: Keys, now: datetime) -> Self:
+        """With new dates on each CA that expires, or is not valid yet. All that it signed holds."""
+        renewed = {}
+        for name, ca in self.cas.items():
+            generation, early = self.generations.of(name), ca.validity.start > now
+            if early or certificates.expiring(ca.certificate, now):
+                renewed[path_of(name, generation)] = (new := _new_ca(name, ca.key, keys, now)).pem
+                if early and (bridge := path_of(name, generation, "-bridge.pem")) in self.files:
+                    before = self._all(name)[self._all(name).index(generation) - 1]
+                    old = self._read(_load_ca, path_of(name, before), path_of(name, before, "-key.pem"))
+                    renewed[bridge] = certificates.bridge(new, old, now)
+        return replace(self, files={**self.files, **renewed})
+
+    def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
+        new = dict.fromkeys(chosen, self.newest + 1)
+        made = replace(self, files={**self.files, **dict(self._made(new, self.newest + 1, keys, now))})
+        return made.at(self.generations.begun(new, CAS))
+
+    def at(self, state: Generations) -> Self:
+        return replace(self, files={**self.files, generations.FILE: state.dump()})
+
+    def _made(
+        self, chosen: Iterable[str], generation: int, keys: Keys, now: datetime
+    ) -> Iterator[tuple[str, bytes]]:
+        for key in chosen:
+            path = path_of(key, generation)
+            if key == SERVICE_ACCOUNT:
+                # k3s takes this key for an RSA key without looking.
+                yield (
+                    path,
+                    certificates.key_pem(certificates.new_key("rsa-2048" if self.k3s else keys.algorithm)),
+                )
+            elif key not in K3S_CAS:
+                yield path, base64.b64encode(secrets.token_bytes(_SECRET_BYTES)) + b"\n"
+            else:
+                ca = _new_ca(key, certificates.new_key(keys.algorithm), keys, now)
+                yield from ca.files(path[:-4]).items()
+                if (
+                    key == "kubernetes-ca"
+                    and path_of(key, self.generations.of(key), "-key.pem") in self.files
+                ):
+                    yield path_of(key, generation, "-bridge.pem"), certificates.bridge(ca, self.cas[key], now)
+
+    def _all(self, key: str) -> list[int]:
+        return [each for each in range(1, self.newest + 1) if path_of(key, each) in self.files]
+
+    def _certificate(self, ca: str, generation: int) -> x509.Certificate:
+        return self._read(x509.load_pem_x509_certificate, path_of(ca, generation))
+
+    def _secret(self, key: str, generation: int) -> bytes:
+        return self._read(_load_secret, path_of(key, generation))
+
+    def _fingerprint(self, key: str, generation: int) -> str:
+        if key in K3S_CAS:
+            return certificates.fingerprint(self._certificate(key, generation))
+        if key == SERVICE_ACCOUNT:
+            return certificates.fingerprint(self.signing_key(generation))
+        return f"sha256:{hashlib.sha256(self._secret(key, generation)).hexdigest()}"
+
+    def _read(self, parse: Callable[..., T], *paths: str) -> T:
+        if absent := [path for path in paths if path not in self.files]:
+            raise ValueError(f"{absent[0]} is missing")
+        try:
+            return parse(*(self.files[path] for path in paths))
+        except ValueError:
+            raise ValueError(f"{' or '.join(paths)} is damaged") from None
+
+
+def _new_ca(name: str, key: Key, keys: Keys, now: datetime) -> Pair:
+    return certificates.issue_ca(K3S_CAS[name], key, now, timedelta(days=keys.ca_days))
+
+
+def _encryption(keys: Iterable[bytes]) -> bytes:
+    """The first key encrypts, and all decrypt."""
+    listed = [{"name": key_name(key), "secret": base64.b64encode(key).decode()} for key in keys]
+    configuration = {
+        "apiVersion": "apiserver.config.k8s.io/v1",
+        "kind": "EncryptionConfiguration",
+        "resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": listed}}]}],
+    }
+    return (json.dumps(configuration, indent=2) + "\n").encode()
+
+
+def _load_ca(certificate: bytes, key: bytes) -> Pair:
+    ca = Pair.load(certificate, key)
+    if not certificates.signed(ca.certificate, by=ca.certificate):
+        raise ValueError("its signature is wrong")
+    return ca
+
+
+def _load_secret(content: bytes) -> bytes:
+    if len(secret := base64.b64decode(content.strip(), validate=True)) != _SECRET_BYTES:
+        raise ValueError("its length is wrong")
+    return secret

@@ -1,0 +1,161 @@
+"""An inventory with its output folder and its key store: what every command starts from."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from kubegen.cluster import Cluster, Lock, derive, lock
+from kubegen.errors import KubegenError
+from kubegen.inventory import loading
+from kubegen.inventory.loading import Inventory
+from kubegen.pki.issuing import Keyring
+from kubegen.pki.store import directory, encrypted
+from kubegen.pki.store.directory import Store
+from kubegen.pki.store.encrypted import SealedStore
+from kubegen.render import output, writer
+from kubegen.support import files
+
+INVENTORY = "cluster.yaml"
+
+
+@dataclass(frozen=True)
+class Project:
+    inventory: Inventory
+    out: Path
+    named_store: Path | None
+    """From --keys or `keys.store`. Without it, the store is found by the cluster's id."""
+
+    @classmethod
+    def open(cls, file: Path, out: Path | None = None, keys: Path | None = None) -> Self:
+        read = loading.load(file / INVENTORY if file.is_dir() else file)
+        written = read.spec.keys.store
+        project = cls(read, out or read.source.file.parent, keys or (read.path(written) if written else None))
+        project._check_paths()
+        return project
+
+    @property
+    def flake(self) -> Path:
+        """The folder of the flake that holds the hosts."""
+        written = self.inventory.spec.flake
+        return self.inventory.path(written) if written else self.out
+
+    def lock(self) -> Lock | None:
+        file = self.out / lock.FILE
+        if (content := files.read(file)) is not None:
+            return Lock.parse(content, file)
+        if writer.has_output(self.out):
+            remedy = f"{lock.RESTORE} To start over with new keys, render with --new-cluster."
+            raise KubegenError("there is generated output, but its lock is missing", remedy, file)
+        return None
+
+    def cluster(self) -> Cluster:
+        return derive(self.inventory, self.lock())
+
+    def store(self, cluster_id: str, *, new: bool = False) -> Store:
+        """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
+        plain, recipients = self._plain_store(cluster_id), self.inventory.spec.keys.recipients
+        usual, second = self.sealed_files(cluster_id)
+        if second.exists():
+            return self.sealed_store(cluster_id, second)
+        has_plain = bool(plain.paths("authority"))
+        if usual.exists():
+            # It may be another cluster's, or no store at all; but not if ours could be nowhere else.
+            try:
+                found = self.sealed_store(cluster_id, usual)
+                owner = found.owner()
+            except KubegenError:
+                if not (new or (has_plain and not recipients)):
+                    raise
+            else:
+                if (owner and owner.id == cluster_id) or not (new or has_plain):
+                    return found
+        return self._unused_sealed_store(cluster_id) if recipients and not has_plain else plain
+
+    def wanted_store(self, present: Store, cluster_id: str) -> Store:
+        if bool(self.inventory.spec.keys.recipients) == isinstance(present, SealedStore):
+            return present
+        if isinstance(present, SealedStore):
+            return self._plain_store(cluster_id)
+        return self._unused_sealed_store(cluster_id)
+
+    def sealed_store(self, cluster_id: str, file: Path | None = None) -> SealedStore:
+        root = directory.default_parent() / f"{cluster_id}.local"
+        self.refuse_inside(root, "the folder for snapshots")
+        usual, second = self.sealed_files(cluster_id)
+        file = file or (second if second.exists() else usual)
+        return SealedStore(root, file, self.inventory.spec.keys.recipients)
+
+    def has_lost_keys(self) -> bool:
+        locked = self.lock()
+        if not (locked and locked.id and locked.fingerprints):
+            return False
+        keys = self.store(locked.id)
+        owner = keys.owner()
+        return (owner is None or owner.id == locked.id) and not keys.paths("authority")
+
+    def _plain_store(self, cluster_id: str) -> Store:
+        root = self.named_store or directory.default_parent() / cluster_id
+        self.refuse_inside(root, "the key store")
+        return Store(root)
+
+    def sealed_files(self, cluster_id: str) -> tuple[Path, Path]:
+        """The second is for a cluster that found the first taken."""
+        return self.inventory.path(encrypted.FILE), self.inventory.path(f"keys-{cluster_id[:8]}.age")
+
+    def _unused_sealed_store(self, cluster_id: str) -> SealedStore:
+        usual, second = self.sealed_files(cluster_id)
+        return self.sealed_store(cluster_id, second if usual.exists() else usual)
+
+    def refuse_inside(self, path: Path, what: str) -> None:
+        directory.refuse_inside(path, (self.out, self.flake), what)
+
+    @contextmanager
+    def keyring(self) -> Iterator[Keyring]:
+        """The cluster's keys, which no other kubegen changes until the block ends."""
+        locked = self.lock()
+        cluster = derive(self.inventory, locked)
+        if not (locked and locked.id and locked.fingerprints):
+            raise KubegenError("this cluster has no keys yet", "Run `kubegen render`.", self.out / lock.FILE)
+        keys = self.store(locked.id)
+        keys.authority(locked)  # a refusal must not leave a folder behind
+        files.make_folder(keys.root, private=True)
+        with files.locked(keys.root):
+            keys.refresh()
+            authority = keys.authority(locked)
+            assert authority
+            yield Keyring(cluster, keys, authority, datetime.now(UTC))
+
+    def current(self) -> Cluster:
+        """The cluster, provided that the output is what a render would write now."""
+        return self.current_output()[0]
+
+    def current_output(self) -> tuple[Cluster, output.Output]:
+        locked = self.lock()
+        cluster = derive(self.inventory, locked)
+        wanted = output.build(cluster, locked, self.out)
+        stale = writer.plan(self.out, wanted, force=False, first=locked is None).paths
+        if stale or wanted.lock != locked:
+            raise KubegenError(f"{(stale or [lock.FILE])[0]} is not up to date", "Run `kubegen render`.")
+        return cluster, wanted
+
+    def _check_paths(self) -> None:
+        """Nix sees only what is inside the flake."""
+        source, root = self.inventory.source, self.flake.resolve()
+        if self.inventory.spec.flake:
+            if not (root / "flake.nix").is_file():
+                source.error(("flake",), f"there is no flake.nix in {root}", "Give your flake's folder.")
+            elif not self.out.resolve().is_relative_to(root):
+                source.error(("flake",), f"the output {self.out} is outside {root}", "Render into the flake.")
+        users = {path: member for member in self.inventory.members for path in member.settings.modules}
+        places = {path: member.origin(source, "modules") for path, member in users.items()}
+        places |= {
+            c.path: ("charts", name, "path") for name, c in self.inventory.spec.charts.items() if c.path
+        }
+        for path, at in places.items():
+            if not self.inventory.path(path).resolve().is_relative_to(root):
+                source.error(
+                    at, f"{path} is outside the flake {root}, where Nix cannot see it", "Move it in."
+                )

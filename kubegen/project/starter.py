@@ -1,0 +1,49 @@
+"""A commented inventory to start from."""
+
+import json
+import re
+from pathlib import Path
+from string import Template
+
+from kubegen.cluster.deriving import KUBERNETES
+from kubegen.errors import KubegenError
+from kubegen.inventory.types.values import Invalid, dns_label
+from kubegen.project import INVENTORY
+from kubegen.render import stamp
+from kubegen.support import files, resources
+
+SUB_FOLDER = "kubernetes"
+
+
+def create(folder: Path, name: str | None = None) -> Path:
+    """Write the inventory and return its path. In a flake of the user's own, it goes into a sub-folder."""
+    try:
+        name = dns_label(
+            name or re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-") or "k8s"
+        )
+    except Invalid as error:
+        raise KubegenError(str(error), error.remedy) from None
+    if _has_own_flake(folder):
+        folder /= SUB_FOLDER
+    flake = "flake: ..  # your flake, which imports each node's role module\n"
+    text = Template((resources.TEMPLATES / INVENTORY).read_text()).substitute(
+        name=json.dumps(name),
+        version=KUBERNETES,
+        flake=flake if _has_own_flake(folder.resolve().parent) else "",
+    )
+    file = folder / INVENTORY
+    if file.exists():
+        raise KubegenError("there is an inventory already", "Edit it, or give `init` another folder.", file)
+    files.make_folder(folder, private=False)
+    with file.open("x") as stream:
+        stream.write(text)
+    return file
+
+
+def _has_own_flake(folder: Path) -> bool:
+    flake = files.read(folder / "flake.nix")
+    return (
+        flake is not None
+        and stamp.origin(flake) is stamp.Origin.FOREIGN
+        and not (folder / INVENTORY).exists()
+    )

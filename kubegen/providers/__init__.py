@@ -1,0 +1,1 @@
+"""One folder for each service at which OpenTofu makes machines or records."""

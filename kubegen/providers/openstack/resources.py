@@ -1,0 +1,183 @@
+"""OpenStack: a network of the cluster's own, and on it a port, an instance and a volume for each node."""
+
+import json
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.inventory.sections.providers import OpenStack, router_address, service_addresses
+from kubegen.inventory.types.addresses import IP
+from kubegen.inventory.types.freeform import Json
+from kubegen.providers.openstack import security_groups
+from kubegen.providers.tofu import OPENSTACK, Expression, File, label
+
+OUTPUT = "kubegen"
+_VOLUME_GIB = 20
+_FLOATING_IP = "openstack_networking_floatingip_v2"
+_NETWORK = Expression("openstack_networking_network_v2.cluster")
+
+
+def file(cluster: Cluster, cloud: OpenStack) -> File:
+    tofu = File()
+    tofu.use(OPENSTACK, cloud=cloud.cloud, region=cloud.region, insecure=False)
+    _network(tofu, cluster, cloud)
+    groups = security_groups.add(tofu, cluster, cloud)
+    volumes = _volumes(tofu, cluster)
+    known: Json = {}
+    for node in cluster.nodes:
+        port = _port(tofu, cluster, node, groups[node.name])
+        volume = Expression(f'{volumes.code}["{node.name}"]')
+        _instance(tofu, cluster, node, port, volume)
+        public = [_floating_ip(tofu, cloud, label(node), port)] if machines.is_public(node) else []
+        known[node.name] = {"publicAddresses": public, "volumeId": volume["id"]}
+    if vip := cluster.spec.api_server.vip:
+        # No instance has this port. It keeps the address from others, and gives a floating IP its target.
+        port = tofu.resource(
+            "openstack_networking_port_v2",
+            "vip",
+            name=f"{cluster.name}_vip",
+            network_id=_NETWORK["id"],
+            fixed_ip=[_fixed_ip(each) for each in vip],
+            no_security_groups=True,
+        )
+        if vip_is_public(cluster):
+            tofu.output(
+                "api_address", "Where the endpoint must point.", _floating_ip(tofu, cloud, "vip", port)
+            )
+    tofu.output(OUTPUT, "What `kubegen sync` reads.", {"cluster": cluster.name, "machines": known})
+    return tofu
+
+
+def vip_is_public(cluster: Cluster) -> bool:
+    """Only an endpoint can lead to the VIP's floating IP, since the API's certificate does not name that."""
+    api = cluster.spec.api_server
+    wanted = api.endpoint and any(each.version == 4 for each in api.vip)
+    return bool(wanted) and any(map(machines.is_public, cluster.control_planes))
+
+
+def floating_address(owner: str) -> Expression:
+    return Expression(f"{_FLOATING_IP}.{owner}.address")
+
+
+def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
+    external = tofu.data(
+        "openstack_networking_network_v2", "external", name=cloud.external_network, external=True
+    )
+    tofu.resource("openstack_networking_network_v2", "cluster", name=cluster.name, admin_state_up=True)
+    router = tofu.resource(
+        "openstack_networking_router_v2", "cluster", name=cluster.name, external_network_id=external["id"]
+    )
+    for each in cloud.subnet:
+        start, end = service_addresses(each)
+        # The one IPv6 mode in which a port can have an address of our choice, and an image still finds it.
+        mode = "dhcpv6-stateful" if each.version == 6 else None
+        subnet = tofu.resource(
+            "openstack_networking_subnet_v2",
+            f"ipv{each.version}",
+            name=f"{cluster.name}-ipv{each.version}",
+            network_id=_NETWORK["id"],
+            cidr=each,
+            ip_version=each.version,
+            gateway_ip=router_address(each),
+            allocation_pool=[{"start": start, "end": end}],
+            dns_nameservers=[server for server in cloud.dns_servers if server.version == each.version]
+            or None,
+            ipv6_address_mode=mode,
+            ipv6_ra_mode=mode,
+        )
+        tofu.resource(
+            "openstack_networking_router_interface_v2",
+            f"ipv{each.version}",
+            router_id=router["id"],
+            subnet_id=subnet["id"],
+        )
+
+
+def _volumes(tofu: File, cluster: Cluster) -> Expression:
+    """One block for all: a block of each node's own would leave with the node, and its protection with it."""
+    described = {node.name: machines.described(node) for node in cluster.nodes}
+    return tofu.resource(
+        "openstack_blockstorage_volume_v3",
+        "data",
+        for_each={
+            name: {
+                "name": f"{cluster.name}-{name}-data",
+                "size": machine.volume_size or _VOLUME_GIB,
+                "type": machine.volume_type,
+            }
+            for name, machine in described.items()
+        },
+        name=Expression("each.value.name"),
+        size=Expression("each.value.size"),
+        volume_type=Expression("each.value.type"),
+        enable_online_resize=True,
+        lifecycle={"prevent_destroy": True},
+    )
+
+
+def _fixed_ip(address: IP) -> Json:
+    subnet = Expression(f"openstack_networking_subnet_v2.ipv{address.version}")
+    return {"subnet_id": subnet["id"], "ip_address": address}
+
+
+def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) -> Expression:
+    # OpenStack drops packets to or from any address that is not the port's own or paired with it.
+    paired = [
+        *(cluster.spec.api_server.vip if node.is_control_plane else ()),
+        *(node.pod_ranges if cluster.spec.cni == "routed" else ()),
+    ]
+    return tofu.resource(
+        "openstack_networking_port_v2",
+        label(node),
+        name=f"{cluster.name}-{node.name}",
+        network_id=_NETWORK["id"],
+        admin_state_up=True,
+        fixed_ip=[_fixed_ip(each.ip) for each in sorted(node.interfaces, key=lambda each: each.version)],
+        security_group_ids=[group["id"] for group in groups],
+        allowed_address_pairs=[{"ip_address": each} for each in paired] or None,
+    )
+
+
+def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume: Expression) -> None:
+    name, machine = f"{cluster.name}-{node.name}", machines.described(node)
+    keys = machines.authorized_keys(cluster, node)
+    pair = tofu.resource("openstack_compute_keypair_v2", label(node), name=name, public_key=keys[0])
+    instance = tofu.resource(
+        "openstack_compute_instance_v2",
+        label(node),
+        name=name,
+        image_name=machine.image,
+        flavor_name=machine.flavor,
+        availability_zone=machine.availability_zone,
+        key_pair=pair["name"],
+        user_data=_cloud_config(node.settings.ssh.user or "root", keys),
+        network=[{"port": port["id"]}],
+        # These matter only until NixOS is installed, and a change to any would erase it.
+        lifecycle={"ignore_changes": ["image_id", "image_name", "key_pair", "user_data"]},
+        depends_on=[
+            f"openstack_networking_router_interface_v2.ipv{each.version}" for each in node.interfaces
+        ],
+    )
+    tofu.resource(
+        "openstack_compute_volume_attach_v2", label(node), instance_id=instance["id"], volume_id=volume["id"]
+    )
+
+
+def _cloud_config(user: str, keys: list[str]) -> str:
+    """Lets the operator in under the name that NixOS will know too, whatever the image calls its user."""
+    settings: Json = {"disable_root": False, "ssh_authorized_keys": keys}
+    if user != "root":
+        account = {"name": user, "sudo": "ALL=(ALL) NOPASSWD:ALL", "ssh_authorized_keys": keys}
+        settings["users"] = ["default", account]
+    return f"#cloud-config\n{json.dumps(settings, ensure_ascii=False)}\n"
+
+
+def _floating_ip(tofu: File, cloud: OpenStack, owner: str, port: Expression) -> Expression:
+    """Tied to its port apart, so that the address outlives a port that is made anew."""
+    tofu.resource(_FLOATING_IP, owner, pool=cloud.external_network)
+    tofu.resource(
+        "openstack_networking_floatingip_associate_v2",
+        owner,
+        floating_ip=floating_address(owner),
+        port_id=port["id"],
+        depends_on=["openstack_networking_router_interface_v2.ipv4"],
+    )
+    return floating_address(owner)

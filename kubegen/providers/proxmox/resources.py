@@ -1,0 +1,84 @@
+"""Proxmox VE: a VM for each node."""
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.cluster.values import given
+from kubegen.inventory.sections.providers import Proxmox, Template
+from kubegen.inventory.types.freeform import Json
+from kubegen.providers.tofu import PROXMOX, File, label
+
+_CORES, _MEMORY_MIB, _DISK_GIB = 2, 4096, 32
+_DISK, _CDROM = "scsi0", "ide2"
+# `network_device` is a list of objects, not a block, so JSON must spell out every key.
+_UNSET_DEVICE = dict.fromkeys(
+    ("disconnected", "enabled", "firewall", "mtu", "queues", "rate_limit", "trunks", "vlan_id")
+)
+
+
+def file(cluster: Cluster, proxmox: Proxmox) -> File:
+    tofu = File()
+    tofu.use(PROXMOX, endpoint=proxmox.endpoint, insecure=False)
+    for node in cluster.nodes:
+        start = _clone(cluster, proxmox, proxmox.template, node) if proxmox.template else _iso(proxmox)
+        tofu.resource("proxmox_virtual_environment_vm", label(node), **_vm(cluster, proxmox, node), **start)
+    return tofu
+
+
+def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
+    machine = machines.described(node)
+    bridge = proxmox.bridges.public if machine.public else proxmox.bridges.private
+    device = {"bridge": bridge, "mac_address": machines.mac_address(cluster, node).upper(), "model": "virtio"}
+    return {
+        "name": f"{cluster.name}-{node.name}",
+        "node_name": machine.host,
+        # Proxmox sorts them, and another order would show as a change in every plan.
+        "tags": sorted({cluster.name, node.role, *machine.tags}),
+        "operating_system": {"type": "l26"},
+        "cpu": {"cores": machine.cores or _CORES, "type": "x86-64-v2-AES"},
+        "memory": {"dedicated": machine.memory or _MEMORY_MIB},
+        "scsi_hardware": "virtio-scsi-single",
+        "disk": [
+            {
+                "interface": _DISK,
+                "datastore_id": proxmox.storage,
+                "size": machine.disk or _DISK_GIB,
+                "discard": "on",
+                "iothread": True,
+            }
+        ],
+        "network_device": [device | _UNSET_DEVICE],
+        # The agent comes with NixOS, so there is none to wait for yet.
+        "agent": {"enabled": True, "wait_for_ip": {"disabled": True}},
+        "stop_on_destroy": True,
+        "on_boot": True,
+        # Otherwise a new `host` would erase the VM, and more memory for all would restart all at once.
+        "migrate": True,
+        "reboot_after_update": False,
+    }
+
+
+def _iso(proxmox: Proxmox) -> Json:
+    """An empty disk does not boot, so the installer runs until there is a system."""
+    return {"cdrom": {"file_id": proxmox.iso, "interface": _CDROM}, "boot_order": [_DISK, _CDROM]}
+
+
+def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -> Json:
+    gateways = {each.version: each for each in machines.gateways(cluster, node)}
+    addresses = {
+        f"ipv{each.version}": {"address": each, "gateway": gateways.get(each.version)}
+        for each in node.interfaces
+    }
+    user = {"username": node.settings.ssh.user or "root", "keys": machines.authorized_keys(cluster, node)}
+    return given(
+        {
+            "clone": {"vm_id": template.id, "node_name": template.host, "datastore_id": proxmox.storage},
+            "boot_order": [_DISK],
+            "initialization": {
+                "datastore_id": proxmox.storage,
+                "ip_config": addresses,
+                "dns": {"servers": machines.nameservers(cluster, node)},
+                "user_account": user,
+            },
+            # These matter only until NixOS is installed, and a change could erase it.
+            "lifecycle": {"ignore_changes": ["clone", "initialization"]},
+        }
+    )

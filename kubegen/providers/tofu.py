@@ -1,0 +1,85 @@
+"""Python values as OpenTofu's JSON, in which every string is a template."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from kubegen.cluster import Node
+from kubegen.inventory.types.freeform import Json
+
+
+class Provider(NamedTuple):
+    name: str
+    source: str
+    version: str
+
+
+OPENSTACK = Provider("openstack", "terraform-provider-openstack/openstack", "3.4.0")
+PROXMOX = Provider("proxmox", "bpg/proxmox", "0.111.1")
+DIGITALOCEAN = Provider("digitalocean", "digitalocean/digitalocean", "2.99.1")
+
+
+@dataclass(frozen=True)
+class Expression:
+    """The only kind of value that OpenTofu evaluates. Its attributes are its items: `port["id"]`."""
+
+    code: str
+
+    def __getitem__(self, attribute: str) -> "Expression":
+        return Expression(f"{self.code}.{attribute}")
+
+
+@dataclass
+class File:
+    blocks: Json = field(default_factory=dict)
+
+    def use(self, provider: Provider, /, **settings: object) -> None:
+        pin = {"source": provider.source, "version": provider.version}
+        self._add(("terraform", "required_providers", provider.name), pin)
+        if settings:
+            self._add(("provider", provider.name), settings)
+
+    def resource(self, kind: str, label: str, /, **arguments: object) -> Expression:
+        self._add(("resource", kind, label), arguments)
+        return Expression(f"{kind}.{label}")
+
+    def data(self, kind: str, label: str, /, **arguments: object) -> Expression:
+        self._add(("data", kind, label), arguments)
+        return Expression(f"data.{kind}.{label}")
+
+    def output(self, name: str, description: str, value: object) -> None:
+        self._add(("output", name), {"description": description, "value": value})
+
+    def dump(self) -> bytes:
+        return (json.dumps(_plain(self.blocks), indent=2) + "\n").encode()
+
+    def _add(self, path: tuple[str, ...], body: Mapping[str, object]) -> None:
+        """An argument that is None is left to the provider."""
+        parent = self.blocks
+        for key in path[:-1]:
+            parent = parent.setdefault(key, {})
+        parent[path[-1]] = {key: value for key, value in body.items() if value is not None}
+
+
+def label(node: Node) -> str:
+    """A label cannot start with a digit, and a node's name can."""
+    return f"node_{node.name}"
+
+
+def _plain(value: object) -> object:
+    match value:
+        case None | bool() | int():
+            return value
+        case Expression(code):
+            return f"${{{code}}}"
+        case Mapping():
+            return {_text(key): _plain(each) for key, each in value.items()}
+        case Sequence() if not isinstance(value, str):
+            return [_plain(each) for each in value]
+    return _text(str(value))
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([$%])\{", r"\1\1{", text)

@@ -1,0 +1,130 @@
+"""One operation at a time: on this machine, and among all operators."""
+
+import fcntl
+import getpass
+import os
+import platform
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+from kubegen.errors import KubegenError
+from kubegen.pki.store.directory import Store
+from kubegen.remote import ssh
+from kubegen.remote.ssh import Host
+from kubegen.support import process
+
+_WAIT = "Let it finish. The lock ends by itself with the command that holds it."
+_HEARTBEAT_SECONDS = 10
+_ANSWER_SECONDS = 30
+
+
+@contextmanager
+def here(store: Store) -> Iterator[None]:
+    """A nixos-rebuild that outlives a killed kubegen inherits this lock, and so keeps the next one out."""
+    descriptor = os.open(store.root / "operation.lock", os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise KubegenError("another kubegen is operating on this cluster", _WAIT) from None
+        os.set_inheritable(descriptor, True)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+class LockLost(KubegenError):
+    """Another operator may have the lock by now."""
+
+
+class Locks:
+    """One SSH session for each machine's lock."""
+
+    def __init__(self, sessions: Iterable["_Session"] = ()):
+        self._sessions = list(sessions)
+
+    def require(self) -> None:
+        """Asks each machine whether its lock is still ours. Call before every change."""
+        if lost := [session.name for session in self._sessions if not session.holds()]:
+            remedy = "Nothing more was changed. Run the same command again."
+            raise LockLost(f"lost the cluster's lock on {', '.join(lost)}", remedy)
+
+
+@contextmanager
+def on(hosts: Iterable[Host]) -> Iterator[Locks]:
+    """Everybody locks in the same order, so of two who start together one goes on."""
+    with ExitStack() as held:
+        sessions = []
+        for host in sorted(hosts, key=lambda host: host.name):
+            sessions.append(held.enter_context(closing(_Session(host))))
+            sessions[-1].take()
+        yield Locks(sessions)
+
+
+class _Session:
+    def __init__(self, host: Host):
+        self.name = host.name
+        self._patience = host.node.settings.ssh.connection_timeout + _ANSWER_SECONDS
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (`close` does it)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        self._child = process.start(host.shell, bufsize=0, **pipes)
+        self._answers: SimpleQueue[str] = SimpleQueue()
+        self._turn, self._ended = threading.Lock(), threading.Event()
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def take(self) -> None:
+        answer = self._ask(ssh.program(ssh.script("lock"), (_operator(),), marked=True), self._patience)
+        if holder := answer.partition("held by ")[2]:
+            raise KubegenError(f"another kubegen, run by {holder}, is operating on {self.name}", _WAIT)
+        if answer != "taken":
+            self._errors.seek(0)
+            said = self._errors.read().replace(ssh.MARKER, b"").decode(errors="replace").strip()
+            reason = said.rpartition("\n")[2] or "no answer"
+            raise KubegenError(f"cannot take the cluster's lock on {self.name}: {reason}", "Try again.")
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    def holds(self) -> bool:
+        with self._turn:
+            if not self._ended.is_set() and self._ask(b"\n", _ANSWER_SECONDS) != "taken":
+                self._ended.set()
+        return not self._ended.is_set()
+
+    def close(self) -> None:
+        self._ended.set()
+        assert self._child.stdin
+        self._child.stdin.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._child.wait(5)
+        self._child.kill()
+        self._child.wait()
+        self._errors.close()
+
+    def _ask(self, text: bytes, seconds: float) -> str:
+        assert self._child.stdin
+        try:
+            self._child.stdin.write(text)
+            return self._answers.get(timeout=seconds)
+        except (OSError, ValueError, Empty):
+            return ""
+
+    def _listen(self) -> None:
+        assert self._child.stdout
+        with self._child.stdout as lines:
+            process.skip_past(lines, ssh.MARKER)
+            for line in lines:
+                self._answers.put(line.decode(errors="replace").strip())
+        self._answers.put("")
+
+    def _beat(self) -> None:
+        while not self._ended.wait(_HEARTBEAT_SECONDS):
+            self.holds()
+
+
+def _operator() -> str:
+    with suppress(KeyError, OSError):
+        return f"{getpass.getuser()}@{platform.node()}"
+    return platform.node()

@@ -1,0 +1,53 @@
+"""Asks Nix what a host's next system will be like."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from kubegen.errors import KubegenError
+from kubegen.remote.evaluation import NIX
+from kubegen.remote.ssh import Host
+from kubegen.render import nix
+from kubegen.support import process
+
+
+@dataclass(frozen=True)
+class Login:
+    """How the next system treats the user that kubegen logs in as."""
+
+    sshd: bool
+    ports: Sequence[int]
+    permitted: bool
+    sudo: bool
+    keys: str
+    home: bool
+
+
+@dataclass(frozen=True)
+class Preview:
+    facts: Mapping[str, str]
+    placeholder: bool
+    units: Mapping[str, str]
+    login: Login
+
+
+def evaluate(flake: Path, host: Host, arguments: Sequence[str], *, adopting: Path | None = None) -> Preview:
+    """`adopting` is a module outside the flake, which takes the placeholder's place."""
+    system = f"hosts.{nix.name(host.node.flake_attr)}"
+    if adopting:
+        definers = f"{system}.options.system.checks.files"
+        placeholder = f'builtins.filter (file: baseNameOf file == "placeholder.nix") {definers}'
+        modules = f"[ {nix.dumps(str(adopting))} {{ disabledModules = {placeholder}; }} ]"
+        system, arguments = f"{system}.extendModules {{ modules = {modules}; }}", [*arguments, "--impure"]
+    source = (resources.files(__package__) / "scripts/preview.nix").read_text()
+    function = f"hosts: ({source}) {{ host = {system}; user = {nix.dumps(host.user)}; }}"
+    command = [*NIX, "eval", "--json", "--no-write-lock-file", *arguments, ".#nixosConfigurations"]
+    result = process.run([*command, "--apply", function], cwd=flake, check=False)
+    if result.returncode:
+        output = result.stderr.decode(errors="replace")
+        reason = output[max(output.rfind("error:"), 0) :].strip().removeprefix("error: ")
+        raise KubegenError(f"the host {host.node.flake_attr} does not evaluate", reason)
+    found = json.loads(result.stdout)
+    return Preview(found["facts"], found["placeholder"], found["units"], Login(**found["login"]))

@@ -1,0 +1,183 @@
+"""What the machines are really like: one look at each, over SSH."""
+
+import base64
+import json
+import shlex
+import time
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, Self, TypeVar
+
+from kubegen.cluster import Cluster, Node
+from kubegen.errors import KubegenError, Problem
+from kubegen.pki.epochs import Epoch
+from kubegen.remote.ssh import Host, script
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Member:
+    """An entry in etcd's list. It has no name until it has started."""
+
+    id: str
+    name: str
+    peer_urls: tuple[str, ...]
+    learner: bool
+
+
+@dataclass(frozen=True)
+class EtcdStatus:
+    """What a running member says of itself, with or without a quorum."""
+
+    cluster_id: str
+    id: str
+    version: str
+    revision: int
+    size: int
+    leads: bool
+    errors: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        if not (answers := json.loads(text or "null")):
+            return None
+        status = answers[0]["Status"]
+        header = status["header"]
+        return cls(
+            cluster_id=f"{header['cluster_id']:x}",
+            id=f"{header['member_id']:x}",
+            version=status["version"],
+            revision=header.get("revision", 0),
+            size=status.get("dbSize", 0),
+            leads=status.get("leader") == header["member_id"],
+            errors=tuple(status.get("errors", ())),
+        )
+
+
+@dataclass(frozen=True)
+class Machine:
+    node: Node
+    error: Problem | None = None
+    """Why it could not be seen; all else is then empty."""
+    identity: str = ""
+    facts: Mapping[str, str] = field(default_factory=dict)
+    """The running system's account of itself. Empty until kubegen's modules have been deployed."""
+    cas: Mapping[str, bytes] = field(default_factory=dict)
+    keys: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of each key file."""
+    epoch: Epoch | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+    """The SHA-256 of the unit that holds its etcd member."""
+    traces: tuple[str, ...] = ()
+    """What any cluster has left on it."""
+    has_data: bool = False
+    was_member: bool = False
+    switching: bool = False
+    api_ready: bool = False
+    ailments: tuple[str, ...] = ()
+    failed_units: tuple[str, ...] = ()
+    etcd: EtcdStatus | None = None
+    members: tuple[Member, ...] = ()
+    """Empty unless this is a voting member that reaches a quorum."""
+    runs_sshd: bool = False
+    ssh_port: int | None = None
+    declared_keys: str = ""
+    home_keys: str = ""
+
+    @classmethod
+    def parse(cls, node: Node, output: bytes) -> Self:
+        lines = (line.split() for line in output.decode(errors="replace").splitlines())
+        found = {words[0]: words[1] for words in lines if len(words) == 2}
+
+        def text(name: str) -> str:
+            return base64.b64decode(found.get(name, "")).decode(errors="replace").strip()
+
+        def digests(name: str) -> dict[str, str]:
+            return {line[66:]: line[:64] for line in text(name).splitlines()}
+
+        listed: list[dict[str, Any]] = json.loads(text("etcd-members") or "{}").get("members", [])
+        return cls(
+            node,
+            identity=text("identity"),
+            facts=dict(word.split("=", 1) for word in shlex.split(text("facts"))),
+            cas={name: text(name).encode() for name in ("kubernetes-ca", "etcd-ca") if name in found},
+            keys={path.removeprefix("./"): digest for path, digest in digests("keys").items()},
+            units={path.split("/")[-1].removesuffix(".service"): d for path, d in digests("units").items()},
+            epoch=Epoch.parse(text("epoch").encode()),
+            traces=tuple(text("traces").splitlines()),
+            has_data="data" in found,
+            was_member="was-member" in found,
+            switching=text("switch") in ("active", "activating"),
+            api_ready=text("api") == "ok",
+            ailments=tuple(text("ailments").splitlines()),
+            failed_units=tuple(line.split()[0] for line in text("failed").splitlines()),
+            etcd=EtcdStatus.parse(text("etcd-status")),
+            members=tuple(
+                Member(f"{m['ID']:x}", m.get("name", ""), tuple(m["peerURLs"]), m.get("isLearner", False))
+                for m in listed
+            ),
+            runs_sshd="active" in text("sshd").split(),
+            ssh_port=int(text("connection").split()[-1]) if text("connection") else None,
+            declared_keys=text("declared-keys"),
+            home_keys=text("home-keys"),
+        )
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    def complaints(self, *, k3s: bool) -> list[str]:
+        """Why this node does not do its job, as far as the machine itself can tell."""
+        if self.error:
+            return [self.error.message]
+        if not self.facts:
+            return ["it has not been deployed"]
+        found = ["a switch is still running"] if self.switching else []
+        if self.node.runs_etcd and not k3s and not self.members:
+            found.append("etcd is not part of a quorum" if self.has_data else "etcd has not joined a cluster")
+        if self.node.is_control_plane and not self.api_ready:
+            found.append("the API server is not ready")
+        return [*found, *self.ailments]
+
+
+def look(host: Host, *, patient: bool = False) -> Machine:
+    text = f"traces() {{\n{script('traces')}}}\n{script('survey')}"
+    try:
+        output = host.run(text, host.node.key_dir, host.user, timeout=90, patient=patient)
+    except KubegenError as error:
+        return Machine(host.node, error.problems[0])
+    return Machine.parse(host.node, output)
+
+
+def survey(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
+    """The `needed` nodes get their retries, the `others` one attempt."""
+    attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
+    seen = each(lambda attempt: look(Host.of(cluster, attempt[0]), patient=attempt[1]), attempts)
+    return {machine.name: machine for machine in sorted(seen, key=lambda machine: machine.name)}
+
+
+def is_core(node: Node) -> bool:
+    return node.runs_etcd or node.is_control_plane
+
+
+def each(action: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
+    """In parallel; by default with fewer connections than make a jump host's sshd drop some."""
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(action, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def wait(complaints: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
+    """Until there is no complaint in `rounds` rounds in a row. Gives those that are left at the timeout."""
+    deadline, quiet = time.monotonic() + timeout, 0
+    while True:
+        found = complaints()
+        quiet = 0 if found else quiet + 1
+        if quiet == rounds or (found and time.monotonic() >= deadline):
+            return found
+        time.sleep(1)

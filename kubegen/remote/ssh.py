@@ -1,0 +1,181 @@
+"""Runs scripts on a node, as root, through the user's own OpenSSH."""
+
+import hashlib
+import math
+import os
+import re
+import shlex
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import IO
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.errors import KubegenError
+from kubegen.support import files, process
+
+# Whatever comes before it is from ssh, sudo or a login script.
+MARKER = b"kubegen: connected\n"
+# Failures that another attempt will not mend.
+_LASTING = {
+    "Host key verification failed": "Compare the key with the machine's own, then put it in `ssh.hostKey` "
+    "or in your known_hosts.",
+    "Permission denied": "Check `ssh.user` and `ssh.identityFile`. A key with a passphrase needs ssh-agent.",
+    "sudo:": "`ssh.user` must be root, or may use sudo without a password.",
+}
+
+
+class Unreachable(KubegenError):
+    """The script did not start."""
+
+
+@cache
+def script(name: str) -> str:
+    return (resources.files(__package__) / "scripts" / f"{name}.sh").read_text()
+
+
+@dataclass(frozen=True)
+class Host:
+    node: Node
+    user: str
+    address: str
+    settings: Mapping[str, str]
+    """ssh_config's keywords. They win over the user's own config, which supplies the rest."""
+    guard: Callable[[], None] | None = field(default=None, compare=False)
+    """Called before each script, which it prevents by raising."""
+
+    @classmethod
+    def of(cls, cluster: Cluster, node: Node) -> "Host":
+        ssh = node.settings.ssh
+        settings = {
+            "StrictHostKeyChecking": "yes",
+            "NoHostAuthenticationForLocalhost": "no",
+            "BatchMode": "yes",
+            "ConnectTimeout": str(max(1, math.ceil(ssh.connection_timeout))),
+            "ServerAliveInterval": "10",
+            "ServerAliveCountMax": "6",
+        }
+        if ssh.port:
+            settings["Port"] = str(ssh.port)
+        if ssh.identity_file:
+            identity = cluster.inventory.path(ssh.identity_file).absolute()
+            settings |= {"IdentityFile": _path(identity), "IdentitiesOnly": "yes"}
+        if ssh.host_key:
+            settings |= pinned(ssh.host_key)
+        if through := machines.ssh_jump(cluster, node):
+            jump = cls.of(cluster, through)
+            command = shlex.join(["ssh", *jump.options, jump.destination]).replace("%", "%%")
+            settings["ProxyCommand"] = f"{command} -W '[%h]:%p'"
+        return cls(node, ssh.user or "root", machines.ssh_host(node), settings)
+
+    @property
+    def name(self) -> str:
+        return self.node.name
+
+    @property
+    def local(self) -> bool:
+        return self.node.settings.ssh.local
+
+    @property
+    def needs_sudo(self) -> bool:
+        return os.geteuid() != 0 if self.local else self.user != "root"
+
+    @property
+    def destination(self) -> str:
+        return f"{self.user}@{self.address}"
+
+    @property
+    def options(self) -> list[str]:
+        """nixos-rebuild reads NIX_SSHOPTS, so kubegen does too: both must reach the same machine."""
+        ours = [f"-o{keyword}={value}" for keyword, value in self.settings.items()]
+        return [*ours, *shlex.split(os.environ.get("NIX_SSHOPTS", ""))]
+
+    @property
+    def shell(self) -> list[str]:
+        """The command for a root shell that reads its script from standard input."""
+        if self.local:
+            return ["sudo", "-n", "bash", "-s"] if self.needs_sudo else ["bash", "-s"]
+        sudo = 'sudo -n env "SSH_CONNECTION=$SSH_CONNECTION" ' if self.needs_sudo else ""
+        return ["ssh", "-T", *self.options, self.destination, f"{sudo}bash -s"]
+
+    def run(
+        self,
+        text: str,
+        *arguments: str,
+        stdin: bytes | Path = b"",
+        into: IO[bytes] | None = None,
+        timeout: float | None = 300,
+        patient: bool = True,
+    ) -> bytes:
+        """Run a bash script and give its output. Only a connection that never started it is tried again."""
+        ssh = self.node.settings.ssh
+        deadline = time.monotonic() + (ssh.retry_timeout if patient else 0)
+        limit = timeout and timeout + ssh.connection_timeout
+        while True:
+            if self.guard:
+                self.guard()
+            source = _input(text, arguments, stdin)
+            result = process.feed(self.shell, source, into=into, timeout=limit, after=MARKER)
+            _, connected, said = result.stderr.rpartition(MARKER)
+            lines = said.decode(errors="replace").strip().splitlines() or [f"status {result.returncode}"]
+            if connected and result.returncode:
+                raise KubegenError(f"on {self.name}: {lines[-1]}", "\n    ".join(lines[-20:-1]))
+            if connected:
+                return result.stdout
+            remedy = next((remedy for sign, remedy in _LASTING.items() if sign.encode() in said), "")
+            if remedy or time.monotonic() + ssh.retry_interval >= deadline:
+                attempt = f"{remedy} To try it yourself: {shlex.join(self.shell[:-1])}".lstrip()
+                raise Unreachable(f"cannot reach {self.name}: {lines[-1]}", attempt)
+            time.sleep(ssh.retry_interval)
+
+    def call(self, *command: str, timeout: float | None = 300, patient: bool = True) -> bytes:
+        return self.run('"$@"', *command, timeout=timeout, patient=patient)
+
+    def memberships(self) -> list[str]:
+        """What shows that this machine is, or was, part of a cluster: empty for one that never was."""
+        return self.run(script("traces"), self.node.key_dir).decode(errors="replace").splitlines()
+
+
+def program(text: str, arguments: tuple[str, ...], *, marked: bool = False) -> bytes:
+    """bash parses the whole group before it runs any, which leaves the rest of its input to the script.
+
+    Nothing thus passes through a command line, where a login shell would read it and sudo would log it.
+    The marker goes before its errors and, if `marked`, before its output.
+    """
+    start = "set -euo pipefail; export LC_ALL=C PATH=$PATH:/run/current-system/sw/bin"
+    mark = f"echo {MARKER.decode().strip()}"
+    greeting = f"{mark} >&2; {mark}" if marked else f"{mark} >&2"
+    return f"{{\n{start}\n{greeting}\nset -- {shlex.join(arguments)}\n{text}\nexit\n}}\n".encode()
+
+
+def pinned(host_key: str) -> dict[str, str]:
+    """The settings with which ssh accepts this host key and no other."""
+    alias = f"kubegen-{hashlib.sha256(host_key.encode()).hexdigest()[:16]}"
+    file = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubegen/known_hosts" / alias
+    if files.read(file) != (line := f"{alias} {host_key}\n".encode()):
+        files.write_secret(file, line)
+    return {
+        "HostKeyAlias": alias,
+        "UserKnownHostsFile": _path(file),
+        "GlobalKnownHostsFile": "/dev/null",
+        "UpdateHostKeys": "no",
+        "CheckHostIP": "no",
+    }
+
+
+def _path(path: Path) -> str:
+    text = str(path).replace("%", "%%")
+    return text if re.fullmatch(r"[\w/.%+-]+", text) else '"{}"'.format(re.sub(r'(["\\])', r"\\\1", text))
+
+
+def _input(text: str, arguments: tuple[str, ...], stdin: bytes | Path) -> Iterator[bytes]:
+    yield program(text, arguments, marked=True)
+    if isinstance(stdin, bytes):
+        yield stdin
+        return
+    with stdin.open("rb") as file:
+        while chunk := file.read(1 << 20):
+            yield chunk

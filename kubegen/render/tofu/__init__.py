@@ -1,1 +1,0 @@
-"""The OpenTofu configuration that makes a cluster's machines and records."""

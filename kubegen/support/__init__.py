@@ -1,0 +1,1 @@
+"""Files, processes and other plumbing that knows nothing of clusters."""

@@ -1,31 +1,34 @@
 {
+  # Lists in the units merge in this order. Another order would restart services, so add at the end.
   imports = [
-    ./api-balancer.nix
+    ./node/api-balancer.nix
     ./cluster.nix
-    ./containerd.nix
-    ./coredns.nix
+    ./node/containerd.nix
+    ./addons/coredns.nix
     ./etcd
-    ./external-cni.nix
-    ./firewall.nix
+    ./network/external-cni.nix
+    ./network/firewall.nix
     ./k3s
-    ./key-sets
-    ./keys.nix
-    ./kube-apiserver.nix
-    ./kube-controller-manager.nix
-    ./kube-proxy.nix
-    ./kube-scheduler.nix
-    ./kubelet.nix
-    ./kubelet-bootstrap.nix
-    ./manifests.nix
-    ./nvidia.nix
-    ./oidc.nix
-    ./operations
-    ./persistence.nix
-    ./pod-network.nix
-    ./registries
-    ./storage.nix
-    ./tailscale.nix
-    ./uplink.nix
-    ./vip.nix
+    ./keys/sets.nix
+    ./keys
+    ./control-plane/kube-apiserver.nix
+    ./control-plane/kube-controller-manager.nix
+    ./network/kube-proxy.nix
+    ./control-plane/kube-scheduler.nix
+    ./node/kubelet.nix
+    ./node/kubelet-bootstrap.nix
+    ./apply
+    ./addons/nvidia.nix
+    ./control-plane/oidc.nix
+    ./node/operations.nix
+    ./node/persistence.nix
+    ./network/pod-network.nix
+    ./node/registries
+    ./addons/storage.nix
+    ./addons/tailscale.nix
+    ./network/uplink.nix
+    ./control-plane/vip.nix
+    ./keys/expiry.nix
+    ./etcd/snapshots.nix
   ];
 }

@@ -5,7 +5,7 @@ let
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (cluster) network;
-  apiFlags = import ../api-policy.nix { inherit config lib pkgs utils; };
+  apiFlags = import ../control-plane/api-policy.nix { inherit config lib pkgs utils; };
 
   row = cluster.nodes.${node.name} or { };
   arguments = set: map (lib.removePrefix "--") (flags set);

@@ -50,7 +50,7 @@ def versions(site):
 
 def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
     assert versions(site) == {f"v{PREVIOUS_KUBERNETES.version}"}
-    # Before 1.36, this needs modules/stale-chains.sh.
+    # Before 1.36, this needs modules/network/stale-chains.sh.
     endpoints_return_while_kube_proxy_is_down(site, workloads.web(site))
     pinned = workloads.pod_spec("sleep 9999") | {
         "nodeSelector": {"kubernetes.io/hostname": "w1"},

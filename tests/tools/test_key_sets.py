@@ -18,7 +18,7 @@ class Node:
         self.team, self.keys, programs = team, team.home / "node/keys", team.home / "node/bin"
         programs.mkdir(parents=True)
         for name, source in SCRIPTS.items():
-            text = (ROOT / f"modules/key-sets/{source}.sh").read_text().replace("/run/", f"{programs}/")
+            text = (ROOT / f"modules/keys/{source}.sh").read_text().replace("/run/", f"{programs}/")
             (programs / name).write_text(f"#!{shutil.which('bash')}\nset -euo pipefail\n{text}")
             (programs / name).chmod(0o755)
         self.environment = {

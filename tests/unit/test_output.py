@@ -80,7 +80,7 @@ def test_a_local_charts_files_raise_the_serial(site):
     assert site.lock["state"]["serial"] == 2
 
 
-@pytest.mark.parametrize("path", ["hosts/cp1/default.nix", "modules/kubelet.nix"])
+@pytest.mark.parametrize("path", ["hosts/cp1/default.nix", "modules/node/kubelet.nix"])
 def test_an_edited_file_is_overwritten_only_by_force(ha, path):
     original = (ha / path).read_text()
     (ha / path).write_text(original + "# mine\n")

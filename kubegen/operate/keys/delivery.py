@@ -10,7 +10,7 @@ from kubegen.remote.ssh import Host
 from kubegen.support import files, resources
 
 # A node runs the same script by itself on a set that came with its system.
-INSTALL = (resources.MODULES / "key-sets/install.sh").read_text()
+INSTALL = (resources.MODULES / "keys/install.sh").read_text()
 
 
 def changed(contents: Mapping[str, bytes], machine: Machine) -> frozenset[str]:

@@ -3,7 +3,7 @@ import sys
 from tests.site import ROOT
 
 # Its modules import each other by their bare names. Bytecode beside them would enter the Nix store.
-sys.path.insert(0, str(ROOT / "modules/agent"))
+sys.path.insert(0, str(ROOT / "modules/apply/agent"))
 before, sys.dont_write_bytecode = sys.dont_write_bytecode, True
 for name in ("approver", "nodes", "passes", "repair"):
     __import__(name)

@@ -3,7 +3,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) isIPv6 localAPI option script service;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) isIPv6 localAPI option script service;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.vip;
 

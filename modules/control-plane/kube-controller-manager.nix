@@ -1,6 +1,6 @@
 { config, lib, pkgs, utils, ... }:
 let
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     credential extraArgsOption flags kubeconfig kubectlAnswers localAPI pair unprivileged;
   inherit (config.kubegen) cluster packages;
   cfg = config.kubegen.kube-controller-manager;

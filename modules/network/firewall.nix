@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) byFamily commas nftSet option ports;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) byFamily commas nftSet option ports;
   inherit (config.kubegen) cluster;
   inherit (config.networking) firewall nftables;
   cfg = config.kubegen.firewall;

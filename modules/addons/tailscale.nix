@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) looksLikeCode option;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) looksLikeCode option;
   inherit (config) kubegen;
   cfg = kubegen.tailscale;
 

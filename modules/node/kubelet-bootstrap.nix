@@ -3,7 +3,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding credential group kubeconfig option;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding credential group kubeconfig option;
   inherit (config) kubegen;
   cfg = kubegen.kubelet-bootstrap;
 

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding option;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding option;
   inherit (config.kubegen.cluster) network nodes;
   cfg = config.kubegen.coredns;
 

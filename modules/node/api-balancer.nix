@@ -3,7 +3,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) authority option ports unprivileged;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority option ports unprivileged;
   inherit (config.kubegen) cluster kube-proxy kubelet;
   cfg = config.kubegen.api-balancer;
 

@@ -3,7 +3,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) json option;
+  inherit (import ../../lib.nix { inherit config lib pkgs utils; }) json option;
   inherit (config.kubegen) containerd k3s kubelet registries;
 
   folder = "/run/kubegen-registries";

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     credential json kubeconfig localAPI option pair unprivileged;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.manifests;

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     credentialName escapeSpecifiers keyFile option script service;
   inherit (config.kubegen) persistence;
   cfg = config.kubegen.keys;

@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option script settingsOption;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option script settingsOption;
   inherit (config.kubegen) kubelet packages;
   cfg = config.kubegen.containerd;
 

@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     adminKubectl adminsBinding clusterRoleBinding commas credential extraArgsOption flags isIPv6 option ports
     sandbox service url;
   inherit (config.kubegen) cluster etcd node packages;

@@ -3,7 +3,7 @@
 { config, options, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option;
   cfg = config.kubegen.persistence;
 
   declared = options.environment ? persistence;

@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers option pair script service settingsOption;
   inherit (config.kubegen) cluster node packages;
   cfg = config.kubegen.kube-proxy;

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding group option;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding group option;
   cfg = config.kubegen.oidc;
 in
 {

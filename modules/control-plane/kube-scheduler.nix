@@ -1,6 +1,6 @@
 { config, lib, pkgs, utils, ... }:
 let
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     extraArgsOption flags json kubeconfig kubectlAnswers localAPI pair settingsOption unprivileged;
   cfg = config.kubegen.kube-scheduler;
 

@@ -37,8 +37,6 @@ let
   };
 in
 {
-  imports = [ ./expiry.nix ./snapshots.nix ];
-
   options.kubegen.operations.facts = option (types.attrsOf types.str) { }
     "What `kubegen deploy` compares between the running system and the next." // { internal = true; };
   options.kubegen.operations.rendered = option (types.attrsOf types.str) { }

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) byFamily nftSet nftTable option script service;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) byFamily nftSet nftTable option script service;
   inherit (config.kubegen) cluster kubelet node;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;

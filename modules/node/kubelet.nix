@@ -1,7 +1,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; })
+  inherit (import ../lib.nix { inherit config lib pkgs utils; })
     commas credential escapePath extraArgsOption flags json kubeconfig option pair resolvConf script service settingsOption;
   inherit (config.kubegen) cluster node packages;
   inherit (cluster) network;

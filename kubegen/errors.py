@@ -8,7 +8,7 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Problem:
-    """What is wrong, how to mend it, and where it is."""
+    """What is wrong, how to fix it, and where it is."""
 
     message: str
     remedy: str = ""

@@ -11,8 +11,8 @@ rec {
   ports = lib.importTOML ./ports.toml;
 
   isIPv6 = lib.hasInfix ":";
-  authority = host: port: "${if isIPv6 host then "[${host}]" else host}:${toString port}";
-  url = host: port: "https://${authority host port}";
+  hostPort = host: port: "${if isIPv6 host then "[${host}]" else host}:${toString port}";
+  url = host: port: "https://${hostPort host port}";
   byFamily = addresses: {
     ip = lib.filter (address: !isIPv6 address) addresses;
     ip6 = lib.filter isIPv6 addresses;

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from kubegen.project import Project, job
+from kubegen.project.result import RenderOptions
 from kubegen.render import inputs
 from tests import reference
 
@@ -19,7 +20,7 @@ def wanted() -> dict[str, bytes]:
     files["docs/reference/commands.md"] = reference.commands().encode()
     for name, folder in FOLDERS.items():
         with tempfile.TemporaryDirectory() as out:
-            job.render(Project.open(ROOT / f"examples/{name}.yaml", Path(out)), job.Options(keys=False))
+            job.render(Project.open(ROOT / f"examples/{name}.yaml", Path(out)), RenderOptions(keys=False))
             for path in Path(out, "hosts").rglob("*.nix"):
                 if name == "ha" or path.name != "configuration.nix":
                     files[f"{folder}/{path.relative_to(Path(out, 'hosts'))}"] = path.read_bytes()

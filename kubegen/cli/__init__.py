@@ -39,7 +39,7 @@ def _explained(error: Exception) -> KubegenError:
             return error
         case OSError(strerror=str(reason)):
             where = f": {error.filename2 or error.filename}" if error.filename else ""
-            return KubegenError(f"{reason}{where}", "Mend that, then run the same command again.")
+            return KubegenError(f"{reason}{where}", "Fix that, then run the same command again.")
     return KubegenError(
         f"this is a fault in kubegen: {error!r}", "Run it with --debug, and report the output."
     )

@@ -31,7 +31,7 @@ def _rolling(function: Function) -> Function:
 
 @click.command(cls=PassesOn)
 @_rolling
-@click.option("--no-bootstrap", is_flag=True, help="Do not found etcd, as before a restore.")
+@click.option("--no-bootstrap", is_flag=True, help="Do not bootstrap etcd, as before a restore.")
 def deploy(project: Project, passed: tuple[str, ...], no_bootstrap: bool, **given: Any) -> None:
     """Give nodes their keys and switch them, in a safe order. Arguments after -- go to nixos-rebuild."""
     copies = local_inputs(project, passed)
@@ -60,7 +60,7 @@ def _roll(
     from kubegen.operate import deploy
     from kubegen.operate.rollout import plan
 
-    request = deploy.Request(names, without, switch, passed, dry_run, plan.Options(**options))
+    request = deploy.Request(names, without, switch, passed, dry_run, plan.RolloutOptions(**options))
     with deploy.prepare(project, request, click.echo) as rollout:
         operation = rollout.operation
         if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 @click.command()
 @with_project()
-@click.option("--force", is_flag=True, help="Found an empty cluster where one has lost its data.")
+@click.option("--force", is_flag=True, help="Bootstrap an empty cluster where one has lost its data.")
 @timeout_option
 def bootstrap(project: Project, force: bool, timeout: int) -> None:
-    """Found etcd, once. `deploy` does this by itself; other deployment tools do not."""
+    """Bootstrap etcd, once. `deploy` does this by itself; other deployment tools do not."""
     from kubegen.operate.etcd import bootstrap
 
     bootstrap.bootstrap(project, click.echo, force=force, timeout=timeout)

@@ -31,8 +31,9 @@ def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bo
     """Write the flake, its hosts and their keys."""
     from kubegen.cli import summary
     from kubegen.project import job
+    from kubegen.project.result import RenderOptions
 
-    options = job.Options(keys=not no_keys, dry_run=check or diff, **flags)
+    options = RenderOptions(keys=not no_keys, dry_run=check or diff, **flags)
     result = job.render(project, options, lambda due: terminal.progress(due, "Issuing certificates"))
     terminal.print_problems(result.warnings)
     if as_json:

@@ -32,5 +32,5 @@ def rotate(
     from kubegen.operate.rollout import plan
 
     confirm = click.get_current_context().exit if dry_run else confirmation("Go on?", yes=yes)
-    options = plan.Options(timeout=timeout, allow_downtime=allow_downtime)
+    options = plan.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime)
     rotate.rotate(project, chosen, options, confirm, click.echo)

@@ -11,13 +11,13 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.pki.issuing import Finding
 from kubegen.pki.store.directory import nodes_in
 from kubegen.project import INVENTORY, Project, git
-from kubegen.project.job import Result
+from kubegen.project.result import RenderResult
 from kubegen.render import nix, writer
 
 _NAMED_AT_MOST = 30
 
 
-def data(project: Project, result: Result, *, dry_run: bool) -> Json:
+def data(project: Project, result: RenderResult, *, dry_run: bool) -> Json:
     return {
         "dryRun": dry_run,
         "written": result.written,
@@ -30,7 +30,7 @@ def data(project: Project, result: Result, *, dry_run: bool) -> Json:
     }
 
 
-def preview(result: Result) -> Iterator[str]:
+def preview(result: RenderResult) -> Iterator[str]:
     verbs = dict.fromkeys(result.written, "write") | dict.fromkeys(result.deleted, "delete")
     yield from (f"Would {verb} {path}" for path, verb in sorted(verbs.items()))
     if result.moves_to:
@@ -45,7 +45,7 @@ def preview(result: Result) -> Iterator[str]:
         yield "Everything is up to date."
 
 
-def done(project: Project, result: Result) -> Iterator[str]:
+def done(project: Project, result: RenderResult) -> Iterator[str]:
     cluster, written, deleted = result.cluster, result.written, result.deleted
     what = f"wrote {counted(len(written), 'file')}" if written or deleted else "no file changed"
     if deleted:
@@ -92,14 +92,14 @@ def _briefly(paths: list[str]) -> list[str]:
     return [*folder, *paths[:_NAMED_AT_MOST], *more]
 
 
-def _retired(result: Result) -> list[str]:
+def _retired(result: RenderResult) -> list[str]:
     """A node that has left is named once, by its folder."""
     gone = nodes_in(result.retired) - {node.name for node in result.cluster.nodes}
     folders = (f"hosts/{name}/" if (name := path.split("/")[1]) in gone else path for path in result.retired)
     return list(dict.fromkeys(folders))
 
 
-def _issued(result: Result) -> Iterator[str]:
+def _issued(result: RenderResult) -> Iterator[str]:
     reissued: list[Finding] = [each for each in result.issued if each.node not in result.new_nodes]
     if result.new_nodes:
         yield f"Issued the keys of {', '.join(sorted(result.new_nodes))}."
@@ -108,7 +108,7 @@ def _issued(result: Result) -> Iterator[str]:
         yield "Deliver them with `kubegen deploy` or `kubegen keys push`."
 
 
-def _imports(project: Project, result: Result) -> Iterator[str]:
+def _imports(project: Project, result: RenderResult) -> Iterator[str]:
     added = [
         node for node in result.cluster.nodes if f"hosts/{node.name}/default.nix" in result.changes.created
     ]
@@ -122,7 +122,7 @@ def _imports(project: Project, result: Result) -> Iterator[str]:
         yield "A host with `machine` also imports disko's module, modules/machine and its own machine.nix."
 
 
-def _next_steps(project: Project, result: Result) -> Iterator[str]:
+def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
     cluster, file = result.cluster, project.inventory.source.file
 
     def command(*words: str, positional: bool = False, keys: bool = True) -> str:

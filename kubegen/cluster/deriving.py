@@ -4,7 +4,7 @@ from kubegen.cluster import charts, machines, ranges
 from kubegen.cluster.checks import addressing, changes, features, roles
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Version, version
 from kubegen.inventory.types.addresses import IP, Range
@@ -36,13 +36,13 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
     machines.check(inventory, network)
-    names = [member.name for member in inventory.members if member.settings.role != "etcd"]
+    names = [listed.name for listed in inventory.nodes if listed.settings.role != "etcd"]
     fits = ranges.check(network, len(names), source)
     # k3s hands out the nodes' ranges by itself.
     shares, released = ranges.allocate(network, names, lock) if fits and not spec.is_k3s else ({}, {})
-    has_workers = any(member.settings.role == "worker" for member in inventory.members)
+    has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
     nodes = tuple(
-        _node(each, network, shares.get(each.name, ()), has_workers, lock) for each in inventory.members
+        _node(each, network, shares.get(each.name, ()), has_workers, lock) for each in inventory.nodes
     )
 
     if lock:
@@ -66,9 +66,9 @@ def _founder(nodes: tuple[Node, ...], lock: Lock | None) -> str | None:
 
 
 def _node(
-    member: Member, network: Network, pod_ranges: tuple[Range, ...], has_workers: bool, lock: Lock | None
+    listed: ListedNode, network: Network, pod_ranges: tuple[Range, ...], has_workers: bool, lock: Lock | None
 ) -> Node:
-    settings = member.settings
+    settings = listed.settings
     labels, taints = settings.labels, settings.taints
     if settings.role == "control-plane":
         labels = {CONTROL_PLANE: "", **labels}
@@ -76,18 +76,18 @@ def _node(
             taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
     elif settings.role == "etcd":
         labels, taints = {}, {}
-    by_family: dict[int, IP] = {each.version: each.ip for each in member.addresses}
+    by_family: dict[int, IP] = {each.version: each.ip for each in listed.addresses}
     return Node(
-        name=member.name,
-        pool=member.pool,
-        flake_attr=member.flake_attr,
+        name=listed.name,
+        pool=listed.pool,
+        flake_attr=listed.flake_attr,
         settings=settings,
-        interfaces=member.addresses,
+        interfaces=listed.addresses,
         # A missing family has been reported; the stand-in only lets the other checks go on.
-        addresses=tuple(by_family.get(family, member.addresses[0].ip) for family in network.families),
+        addresses=tuple(by_family.get(family, listed.addresses[0].ip) for family in network.families),
         pod_ranges=pod_ranges,
-        machine=machines.remembered(member, lock),
-        runs_etcd=roles.runs_etcd(member),
+        machine=machines.remembered(listed, lock),
+        runs_etcd=roles.runs_etcd(listed),
         labels={key: value for key, value in sorted(labels.items()) if value is not None},
         taints=tuple(sorted(Taint(key, *each) for key, effects in taints.items() for each in effects or ())),
     )

@@ -24,13 +24,13 @@ _Version = Annotated[str, Field(pattern=r"^[0-9]\.[0-9]{1,3}$")]
 _Device = Annotated[str, Field(pattern=f"^{DEVICE}$")]
 
 
-class Record(BaseModel):
+class Stored(BaseModel):
     model_config = ConfigDict(
         alias_generator=to_camel, populate_by_name=True, extra="forbid", frozen=True, defer_build=True
     )
 
 
-class LockedNetwork(Record):
+class LockedNetwork(Stored):
     pods: tuple[_Range, ...] = Field(min_length=1)
     services: tuple[_Range, ...]
     node_masks: tuple[int, ...]
@@ -38,7 +38,7 @@ class LockedNetwork(Record):
     cni: str = "routed"
 
 
-class Uplink(Record):
+class Uplink(Stored):
     """The link as `install` found it."""
 
     mac: Annotated[str, Field(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
@@ -46,7 +46,7 @@ class Uplink(Record):
     nameservers: tuple[_Address, ...] = ()
 
 
-class LockedMachine(Record):
+class LockedMachine(Stored):
     """What is known of a machine only once it exists."""
 
     public_addresses: tuple[_Address, ...] = ()
@@ -59,14 +59,14 @@ class LockedMachine(Record):
 UNKNOWN_MACHINE = LockedMachine.model_construct()
 
 
-class State(Record):
+class State(Stored):
     """The serial rises whenever the digest of the in-cluster state changes."""
 
     serial: int = Field(ge=1)
     digest: str
 
 
-class Lock(Record):
+class Lock(Stored):
     format: int = FORMAT
     name: str
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None

@@ -6,9 +6,9 @@ from ipaddress import ip_interface
 from kubegen.cluster.checks import hardware, providers
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
 from kubegen.cluster.model import Cluster, Network, Node
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.machine import Machine
+from kubegen.inventory.sections.machine import MachineSettings
 from kubegen.inventory.sections.providers import OpenStack, router_address
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.addresses import IP, Interface
@@ -27,9 +27,9 @@ def check(inventory: Inventory, network: Network) -> None:
         hardware.check(inventory, name)
 
 
-def remembered(member: Member, lock: Lock | None) -> LockedMachine:
-    locked = (lock.machines if lock else {}).get(member.name, UNKNOWN_MACHINE)
-    if (machine := member.settings.machine) and not machine.public:
+def remembered(listed: ListedNode, lock: Lock | None) -> LockedMachine:
+    locked = (lock.machines if lock else {}).get(listed.name, UNKNOWN_MACHINE)
+    if (machine := listed.settings.machine) and not machine.public:
         # Its floating IP goes back to the pool, and may be a stranger's next.
         return locked.model_copy(update={"public_addresses": ()})
     return locked
@@ -44,8 +44,8 @@ def openstack(cluster: Cluster) -> OpenStack | None:
     return cluster.spec.provider.openstack if cluster.spec.provider else None
 
 
-def described(node: Node) -> Machine:
-    return node.settings.machine or Machine()
+def described(node: Node) -> MachineSettings:
+    return node.settings.machine or MachineSettings()
 
 
 def is_public(node: Node) -> bool:

@@ -18,7 +18,7 @@ from kubegen.inventory.types.addresses import IP, Interface, Range
 API_PORT = 6443
 
 
-def authority(host: str | IP, port: int) -> str:
+def host_port(host: str | IP, port: int) -> str:
     """`host:port`, with brackets around an IPv6 address."""
     return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
 
@@ -125,11 +125,11 @@ class Cluster:
         """Where people find the API: the endpoint, else the VIP, else a control plane."""
         api = self.spec.api_server
         if api.endpoint:
-            return f"https://{authority(api.endpoint.host, api.endpoint.port or API_PORT)}"
+            return f"https://{host_port(api.endpoint.host, api.endpoint.port or API_PORT)}"
         public = (each for node in self.control_planes for each in node.machine.public_addresses)
         # Where the provider translates addresses, the VIP is as private as the nodes' own.
         host = next(chain(public, api.vip), self.control_planes[0].address)
-        return f"https://{authority(host, API_PORT)}"
+        return f"https://{host_port(host, API_PORT)}"
 
     @cached_property
     def api_names(self) -> frozenset[str | IP]:

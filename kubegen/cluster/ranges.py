@@ -41,8 +41,8 @@ def _families(inventory: Inventory, lock: Lock | None) -> Sequence[int]:
         )
     if pods or services:
         return pods or services
-    members = sorted(inventory.members, key=lambda member: member.settings.role != "control-plane")
-    families = list(dict.fromkeys(each.version for member in members for each in member.addresses)) or [4]
+    nodes = sorted(inventory.nodes, key=lambda node: node.settings.role != "control-plane")
+    families = list(dict.fromkeys(each.version for node in nodes for each in node.addresses)) or [4]
     # The order that is in use stays, whichever node happens to come first now.
     locked = [each.version for each in lock.network.pods] if lock else []
     return locked if set(locked) == set(families) else families

@@ -17,7 +17,7 @@ from kubegen.inventory.types.values import Invalid, dns_label
 
 
 @dataclass(frozen=True)
-class Member:
+class ListedNode:
     """One machine, as the inventory describes it."""
 
     name: str
@@ -35,7 +35,7 @@ class Member:
         return next(filter(source.has, [*candidates, *levels]), ("nodes",))
 
 
-def members(spec: Spec, source: Source) -> tuple[Member, ...]:
+def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     """Every node that can be made sense of, by name."""
     if sum(pool.count or 0 for pool in spec.pools.values()) > MAX_NODES:
         _refuse_size(source, ("pools",))
@@ -69,7 +69,9 @@ def members(spec: Spec, source: Source) -> tuple[Member, ...]:
             source.drop((*here, "pool"))
             pool = None
         if found := entry.address or found:
-            result.append(Member(name, found, pool, entry.flake_attr or name, merge(inherited[pool], entry)))
+            result.append(
+                ListedNode(name, found, pool, entry.flake_attr or name, merge(inherited[pool], entry))
+            )
             continue
         if not (source.lost(*here) or source.lost("pools", name.rpartition("-")[0])):
             source.error(here, "the node has no address", "Add `address:`, one for each family.")

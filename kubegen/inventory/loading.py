@@ -7,7 +7,7 @@ from pathlib import Path
 from kubegen.errors import KubegenError
 from kubegen.inventory import attachments, public_keys, secrets
 from kubegen.inventory.attachments import Attachments
-from kubegen.inventory.levels import Member, members
+from kubegen.inventory.levels import ListedNode, listed_nodes
 from kubegen.inventory.reader import document
 from kubegen.inventory.reader.limits import Budget
 from kubegen.inventory.reader.source import Source
@@ -22,7 +22,7 @@ class Inventory:
 
     source: Source
     spec: Spec
-    members: tuple[Member, ...]
+    nodes: tuple[ListedNode, ...]
     attachments: Attachments
     authorized_keys: Mapping[str, tuple[str, ...]]
     """The public keys behind each entry of an `ssh.authorizedKeys`."""
@@ -50,7 +50,7 @@ def parse(data: bytes, file: Path) -> Inventory:
         raise KubegenError(f"the inventory is {found}", "It needs the keys `name` and `nodes`.", file, 1)
     source = Source(file, root, problems, budget=budget)
     spec = validate(source)
-    nodes = members(spec, source)
+    nodes = listed_nodes(spec, source)
     inventory = Inventory(
         source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)
     )
@@ -60,15 +60,15 @@ def parse(data: bytes, file: Path) -> Inventory:
 
 
 def _find_modules(inventory: Inventory) -> None:
-    users = {module: member for member in inventory.members for module in member.settings.modules}
-    for module, member in users.items():
+    users = {module: node for node in inventory.nodes for module in node.settings.modules}
+    for module, node in users.items():
         path = inventory.path(module)
         try:
             found = path.is_file() or (path / "default.nix").is_file()
         except OSError:
             found = False
         if not found:
-            at = member.origin(inventory.source, "modules")
+            at = node.origin(inventory.source, "modules")
             inventory.source.error(
                 at, f"there is no Nix file at {path}", "Paths are relative to the inventory."
             )

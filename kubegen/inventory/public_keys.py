@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Sequence
 
-from kubegen.inventory.levels import Member, refuse_output
+from kubegen.inventory.levels import ListedNode, refuse_output
 from kubegen.inventory.reader import limits
 from kubegen.inventory.reader.source import Source
 from kubegen.inventory.types.values import Invalid
@@ -22,12 +22,12 @@ _LOOKS_LIKE_A_KEY = re.compile(r"(^|\s)(ssh|ecdsa|sk)-\S+\s|^AAAA|PRIVATE KEY")
 _REMEDY = "Give the whole line of a file such as ~/.ssh/id_ed25519.pub, without options."
 
 
-def read(source: Source, members: Sequence[Member]) -> dict[str, tuple[str, ...]]:
+def read(source: Source, nodes: Sequence[ListedNode]) -> dict[str, tuple[str, ...]]:
     """The keys behind each entry of an `ssh.authorizedKeys`."""
     keys: dict[str, tuple[str, ...]] = {}
     weights, written = {}, 0
-    for member in members:
-        for index, entry in enumerate(member.settings.ssh.authorized_keys):
+    for node in nodes:
+        for index, entry in enumerate(node.settings.ssh.authorized_keys):
             if entry not in keys:
                 try:
                     keys[entry] = (
@@ -35,12 +35,12 @@ def read(source: Source, members: Sequence[Member]) -> dict[str, tuple[str, ...]
                     )
                 except Invalid as error:
                     keys[entry] = ()
-                    at = member.origin(source, "ssh", "authorizedKeys")
+                    at = node.origin(source, "ssh", "authorizedKeys")
                     source.error((*at, index), str(error), error.remedy)
                 weights[entry] = limits.weight(list(keys[entry]))
             written += weights[entry]
         if written > limits.MAX_OUTPUT_VALUES:
-            refuse_output(source, member.origin(source, "ssh", "authorizedKeys"))
+            refuse_output(source, node.origin(source, "ssh", "authorizedKeys"))
     return keys
 
 

@@ -10,11 +10,11 @@ from kubegen.cluster import Node
 from kubegen.operate import preflight
 from kubegen.operate.operation import Say, begin, select
 from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.plan import Options
+from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.project import Project
 from kubegen.remote import preview, rebuild
-from kubegen.remote.probe import each
+from kubegen.remote.waiting import each
 from kubegen.support import files, process
 
 PLACEHOLDER = b"modules/flake/placeholder.nix"
@@ -30,7 +30,7 @@ class Request:
     passed: Sequence[str] = ()
     """More arguments for nixos-rebuild."""
     dry_run: bool = False
-    options: Options = field(default_factory=Options)
+    options: RolloutOptions = field(default_factory=RolloutOptions)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from kubegen.operate import access, preflight
 from kubegen.operate.deploy import is_placeholder
 from kubegen.project import Project
 from kubegen.remote import preview
-from kubegen.remote.probe import look
+from kubegen.remote.probe import probe
 from kubegen.remote.ssh import Host
 from kubegen.support import files
 
@@ -50,7 +50,7 @@ def adopt(project: Project, name: str, nix_arguments: Sequence[str]) -> Adopted:
         raise KubegenError(f"{here}/configuration.nix is not the placeholder", remedy)
 
     host = Host.of(cluster, node)
-    machine = look(host, patient=True)
+    machine = probe(host, retry=True)
     preflight.require([machine.error] if machine.error else [])
     contents, withheld = _unpack(name, host.run(_FETCH))
     wanted = {f"{here}/{FOLDER}/{path}": content for path, content in contents.items()}
@@ -69,7 +69,7 @@ def adopt(project: Project, name: str, nix_arguments: Sequence[str]) -> Adopted:
             message = f"the configuration in /etc/nixos on {name} does not evaluate in this flake"
             raise KubegenError(message, error.problems[0].remedy + left) from None
     if problem := access.lockout(host, machine, next_system.login):
-        remedy = f"/etc/nixos there is not what the machine runs. Mend it, or write {here}/configuration.nix."
+        remedy = f"/etc/nixos there is not what the machine runs. Fix it, or write {here}/configuration.nix."
         raise KubegenError(problem.message, remedy)
 
     # The placeholder goes last, and whatever the user has added to it is kept.

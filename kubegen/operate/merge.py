@@ -9,11 +9,12 @@ from kubegen.cluster.branches import Clash
 from kubegen.errors import KubegenError
 from kubegen.pki.store import age, archive
 from kubegen.pki.store import branches as key_branches
-from kubegen.pki.store.encrypted import SealedStore
+from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project import Project, git, job
 from kubegen.project.git import Conflict
+from kubegen.project.result import RenderOptions, RenderResult
 from kubegen.remote.kubectl import Api
-from kubegen.remote.probe import survey
+from kubegen.remote.probe import probe_all
 from kubegen.render import stamp
 from kubegen.render.stamp import Origin
 from kubegen.support import files
@@ -21,7 +22,7 @@ from kubegen.support import files
 
 @dataclass(frozen=True)
 class Merged:
-    result: job.Result
+    result: RenderResult
     moved: list[str]
     """The nodes that have given their pod ranges up."""
 
@@ -39,15 +40,15 @@ def merge(project: Project, keep: Collection[str] = (), *, keys: bool = True) ->
     contents[file] = branches.settled(joined, moved).dump()
 
     if joined.id:
-        for store_file in (path.resolve() for path in project.sealed_files(joined.id)):
+        for store_file in (path.resolve() for path in project.encrypted_files(joined.id)):
             if store_file in conflicts and not keys:
                 raise KubegenError("both branches have changed the keys", "Leave out --no-keys.", store_file)
             if store_file in conflicts:
-                _join_keys(project.sealed_store(joined.id, store_file), conflicts[store_file])
+                _join_keys(project.encrypted_store(joined.id, store_file), conflicts[store_file])
     with files.locked(project.out):
         for path, content in contents.items():
             files.write(path.parent, {path.name: content})
-    return Merged(job.render(project, job.Options(keys=keys, new_ranges=tuple(moved))), moved)
+    return Merged(job.render(project, RenderOptions(keys=keys, new_ranges=tuple(moved))), moved)
 
 
 def _lock(file: Path, conflict: Conflict | None) -> Lock:
@@ -65,7 +66,7 @@ def _generated(conflict: Conflict) -> bytes | None:
     return sides[0] if sides and all(stamp.origin(side) is Origin.OURS for side in sides) else None
 
 
-def _join_keys(store: SealedStore, conflict: Conflict) -> None:
+def _join_keys(store: EncryptedStore, conflict: Conflict) -> None:
     sides = (conflict.base, conflict.ours, conflict.theirs)
     joined = key_branches.join(*(archive.unpack(age.decrypt(s, str(store))) if s else {} for s in sides))
     files.make_folder(store.root, private=True)
@@ -94,7 +95,7 @@ def _moving(cluster: Cluster, clashes: list[Clash], keep: Collection[str]) -> It
 
 
 def _running_ranges(cluster: Cluster, clash: Clash) -> dict[str, tuple[str, ...]]:
-    seen = survey(cluster, (), cluster.control_planes)
+    seen = probe_all(cluster, (), cluster.control_planes)
     if any(machine.api_ready for machine in seen.values()):
         return {name: found.pod_ranges for name, found in Api.of(cluster, seen).nodes().items()}
     if any(machine.error or machine.facts for machine in seen.values()):

@@ -1,4 +1,4 @@
-"""What every operation starts from: the keys, the locks, and a look at the machines."""
+"""What every operation starts from: the keys, the locks, and a probe of the machines."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,8 +14,9 @@ from kubegen.project import Project
 from kubegen.remote import locking
 from kubegen.remote.kubectl import Api, NodeObject
 from kubegen.remote.locking import Locks
-from kubegen.remote.probe import Machine, is_core, look, survey, wait
+from kubegen.remote.probe import Machine, is_core, probe, probe_all
 from kubegen.remote.ssh import Host
+from kubegen.remote.waiting import wait
 
 Say = Callable[[str], None]
 
@@ -59,35 +60,35 @@ class Operation:
     def require_lock(self) -> None:
         self.locks.require()
 
-    def afresh(self) -> "Operation":
-        """With another look at those members and control planes that could be reached before."""
+    def refreshed(self) -> "Operation":
+        """With a new probe of those members and control planes that could be reached before."""
         core = (m.node for m in self.seen.values() if is_core(m.node) and not m.error)
-        return replace(self, seen=self.seen | survey(self.cluster, core))
+        return replace(self, seen=self.seen | probe_all(self.cluster, core))
 
-    def with_quorum(self, patience: float = _ELECTION_SECONDS) -> "Operation":
+    def with_quorum(self, timeout: float = _ELECTION_SECONDS) -> "Operation":
         """The same, looking again while there is no quorum, since an election takes a moment."""
         latest = [self]
 
-        def complaints() -> list[str]:
-            latest[0] = self.afresh()
+        def problems() -> list[str]:
+            latest[0] = self.refreshed()
             return [] if latest[0].quorum.stands else ["no quorum"]
 
-        self.wait(complaints, patience)
+        self.wait(problems, timeout)
         return latest[0]
 
-    def wait(self, complaints: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
-        """Like `survey.wait`, but it ends with the lock."""
+    def wait(self, problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
+        """Like `waiting.wait`, but it ends with the lock."""
 
         def while_locked() -> list[str]:
             self.require_lock()
-            return complaints()
+            return problems()
 
         return wait(while_locked, timeout, rounds=rounds)
 
     def wait_for(self, node: Node, timeout: float) -> None:
-        """Two good looks in a row, since a service that keeps crashing is up in between."""
+        """Two good probes in a row, since a service that keeps crashing is up in between."""
         host = Host.of(self.cluster, node)
-        if left := self.wait(lambda: look(host).complaints(k3s=self.k3s), timeout, rounds=2):
+        if left := self.wait(lambda: probe(host).problems(k3s=self.k3s), timeout, rounds=2):
             remedy = f"See `systemctl list-dependencies kubernetes.target` and the journal on {node.name}."
             raise KubegenError(f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}", remedy)
 
@@ -100,13 +101,13 @@ def begin(keyring: Keyring, nodes: Iterable[Node], say: Say, *, lock: bool = Tru
     with ExitStack() as held:
         if lock:
             held.enter_context(locking.here(keyring.store))
-        operation = Operation(keyring, survey(cluster, needed.values(), others), say)
+        operation = Operation(keyring, probe_all(cluster, needed.values(), others), say)
         _require_distinct(operation.seen.values())
         if lock:
             locks = held.enter_context(locking.on(map(operation.host, _holders(operation.seen.values()))))
             operation = replace(
                 operation, locks=locks
-            ).afresh()  # whoever held them may have changed something
+            ).refreshed()  # whoever held them may have changed something
         yield operation
         operation.require_lock()
 

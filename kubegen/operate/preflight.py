@@ -172,7 +172,7 @@ def trusts(bundle: bytes, cas: Iterable[x509.Certificate]) -> bool:
         found = [each.public_key() for each in x509.load_pem_x509_certificates(bundle)]
         return any(ca.public_key() in found for ca in cas)
     except ValueError:
-        return True  # a damaged file is nobody's, and a push mends it
+        return True  # a damaged file is nobody's, and a push fixes it
 
 
 def _listed(ranges: Iterable[object]) -> str:

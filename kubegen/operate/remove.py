@@ -17,7 +17,7 @@ from kubegen.pki.store import archive
 from kubegen.pki.store.directory import Store
 from kubegen.project import Project
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine, Member, look
+from kubegen.remote.probe import Machine, Member, probe
 from kubegen.remote.ssh import Host, script
 from kubegen.support import files
 
@@ -47,7 +47,7 @@ def remove(
         operation = _with_leavers(operation, locked)
         objects = operation.node_objects()
         node = _node(operation, locked, name, objects.get(name))
-        machine = look(operation.host(node)) if node else None
+        machine = probe(operation.host(node)) if node else None
         # At its old address there may be another machine by now.
         alive = machine and machine.facts.get("NODE") == name and not any(preflight.ours(operation, machine))
         host = operation.host(node) if node and alive else None
@@ -93,7 +93,7 @@ def _with_leavers(operation: Operation, locked: Lock) -> Operation:
     """Members that have left the inventory, but not etcd, still count for the quorum."""
     cluster, seen = operation.cluster, dict(operation.seen)
     for name in locked.etcd_members.keys() - {node.name for node in cluster.etcd_members}:
-        machine = look(operation.host(_former(cluster, locked, name, str(locked.etcd_members[name]))))
+        machine = probe(operation.host(_former(cluster, locked, name, str(locked.etcd_members[name]))))
         if machine.error or (
             machine.facts.get("NODE") == name and not any(preflight.ours(operation, machine))
         ):
@@ -150,7 +150,7 @@ def _check(operation: Operation, name: str) -> None:
     left = quorum.left_by(name)
     if name in quorum.voters and len(left.healthy) < left.needed:
         message = f"without {name}, etcd would have no quorum: {left}"
-        raise KubegenError(message, "Mend or remove the members that are down, or add one.")
+        raise KubegenError(message, "Fix or remove the members that are down, or add one.")
 
 
 def _leave(operation: Operation, member: Member, name: str, timeout: float) -> None:

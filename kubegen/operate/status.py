@@ -17,7 +17,8 @@ from kubegen.operate.operation import Operation, keyring_of
 from kubegen.pki import certificates, deliveries, epochs
 from kubegen.project import Project
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine, each, survey
+from kubegen.remote.probe import Machine, probe_all
+from kubegen.remote.waiting import each
 from kubegen.support import files
 
 # The file behind each server's certificate.
@@ -66,7 +67,7 @@ class Status:
 
 def status(project: Project) -> Status:
     keyring = keyring_of(project)
-    operation = Operation(keyring, survey(keyring.cluster, (), keyring.cluster.nodes))
+    operation = Operation(keyring, probe_all(keyring.cluster, (), keyring.cluster.nodes))
     objects = operation.node_objects()
     rows = each(lambda machine: _row(operation, machine, objects), operation.seen.values())
     _note_deliveries(operation)
@@ -103,7 +104,7 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
     row.attention += [
         p.message for p in (*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine))
     ]
-    row.attention += machine.complaints(k3s=operation.k3s)
+    row.attention += machine.problems(k3s=operation.k3s)
     if node.runs_kubelet and operation.api_ready and not (found and found.ready):
         row.attention.append("its Node is not Ready" if found else "it has no Node")
     if found and found.drained:
@@ -137,7 +138,7 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
             "other" if machine.epoch and machine.epoch > operation.keyring.epoch(machine.name) else "newer"
         )
         yield f"the key store has {newer} keys for it: run `kubegen keys push`"
-    served = operation.host(machine.node).call("kubegen-certificates", "served", patient=False)
+    served = operation.host(machine.node).call("kubegen-certificates", "served", retry=False)
     for words in (line.split() for line in served.decode(errors="replace").splitlines()):
         if len(words) != 2 or (name := words[0]) not in _SERVED:
             continue
@@ -162,7 +163,7 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
         yield f"the Node {name} is not in the inventory: run `kubegen remove {name}`"
     if operation.api_ready:
         yield from state.findings(operation)
-        yield from dns.complaints(operation)
+        yield from dns.problems(operation)
 
 
 def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
@@ -175,7 +176,7 @@ def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
     def ask(name: str) -> None:
         command = ("kubegen-etcd", "ctl", "endpoint", "hashkv", f"--rev={revision}", "--write-out=json")
         try:
-            answer = json.loads(operation.host(operation.cluster.node(name)).call(*command, patient=False))
+            answer = json.loads(operation.host(operation.cluster.node(name)).call(*command, retry=False))
         except KubegenError:
             return  # it has just compacted past that revision
         members[name].hash = digest = f"{answer[0]['HashKV']['hash']:08x}"

@@ -9,14 +9,14 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from kubegen.cluster.lock import Record
+from kubegen.cluster.lock import Stored
 
 FILE = "generations.json"
 
 Step = Literal["trust", "use", "drop"]
 
 
-class Generations(Record):
+class Generations(Stored):
     epoch: int = Field(default=1, ge=1)
     """Rises with every change of this record that reaches the nodes."""
     use: dict[str, int] = Field(default={})

@@ -48,7 +48,7 @@ class Keyring:
             return "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
         return "`kubegen keys renew` extends it, with the same key."
 
-    def survey(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
+    def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
         """The certificates of `nodes`; by default, the admin's and those of all nodes."""
         if nodes is None:
             yield self._examine(None, catalogue.admin(self.cluster.spec))
@@ -131,7 +131,7 @@ class Keyring:
         renewed = replace(self, authority=authority)
         with self.store.batch():
             self.store.keep(authority, self.authority)
-            findings = list(renewed.survey())
+            findings = list(renewed.inspect())
             renewed.update(progress(findings))
         return extended, len(findings)
 
@@ -147,7 +147,7 @@ class Keyring:
 
     def node_files(self, node: Node) -> dict[str, bytes]:
         """What the node receives, laid out as under its `keyDir`. Refuses a set that would not work."""
-        for finding in self.survey([node]):
+        for finding in self.inspect([node]):
             self._require(finding)
         return self.stored_files(node)
 
@@ -215,11 +215,11 @@ class Keyring:
     def _examine(self, node: str | None, leaf: Leaf) -> Finding:
         ca, path = self.authority.cas[leaf.ca], Finding(node, leaf, None, None).path
         # Until every node trusts a new CA, the leaves of the old one must stay.
-        patient = self.authority.generations.step == "trust"
+        keep_old = self.authority.generations.step == "trust"
         try:
             stored = self._read(path)
             if not (validity := self._ledger.look_up(leaf, ca, *stored)):
-                signers = self.authority.trusted(leaf.ca) if patient else [ca.certificate]
+                signers = self.authority.trusted(leaf.ca) if keep_old else [ca.certificate]
                 pair = Pair.load(*stored)
                 if fault := certificates.difference(pair, leaf, signers, self.cluster.spec.keys.algorithm):
                     return Finding(node, leaf, None, fault)
@@ -231,7 +231,7 @@ class Keyring:
             return Finding(node, leaf, None, "it is not valid yet")
         if end <= self.now:
             return Finding(node, leaf, end, f"it expired on {end:%Y-%m-%d}")
-        due = validity.expiring(self.now) and end < ca.expires and not patient
+        due = validity.expiring(self.now) and end < ca.expires and not keep_old
         return Finding(node, leaf, end, f"it expires on {end:%Y-%m-%d}" if due else None)
 
     @cached_property

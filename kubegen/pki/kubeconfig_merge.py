@@ -42,7 +42,7 @@ class File:
             raise KubegenError("this is not UTF-8 text", "Save it as UTF-8, or use --output.", path) from None
         except (yaml.YAMLError, AttributeError):
             pass
-        raise KubegenError("this is not a kubeconfig", "Mend it, or use --output.", path)
+        raise KubegenError("this is not a kubeconfig", "Fix it, or use --output.", path)
 
     def get(self, key: str) -> Any:
         found = (yaml_text.load(self.text) or {}).get(key, "")

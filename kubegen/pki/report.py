@@ -35,7 +35,7 @@ def rows(keyring: Keyring) -> Iterator[Row]:
             attention = f"it {'expired' if ca.expires <= now else 'expires'} on {ca.expires:%Y-%m-%d}"
         yield Row(None, name, ca.expires, attention)
     given = {node.name: deliveries.last(keyring.store, node.name) for node in keyring.cluster.nodes}
-    for finding in keyring.survey():
+    for finding in keyring.inspect():
         attention, delivered = finding.fault, None
         if finding.node:
             last, file = given[finding.node], f"{finding.leaf.path}.pem"

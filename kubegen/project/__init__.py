@@ -14,7 +14,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import directory, encrypted
 from kubegen.pki.store.directory import Store
-from kubegen.pki.store.encrypted import SealedStore
+from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.render import output, writer
 from kubegen.support import files
 
@@ -57,14 +57,14 @@ class Project:
     def store(self, cluster_id: str, *, new: bool = False) -> Store:
         """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
         plain, recipients = self._plain_store(cluster_id), self.inventory.spec.keys.recipients
-        usual, second = self.sealed_files(cluster_id)
+        usual, second = self.encrypted_files(cluster_id)
         if second.exists():
-            return self.sealed_store(cluster_id, second)
+            return self.encrypted_store(cluster_id, second)
         has_plain = bool(plain.paths("authority"))
         if usual.exists():
             # It may be another cluster's, or no store at all; but not if ours could be nowhere else.
             try:
-                found = self.sealed_store(cluster_id, usual)
+                found = self.encrypted_store(cluster_id, usual)
                 owner = found.owner()
             except KubegenError:
                 if not (new or (has_plain and not recipients)):
@@ -72,21 +72,21 @@ class Project:
             else:
                 if (owner and owner.id == cluster_id) or not (new or has_plain):
                     return found
-        return self._unused_sealed_store(cluster_id) if recipients and not has_plain else plain
+        return self._unused_encrypted_store(cluster_id) if recipients and not has_plain else plain
 
     def wanted_store(self, present: Store, cluster_id: str) -> Store:
-        if bool(self.inventory.spec.keys.recipients) == isinstance(present, SealedStore):
+        if bool(self.inventory.spec.keys.recipients) == isinstance(present, EncryptedStore):
             return present
-        if isinstance(present, SealedStore):
+        if isinstance(present, EncryptedStore):
             return self._plain_store(cluster_id)
-        return self._unused_sealed_store(cluster_id)
+        return self._unused_encrypted_store(cluster_id)
 
-    def sealed_store(self, cluster_id: str, file: Path | None = None) -> SealedStore:
+    def encrypted_store(self, cluster_id: str, file: Path | None = None) -> EncryptedStore:
         root = directory.default_parent() / f"{cluster_id}.local"
         self.refuse_inside(root, "the folder for snapshots")
-        usual, second = self.sealed_files(cluster_id)
+        usual, second = self.encrypted_files(cluster_id)
         file = file or (second if second.exists() else usual)
-        return SealedStore(root, file, self.inventory.spec.keys.recipients)
+        return EncryptedStore(root, file, self.inventory.spec.keys.recipients)
 
     def has_lost_keys(self) -> bool:
         locked = self.lock()
@@ -101,13 +101,13 @@ class Project:
         self.refuse_inside(root, "the key store")
         return Store(root)
 
-    def sealed_files(self, cluster_id: str) -> tuple[Path, Path]:
+    def encrypted_files(self, cluster_id: str) -> tuple[Path, Path]:
         """The second is for a cluster that found the first taken."""
         return self.inventory.path(encrypted.FILE), self.inventory.path(f"keys-{cluster_id[:8]}.age")
 
-    def _unused_sealed_store(self, cluster_id: str) -> SealedStore:
-        usual, second = self.sealed_files(cluster_id)
-        return self.sealed_store(cluster_id, second if usual.exists() else usual)
+    def _unused_encrypted_store(self, cluster_id: str) -> EncryptedStore:
+        usual, second = self.encrypted_files(cluster_id)
+        return self.encrypted_store(cluster_id, second if usual.exists() else usual)
 
     def refuse_inside(self, path: Path, what: str) -> None:
         directory.refuse_inside(path, (self.out, self.flake), what)
@@ -149,8 +149,8 @@ class Project:
                 source.error(("flake",), f"there is no flake.nix in {root}", "Give your flake's folder.")
             elif not self.out.resolve().is_relative_to(root):
                 source.error(("flake",), f"the output {self.out} is outside {root}", "Render into the flake.")
-        users = {path: member for member in self.inventory.members for path in member.settings.modules}
-        places = {path: member.origin(source, "modules") for path, member in users.items()}
+        users = {path: node for node in self.inventory.nodes for path in node.settings.modules}
+        places = {path: node.origin(source, "modules") for path, node in users.items()}
         places |= {
             c.path: ("charts", name, "path") for name, c in self.inventory.spec.charts.items() if c.path
         }

@@ -16,16 +16,16 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import encrypted, moving, sealing
 from kubegen.pki.store.directory import Store
-from kubegen.pki.store.encrypted import SealedStore
+from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project import Project, keying
-from kubegen.project.result import Options as Options
-from kubegen.project.result import Progress
-from kubegen.project.result import Result as Result
+from kubegen.project.result import Progress, RenderOptions, RenderResult
 from kubegen.render import output, writer
 from kubegen.support import files
 
 
-def render(project: Project, options: Options = Options(), progress: Progress = iter) -> Result:
+def render(
+    project: Project, options: RenderOptions = RenderOptions(), progress: Progress = iter
+) -> RenderResult:
     with ExitStack() as held:
         result = None
         if not project.out.is_dir():
@@ -69,7 +69,7 @@ def reseal(project: Project) -> None:
 
 
 def _sealed(project: Project, keyring: Keyring) -> dict[str, bytes]:
-    if isinstance(keyring.store, SealedStore) and project.inventory.spec.keys.recipients:
+    if isinstance(keyring.store, EncryptedStore) and project.inventory.spec.keys.recipients:
         return sealing.seal(keyring, sealing.plan(keyring, project.out))
     return {}
 
@@ -80,7 +80,7 @@ def _require_room(project: Project, keyring: Keyring) -> None:
         raise KubegenError.of(problems)
 
 
-def _plan(project: Project, options: Options) -> Result:
+def _plan(project: Project, options: RenderOptions) -> RenderResult:
     """Every check that can refuse the render."""
     previous = None if options.new_cluster else project.lock()
     first = not (project.out / lock.FILE).exists() and not writer.has_output(project.out)
@@ -93,7 +93,7 @@ def _plan(project: Project, options: Options) -> Result:
     planned = writer.plan(project.out, built, force=options.force, first=first)
     if errors := [problem for problem in planned.problems if not problem.warning]:
         raise KubegenError.of(errors)
-    result = Result(cluster, built.lock, planned, [*cluster.warnings, *planned.problems], first)
+    result = RenderResult(cluster, built.lock, planned, [*cluster.warnings, *planned.problems], first)
     if previous:
         result.warnings += _lost_ranges(cluster, previous, planned, options.forget + options.new_ranges)
     if options.keys:
@@ -102,7 +102,7 @@ def _plan(project: Project, options: Options) -> Result:
         result.store = project.store(cluster_id, new=not result.lock.fingerprints)
         result.new_keys = result.store.authority(result.lock) is None
         wanted = project.wanted_store(result.store, cluster_id)
-        if isinstance(wanted, SealedStore):
+        if isinstance(wanted, EncryptedStore):
             wanted.check_recipients()
         result.moves_to = None if wanted is result.store else wanted
         result.warnings += moving.warnings(result.store, wanted)
@@ -156,13 +156,13 @@ def _namesakes(store: Store, name: str) -> Iterable[Problem]:
             yield Problem(message, remedy, warning=True)
 
 
-def _neighbour(project: Project, store: Store, cluster_id: str, options: Options) -> Iterable[Problem]:
+def _neighbour(project: Project, store: Store, cluster_id: str, options: RenderOptions) -> Iterable[Problem]:
     """A new cluster leaves alone the keys.age that it finds beside its inventory."""
     file = project.inventory.path(encrypted.FILE)
-    if not file.exists() or (isinstance(store, SealedStore) and store.file == file):
+    if not file.exists() or (isinstance(store, EncryptedStore) and store.file == file):
         return
     try:
-        owner = project.sealed_store(cluster_id, file).owner()
+        owner = project.encrypted_store(cluster_id, file).owner()
     except KubegenError:
         owner = None
     if owner and owner.name == project.inventory.spec.name and not options.new_cluster:

@@ -13,13 +13,18 @@ from kubegen.pki.store import encrypted, moving, sealing
 from kubegen.pki.store.authority import Authority
 from kubegen.pki.store.directory import Owner, Store, nodes_in
 from kubegen.pki.store.draft import Draft
-from kubegen.pki.store.encrypted import SealedStore
-from kubegen.project.result import Options, Progress, Result
+from kubegen.pki.store.encrypted import EncryptedStore
+from kubegen.project.result import Progress, RenderOptions, RenderResult
 from kubegen.support import files
 
 
 def update(
-    result: Result, store: Store, held: ExitStack, options: Options, progress: Progress, now: datetime
+    result: RenderResult,
+    store: Store,
+    held: ExitStack,
+    options: RenderOptions,
+    progress: Progress,
+    now: datetime,
 ) -> None:
     """The stores' locks last as long as `held`."""
     cluster, out = result.cluster, result.changes.root
@@ -37,12 +42,12 @@ def update(
         files.write(out, {lock.FILE: result.lock.dump()})
         _hold(store, held)
 
-    before = target.version if isinstance(target, SealedStore) else None
+    before = target.version if isinstance(target, EncryptedStore) else None
     if (authority := store.authority(result.lock)) is None:
         assert result.lock.id
         with store.batch():
             store.claim(Owner(result.lock.id, cluster.name))
-            store.found((authority := Authority.create(cluster.spec, now)).files)
+            store.create_authority((authority := Authority.create(cluster.spec, now)).files)
     result.new_keys = not result.lock.fingerprints
     result.lock = result.lock.model_copy(update={"fingerprints": authority.fingerprints()})
     if result.moves_to and not options.dry_run:
@@ -53,18 +58,18 @@ def update(
     keyring, names = Keyring(cluster, store, authority, now), {node.name for node in cluster.nodes}
     result.warnings += _reminders(keyring)
     result.new_nodes = names - store.nodes()
-    result.issued = [finding for finding in keyring.survey() if finding.fault]
+    result.issued = [finding for finding in keyring.inspect() if finding.fault]
     with store.batch():
         result.retired = keyring.update(progress(result.issued), first=result.new_keys)
         _ciphertexts(result, keyring, owned)
 
     if isinstance(store, Draft):
         result.stale_copies = _copies(store, result)
-    if isinstance(target, SealedStore) and _rewritten(result, target, store, before):
+    if isinstance(target, EncryptedStore) and _rewritten(result, target, store, before):
         result.store_written = os.path.relpath(target.file, out)
-    if isinstance(source, SealedStore) and result.moves_to:
+    if isinstance(source, EncryptedStore) and result.moves_to:
         result.store_deleted = os.path.relpath(source.file, out)
-    if isinstance(store, Draft) and not (isinstance(target, SealedStore) and target.changes_recipients):
+    if isinstance(store, Draft) and not (isinstance(target, EncryptedStore) and target.changes_recipients):
         result.routine = _routine(store, result)
 
 
@@ -84,12 +89,12 @@ def _reminders(keyring: Keyring) -> Iterable[Problem]:
         yield Problem("a rotation of keys is not finished", "Run `kubegen keys rotate`.", warning=True)
 
 
-def _ciphertexts(result: Result, keyring: Keyring, owned: set[str]) -> None:
+def _ciphertexts(result: RenderResult, keyring: Keyring, owned: set[str]) -> None:
     store, changes, planned = keyring.store, result.changes, sealing.Sealing()
     if result.cluster.spec.keys.recipients:
         planned = sealing.plan(keyring, changes.root)
         result.warnings += planned.warnings
-        if isinstance(store, SealedStore):
+        if isinstance(store, EncryptedStore):
             store.follow_recipients()
         changes.write |= sealing.seal(keyring, planned)
         changes.foreign |= set(map(sealing.path_of, planned.stale)) - owned
@@ -97,7 +102,7 @@ def _ciphertexts(result: Result, keyring: Keyring, owned: set[str]) -> None:
     changes.delete[:0] = sorted(owned - set(map(sealing.path_of, planned.index)))
 
 
-def _copies(draft: Draft, result: Result) -> list[str]:
+def _copies(draft: Draft, result: RenderResult) -> list[str]:
     """What would be written besides the leaves, and the epochs that follow them."""
     if result.new_keys:
         return []
@@ -108,14 +113,14 @@ def _copies(draft: Draft, result: Result) -> list[str]:
     return sorted(own - leaves - {f"hosts/{node}/{epochs.FILE}" for node in touched})
 
 
-def _rewritten(result: Result, target: SealedStore, store: Store, before: bytes | None) -> bool:
+def _rewritten(result: RenderResult, target: EncryptedStore, store: Store, before: bytes | None) -> bool:
     if not isinstance(store, Draft):
         return target.version != before
     inside = any(not encrypted.is_local(path) for path in store.changed)
     return inside or bool(result.moves_to) or target.changes_recipients
 
 
-def _routine(draft: Draft, result: Result) -> set[str]:
+def _routine(draft: Draft, result: RenderResult) -> set[str]:
     before, after = (tokens.load(each.read(tokens.FILE)) for each in (draft.real, draft))
     if before == after or before.keys() != after.keys():
         return set()

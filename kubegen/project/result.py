@@ -13,7 +13,7 @@ Progress = Callable[[list[Finding]], Iterable[Finding]]
 
 
 @dataclass(frozen=True)
-class Options:
+class RenderOptions:
     keys: bool = True
     fresh: bool = False
     new_cluster: bool = False
@@ -26,7 +26,7 @@ class Options:
 
 
 @dataclass
-class Result:
+class RenderResult:
     """What a render did or, in a dry run, would do."""
 
     cluster: Cluster

@@ -53,10 +53,10 @@ def override_arguments(copies: dict[str, Path]) -> list[str]:
 def evaluate(flake: Path, node: Node, nix_arguments: Sequence[str] = ()) -> Verdict:
     """The host's system derivation, provided that the host does take this node's role."""
     name = nix.dumps(node.name)
-    complaint = nix.dumps(f"the host {node.flake_attr} does not import nixosModules.{nix.name(node.name)}")
+    problem = nix.dumps(f"the host {node.flake_attr} does not import nixosModules.{nix.name(node.name)}")
     function = (
         f"hosts: let inherit (hosts.{nix.name(node.flake_attr)}) config; in "
-        f"if config.kubegen.node.name or null != {name} then throw {complaint} else "
+        f"if config.kubegen.node.name or null != {name} then throw {problem} else "
         "{ inherit (config) warnings; derivation = config.system.build.toplevel.drvPath; }"
     )
     command = [*NIX, "eval", "--json", "--no-write-lock-file", *nix_arguments]

@@ -56,7 +56,7 @@ class Api:
         """On the first control plane that is ready."""
         for host in self.hosts:
             try:
-                return host.run(_IF_READY, *arguments, timeout=timeout, patient=False)
+                return host.run(_IF_READY, *arguments, timeout=timeout, retry=False)
             except KubegenError as error:
                 if not (isinstance(error, Unreachable) or error.problems[0].message.endswith(_NOT_READY)):
                     raise

@@ -68,7 +68,7 @@ def on(hosts: Iterable[Host]) -> Iterator[Locks]:
 class _Session:
     def __init__(self, host: Host):
         self.name = host.name
-        self._patience = host.node.settings.ssh.connection_timeout + _ANSWER_SECONDS
+        self._timeout = host.node.settings.ssh.connection_timeout + _ANSWER_SECONDS
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (`close` does it)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
         self._child = process.start(host.shell, bufsize=0, **pipes)
@@ -77,7 +77,7 @@ class _Session:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def take(self) -> None:
-        answer = self._ask(ssh.program(ssh.script("lock"), (_operator(),), marked=True), self._patience)
+        answer = self._ask(ssh.program(ssh.script("lock"), (_operator(),), marked=True), self._timeout)
         if holder := answer.partition("held by ")[2]:
             raise KubegenError(f"another kubegen, run by {holder}, is operating on {self.name}", _WAIT)
         if answer != "taken":

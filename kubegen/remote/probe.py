@@ -1,21 +1,17 @@
-"""What the machines are really like: one look at each, over SSH."""
+"""What the machines are really like: one probe of each, over SSH."""
 
 import base64
 import json
 import shlex
-import time
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki.epochs import Epoch
 from kubegen.remote.ssh import Host, script
-
-T = TypeVar("T")
-R = TypeVar("R")
+from kubegen.remote.waiting import each
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Machine:
     was_member: bool = False
     switching: bool = False
     api_ready: bool = False
-    ailments: tuple[str, ...] = ()
+    service_problems: tuple[str, ...] = ()
     failed_units: tuple[str, ...] = ()
     etcd: EtcdStatus | None = None
     members: tuple[Member, ...] = ()
@@ -112,7 +108,7 @@ class Machine:
             was_member="was-member" in found,
             switching=text("switch") in ("active", "activating"),
             api_ready=text("api") == "ok",
-            ailments=tuple(text("ailments").splitlines()),
+            service_problems=tuple(text("problems").splitlines()),
             failed_units=tuple(line.split()[0] for line in text("failed").splitlines()),
             etcd=EtcdStatus.parse(text("etcd-status")),
             members=tuple(
@@ -129,7 +125,7 @@ class Machine:
     def name(self) -> str:
         return self.node.name
 
-    def complaints(self, *, k3s: bool) -> list[str]:
+    def problems(self, *, k3s: bool) -> list[str]:
         """Why this node does not do its job, as far as the machine itself can tell."""
         if self.error:
             return [self.error.message]
@@ -140,44 +136,24 @@ class Machine:
             found.append("etcd is not part of a quorum" if self.has_data else "etcd has not joined a cluster")
         if self.node.is_control_plane and not self.api_ready:
             found.append("the API server is not ready")
-        return [*found, *self.ailments]
+        return [*found, *self.service_problems]
 
 
-def look(host: Host, *, patient: bool = False) -> Machine:
-    text = f"traces() {{\n{script('traces')}}}\n{script('survey')}"
+def probe(host: Host, *, retry: bool = False) -> Machine:
+    text = f"traces() {{\n{script('traces')}}}\n{script('probe')}"
     try:
-        output = host.run(text, host.node.key_dir, host.user, timeout=90, patient=patient)
+        output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)
     except KubegenError as error:
         return Machine(host.node, error.problems[0])
     return Machine.parse(host.node, output)
 
 
-def survey(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
+def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
     """The `needed` nodes get their retries, the `others` one attempt."""
     attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
-    seen = each(lambda attempt: look(Host.of(cluster, attempt[0]), patient=attempt[1]), attempts)
+    seen = each(lambda attempt: probe(Host.of(cluster, attempt[0]), retry=attempt[1]), attempts)
     return {machine.name: machine for machine in sorted(seen, key=lambda machine: machine.name)}
 
 
 def is_core(node: Node) -> bool:
     return node.runs_etcd or node.is_control_plane
-
-
-def each(action: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
-    """In parallel; by default with fewer connections than make a jump host's sshd drop some."""
-    pool = ThreadPoolExecutor(at_once)
-    try:
-        return list(pool.map(action, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def wait(complaints: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
-    """Until there is no complaint in `rounds` rounds in a row. Gives those that are left at the timeout."""
-    deadline, quiet = time.monotonic() + timeout, 0
-    while True:
-        found = complaints()
-        quiet = 0 if found else quiet + 1
-        if quiet == rounds or (found and time.monotonic() >= deadline):
-            return found
-        time.sleep(1)

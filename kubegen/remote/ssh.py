@@ -19,7 +19,7 @@ from kubegen.support import files, process
 
 # Whatever comes before it is from ssh, sudo or a login script.
 MARKER = b"kubegen: connected\n"
-# Failures that another attempt will not mend.
+# Failures that another attempt will not fix.
 _LASTING = {
     "Host key verification failed": "Compare the key with the machine's own, then put it in `ssh.hostKey` "
     "or in your known_hosts.",
@@ -108,11 +108,11 @@ class Host:
         stdin: bytes | Path = b"",
         into: IO[bytes] | None = None,
         timeout: float | None = 300,
-        patient: bool = True,
+        retry: bool = True,
     ) -> bytes:
         """Run a bash script and give its output. Only a connection that never started it is tried again."""
         ssh = self.node.settings.ssh
-        deadline = time.monotonic() + (ssh.retry_timeout if patient else 0)
+        deadline = time.monotonic() + (ssh.retry_timeout if retry else 0)
         limit = timeout and timeout + ssh.connection_timeout
         while True:
             if self.guard:
@@ -131,8 +131,8 @@ class Host:
                 raise Unreachable(f"cannot reach {self.name}: {lines[-1]}", attempt)
             time.sleep(ssh.retry_interval)
 
-    def call(self, *command: str, timeout: float | None = 300, patient: bool = True) -> bytes:
-        return self.run('"$@"', *command, timeout=timeout, patient=patient)
+    def call(self, *command: str, timeout: float | None = 300, retry: bool = True) -> bytes:
+        return self.run('"$@"', *command, timeout=timeout, retry=retry)
 
     def memberships(self) -> list[str]:
         """What shows that this machine is, or was, part of a cluster: empty for one that never was."""

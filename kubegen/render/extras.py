@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from kubegen.cluster import Cluster
-from kubegen.cluster.values import Verbatim, given
+from kubegen.cluster.values import Verbatim, pruned
 from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.freeform import Json
 from kubegen.render import nix
@@ -30,7 +30,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
         and {"enable": True, "days": spec.keys.leaf_days},
         "registries": Verbatim(
             {
-                host: given(
+                host: pruned(
                     {
                         "mirrors": registry.mirrors,
                         "ca": attached.certificates.get(registry.ca or ""),
@@ -110,8 +110,8 @@ def _k3s_settings(cluster: Cluster) -> Verbatim:
         "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
     }
     ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
-    settings = Verbatim(given(ours) | spec.k3s.settings)
-    for key, values in given(arguments).items():
+    settings = Verbatim(pruned(ours) | spec.k3s.settings)
+    for key, values in pruned(arguments).items():
         theirs = settings.get(key) or []
         settings[key] = values + (theirs if isinstance(theirs, list) else [theirs])
     return settings

@@ -1,7 +1,7 @@
 """The values of a host's `kubegen.machine` options."""
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.cluster.values import given
+from kubegen.cluster.values import pruned
 from kubegen.inventory.types.freeform import Json
 
 
@@ -30,7 +30,7 @@ def values(cluster: Cluster, node: Node) -> Json:
             "hostKeyDir": machines.host_key_dir(node),
         },
     }
-    return given({"machine": machine})
+    return pruned({"machine": machine})
 
 
 def _mac_address(cluster: Cluster, node: Node) -> str | None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from kubegen.cluster import Cluster, Node
-from kubegen.cluster.values import Verbatim, given
+from kubegen.cluster.values import Verbatim, pruned
 from kubegen.inventory.sections.node import Kubelet, Reserved
 from kubegen.inventory.types.freeform import Arguments, Json
 from kubegen.inventory.types.section import merge
@@ -13,7 +13,7 @@ from kubegen.render import extras, nix
 
 def shared(cluster: Cluster, out: Path) -> Json:
     spec, api = cluster.spec, cluster.spec.api_server
-    values = given(
+    values = pruned(
         {
             "cluster": {
                 "name": cluster.name,
@@ -67,7 +67,7 @@ def in_cluster(shared: Json) -> Json:
 
 def host(cluster: Cluster, node: Node) -> Json:
     settings = node.settings
-    values = given(
+    values = pruned(
         {
             "node": {"name": node.name, "interface": settings.interface},
             "keys": {
@@ -78,14 +78,14 @@ def host(cluster: Cluster, node: Node) -> Json:
             "firewall": {
                 "open": ["http", "https"] if node.runs_kubelet and cluster.spec.addons.traefik.enable else [],
                 "allow": [
-                    given({"ports": each.port, "protocol": each.protocol, "from": each.sources})
+                    pruned({"ports": each.port, "protocol": each.protocol, "from": each.sources})
                     for each in settings.firewall.allow
                 ],
             },
         }
     )
     if node.runs_kubelet:
-        values |= given(
+        values |= pruned(
             {
                 "kubelet": settings.kubelet.model_fields_set and _kubelet(settings.kubelet),
                 "containerd": {"settings": Verbatim(settings.containerd.settings)},
@@ -126,7 +126,7 @@ def _row(node: Node) -> Json:
         "addresses": node.addresses,
         "podRanges": node.pod_ranges,
         "labels": Verbatim(node.labels),
-        "taints": [given(taint._asdict() | {"value": taint.value or None}) for taint in node.taints],
+        "taints": [pruned(taint._asdict() | {"value": taint.value or None}) for taint in node.taints],
     }
 
 
@@ -140,7 +140,7 @@ def _kubelet(kubelet: Kubelet) -> Json:
         "clusterDNS": kubelet.cluster_dns,
     }
     return {
-        "settings": Verbatim(merge(given(typed), kubelet.settings)),
+        "settings": Verbatim(merge(pruned(typed), kubelet.settings)),
         "extraArgs": _flags(kubelet.extra_args),
         "extraMounts": [
             {"source": each.source, "target": each.target, "propagation": each.propagation}

@@ -12,7 +12,7 @@ import jinja2
 
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedNetwork, State
-from kubegen.cluster.values import given
+from kubegen.cluster.values import pruned
 from kubegen.inventory.types.freeform import Json
 from kubegen.render import inputs, machine, nix, options, vm_test
 from kubegen.render import opentofu as tofu
@@ -127,7 +127,7 @@ def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
             "domain": settings.domain,
             "attribute": None if node.flake_attr == node.name else node.flake_attr,
         }
-    return given(entry)
+    return pruned(entry)
 
 
 def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:

@@ -1,7 +1,7 @@
 """What the flake's VM test needs to know: which nodes to boot, and the certificates that they expect."""
 
 from kubegen.cluster import Cluster, Node
-from kubegen.cluster.values import given
+from kubegen.cluster.values import pruned
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki import catalogue, tokens
 from kubegen.pki.catalogue import Leaf
@@ -31,7 +31,7 @@ def _keys(cluster: Cluster, node: Node) -> Json:
 def _leaf(leaf: Leaf) -> Json:
     """In OpenSSL's spelling."""
     names = sorted(f"{'DNS' if isinstance(name, str) else 'IP'}:{name}" for name in leaf.names)
-    return given(
+    return pruned(
         {
             "ca": leaf.ca,
             "subject": "".join(f"/O={group}" for group in leaf.groups) + f"/CN={leaf.common_name}",

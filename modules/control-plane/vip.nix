@@ -74,7 +74,7 @@ let
 in
 {
   options.kubegen.vip = {
-    enable = lib.mkEnableOption "this control plane's bid for the VIP";
+    enable = lib.mkEnableOption "the VIP on this control plane, which holds it by turns with the others";
     addresses = option (types.listOf types.str) [ ] "The VIP, in one family or both.";
     routerId = option (types.ints.between 1 255)
       (1 + lib.mod (lib.fromHexString (lib.substring 0 4 (builtins.hashString "sha256" (toString cfg.addresses)))) 255)

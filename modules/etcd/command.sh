@@ -6,10 +6,10 @@ refuse() {
 }
 
 bootstrap() {
-  [[ -d ${FOUND_REQUEST%/*} ]] || refuse "etcd.service is not running here. Are its keys in place?"
+  [[ -d ${BOOTSTRAP_REQUEST%/*} ]] || refuse "etcd.service is not running here. Are its keys in place?"
   [[ ! -d $DATA_DIR/member/wal ]] || refuse "This member already belongs to a cluster."
   if [[ -e $WAS_MEMBER && ${1-} != --force ]]; then
-    refuse "This was a member before. It rejoins once a quorum is up; --force founds an empty cluster."
+    refuse "This was a member before. It rejoins once a quorum is up; --force bootstraps an empty cluster."
   fi
   # Only a member with data listens, whether it has a quorum or not.
   while read -r name address _; do
@@ -18,10 +18,10 @@ bootstrap() {
     fi
   done <"$PEERS"
 
-  touch "$FOUND_REQUEST"
+  touch "$BOOTSTRAP_REQUEST"
   while ((SECONDS < 120)); do
     if etcdctl --endpoints="$LOCAL" member list &>/dev/null; then
-      echo "etcd is founded. The other members join by themselves."
+      echo "etcd is bootstrapped. The other members join by themselves."
       return
     fi
     sleep 0.5

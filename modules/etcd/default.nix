@@ -21,7 +21,7 @@ let
       PEERS = "/etc/kubegen/etcd-peers";
       # Outside the data, so that it outlasts a wipe of them.
       WAS_MEMBER = "/var/lib/kubegen-etcd/was-member";
-      FOUND_REQUEST = "/run/etcd/found";
+      BOOTSTRAP_REQUEST = "/run/etcd/bootstrap";
       ETCDCTL_CACERT = locate "etcd/ca.pem";
       ETCDCTL_CERT = locate "${cfg.keys.client}.pem";
       ETCDCTL_KEY = locate "${cfg.keys.client}-key.pem";
@@ -39,7 +39,7 @@ in
     version = option (types.nullOr types.str) null "The minor version that the package must have.";
     addresses = option (types.listOf types.str) (lib.take 1 node.addresses) "Where this member listens.";
     staticBootstrap = option types.bool false ''
-      Leave the founding to `services.etcd.initialCluster`. Wiped members can then found a second cluster.
+      Leave the bootstrap to `services.etcd.initialCluster`. Wiped members can then bootstrap a second cluster.
     '';
     keys = lib.mapAttrs
       (_: stem: option types.str stem "The certificate's path under `kubegen.keys.dir`, less `.pem`.")

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Starts etcd. A member without data founds a cluster only when asked to, or when it is the only member
+# Starts etcd. A member without data bootstraps a cluster only when asked to, or when it is the only member
 # and never was one before. Otherwise it waits, joins as a learner, and has itself promoted.
 
 self=$ETCD_INITIAL_ADVERTISE_PEER_URLS
@@ -30,7 +30,7 @@ find_entry() {
 # Takes one step towards membership, and succeeds when etcd can start.
 join() {
   if ! find_quorum; then
-    say "Waiting for a quorum to join. To found a new cluster, run \`kubegen-etcd bootstrap\` on one member."
+    say "Waiting for a quorum to join. To bootstrap a new cluster, run \`kubegen-etcd bootstrap\` on one member."
   elif ! find_entry; then
     ctl member add "$ETCD_NAME" --peer-urls="$self" --learner &>/dev/null && join && return
     say "Waiting for the cluster to take a learner: it takes one at a time, and only while it is healthy."
@@ -53,8 +53,8 @@ join() {
   return 1
 }
 
-found() {
-  echo "Founding a new cluster."
+bootstrap() {
+  echo "Bootstrapping a new cluster."
   # With a token of its own, it can never be taken for an earlier cluster of the same members.
   ETCD_INITIAL_CLUSTER_TOKEN=$(</proc/sys/kernel/random/uuid)
   ETCD_INITIAL_CLUSTER=$ETCD_NAME=$self
@@ -68,7 +68,7 @@ has_data() { [[ -d $DATA_DIR/member/wal ]]; }
 settle() {
   until has_data; do sleep 0.2; done
   touch "$WAS_MEMBER"
-  rm -f "$FOUND_REQUEST"
+  rm -f "$BOOTSTRAP_REQUEST"
   # A learner refuses to list the members.
   until endpoint=${ETCD_ADVERTISE_CLIENT_URLS%%,*} ctl member list &>/dev/null; do
     if find_quorum && find_entry && [[ $learner == true ]] && ctl member promote "$id" &>/dev/null; then
@@ -84,8 +84,8 @@ until [[ $(ip -oneline address show to "$ADDRESS" -tentative) ]]; do
 done
 
 until has_data; do
-  if [[ -e $FOUND_REQUEST || (-e $PEERS && ! -s $PEERS && ! -e $WAS_MEMBER) ]]; then
-    found
+  if [[ -e $BOOTSTRAP_REQUEST || (-e $PEERS && ! -s $PEERS && ! -e $WAS_MEMBER) ]]; then
+    bootstrap
     break
   fi
   join && break

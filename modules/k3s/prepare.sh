@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Puts the CAs in place, decides whether k3s founds or joins, and then starts it. k3s itself would exit, and
+# Puts the CAs in place, decides whether k3s bootstraps or joins, and then starts it. k3s itself would exit, and
 # so fail a switch, while its server is not up.
 
 state=/var/lib/rancher/k3s/server

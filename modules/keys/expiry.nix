@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority option ports sandbox script;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort option ports sandbox script;
   inherit (config) kubegen;
   inherit (config.services) k3s;
   cfg = kubegen.expiry;
@@ -22,7 +22,7 @@ let
       KEY_DIR = kubegen.keys.dir;
       WARN_DAYS = cfg.days;
       SERVERS = lib.concatLines
-        (map (name: "${name} ${authority address ports.${name}.port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
+        (map (name: "${name} ${hostPort address ports.${name}.port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
     };
   };
 in

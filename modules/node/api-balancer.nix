@@ -3,7 +3,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority option ports unprivileged;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort option ports unprivileged;
   inherit (config.kubegen) cluster kube-proxy kubelet;
   cfg = config.kubegen.api-balancer;
 
@@ -15,7 +15,7 @@ let
       nbthread 1
 
     listen api
-      bind ${authority "127.0.0.1" ports.api-balancer.port}
+      bind ${hostPort "127.0.0.1" ports.api-balancer.port}
       mode tcp
       log global
       balance leastconn
@@ -29,7 +29,7 @@ let
       option httpchk GET /readyz
       http-check expect status 200,401
       default-server check check-ssl verify none inter 1s fall 2 rise 1 on-marked-down shutdown-sessions
-      ${lib.concatStringsSep "\n  " (map (address: "server ${address} ${authority address ports.api.port}") cluster.apiServers)}
+      ${lib.concatStringsSep "\n  " (map (address: "server ${address} ${hostPort address ports.api.port}") cluster.apiServers)}
       ${cfg.extraConfig}
   '';
 in

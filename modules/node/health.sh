@@ -2,7 +2,7 @@
 # Prints one line for each of this node's services that does not work, and exits with 1 if there is any.
 
 status=0
-ailing() {
+problem() {
   echo "$1"
   status=1
 }
@@ -12,16 +12,16 @@ for unit in "${units[@]}"; do
   [[ $unit == *.service ]] || continue
   state=$(systemctl show --property=Type,ActiveState,SubState "$unit")
   case $state in
-    *=failed* | *=auto-restart*) ailing "${unit%.service} has failed" ;;
+    *=failed* | *=auto-restart*) problem "${unit%.service} has failed" ;;
     *Type=oneshot* | *ActiveState=active*) ;;
-    *) ailing "${unit%.service} is not running" ;;
+    *) problem "${unit%.service} is not running" ;;
   esac
 done
 
 # A unit also counts as running while it waits for the API. These ports have self-signed certificates.
 while read -r name url; do
   [[ -z $name ]] || curl --silent --fail --insecure --noproxy '*' --max-time 5 --output /dev/null "$url" ||
-    ailing "$name does not answer"
+    problem "$name does not answer"
 done <<<"$PROBES"
 
 exit "$status"

@@ -2,7 +2,7 @@
 { config, lib, pkgs, utils, ... }:
 let
   inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) authority commas option script url;
+  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort commas option script url;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (config.services) k3s;
@@ -14,7 +14,7 @@ let
   kubeletPort = kubegen.kubelet.settings.healthzPort or 10248;
   probes = controller "kube-controller-manager" 10257 ++ controller "kube-scheduler" 10259
     ++ lib.optional (kubegen.kubelet.enable && kubeletPort != 0)
-    "kubelet http://${authority (kubegen.kubelet.settings.healthzBindAddress or "127.0.0.1") kubeletPort}/healthz"
+    "kubelet http://${hostPort (kubegen.kubelet.settings.healthzBindAddress or "127.0.0.1") kubeletPort}/healthz"
     ++ lib.optional (kubegen.kube-proxy.enable && !kubegen.kube-proxy.settings ? healthzBindAddress)
     "kube-proxy http://127.0.0.1:10256/livez";
 

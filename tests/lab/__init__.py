@@ -1,7 +1,7 @@
 """A real cluster in namespaces. docs/testing.md says what it proves; this is how to use it.
 
     with Cluster(inventory_text, files={"extra.nix": "{ ... }"}) as cluster:    # cluster.py
-        cluster.up()                            # boot, deliver keys, switch, found etcd, wait until ready
+        cluster.up()                            # boot, deliver keys, switch, bootstrap etcd, wait until ready
         cluster["cp1"].succeed("kubegen-etcd ctl member list")
         cluster.inventory["nodes"]["w1"]["labels"] = {"a": "b"}
         cluster.switch(cluster["w1"])           # render, evaluate, switch

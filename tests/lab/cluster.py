@@ -105,7 +105,7 @@ class Cluster(Lab):
         return {node.name: node.switch(systems[node.name]) for node in nodes}
 
     def up(self, late: Collection[str] = ()) -> Self:
-        """Join every node, the `late` ones a minute after the rest; found etcd; wait until all is ready."""
+        """Join every node, the `late` ones a minute after the rest; bootstrap; wait until all is ready."""
         minute_later = time.monotonic() + 60
         self.join(*(node for name, node in self.nodes.items() if name not in late))
         if len(members := self.running("etcd")) > 1:

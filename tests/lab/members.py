@@ -25,7 +25,7 @@ def without(node, *folders):
         node.succeed("systemctl stop etcd", *restore, "systemctl start etcd")
 
 
-def founds_nothing(*nodes):
+def bootstraps_nothing(*nodes):
     """Each comes to say that it waits, and some rounds later still has no data."""
     for node in nodes:
         node.succeed("systemctl start etcd")

@@ -20,7 +20,7 @@ def gateways(addresses: list[str]) -> list[str]:
     return [f"{subnet[-2]}/{subnet.prefixlen}" for subnet in subnets if subnet.num_addresses > 2]
 
 
-def authority(address: str, port: int) -> str:
+def host_port(address: str, port: int) -> str:
     return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 

@@ -172,6 +172,6 @@ def test_keys_push_and_bootstrap_serve_a_deployment_tool_of_ones_own(site):
     site.kubegen("keys", "push")
     for name, system in site.systems("cp1", "cp2").items():
         site[name].switch(system)
-    assert "etcd is founded, with cp1, cp2" in site.kubegen("bootstrap").stdout
-    assert "founded already" in site.kubegen("bootstrap", "--force").stdout
+    assert "etcd is bootstrapped, with cp1, cp2" in site.kubegen("bootstrap").stdout
+    assert "bootstrapped already" in site.kubegen("bootstrap", "--force").stdout
     assert set(site.voters()) == {"cp1", "cp2"}

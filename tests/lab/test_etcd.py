@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from .cluster import Cluster
-from .members import DATA, MEMORY_OF_MEMBERSHIP, cluster_id, founds_nothing, without
+from .members import DATA, MEMORY_OF_MEMBERSHIP, bootstraps_nothing, cluster_id, without
 from .waiting import eventually
 from .writer import Writer
 
@@ -78,17 +78,17 @@ def test_a_control_plane_on_an_older_generation_undoes_nothing(growth, cluster):
             node.succeed("systemctl start kubegen-apply")
 
 
-def test_a_wiped_first_member_that_is_cut_off_founds_nothing(growth, cluster):
+def test_a_wiped_first_member_that_is_cut_off_bootstraps_nothing(growth, cluster):
     first = cluster["cp1"]
     current = first.system
     first.block()
     with without(first, DATA, MEMORY_OF_MEMBERSHIP):
-        founds_nothing(first)
-    # Not even on the generation in which it was the only member, and founded the cluster unasked.
+        bootstraps_nothing(first)
+    # Not even on the generation in which it was the only member, and bootstrapped the cluster unasked.
     eventually(lambda: first.succeed(f"ls {MEMORY_OF_MEMBERSHIP}"), "the member to be itself again")
     with without(first, DATA):
         first.switch(growth.before.system)
-        founds_nothing(first)
+        bootstraps_nothing(first)
         first.switch(current)
     first.unblock()
     assert set(eventually(cluster.voters, "a quorum")) == {"cp1", "cp2", "cp3"}

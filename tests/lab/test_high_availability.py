@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from .cluster import Cluster
-from .members import DATA, MEMORY_OF_MEMBERSHIP, cluster_id, founds_nothing, without
+from .members import DATA, MEMORY_OF_MEMBERSHIP, bootstraps_nothing, cluster_id, without
 from .waiting import eventually
 from .working import NFTABLES, WorkingCluster, dropped, second_address
 from .writer import Writer
@@ -140,6 +140,6 @@ def test_a_reinstalled_member_rejoins(cluster):
 def test_two_wiped_members_of_three_found_nothing(cluster):
     first, second = cluster["cp1"], cluster["cp2"]
     with without(first, DATA, MEMORY_OF_MEMBERSHIP), without(second, DATA, MEMORY_OF_MEMBERSHIP):
-        founds_nothing(first, second)
+        bootstraps_nothing(first, second)
         assert "cp3 already belongs to a cluster" in first.fail("kubegen-etcd bootstrap 2>&1")
     cluster.wait_until_ready()

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from . import workloads
-from .network import OUTSIDE, add_address, authority
+from .network import OUTSIDE, add_address, host_port
 from .waiting import eventually
 
 NFTABLES = {"nftables.nix": "{ networking.nftables.enable = true; }"}
@@ -38,7 +38,7 @@ def fetch(where, address, port):
     """From the outside or from a node: `where` enters that network."""
     with (
         where(),
-        build_opener(ProxyHandler({})).open(f"http://{authority(address, port)}/", timeout=3) as reply,
+        build_opener(ProxyHandler({})).open(f"http://{host_port(address, port)}/", timeout=3) as reply,
     ):
         return reply.read().decode().strip()
 
@@ -85,7 +85,7 @@ def addresses_of(pods):
 
 def endpoints_return_while_kube_proxy_is_down(cluster, pods):
     node, service = pods[0].node, cluster.get("service/web")["spec"]["clusterIP"]
-    request = f"curl --silent --fail --max-time 2 http://{authority(service, 80)}/"
+    request = f"curl --silent --fail --max-time 2 http://{host_port(service, 80)}/"
     node.wait_until_succeeds(request)
     cluster.kubectl("set", "selector", "service/web", "app=none")
     node.wait_until_fails(request)
@@ -139,7 +139,7 @@ class WorkingCluster:
 
     def test_pods_reach_each_other(self, pods):
         for pod in pods:
-            urls = " ".join(f"http://{authority(a, 8080)}/" for other in pods for a in other.addresses)
+            urls = " ".join(f"http://{host_port(a, 8080)}/" for other in pods for a in other.addresses)
             answers = pod.run(f"for url in {urls}; do timeout 5 wget -q -O - $url; done").split()
             assert answers == [other.node.name for other in pods for _ in other.addresses]
 
@@ -148,7 +148,7 @@ class WorkingCluster:
         addresses = cluster.get("service/web")["spec"]["clusterIPs"]
         assert len(addresses) == len(pods[0].addresses)
         for pod in pods:
-            for target in ("web", f"web.default.svc.{domain}", *(authority(a, 80) for a in addresses)):
+            for target in ("web", f"web.default.svc.{domain}", *(host_port(a, 80) for a in addresses)):
                 assert eventually(lambda p=pod, t=target: p.fetch(t), target, 30) in cluster.nodes
 
     def test_every_node_port_leads_to_every_pod(self, cluster, pods):
@@ -175,7 +175,7 @@ class WorkingCluster:
         with cluster.serve(TellsTheClientItsAddress) as port:
             for pod in pods:
                 for address in pod.node.addresses:
-                    assert pod.fetch(authority(OUTSIDE[ip_address(address).version], port)) == address
+                    assert pod.fetch(host_port(OUTSIDE[ip_address(address).version], port)) == address
 
     def test_logs_and_exec_work_through_every_control_plane(self, cluster, pods):
         for control_plane in cluster.running("kube-apiserver"):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from tests.toolbox import program
 
 from .cluster import Cluster, conditions
-from .network import authority
+from .network import host_port
 from .node import Node
 from .waiting import eventually
 
@@ -59,8 +59,8 @@ class Pod:
     def run(self, command: str) -> str:
         return self.cluster.kubectl("exec", self.name, "--", "sh", "-ec", command).strip()
 
-    def fetch(self, authority: str) -> str:
-        return self.run(f"timeout 5 wget -q -O - http://{authority}/")
+    def fetch(self, host_port: str) -> str:
+        return self.run(f"timeout 5 wget -q -O - http://{host_port}/")
 
 
 def ready_pods(cluster: Cluster, app: str, count: int) -> list[Pod]:
@@ -95,7 +95,7 @@ def web(cluster: Cluster) -> list[Pod]:
         # After a reboot, a pod's status is the old one for a while.
         pods = ready_pods(cluster, "web", len(cluster.running("kubelet")))
         for pod in pods:
-            url = f"http://{authority(pod.addresses[0], 8080)}/"
+            url = f"http://{host_port(pod.addresses[0], 8080)}/"
             assert pod.node.succeed(f"/usr/bin/curl --silent --max-time 2 {url}").strip() == pod.node.name
         return pods
 

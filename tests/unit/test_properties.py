@@ -27,9 +27,9 @@ def histories(draw):
     """Inventories of one cluster, whose workers come and go."""
     families = draw(st.sampled_from([(4,), (6,), (4, 6), (6, 4)]))
     names = draw(st.lists(NAMES, min_size=2, max_size=12, unique=True))
-    spare = draw(st.integers(3, 6))
+    require_quorum = draw(st.integers(3, 6))
     masks = {4: draw(st.integers(20, 25)), 6: draw(st.integers(56, 120))}
-    pods = {4: f"10.128.0.0/{masks[4] - spare}", 6: f"fd00::/{masks[6] - spare}"}
+    pods = {4: f"10.128.0.0/{masks[4] - require_quorum}", 6: f"fd00::/{masks[6] - require_quorum}"}
     network = {
         "pods": [pods[family] for family in families],
         "nodeMask": {"ipv4": masks[4], "ipv6": masks[6]},

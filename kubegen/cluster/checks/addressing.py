@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import product
 
 from kubegen.cluster.model import Network
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.addresses import IP, Range
@@ -21,21 +21,21 @@ def check(inventory: Inventory, network: Network) -> None:
         _resolvers(inventory, network)
 
 
-def _address_of(inventory: Inventory, member: Member) -> KeyPath:
-    return member.origin(inventory.source, "address")
+def _address_of(inventory: Inventory, node: ListedNode) -> KeyPath:
+    return node.origin(inventory.source, "address")
 
 
-def _described(inventory: Inventory, member: Member) -> str:
-    return f"{member.name} (line {inventory.source.line(_address_of(inventory, member))})"
+def _described(inventory: Inventory, node: ListedNode) -> str:
+    return f"{node.name} (line {inventory.source.line(_address_of(inventory, node))})"
 
 
 def _distinct(inventory: Inventory) -> None:
     source = inventory.source
-    owners: dict[IP, Member] = {}
-    for member in inventory.members:
-        for each in member.addresses:
-            if (owner := owners.setdefault(each.ip, member)) is not member:
-                first, second = sorted((owner, member), key=lambda m: source.line(_address_of(inventory, m)))
+    owners: dict[IP, ListedNode] = {}
+    for node in inventory.nodes:
+        for each in node.addresses:
+            if (owner := owners.setdefault(each.ip, node)) is not node:
+                first, second = sorted((owner, node), key=lambda m: source.line(_address_of(inventory, m)))
                 message = f"{second.name} has {each.ip}, and so has {_described(inventory, first)}"
                 source.error(_address_of(inventory, second), message, "Give each node its own address.")
     for vip in inventory.spec.api_server.vip:
@@ -45,11 +45,11 @@ def _distinct(inventory: Inventory) -> None:
 
 
 def _families(inventory: Inventory, network: Network) -> None:
-    for member, pods in product(inventory.members, network.pods):
-        if all(each.version != pods.version for each in member.addresses):
+    for node, pods in product(inventory.nodes, network.pods):
+        if all(each.version != pods.version for each in node.addresses):
             inventory.source.error(
-                _address_of(inventory, member),
-                f"{member.name} has no IPv{pods.version} address, but the cluster has the range {pods}",
+                _address_of(inventory, node),
+                f"{node.name} has no IPv{pods.version} address, but the cluster has the range {pods}",
                 "Add one, or give `network.pods` and `network.services` only the families that all have.",
             )
 
@@ -69,50 +69,50 @@ def _outside_ranges(inventory: Inventory, network: Network) -> None:
     for key, ranges in (("pods", network.pods), ("services", network.services)):
         remedy = f"Set `network.{key}` to a range that your network does not use."
         for whole in ranges:
-            for member in inventory.members:
-                for each in member.addresses:
+            for node in inventory.nodes:
+                for each in node.addresses:
                     if each.ip in whole or whole.network_address in each.network:
                         own = each.ip if each.ip in whole else each
-                        message = f"{member.name}'s {own} clashes with {described(key, whole)}"
-                        source.error(_address_of(inventory, member), message, remedy)
+                        message = f"{node.name}'s {own} clashes with {described(key, whole)}"
+                        source.error(_address_of(inventory, node), message, remedy)
             for vip in inventory.spec.api_server.vip:
                 if vip in whole:
                     source.error(("apiServer", "vip"), f"{vip} is inside {described(key, whole)}", remedy)
 
 
-def _links(members: list[Member]) -> Iterator[tuple[Range, Member]]:
+def _links(nodes: list[ListedNode]) -> Iterator[tuple[Range, ListedNode]]:
     """The networks that prefix lengths reveal, each with one node on it."""
-    links = {each.network: member for member in reversed(members) for each in member.addresses}
-    return ((link, member) for link, member in reversed(links.items()) if link.num_addresses > 1)
+    links = {each.network: node for node in reversed(nodes) for each in node.addresses}
+    return ((link, node) for link, node in reversed(links.items()) if link.num_addresses > 1)
 
 
 def _one_link(inventory: Inventory) -> None:
-    members = [member for member in inventory.members if member.settings.role != "etcd"]
+    nodes = [node for node in inventory.nodes if node.settings.role != "etcd"]
     narrowest = {
         link.version: (link, owner)
-        for link, owner in sorted(_links(members), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
+        for link, owner in sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
     }
-    for member in members:
-        for each in member.addresses:
-            link, owner = narrowest.get(each.version, (None, member))
+    for node in nodes:
+        for each in node.addresses:
+            link, owner = narrowest.get(each.version, (None, node))
             if link and each.ip not in link:
                 inventory.source.error(
-                    _address_of(inventory, member),
+                    _address_of(inventory, node),
                     f"{each.ip} is not on {link}, the link of {_described(inventory, owner)}",
                     "The `routed` pod network needs all nodes on one link. Choose another `network.cni`.",
                 )
 
 
 def _vip(inventory: Inventory) -> None:
-    control_planes = [member for member in inventory.members if member.settings.role == "control-plane"]
+    control_planes = [node for node in inventory.nodes if node.settings.role == "control-plane"]
     remedy = "The VIP must be a spare address on the link that the control planes share."
-    for vip, member in product(inventory.spec.api_server.vip, control_planes):
-        own = next((each for each in member.addresses if each.version == vip.version), None)
+    for vip, node in product(inventory.spec.api_server.vip, control_planes):
+        own = next((each for each in node.addresses if each.version == vip.version), None)
         if own is None:
-            message = f"{vip} is IPv{vip.version}, and {_described(inventory, member)} has no such address"
+            message = f"{vip} is IPv{vip.version}, and {_described(inventory, node)} has no such address"
             inventory.source.error(("apiServer", "vip"), message, remedy)
         elif own.network.num_addresses > 1 and vip not in own.network:
-            message = f"{vip} is not on {own.network}, the link of {_described(inventory, member)}"
+            message = f"{vip} is not on {own.network}, the link of {_described(inventory, node)}"
             inventory.source.error(("apiServer", "vip"), message, remedy)
 
 
@@ -122,11 +122,11 @@ def _resolvers(inventory: Inventory, network: Network) -> None:
         if any(upstream == services.network_address + 10 for services in network.services):
             message = f"{upstream} is the cluster's own DNS, which would forward to itself"
             source.error(("network", "upstreamDNS", index), message, "Name a resolver outside the cluster.")
-    for member in inventory.members:
-        for resolver in member.settings.kubelet.cluster_dns:
+    for node in inventory.nodes:
+        for resolver in node.settings.kubelet.cluster_dns:
             if not resolver.is_link_local and not any(resolver in each for each in network.services):
                 source.error(
-                    member.origin(source, "kubelet", "clusterDNS"),
+                    node.origin(source, "kubelet", "clusterDNS"),
                     f"{resolver} is outside the service range {network.services[0]}",
                     "Remove it, or give a Service's address or that of a node-local cache (169.254.x.x).",
                 )

@@ -2,7 +2,7 @@
 
 from ipaddress import ip_network
 
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Version
 
@@ -17,8 +17,8 @@ def check(inventory: Inventory, version: Version) -> None:
         return
     if spec.is_k3s:
         _k3s(inventory, version)
-        for member in inventory.members:
-            _k3s_node(inventory, member)
+        for node in inventory.nodes:
+            _k3s_node(inventory, node)
     elif source.has(("k3s",)):
         source.error(("k3s",), "these settings are for k3s", "Set `distribution: k3s`, or remove them.")
     if spec.cni == ("routed" if spec.is_k3s else "flannel"):
@@ -46,12 +46,12 @@ def _oidc(inventory: Inventory) -> None:
 
 def _tailnet(inventory: Inventory) -> None:
     spec = inventory.spec
-    members = [member for member in inventory.members if member.settings.role != "etcd"]
-    if spec.tailscale and spec.cni == "routed" and len(members) > 1 and not inventory.source.lost("network"):
-        for member in members:
-            if any(each.ip in tailnet for each in member.addresses for tailnet in TAILNET):
+    nodes = [node for node in inventory.nodes if node.settings.role != "etcd"]
+    if spec.tailscale and spec.cni == "routed" and len(nodes) > 1 and not inventory.source.lost("network"):
+        for node in nodes:
+            if any(each.ip in tailnet for each in node.addresses for tailnet in TAILNET):
                 inventory.source.error(
-                    member.origin(inventory.source, "address"),
+                    node.origin(inventory.source, "address"),
                     "a tailnet is not one link, and would drop the `routed` network's packets",
                     "Use the nodes' own addresses, or `network.cni: cilium`.",
                 )
@@ -85,8 +85,8 @@ def _k3s(inventory: Inventory, version: Version) -> None:
             source.error(("k3s", "disable"), f"`addons` asks for {component}", "Keep one of them.")
 
 
-def _k3s_node(inventory: Inventory, member: Member) -> None:
-    settings, source = member.settings, inventory.source
+def _k3s_node(inventory: Inventory, node: ListedNode) -> None:
+    settings, source = node.settings, inventory.source
     own_etcd = "Remove it: every k3s server runs etcd, and nothing else does."
     own_kubelet = "Remove it: k3s has its kubelet built in, and chooses for it."
     refusals = {
@@ -99,4 +99,4 @@ def _k3s_node(inventory: Inventory, member: Member) -> None:
     }
     for path, (given, remedy) in refusals.items():
         if given:
-            source.error(member.origin(source, *path), "this does not work with k3s", remedy)
+            source.error(node.origin(source, *path), "this does not work with k3s", remedy)

@@ -4,107 +4,109 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.sections.machine import PROVIDER_KEYS, REQUIRED_KEYS, Machine
+from kubegen.inventory.sections.machine import PROVIDER_KEYS, REQUIRED_KEYS, MachineSettings
 
 
 def check(inventory: Inventory, provider: str | None) -> None:
-    for member in inventory.members:
-        if (provider or member.settings.machine) and not lost(inventory, member, "machine"):
-            _keys(inventory, member, provider)
-        if member.settings.machine:
-            _access(inventory, member)
-            _persistence(inventory, member)
-            if provider != "openstack" and not lost(inventory, member, "gateway"):
-                _gateways(inventory, member)
+    for node in inventory.nodes:
+        if (provider or node.settings.machine) and not lost(inventory, node, "machine"):
+            _keys(inventory, node, provider)
+        if node.settings.machine:
+            _access(inventory, node)
+            _persistence(inventory, node)
+            if provider != "openstack" and not lost(inventory, node, "gateway"):
+                _gateways(inventory, node)
     _unused(inventory)
 
 
-def lost(inventory: Inventory, member: Member, *path: str) -> bool:
+def lost(inventory: Inventory, node: ListedNode, *path: str) -> bool:
     """Whether this setting may have been refused at some level, so that a check of it would mislead."""
-    levels = (("nodes", member.name), ("pools", member.pool or ""), ("defaults",))
+    levels = (("nodes", node.name), ("pools", node.pool or ""), ("defaults",))
     source = inventory.source
     return source.lost(*levels[0], "pool") or any(source.lost(*level, *path) for level in levels)
 
 
-def _keys(inventory: Inventory, member: Member, provider: str | None) -> None:
-    source, machine = inventory.source, member.settings.machine or Machine()
-    given = {key for key, field in Machine.spellings().items() if getattr(machine, field) not in (None, ())}
+def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
+    source, machine = inventory.source, node.settings.machine or MachineSettings()
+    given = {
+        key for key, field in MachineSettings.spellings().items() if getattr(machine, field) not in (None, ())
+    }
     for key in REQUIRED_KEYS.get(provider or "", ()):
         if key not in given:
             remedy = f"Set `machine.{key}` on the node, its pool or `defaults`."
-            source.error(member.origin(source), f"{member.name} has no {key}, which {provider} needs", remedy)
+            source.error(node.origin(source), f"{node.name} has no {key}, which {provider} needs", remedy)
     for owner, keys in PROVIDER_KEYS.items():
         for key in sorted(given.intersection(keys)) if owner != provider else ():
-            at = member.origin(source, "machine", key)
+            at = node.origin(source, "machine", key)
             source.error(at, f"only {owner} has this key", f"Remove it, or set `provider.{owner}`.")
     if machine.public and not (provider or inventory.spec.dns or source.lost("dns")):
-        at = member.origin(source, "machine", "public")
+        at = node.origin(source, "machine", "public")
         source.error(at, "this has no effect without `provider` or `dns`", "Remove it.")
 
 
-def _access(inventory: Inventory, member: Member) -> None:
-    source, ssh = inventory.source, member.settings.ssh
-    if not ssh.authorized_keys and not lost(inventory, member, "ssh", "authorizedKeys"):
+def _access(inventory: Inventory, node: ListedNode) -> None:
+    source, ssh = inventory.source, node.settings.ssh
+    if not ssh.authorized_keys and not lost(inventory, node, "ssh", "authorizedKeys"):
         remedy = "Give your public key, or its file, in `ssh.authorizedKeys`."
-        source.error(member.origin(source, "machine"), "nobody could log in to this machine", remedy)
+        source.error(node.origin(source, "machine"), "nobody could log in to this machine", remedy)
 
 
-def _persistence(inventory: Inventory, member: Member) -> None:
-    source, root, key_dir = inventory.source, member.settings.persistence, member.settings.key_dir
+def _persistence(inventory: Inventory, node: ListedNode) -> None:
+    source, root, key_dir = inventory.source, node.settings.persistence, node.settings.key_dir
     if root is None:
         return
     if not re.fullmatch(r"(?!/(nix|etc|var|var/lib|var/log)$|/boot(/|$))[\w./-]+", root, re.ASCII):
         remedy = "Name a folder of its own in letters, digits, `.`, `_` and `-`, such as /persist."
-        source.error(member.origin(source, "persistence"), f"a machine cannot mount {root}", remedy)
+        source.error(node.origin(source, "persistence"), f"a machine cannot mount {root}", remedy)
     elif key_dir and not PurePosixPath(key_dir).is_relative_to(root):
         message = f"{key_dir} would be wiped at each boot"
-        source.error(member.origin(source, "keyDir"), message, f"Choose a folder under {root}.")
+        source.error(node.origin(source, "keyDir"), message, f"Choose a folder under {root}.")
 
 
-def _gateways(inventory: Inventory, member: Member) -> None:
-    source, at = inventory.source, member.origin(inventory.source, "gateway")
-    gateways = {each.version: each for each in member.settings.gateway}
-    own = {each.version: each for each in member.addresses}
+def _gateways(inventory: Inventory, node: ListedNode) -> None:
+    source, at = inventory.source, node.origin(inventory.source, "gateway")
+    gateways = {each.version: each for each in node.settings.gateway}
+    own = {each.version: each for each in node.addresses}
     if 6 not in own and 4 not in gateways:  # IPv6 has router advertisements
-        source.error(at, f"{member.name} would have no route off its link", "Give it a `gateway`.")
+        source.error(at, f"{node.name} would have no route off its link", "Give it a `gateway`.")
     for family, address in own.items():
         gateway = gateways.get(family)
         if gateway == address.ip:
-            source.error(at, f"{gateway} is {member.name}'s own address", "Give the router's.")
+            source.error(at, f"{gateway} is {node.name}'s own address", "Give the router's.")
         elif address.network.num_addresses == 1:
             source.error(
-                member.origin(source, "address"),
+                node.origin(source, "address"),
                 f"without a prefix length, {address.ip} reaches its neighbours only through a gateway",
                 f"Write it like {address.ip}/{24 if family == 4 else 64}.",
                 warning=gateway is not None,
             )
         elif gateway and not gateway.is_link_local and gateway not in address.network:
-            message = f"{gateway} is not on {address.network}, the link of {member.name}"
+            message = f"{gateway} is not on {address.network}, the link of {node.name}"
             source.error(at, message, "Give the node a gateway on its own link.")
 
 
 def _unused(inventory: Inventory) -> None:
     """A shared level may hold what concerns only some of its nodes, but not what concerns none."""
     used: dict[tuple[KeyPath, str], bool] = {}
-    for member in inventory.members:
-        for at, reason, applies in _uses(inventory, member):
-            used[at, reason] = used.get((at, reason), False) or applies or lost(inventory, member, "machine")
+    for node in inventory.nodes:
+        for at, reason, applies in _uses(inventory, node):
+            used[at, reason] = used.get((at, reason), False) or applies or lost(inventory, node, "machine")
     for (at, reason), applies in used.items():
         if not applies:
             inventory.source.error(at, f"this applies only to {reason}", "Remove it, or add what it lacks.")
 
 
-def _uses(inventory: Inventory, member: Member) -> Iterator[tuple[KeyPath, str, bool]]:
-    source, settings = inventory.source, member.settings
+def _uses(inventory: Inventory, node: ListedNode) -> Iterator[tuple[KeyPath, str, bool]]:
+    source, settings = inventory.source, node.settings
     for path, value in (
         (("gateway",), settings.gateway),
         (("ssh", "authorizedKeys"), settings.ssh.authorized_keys),
     ):
         if value:
-            yield member.origin(source, *path), "a node with `machine`", settings.machine is not None
+            yield node.origin(source, *path), "a node with `machine`", settings.machine is not None
     for gateway in settings.gateway if settings.machine else ():
-        has_family = any(each.version == gateway.version for each in member.addresses)
-        yield member.origin(source, "gateway"), f"a node with an IPv{gateway.version} address", has_family
+        has_family = any(each.version == gateway.version for each in node.addresses)
+        yield node.origin(source, "gateway"), f"a node with an IPv{gateway.version} address", has_family

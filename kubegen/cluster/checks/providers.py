@@ -1,7 +1,7 @@
 """Checks that the provider and the DNS zone can hold what the inventory asks for."""
 
 from kubegen.cluster.model import Network
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source
 from kubegen.inventory.sections.providers import OpenStack, Proxmox, router_address, service_addresses
@@ -18,8 +18,8 @@ def check(inventory: Inventory, network: Network) -> None:
     elif provider.proxmox:
         _proxmox(inventory, provider.proxmox)
     elif provider.openstack and _subnets(inventory.source, provider.openstack, network):
-        for member in inventory.members:
-            _instance(inventory.source, provider.openstack, member)
+        for node in inventory.nodes:
+            _instance(inventory.source, provider.openstack, node)
         for vip in inventory.spec.api_server.vip:
             _free(inventory.source, provider.openstack, ("apiServer", "vip"), vip)
 
@@ -58,20 +58,18 @@ def _subnets(source: Source, cloud: OpenStack, network: Network) -> bool:
     return True
 
 
-def _instance(source: Source, cloud: OpenStack, member: Member) -> None:
-    at, settings = member.origin(source, "address"), member.settings
-    for each in member.addresses:
+def _instance(source: Source, cloud: OpenStack, node: ListedNode) -> None:
+    at, settings = node.origin(source, "address"), node.settings
+    for each in node.addresses:
         subnet = cloud.subnet_of(each.version)
         if _free(source, cloud, at, each.ip) and each.network.num_addresses > 1 and each.network != subnet:
             source.error(at, f"{each} has another prefix length than the subnet {subnet}", "Leave it out.")
     if settings.gateway:
         message = "on OpenStack the gateway is the router that kubegen makes"
-        source.error(member.origin(source, "gateway"), message, "Remove it.")
-    if settings.machine and settings.machine.public and all(each.version != 4 for each in member.addresses):
-        message = f"{member.name} has no IPv4 address for a floating IP to lead to"
-        source.error(
-            member.origin(source, "machine", "public"), message, "Remove it: IPv6 is routed as it is."
-        )
+        source.error(node.origin(source, "gateway"), message, "Remove it.")
+    if settings.machine and settings.machine.public and all(each.version != 4 for each in node.addresses):
+        message = f"{node.name} has no IPv4 address for a floating IP to lead to"
+        source.error(node.origin(source, "machine", "public"), message, "Remove it: IPv6 is routed as it is.")
 
 
 def _free(source: Source, cloud: OpenStack, at: KeyPath, address: IP) -> bool:
@@ -91,10 +89,10 @@ def _proxmox(inventory: Inventory, proxmox: Proxmox) -> None:
     source = inventory.source
     if bool(proxmox.iso) == bool(proxmox.template):
         source.error(("provider", "proxmox"), "new VMs need one thing to boot", "Give `iso` or `template`.")
-    for member in inventory.members:
-        machine = member.settings.machine
+    for node in inventory.nodes:
+        machine = node.settings.machine
         if machine and machine.public and not proxmox.bridges.public:
-            at = member.origin(source, "machine", "public")
+            at = node.origin(source, "machine", "public")
             source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
-        if member.settings.system != "x86_64-linux":
-            source.error(member.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")
+        if node.settings.system != "x86_64-linux":
+            source.error(node.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")

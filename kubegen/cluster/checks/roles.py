@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 
 from kubegen.cluster.model import Network
-from kubegen.inventory.levels import Member
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
 
@@ -13,9 +13,9 @@ PROXY_MODES = ("nftables", "iptables", "ipvs")
 _UNUSABLE_ADDRESSES = 3
 
 
-def runs_etcd(member: Member) -> bool:
-    role = member.settings.role
-    return role == "etcd" or (role == "control-plane" and member.settings.etcd is not False)
+def runs_etcd(node: ListedNode) -> bool:
+    role = node.settings.role
+    return role == "etcd" or (role == "control-plane" and node.settings.etcd is not False)
 
 
 def all_known(inventory: Inventory) -> bool:
@@ -32,17 +32,17 @@ def check(inventory: Inventory, network: Network) -> None:
         _counts(inventory)
     _proxy(inventory)
     attributes: dict[str, str] = {}
-    for member in inventory.members:
-        _own_entry(inventory, member)
-        _kubelet(inventory, member, network)
-        if (other := attributes.setdefault(member.flake_attr, member.name)) != member.name:
-            message = f"{other} and {member.name} are both {member.flake_attr!r} in the flake"
-            inventory.source.error(("nodes", member.name, "flakeAttr"), message, "Give each its own.")
+    for node in inventory.nodes:
+        _own_entry(inventory, node)
+        _kubelet(inventory, node, network)
+        if (other := attributes.setdefault(node.flake_attr, node.name)) != node.name:
+            message = f"{other} and {node.name} are both {node.flake_attr!r} in the flake"
+            inventory.source.error(("nodes", node.name, "flakeAttr"), message, "Give each its own.")
 
 
 def _counts(inventory: Inventory) -> None:
-    source, members = inventory.source, sum(map(runs_etcd, inventory.members))
-    if all(member.settings.role != "control-plane" for member in inventory.members):
+    source, members = inventory.source, sum(map(runs_etcd, inventory.nodes))
+    if all(node.settings.role != "control-plane" for node in inventory.nodes):
         source.error(("nodes",), "no node is a control plane", "Give one `role: control-plane`.")
     elif not members:
         source.error(("nodes",), "no node runs etcd", "Remove `etcd: false`, or add one with `role: etcd`.")
@@ -61,10 +61,10 @@ def _proxy(inventory: Inventory) -> None:
         inventory.source.warn(("kubeProxy", "enable"), message, "Run a service proxy of your own.")
 
 
-def _own_entry(inventory: Inventory, member: Member) -> None:
+def _own_entry(inventory: Inventory, node: ListedNode) -> None:
     """A shared level may hold keys that concern only some roles. On the node itself they are a mistake."""
-    source, here, role = inventory.source, ("nodes", member.name), member.settings.role
-    entry = inventory.spec.nodes.get(member.name)
+    source, here, role = inventory.source, ("nodes", node.name), node.settings.role
+    entry = inventory.spec.nodes.get(node.name)
     if entry is None or role == "control-plane" or source.lost(*here, "role") or source.lost(*here, "pool"):
         return
     if entry.etcd is not None and entry.etcd != (role == "etcd"):
@@ -77,14 +77,14 @@ def _own_entry(inventory: Inventory, member: Member) -> None:
             source.error((*here, key), "a node with the role etcd runs no kubelet", "Remove it.")
 
 
-def _kubelet(inventory: Inventory, member: Member, network: Network) -> None:
-    source, kubelet = inventory.source, member.settings.kubelet
+def _kubelet(inventory: Inventory, node: ListedNode, network: Network) -> None:
+    source, kubelet = inventory.source, node.settings.kubelet
     max_pods = kubelet.settings.get("maxPods") or DEFAULT_MAX_PODS
     for pods, mask in zip(network.pods, network.node_masks, strict=True):
         room = 2 ** (pods.max_prefixlen - mask) - _UNUSABLE_ADDRESSES
-        if member.settings.role == "etcd" or (isinstance(max_pods, int) and max_pods <= room):
+        if node.settings.role == "etcd" or (isinstance(max_pods, int) and max_pods <= room):
             continue
-        at = member.origin(source, "kubelet", "settings", "maxPods")
+        at = node.origin(source, "kubelet", "settings", "maxPods")
         source.error(
             at if "maxPods" in kubelet.settings else ("network", "nodeMask"),
             f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods!r}",
@@ -94,12 +94,12 @@ def _kubelet(inventory: Inventory, member: Member, network: Network) -> None:
     for index, mount in enumerate(kubelet.extra_mounts):
         if (earlier := firsts.setdefault(mount.target, index)) != index:
             other = kubelet.extra_mounts[earlier]
-            at = (*member.origin(source, "kubelet", "extraMounts"), index)
+            at = (*node.origin(source, "kubelet", "extraMounts"), index)
             source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
-    for key, effects in member.settings.taints.items():
+    for key, effects in node.settings.taints.items():
         if effects and len({effect for _, effect in effects}) < len(effects):
-            source.error(member.origin(source, "taints"), f"{key} has one effect twice", "Keep one.")
+            source.error(node.origin(source, "taints"), f"{key} has one effect twice", "Keep one.")
     for index, mount in enumerate(kubelet.extra_mounts):
         if PurePosixPath(mount.target).parts[1] in ("nix", "proc", "sys"):
-            at = (*member.origin(source, "kubelet", "extraMounts"), index)
+            at = (*node.origin(source, "kubelet", "extraMounts"), index)
             source.error(at, f"a mount at {mount.target} would hide the system's own", "Choose another.")

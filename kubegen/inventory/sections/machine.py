@@ -21,7 +21,7 @@ ProviderName = Annotated[str, scalar(matching(r"[^\x00-\x1f]+", "a name", "Give 
 VmId = Annotated[int, number(100, 999_999_999)]
 
 
-class Machine(Section):
+class MachineSettings(Section):
     install_disk: InstallDisk | None = key(
         None, 'The disk that `install` erases: a path, or a filter such as `{ size: "< 60GB" }`.'
     )

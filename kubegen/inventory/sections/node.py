@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from kubegen.inventory.reader.source import suggest
 from kubegen.inventory.sections import owned
-from kubegen.inventory.sections.machine import Gateways, Machine
+from kubegen.inventory.sections.machine import Gateways, MachineSettings
 from kubegen.inventory.sections.ssh import Ssh
 from kubegen.inventory.types.addresses import AnyAddress, Interfaces, PortRange, SourceRange
 from kubegen.inventory.types.freeform import Arguments, Json, Settings, flags_without, settings_without
@@ -148,7 +148,7 @@ class NodeSettings(Section):
     )
     ssh: Ssh = key(Ssh, "How kubegen reaches the node.")
     gateway: Gateways = key((), "The default gateway of each family, for a `machine`.")
-    machine: Machine | None = key(None, "A machine that kubegen provisions or installs.")
+    machine: MachineSettings | None = key(None, "A machine that kubegen provisions or installs.")
     modules: Many[LocalPath] = key((), "Your own NixOS modules, inside the flake.")
 
 

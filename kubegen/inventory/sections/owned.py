@@ -43,7 +43,7 @@ ETCD_FLAGS = {
     ),
     **dict.fromkeys(
         ("config-file", "data-dir", "wal-dir", "discovery*", "force-new-cluster"),
-        "Remove it: kubegen decides where a member's data is, and when it founds or joins a cluster.",
+        "Remove it: kubegen decides where a member's data is, and when it bootstraps or joins a cluster.",
     ),
 }
 KUBELET_FLAGS = {

@@ -1,4 +1,4 @@
-"""Founds etcd: once, on one member."""
+"""Bootstraps etcd: once, on one member."""
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
@@ -7,13 +7,13 @@ from kubegen.operate.operation import Operation, Say, begin, keyring_of, refuse_
 from kubegen.project import Project
 
 
-def found(operation: Operation, node: Node, *, force: bool = False) -> None:
-    operation.say(f"{node.name}: founding etcd")
+def bootstrap_on(operation: Operation, node: Node, *, force: bool = False) -> None:
+    operation.say(f"{node.name}: bootstrapping etcd")
     operation.host(node).call("kubegen-etcd", "bootstrap", *(["--force"] if force else []))
 
 
 def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> None:
-    """For a cluster that was deployed by other means. Founds nothing unless every member is seen empty."""
+    """For a cluster that was deployed by other means. Every member must be seen to be empty."""
     keyring = keyring_of(project)
     cluster = keyring.cluster
     refuse_k3s(cluster, f"{cluster.founder} starts the cluster by itself.")
@@ -21,17 +21,17 @@ def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> Non
         members = [operation.seen[node.name] for node in cluster.etcd_members]
         preflight.require(*(preflight.ours(operation, machine) for machine in members))
         if operation.quorum.stands:
-            return say(f"etcd is founded already: {operation.quorum}.")
+            return say(f"etcd is bootstrapped already: {operation.quorum}.")
         preflight.require(machine.error for machine in members if machine.error)
         if holders := [machine.name for machine in members if machine.has_data]:
             remedy = "Bring its other members back, or run `kubegen etcd restore FILE`."
             raise KubegenError(f"{holders[0]} holds the data of a cluster that has no quorum", remedy)
         if (former := [machine.name for machine in members if machine.was_member]) and not force:
-            remedy = "Run `kubegen etcd restore FILE`, or found an empty cluster with --force."
+            remedy = "Run `kubegen etcd restore FILE`, or bootstrap an empty cluster with --force."
             raise KubegenError(f"{former[0]} was a member before: this cluster has lost its data", remedy)
         if not (ready := [machine.node for machine in members if machine.facts and machine.cas]):
             raise KubegenError("no member is ready", "Run `kubegen keys push`, and switch the members.")
-        found(operation, ready[0], force=force)
+        bootstrap_on(operation, ready[0], force=force)
         for node in ready:
             operation.wait_for(node, timeout)
-        return say(f"etcd is founded, with {', '.join(node.name for node in ready)}.")
+        return say(f"etcd is bootstrapped, with {', '.join(node.name for node in ready)}.")

@@ -16,8 +16,9 @@ from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, refuse_k3s
 from kubegen.pki.catalogue import SECRETS
 from kubegen.project import Project, job
-from kubegen.remote.probe import Machine, each, is_core
+from kubegen.remote.probe import Machine, is_core
 from kubegen.remote.ssh import script
+from kubegen.remote.waiting import each
 
 # These hold caches of what is about to go back in time.
 _CONTROL_PLANE = ("kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
@@ -54,7 +55,7 @@ def restore(
             _replace(operation, found, present, members, timeout)
         except KubegenError as error:
             again = Problem(
-                "the restore is not finished", "No data were deleted. Mend that, and run it again."
+                "the restore is not finished", "No data were deleted. Fix that, and run it again."
             )
             raise KubegenError.of([*error.problems, again]) from None
         say("Restored. Run `kubegen deploy` if the inventory has changed since the snapshot.")

@@ -13,7 +13,7 @@ _INTERNET = 1
 _TYPES = {4: 1, 6: 28}
 
 
-def complaints(operation: Operation) -> list[str]:
+def problems(operation: Operation) -> list[str]:
     """It is enough that one control plane gets the right answer."""
     cluster = operation.cluster
     planes = [machine.node for machine in operation.seen.values() if machine.api_ready]
@@ -22,7 +22,7 @@ def complaints(operation: Operation) -> list[str]:
     query, address = _query(cluster), cluster.network.dns_address
     for node in planes:
         try:
-            answer = operation.host(node).run(script("dns"), str(address), stdin=query, patient=False)
+            answer = operation.host(node).run(script("dns"), str(address), stdin=query, retry=False)
         except KubegenError:
             continue
         if answer[:2] == query[:2] and cluster.network.api_addresses[0].packed in answer[len(query) :]:

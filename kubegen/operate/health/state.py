@@ -13,7 +13,7 @@ from kubegen.remote.kubectl import Api
 
 _NAMESPACE = "--namespace=kube-system"
 _LABEL = "kubegen.io/control-plane"
-# How long a complaint that no waiting can mend must stand: the agents look every few seconds.
+# How long a problem that no waiting can fix must stand: the agents look every few seconds.
 _GRACE_SECONDS = 10
 _JOURNAL = "See `journalctl -u kubegen-apply` on the control planes."
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubegen.cluster import Cluster, machines
 from kubegen.errors import KubegenError
-from kubegen.operate.install.probe import Survey
+from kubegen.operate.install.probe import Hardware
 from kubegen.project import Project
 from kubegen.remote import ssh
 from kubegen.remote.ssh import Host
@@ -27,7 +27,7 @@ def run(
     project: Project,
     cluster: Cluster,
     host: Host,
-    survey: Survey,
+    hardware: Hardware,
     keys: Mapping[str, bytes],
     passed: Sequence[str],
 ) -> None:
@@ -43,14 +43,14 @@ def run(
         project.refuse_inside(scratch, "the temporary folder")
         _stage(scratch / "root", node.key_dir, keys, mode=0o700)
         # With its old host keys, the machine is still the one that known_hosts or `ssh.hostKey` names.
-        _stage(scratch / "root", machines.host_key_dir(node), survey.private_host_keys, mode=0o755)
-        _wrap_ssh(scratch / "bin/ssh", host, survey.host_key)
+        _stage(scratch / "root", machines.host_key_dir(node), hardware.private_host_keys, mode=0o755)
+        _wrap_ssh(scratch / "bin/ssh", host, hardware.host_key)
         command = [PROGRAM, *_arguments(cluster, host, scratch / "root"), *passed]
         environment = os.environ | {"PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}"}
         with process.start(command, cwd=project.flake, env=environment) as child:
             status = child.wait()
     if status:
-        remedy = "Mend what it reports above, then install again: with --user root once the installer runs."
+        remedy = "Fix what it reports above, then install again: with --user root once the installer runs."
         raise KubegenError(f"{PROGRAM} ended with status {status} on {node.name}", remedy)
 
 

@@ -4,17 +4,17 @@ from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.lock import Uplink
 from kubegen.errors import KubegenError
 from kubegen.inventory.types.sizes import DiskFilter
-from kubegen.operate.install.probe import Disk, Survey
+from kubegen.operate.install.probe import Disk, Hardware
 
 _SERIAL_LENGTH = 20  # virtio cuts a volume's id to this
 _WRONG_MACHINE = "Check that this is the right machine, and that `tofu apply` and `kubegen sync` have run."
 
 
-def data_disk(node: Node, survey: Survey) -> Disk | None:
+def data_disk(node: Node, hardware: Hardware) -> Disk | None:
     if node.machine.volume_id is None:
         return None
     serial = node.machine.volume_id[:_SERIAL_LENGTH]
-    for disk in survey.disks:
+    for disk in hardware.disks:
         if any(serial in each for each in (disk.serial, *disk.names)):
             return disk
     raise KubegenError(
@@ -22,8 +22,8 @@ def data_disk(node: Node, survey: Survey) -> Disk | None:
     )
 
 
-def system_disk(cluster: Cluster, node: Node, survey: Survey, data: Disk | None) -> Disk:
-    wanted, disks = machines.install_disk(cluster, node), [disk for disk in survey.disks if disk != data]
+def system_disk(cluster: Cluster, node: Node, hardware: Hardware, data: Disk | None) -> Disk:
+    wanted, disks = machines.install_disk(cluster, node), [disk for disk in hardware.disks if disk != data]
     if isinstance(wanted, DiskFilter):
         matches = [disk for disk in disks if wanted.admits(disk.size)]
         found = f"{len(matches) or 'no'} disks" + (f" of size {wanted}" if wanted.bounds else "")
@@ -37,8 +37,8 @@ def system_disk(cluster: Cluster, node: Node, survey: Survey, data: Disk | None)
     raise _refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {found}", remedy)
 
 
-def uplink(cluster: Cluster, node: Node, survey: Survey) -> Uplink:
-    links = survey.links
+def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
+    links = hardware.links
     if machines.provider(cluster.spec) == "proxmox":
         mac = machines.mac_address(cluster, node)
         if not (likely := [link for link in links if link.mac == mac]):
@@ -59,12 +59,12 @@ def uplink(cluster: Cluster, node: Node, survey: Survey) -> Uplink:
         message = f"{node.name} is on {link.name}, and `machine` sets up only a plain Ethernet link"
         remedy = "For a bond, bridge or VLAN, install NixOS yourself and leave `machine` out."
         raise _refusal(cluster, node, ("machine",), message, remedy)
-    return Uplink(mac=link.mac, mtu=link.mtu, nameservers=survey.nameservers)
+    return Uplink(mac=link.mac, mtu=link.mtu, nameservers=hardware.nameservers)
 
 
-def check_architecture(cluster: Cluster, node: Node, survey: Survey) -> None:
-    if (system := f"{survey.architecture}-linux") != node.settings.system:
-        message = f"{node.name} is {survey.architecture}, but its `system` is {node.settings.system}"
+def check_architecture(cluster: Cluster, node: Node, hardware: Hardware) -> None:
+    if (system := f"{hardware.architecture}-linux") != node.settings.system:
+        message = f"{node.name} is {hardware.architecture}, but its `system` is {node.settings.system}"
         raise _refusal(cluster, node, ("system",), message, f"Set `system: {system}`.")
 
 
@@ -72,5 +72,5 @@ def _refusal(
     cluster: Cluster, node: Node, setting: tuple[str, ...], message: str, remedy: str
 ) -> KubegenError:
     source = cluster.inventory.source
-    member = next(each for each in cluster.inventory.members if each.name == node.name)
-    return KubegenError(message, remedy, source.file, source.line(member.origin(source, *setting)))
+    listed = next(each for each in cluster.inventory.nodes if each.name == node.name)
+    return KubegenError(message, remedy, source.file, source.line(listed.origin(source, *setting)))

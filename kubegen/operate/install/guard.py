@@ -10,7 +10,7 @@ from kubegen.operate.operation import Operation
 from kubegen.pki.issuing import Keyring
 from kubegen.remote import locking
 from kubegen.remote.locking import Locks
-from kubegen.remote.probe import Machine, is_core, look, survey
+from kubegen.remote.probe import Machine, is_core, probe, probe_all
 from kubegen.remote.ssh import Host
 
 _FORCE = "--force erases it all the same."
@@ -30,18 +30,18 @@ def held(keyring: Keyring, host: Host, *, is_member: bool, force: bool) -> Itera
     deployed = [machine.node for machine in operation.seen.values() if machine.facts]
     with locking.on(map(operation.host, deployed)) as locks:
         if target and not force:
-            _judge(operation.afresh(), _target(keyring, host) or target)
+            _judge(operation.refreshed(), _target(keyring, host) or target)
         yield locks
 
 
 def _others(keyring: Keyring, but: set[str]) -> Operation:
     nodes = [node for node in keyring.cluster.nodes if is_core(node) and node.name not in but]
-    return Operation(keyring, survey(keyring.cluster, (), nodes))
+    return Operation(keyring, probe_all(keyring.cluster, (), nodes))
 
 
 def _target(keyring: Keyring, host: Host) -> Machine | None:
     """As the node that it says it is, which need not be the one that it will be. None for a stranger."""
-    machine = look(host, patient=True)
+    machine = probe(host, retry=True)
     preflight.require([machine.error] if machine.error else [])
     if any(not preflight.trusts(pem, keyring.authority.ever_trusted(ca)) for ca, pem in machine.cas.items()):
         return None
@@ -66,5 +66,5 @@ def _judge(others: Operation, target: Machine) -> None:
     if quorum.needs(name):
         raise KubegenError(
             f"this would erase {name}, which the quorum needs: {quorum}",
-            f"Mend or add a member first, or take it out with `kubegen remove {name}`. {_FORCE}",
+            f"Fix or add a member first, or take it out with `kubegen remove {name}`. {_FORCE}",
         )

@@ -11,7 +11,7 @@ from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
 from kubegen.operate.install import anywhere, choice, guard, probe, sync
-from kubegen.operate.install.probe import Disk, Survey
+from kubegen.operate.install.probe import Disk, Hardware
 from kubegen.pki import deliveries
 from kubegen.project import Project
 from kubegen.remote import locking
@@ -33,7 +33,7 @@ class Contact:
 @dataclass(frozen=True)
 class Plan:
     host: Host
-    survey: Survey
+    hardware: Hardware
     disk: Disk
     data: Disk | None
     other_disks: dict[str, str]
@@ -45,7 +45,7 @@ class Plan:
     """Erase it even if etcd needs it."""
 
     def describe(self) -> Iterator[str]:
-        digest = hashlib.sha256(base64.b64decode(self.survey.host_key.split()[1])).digest()
+        digest = hashlib.sha256(base64.b64decode(self.hardware.host_key.split()[1])).digest()
         fingerprint = base64.b64encode(digest).decode().rstrip("=")
         yield f"{self.host.name}, at {self.host.destination} (host key SHA256:{fingerprint})"
         if self.memberships:
@@ -98,7 +98,7 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
         with project.keyring() as keyring:
             keys = keyring.node_files(node)
         locks.require()
-        anywhere.run(project, cluster, plan.host, plan.survey, keys, passed)
+        anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
         with project.keyring():
             deliveries.record(store, node.name, keys)
 
@@ -139,18 +139,18 @@ def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool) -> Pl
     if (memberships := host.memberships()) and not replacing:
         message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
         raise KubegenError(message, "Update it with `kubegen deploy`, or erase it with --replace.")
-    survey = probe.take(host)
-    choice.check_architecture(cluster, node, survey)
-    data = choice.data_disk(node, survey) if machines.openstack(cluster) else None
-    disk = choice.system_disk(cluster, node, survey, data)
+    hardware = probe.hardware_of(host)
+    choice.check_architecture(cluster, node, hardware)
+    data = choice.data_disk(node, hardware) if machines.openstack(cluster) else None
+    disk = choice.system_disk(cluster, node, hardware, data)
     found = {
         "install_disk": disk.lasting_name,
         "data_disk": data and data.lasting_name,
-        "uplink": choice.uplink(cluster, node, survey),
+        "uplink": choice.uplink(cluster, node, hardware),
     }
     others = {name: path for name, path in _erased(project, node, whole=True).items() if name != "system"}
     alone = cluster.etcd_members == (node,) and data is None
-    return Plan(host, survey, disk, data, others, memberships, node.machine.model_copy(update=found), alone)
+    return Plan(host, hardware, disk, data, others, memberships, node.machine.model_copy(update=found), alone)
 
 
 def _check_together(plans: Sequence[Plan]) -> None:

@@ -60,7 +60,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Hardware:
     architecture: str
     disks: tuple[Disk, ...]
     links: tuple[Link, ...]
@@ -70,8 +70,8 @@ class Survey:
     """By their files' names."""
 
 
-def take(host: Host) -> Survey:
-    answer = host.run(script("install-survey"), machines.host_key_dir(host.node))
+def hardware_of(host: Host) -> Hardware:
+    answer = host.run(script("hardware"), machines.host_key_dir(host.node))
     try:
         *texts, ed25519, ecdsa, rsa, _ = answer.split(b"\0")
         architecture, devices, names, links, *routes, resolvers = (t.decode(errors="replace") for t in texts)
@@ -80,7 +80,7 @@ def take(host: Host) -> Survey:
             raise KubegenError(f"{host.name} has no ed25519 host key in /etc/ssh", remedy)
         routed = {route.get("dev") for family in routes for route in json.loads(family or "[]")}
         keys = zip(_HOST_KEY_TYPES, (ed25519, ecdsa, rsa), strict=True)
-        return Survey(
+        return Hardware(
             architecture=architecture.strip(),
             disks=tuple(_disks(json.loads(devices)["blockdevices"], names)),
             links=tuple(_link(each, each["ifname"] in routed) for each in json.loads(links)),

@@ -7,6 +7,7 @@ from kubegen.cluster import Cluster, lock, machines
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
 from kubegen.project import Project, job
+from kubegen.project.result import RenderOptions, RenderResult
 from kubegen.providers.openstack.resources import OUTPUT
 from kubegen.render.opentofu import FOLDER
 from kubegen.support import files, process
@@ -14,7 +15,7 @@ from kubegen.support import files, process
 _APPLY = f"Run `tofu apply` in {FOLDER}/, then try again."
 
 
-def sync(project: Project, outputs: bytes | None) -> job.Result | None:
+def sync(project: Project, outputs: bytes | None) -> RenderResult | None:
     """`outputs` stands for `tofu output -json`. None when the provider leaves nothing to be learnt."""
     cluster = project.current()
     if not machines.openstack(cluster):
@@ -24,16 +25,16 @@ def sync(project: Project, outputs: bytes | None) -> job.Result | None:
     return remember(project, _machines(cluster, outputs))
 
 
-def remember(project: Project, learnt: Mapping[str, LockedMachine]) -> job.Result:
+def remember(project: Project, learnt: Mapping[str, LockedMachine]) -> RenderResult:
     locked = project.lock()
     assert locked
     has_keys = bool(locked.fingerprints)
-    job.render(project, job.Options(keys=has_keys, dry_run=True))  # a refusal must leave the lock as it is
+    job.render(project, RenderOptions(keys=has_keys, dry_run=True))  # a refusal must leave the lock as it is
     with files.locked(project.out):
         locked = project.lock() or locked
         changed = locked.model_copy(update={"machines": {**locked.machines, **learnt}})
         files.write(project.out, {lock.FILE: changed.dump()})
-    return job.render(project, job.Options(keys=has_keys))
+    return job.render(project, RenderOptions(keys=has_keys))
 
 
 def _machines(cluster: Cluster, outputs: bytes) -> dict[str, LockedMachine]:

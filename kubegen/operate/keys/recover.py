@@ -18,8 +18,8 @@ from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Generations
 from kubegen.pki.store import archive
 from kubegen.pki.store.authority import Authority, path_of
-from kubegen.remote.probe import each
 from kubegen.remote.ssh import Host
+from kubegen.remote.waiting import each
 
 Files = Mapping[str, bytes]
 

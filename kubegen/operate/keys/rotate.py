@@ -13,7 +13,7 @@ from kubegen.operate import preflight
 from kubegen.operate.keys import delivery, recover, rotation_checks
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.plan import Options
+from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.pki import deliveries
 from kubegen.pki.catalogue import CAS, SECRETS, SERVICE_ACCOUNT
@@ -22,7 +22,7 @@ from kubegen.pki.issuing import Keyring
 from kubegen.pki.store.authority import Authority
 from kubegen.pki.store.directory import Owner
 from kubegen.project import Project, job
-from kubegen.remote.probe import survey
+from kubegen.remote.probe import probe_all
 from kubegen.support import files
 
 _STEPS: dict[Step, str] = {
@@ -33,7 +33,7 @@ _STEPS: dict[Step, str] = {
 
 
 def rotate(
-    project: Project, chosen: Sequence[str], options: Options, confirm: Callable[[], None], say: Say
+    project: Project, chosen: Sequence[str], options: RolloutOptions, confirm: Callable[[], None], say: Say
 ) -> None:
     """`chosen`: keys of the authority; all when empty. `confirm` may raise, to stop at the preview."""
     cluster = project.current()
@@ -71,7 +71,7 @@ def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
     return authority
 
 
-def _check(operation: Operation, state: Generations, options: Options) -> None:
+def _check(operation: Operation, state: Generations, options: RolloutOptions) -> None:
     """A node that is left out would be locked out for good."""
     for machine in operation.seen.values():
         if machine.error:
@@ -86,7 +86,9 @@ def _check(operation: Operation, state: Generations, options: Options) -> None:
         raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
     if starting and "etcd-ca" in state.new:
         for node in operation.cluster.etcd_members:
-            plan.spare(operation.quorum, plan.Step(node, {}, frozenset(), restarts_member=True), options)
+            plan.require_quorum(
+                operation.quorum, plan.Step(node, {}, frozenset(), restarts_member=True), options
+            )
 
 
 def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
@@ -117,9 +119,9 @@ def _commit(project: Project, keyring: Keyring, authority: Authority) -> Keyring
     return keyring_of(project)
 
 
-def _deliver(operation: Operation, options: Options) -> Operation:
+def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
     nodes, keyring = operation.cluster.nodes, operation.keyring
-    operation = replace(operation, seen=survey(operation.cluster, nodes))
+    operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     preflight.require(preflight.reachable(operation, nodes))
     objects = operation.node_objects()
     steps = [plan.step(operation, node, keyring.node_files(node), None, objects) for node in nodes]
@@ -128,17 +130,17 @@ def _deliver(operation: Operation, options: Options) -> Operation:
         if step.idle:
             operation.host(step.node).call("kubegen-keys", "load")
             operation.wait_for(step.node, options.timeout)
-    operation = operation.afresh()
+    operation = operation.refreshed()
     Rollout(operation, plan.stages(operation, steps, options), options, objects).run()
 
-    operation = replace(operation, seen=survey(operation.cluster, nodes))
+    operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     for step in steps:
         if behind := delivery.changed(step.files, operation.seen[step.node.name]):
             raise KubegenError(f"{step.node.name} does not have its new {min(behind)}", "Run this again.")
     return operation
 
 
-def _recover(project: Project, options: Options, confirm: Callable[[], None], say: Say) -> None:
+def _recover(project: Project, options: RolloutOptions, confirm: Callable[[], None], say: Say) -> None:
     cluster, lock, now = project.cluster(), project.lock(), datetime.now(UTC)
     assert lock and lock.id
     store = project.store(lock.id)
@@ -156,4 +158,4 @@ def _recover(project: Project, options: Options, confirm: Callable[[], None], sa
         store.claim(Owner(lock.id, cluster.name))
         store.write({f"hosts/{node}/{path}": data for node in held for path, data in held[node].items()})
         deliveries.expect(store, held)
-        store.found(authority.files)
+        store.create_authority(authority.files)

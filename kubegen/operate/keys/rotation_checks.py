@@ -12,8 +12,8 @@ from kubegen.operate.operation import Operation
 from kubegen.pki import certificates
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Step
-from kubegen.remote.probe import each, wait
 from kubegen.remote.ssh import Host, script
+from kubegen.remote.waiting import each, wait
 
 _REWRITE = (
     "kubegen-kubectl get secrets --all-namespaces --output=json | kubegen-kubectl replace -f- &>/dev/null"
@@ -38,10 +38,10 @@ def complete(operation: Operation, step: Step, timeout: float) -> None:
             _secrets_are_rewritten(operation, timeout)
 
 
-def _until(what: str, complaints: Callable[[], list[str]], timeout: float) -> None:
-    if left := wait(complaints, timeout):
+def _until(what: str, problems: Callable[[], list[str]], timeout: float) -> None:
+    if left := wait(problems, timeout):
         raise KubegenError(
-            f"after {timeout:g} s, {what}: {', '.join(left[:5])}", "Mend that, and run this again."
+            f"after {timeout:g} s, {what}: {', '.join(left[:5])}", "Fix that, and run this again."
         )
 
 
@@ -89,7 +89,7 @@ def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
             try:
                 api.kubectl("-nkube-system", "rollout", "status", name, limit, timeout=timeout + 60)
             except KubegenError as error:
-                remedy = "See `kubectl -n kube-system describe pods`. Mend that, and run this again."
+                remedy = "See `kubectl -n kube-system describe pods`. Fix that, and run this again."
                 raise KubegenError(f"{name} did not restart: {error.problems[0].message}", remedy) from None
 
 

@@ -37,11 +37,11 @@ class Stage:
 
     steps: tuple[Step, ...]
     gate: tuple[Node, ...] = ()
-    founds: Node | None = None
+    bootstraps: Node | None = None
 
 
 @dataclass(frozen=True)
-class Options:
+class RolloutOptions:
     batch: int | None = None
     timeout: float = 300
     bootstrap: bool = True
@@ -69,7 +69,7 @@ def step(
     )
 
 
-def stages(operation: Operation, steps: Sequence[Step], options: Options) -> list[Stage]:
+def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> list[Stage]:
     core = sorted((s for s in steps if is_core(s.node)), key=lambda s: _rank(operation, s.node))
     if operation.quorum.stands:
         planned = list(_rolling(operation, core, options))
@@ -83,27 +83,27 @@ def stages(operation: Operation, steps: Sequence[Step], options: Options) -> lis
     return planned
 
 
-def spare(quorum: Quorum, step: Step, options: Options) -> None:
+def require_quorum(quorum: Quorum, step: Step, options: RolloutOptions) -> None:
     if step.restarts_member and quorum.needs(step.node.name) and not options.allow_downtime:
         raise KubegenError(
             f"this would restart etcd on {step.node.name}, which the quorum needs: {quorum}",
-            "Mend, add or `kubegen remove` a member first. --allow-downtime accepts a pause of the API.",
+            "Fix, add or `kubegen remove` a member first. --allow-downtime accepts a pause of the API.",
         )
 
 
-def _rolling(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[Stage]:
+def _rolling(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
     quorum, switched = operation.quorum, {each.node.name for each in steps if each.switch}
     for each in steps:
-        spare(quorum, each, options)
+        require_quorum(quorum, each, options)
         if each.switch and each.node.runs_etcd:
-            _welcome(operation, each.node, switched)
+            _require_admitted(operation, each.node, switched)
         gate = _gate(operation, [each])
         if gate and each.node.runs_etcd:
             quorum = quorum.joined_by(each.node.name)
         yield Stage((each,), gate)
 
 
-def _welcome(operation: Operation, node: Node, switched: set[str]) -> None:
+def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> None:
     """A member's firewall admits only the members that it was deployed with."""
     for name in sorted(operation.quorum.healthy - switched):
         if node.name not in operation.seen[name].facts.get("MEMBERS", node.name).split(","):
@@ -112,7 +112,7 @@ def _welcome(operation: Operation, node: Node, switched: set[str]) -> None:
             )
 
 
-def _without_quorum(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[Stage]:
+def _without_quorum(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
     """There is no health to protect, and none to wait for until enough members have had their turn."""
     members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
     switching = [each.node for each in steps if each.switch and each.node.runs_etcd]
@@ -123,17 +123,17 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Option
             raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
         yield from (Stage((each,), (each.node,)) for each in steps)
         return
-    founder_node = None
+    first_member = None
     if empty and switching and options.bootstrap:
         _require_new(members)
-        founder_node = switching[0]
+        first_member = switching[0]
     chosen = {each.node.name for each in steps}
     returning = sum(machine.has_data and machine.name in chosen for machine in members)
-    heals = founder_node or returning >= operation.quorum.needed
-    founds = founder_node if len(members) > 1 else None  # a sole member does it by itself
+    heals = first_member or returning >= operation.quorum.needed
+    bootstraps = first_member if len(members) > 1 else None  # a sole member does it by itself
     planned = [Stage((each,)) for each in steps]
     if planned and heals:
-        planned[-1] = replace(planned[-1], gate=_gate(operation, steps), founds=founds)
+        planned[-1] = replace(planned[-1], gate=_gate(operation, steps), bootstraps=bootstraps)
     yield from planned
 
 
@@ -160,7 +160,7 @@ def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
     machine = operation.seen[node.name]
     known = node.name in operation.quorum.voters if node.runs_etcd else bool(machine.facts)
     works = node.name in operation.quorum.healthy if node.runs_etcd else machine.api_ready
-    well = not machine.complaints(k3s=operation.k3s)
+    well = not machine.problems(k3s=operation.k3s)
     leads = bool(machine.etcd and machine.etcd.leads)
     return (
         not node.runs_etcd,
@@ -173,12 +173,14 @@ def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
     )
 
 
-def _batches(operation: Operation, steps: Sequence[Step], options: Options) -> Iterator[tuple[Step, ...]]:
+def _batches(
+    operation: Operation, steps: Sequence[Step], options: RolloutOptions
+) -> Iterator[tuple[Step, ...]]:
     """One node tries the change first: one that an earlier run left broken, if there is any."""
 
     def urgency(each: Step) -> tuple[bool, bool]:
         machine = operation.seen[each.node.name]
-        return each.idle, not (machine.facts and machine.ailments)
+        return each.idle, not (machine.facts and machine.service_problems)
 
     ordered = sorted(steps, key=urgency)
     workers = sum(not is_core(node) for node in operation.cluster.nodes)

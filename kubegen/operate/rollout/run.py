@@ -10,10 +10,10 @@ from kubegen.operate.health import dns, state
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.plan import Options, Stage, Step
+from kubegen.operate.rollout.plan import RolloutOptions, Stage, Step
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import each
 from kubegen.remote.ssh import Host
+from kubegen.remote.waiting import each
 
 Switch = Callable[[Host, Callable[[str], None]], None]
 
@@ -24,7 +24,7 @@ _DNS_SECONDS = 90
 class Rollout:
     operation: Operation
     stages: Sequence[Stage]
-    options: Options
+    options: RolloutOptions
     objects: Mapping[str, NodeObject]
     switch: Switch | None = None
     states: dict[str, str] = field(init=False)
@@ -43,8 +43,8 @@ class Rollout:
     def describe(self) -> Iterator[str]:
         for number, stage in enumerate(self.stages, 1):
             lines = [f"{step.node.name}: {', '.join(_actions(step))}" for step in stage.steps]
-            if stage.founds:
-                lines.append(f"found etcd on {stage.founds.name}")
+            if stage.bootstraps:
+                lines.append(f"bootstrap etcd on {stage.bootstraps.name}")
             if stage.gate:
                 lines.append(f"wait for {', '.join(node.name for node in stage.gate)}")
             yield f"{number:2}. " + "\n    ".join(lines)
@@ -60,8 +60,8 @@ class Rollout:
         for stage in self.stages:
             self._check_quorum(stage)
             each(self._apply, stage.steps, at_once=len(stage.steps))
-            if stage.founds:
-                bootstrap.found(self.operation, stage.founds)
+            if stage.bootstraps:
+                bootstrap.bootstrap_on(self.operation, stage.bootstraps)
             for node in stage.gate:
                 self.operation.say(f"{node.name}: waiting until it is healthy")
                 self.states[node.name] += ", not healthy"
@@ -80,13 +80,13 @@ class Rollout:
 
     def _settle(self) -> None:
         """The nodes are healthy. What runs in the cluster follows by itself, and may fail to."""
-        operation, timeout = self.operation.afresh(), self.options.timeout
+        operation, timeout = self.operation.refreshed(), self.options.timeout
         if not operation.api_ready:
             return
         state.wait_until_applied(operation, self.states, timeout)
         if len(self.states) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
-            for complaint in operation.wait(lambda: dns.complaints(operation), min(timeout, _DNS_SECONDS)):
-                operation.say(f"warning: {complaint}")
+            for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
+                operation.say(f"warning: {problem}")
 
     def _check_quorum(self, stage: Stage) -> None:
         """A member may have failed since the plan was made."""
@@ -94,7 +94,7 @@ class Rollout:
             quorum = self.operation.with_quorum().quorum
             if not quorum.stands and not self.options.allow_downtime:
                 raise KubegenError("etcd has lost its quorum meanwhile", "`kubegen status` tells more.")
-            plan.spare(quorum, stage.steps[0], self.options)
+            plan.require_quorum(quorum, stage.steps[0], self.options)
 
     def _apply(self, step: Step) -> None:
         operation, name = self.operation, step.node.name
@@ -123,10 +123,10 @@ class Rollout:
     def _finish(self, node: Node) -> None:
         api, name = self.operation.api, node.name
         found = self.objects.get(name)
-        # Keys alone need not mend a Node that was not Ready before.
+        # Keys alone need not fix a Node that was not Ready before.
         expected = self.switch or (found and found.ready)
 
-        def complaints() -> list[str]:
+        def problems() -> list[str]:
             try:
                 now = api.node(name)
             except KubegenError as error:
@@ -136,7 +136,7 @@ class Rollout:
         if node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected:
             before = self.states[name]
             self.states[name] = f"{before}, Node not Ready"
-            if left := self.operation.wait(complaints, self.options.timeout):
+            if left := self.operation.wait(problems, self.options.timeout):
                 remedy = f"See `kubectl describe node {name}`. `kubelet.waitForReady: false` skips this wait."
                 raise KubegenError(f"the Node {name} after {self.options.timeout:g} s: {left[0]}", remedy)
             self.states[name] = before

@@ -102,7 +102,7 @@ class Store:
     def remove(self, paths: Iterable[str]) -> None:
         files.remove(self.root, paths)
 
-    def found(self, authority: Mapping[str, bytes]) -> None:
+    def create_authority(self, authority: Mapping[str, bytes]) -> None:
         """Keep the first keys: all of them or, when interrupted, none."""
         shutil.rmtree(self.root / "authority.new", ignore_errors=True)
         self.write({f"authority.new/{name}": content for name, content in authority.items()})

@@ -34,7 +34,7 @@ class Draft(Store):
     def remove(self, paths: Iterable[str]) -> None:
         self._changes |= dict.fromkeys(paths)
 
-    def found(self, authority: Mapping[str, bytes]) -> None:
+    def create_authority(self, authority: Mapping[str, bytes]) -> None:
         self.write({f"authority/{path}": content for path, content in authority.items()})
 
     def tighten(self) -> None:

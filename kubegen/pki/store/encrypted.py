@@ -22,7 +22,7 @@ def is_local(path: str) -> bool:
     return path.startswith(_LOCAL)
 
 
-class SealedStore(Store):
+class EncryptedStore(Store):
     """`root` is a private folder outside the repository, for locks, snapshots and records of deliveries."""
 
     def __init__(self, root: Path, file: Path, recipients: Iterable[str]):
@@ -83,16 +83,16 @@ class SealedStore(Store):
         if not gone.isdisjoint(self._plain):
             self._seal({path: content for path, content in self._plain.items() if path not in gone})
 
-    def found(self, authority: Mapping[str, bytes]) -> None:
+    def create_authority(self, authority: Mapping[str, bytes]) -> None:
         self.write({f"authority/{path}": content for path, content in authority.items()})
 
     @property
-    def sealed_for(self) -> list[str]:
+    def encrypted_for(self) -> list[str]:
         return self._plain.get(_RECIPIENTS, b"").decode().splitlines()
 
     @property
     def changes_recipients(self) -> bool:
-        return self.recipients != self.sealed_for
+        return self.recipients != self.encrypted_for
 
     def check_recipients(self) -> None:
         """Nobody may lock themselves out."""

@@ -6,7 +6,7 @@ from datetime import datetime
 from kubegen.cluster import Lock
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki.store.directory import Store
-from kubegen.pki.store.encrypted import SealedStore
+from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.support import files
 
 _HISTORY = "Rotate them with `kubegen keys rotate`, and treat the Secrets in older snapshots as known."
@@ -14,9 +14,9 @@ _HISTORY = "Rotate them with `kubegen keys rotate`, and treat the Secrets in old
 
 def warnings(source: Store, target: Store) -> Iterator[Problem]:
     """`source` holds the keys now, and `target` will."""
-    if isinstance(source, SealedStore):
-        kept = target.recipients if isinstance(target, SealedStore) else []
-        for recipient in source.sealed_for:
+    if isinstance(source, EncryptedStore):
+        kept = target.recipients if isinstance(target, EncryptedStore) else []
+        for recipient in source.encrypted_for:
             if recipient not in kept:
                 message = (
                     f"{recipient} is no longer a recipient, but can still read the keys in git's history"
@@ -33,13 +33,13 @@ def warnings(source: Store, target: Store) -> Iterator[Problem]:
 
 def move(source: Store, target: Store, lock: Lock, now: datetime) -> None:
     """The sealed file is the store for as long as it exists, so it is written at once and deleted last."""
-    if not isinstance(target, SealedStore):
+    if not isinstance(target, EncryptedStore):
         _set_aside(target, lock, now)
     paths = (path for path in source.paths("") if not path.startswith(("snapshots/", "operation.lock", ".")))
     # First of all what makes the folder a store.
     ordered = sorted(paths, key=lambda path: (path != "store.json", path))
     target.write({path: source.read(path) or b"" for path in ordered if path != "recipients.txt"})
-    if isinstance(source, SealedStore):
+    if isinstance(source, EncryptedStore):
         target.authority(lock)
         source.file.unlink()
 

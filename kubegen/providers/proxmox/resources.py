@@ -1,7 +1,7 @@
 """Proxmox VE: a VM for each node."""
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.cluster.values import given
+from kubegen.cluster.values import pruned
 from kubegen.inventory.sections.providers import Proxmox, Template
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.tofu import PROXMOX, File, label
@@ -68,7 +68,7 @@ def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -
         for each in node.interfaces
     }
     user = {"username": node.settings.ssh.user or "root", "keys": machines.authorized_keys(cluster, node)}
-    return given(
+    return pruned(
         {
             "clone": {"vm_id": template.id, "node_name": template.host, "datastore_id": proxmox.storage},
             "boot_order": [_DISK],

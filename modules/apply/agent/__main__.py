@@ -1,6 +1,6 @@
 """Brings the cluster to the state in the JSON file that is its one argument, and keeps it there.
 
-It runs on every control plane. standing.py says which of them may act.
+It runs on every control plane. precedence.py says which of them may act.
 """
 
 import json

@@ -7,8 +7,8 @@ from cryptography import x509
 from cryptography.x509.oid import NameOID
 
 from api import Api, ApiError, Json
+from precedence import Precedence
 from record import Record
-from standing import Standing
 
 _REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 _CLIENT = "kubernetes.io/kube-apiserver-client-kubelet"
@@ -18,11 +18,11 @@ _SERVING = "kubernetes.io/kubelet-serving"
 class Approver:
     def __init__(self, api: Api, state: Json):
         self.api = api
-        self.standing = Standing(api, state)
+        self.precedence = Precedence(api, state)
         self.rows: dict[str, Json] = state["nodes"]
 
     def step(self) -> str:
-        if self.standing.waiting_for(Record(self.api)):
+        if self.precedence.waiting_for(Record(self.api)):
             return ""
         notes = []
         for request in self.api.request("GET", _REQUESTS)["items"]:

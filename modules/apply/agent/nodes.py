@@ -6,8 +6,8 @@ import time
 from urllib.parse import quote
 
 from api import Api, ApiError, Json
+from precedence import Precedence
 from record import Record
-from standing import Standing
 
 # Labels, so that the API server can pick out the Nodes that are new or behind.
 _SERIAL = "kubegen.io/serial"
@@ -21,7 +21,7 @@ _AT_STARTUP = re.compile(r"not-?ready|uninitiali[sz]ed|unregistered|startup")
 class Nodes:
     def __init__(self, api: Api, state: Json):
         self.api = api
-        self.standing = Standing(api, state)
+        self.precedence = Precedence(api, state)
         self.serial: int = state["serial"]
         self.digest: str = state["digest"]
         self.rows: dict[str, Json] = state["nodes"]
@@ -30,7 +30,7 @@ class Nodes:
     def step(self) -> str:
         # A newer state need not wait for the lease, which a slow chart may hold.
         record = Record(self.api)
-        if self.standing.waiting_for(record):
+        if self.precedence.waiting_for(record):
             return ""
         selector = quote(f"{_STATE}!={self.digest}")
         if time.monotonic() >= self.repair_at:
@@ -41,7 +41,7 @@ class Nodes:
         # Both asked after the Nodes were read, so that no newer state's work is among what this undoes.
         if not due or Record(self.api).get("digest", None) != record.get("digest", None):
             return ""
-        ahead, notes = self.standing.ahead(record), []
+        ahead, notes = self.precedence.ahead(record), []
         for node in due:
             name, row = node["metadata"]["name"], self.rows[node["metadata"]["name"]]
             if node["metadata"].get("labels", {}).get(_STATE) in ahead:

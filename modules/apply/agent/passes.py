@@ -8,8 +8,8 @@ import charts
 import objects
 import sources
 from api import Api, Json
+from precedence import Precedence
 from record import Lost, Record
-from standing import Standing
 
 _LONGEST_PAUSE = 30
 _REMEMBERED = 20
@@ -19,7 +19,7 @@ class Passes:
     def __init__(self, api: Api, state: Json):
         self.api = api
         self.state = state
-        self.standing = Standing(api, state)
+        self.precedence = Precedence(api, state)
         self.wanted = Event()
         self.problems: dict[str, str] = {}
         self.applied_files: list[bytes | None] | None = None
@@ -28,7 +28,7 @@ class Passes:
 
     def step(self) -> str:
         record, serial = Record(self.api), self.state["serial"]
-        if waiting := self.standing.waiting_for(record):
+        if waiting := self.precedence.waiting_for(record):
             self.applied_files = None
             return (
                 f"The cluster is at serial {record.serial} and this generation at {serial}: doing nothing "
@@ -36,7 +36,7 @@ class Passes:
             )
         files = self.host_files()
         # It is not after a change or a restore, when a pass has died, and when a deployment asks for one.
-        done = self.standing.is_recorded(record) and record.get("done", None) == self.state["digest"]
+        done = self.precedence.is_recorded(record) and record.get("done", None) == self.state["digest"]
         done = done and not record.get("holder", None)
         retry = (self.problems or record.get("problems", {})) and time.monotonic() >= self.retry_at
         if not done or retry or files != self.applied_files or self.wanted.is_set():
@@ -52,14 +52,14 @@ class Passes:
 
     def run(self, record: Record) -> None:
         serial, digest = self.state["serial"], self.state["digest"]
-        is_new = not self.standing.is_recorded(record)
+        is_new = not self.precedence.is_recorded(record)
         earlier = dict.fromkeys([*record.get("superseded", []), record.get("digest", digest)])
         superseded = [each for each in earlier if each != digest][-_REMEMBERED:]
         done = None if is_new else record.get("done", None)
         record.hold(holder=self.state["self"], serial=serial, digest=digest, superseded=superseded, done=done)
         self.wanted.clear()
         if is_new:
-            self.standing.forget_former()
+            self.precedence.forget_former()
         groups, problems = sources.groups(self.state)
         problems |= objects.converge(self.api, record, groups)
         problems |= charts.converge(self.api, record, self.state["charts"])

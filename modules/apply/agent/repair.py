@@ -9,22 +9,22 @@ import objects
 import releases
 import sources
 from api import Api, ApiError, Json
+from precedence import Precedence
 from record import Record
-from standing import Standing
 
 
 class Repair:
     def __init__(self, api: Api, state: Json, pass_wanted: Event):
-        """What it cannot mend it leaves to a pass, which also records why."""
+        """What it cannot fix it leaves to a pass, which also records why."""
         self.api = api
         self.state = state
         self.pass_wanted = pass_wanted
-        self.standing = Standing(api, state)
+        self.precedence = Precedence(api, state)
         self.installed: dict[str, tuple[str, list[Json]]] = {}
 
     def step(self) -> str:
         record = Record(self.api)
-        if not self.standing.is_recorded(record):
+        if not self.precedence.is_recorded(record):
             return ""
         cluster = objects.Cluster(self.api)
         for group, item in objects.in_order(sources.groups(self.state)[0]):
@@ -49,7 +49,7 @@ class Repair:
 
     def _restore(self, group: str, item: Json, apply: Callable[[Json], None]) -> None:
         # Asked again now that it is seen missing: a newer state is recorded before it deletes anything.
-        if not self.standing.is_recorded(Record(self.api)):
+        if not self.precedence.is_recorded(Record(self.api)):
             return
         try:
             apply(item)

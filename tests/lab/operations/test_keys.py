@@ -129,7 +129,7 @@ def test_a_cluster_whose_certificates_have_expired_recovers_over_ssh_alone(site)
     site["cp1"].succeed("systemctl start kubegen-expiry")
     with Project.open(site.home, keys=store(site)).keyring() as keyring:
         last_year = replace(keyring, now=keyring.now - timedelta(days=366))
-        last_year.update(list(last_year.survey()))
+        last_year.update(list(last_year.inspect()))
 
     def expire(node):
         node.copy_from_host(

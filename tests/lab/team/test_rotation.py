@@ -131,7 +131,7 @@ def neither_a_stale_checkout_nor_a_rollback_brings_the_old_ca_back(team, checkou
     assert "Refusing keys of epoch 1" in node.journal("kubegen-keys-unseal")
     assert (node.succeed("cat /disk/keys/kube/ca.pem"), starts(node, "etcd", "kube-apiserver")) == before
 
-    # Delivered by other means, they are neither loaded nor started with; the right ones mend that.
+    # Delivered by other means, they are neither loaded nor started with; the right ones fix that.
     worker = team["w1"]
     team.kubegen("keys", "export", "w1", "--to", team.folder / "old-keys", **stale)
     running = starts(worker, "kubelet")

@@ -13,7 +13,7 @@ K3S = "distribution: k3s"
 def test_members_go_one_at_a_time_the_leader_last_and_then_one_worker_before_the_batches(site):
     stages = World(site, workers=6).plan(batch=3)
     assert order(stages) == gates(stages) == ["cp2", "cp3", "cp1", "w01", "w02 w03 w04", "w05 w06"]
-    assert not any(stage.founds for stage in stages)
+    assert not any(stage.bootstraps for stage in stages)
 
 
 @pytest.mark.parametrize(("workers", "largest"), [(3, 1), (25, 3), (120, 10)])
@@ -22,10 +22,10 @@ def test_a_batch_is_a_tenth_of_the_workers_up_to_ten(site, workers, largest):
 
 
 @pytest.mark.parametrize("top", ["", K3S])
-def test_what_is_broken_is_mended_before_anything_that_works_is_touched(site, top):
+def test_what_is_broken_is_fixed_before_anything_that_works_is_touched(site, top):
     world = World(site, workers=3, top=top)
     world.down("cp3")
-    world.change("w03", ailments=("kubelet has failed",))
+    world.change("w03", service_problems=("kubelet has failed",))
     assert [order(world.plan())[at] for at in (0, 3)] == ["cp3", "w03"]
 
 
@@ -60,21 +60,21 @@ def test_new_members_come_after_those_that_must_let_them_in(site):
     assert order(world.plan())[:5] == ["cp4", "cp5", "cp1", "cp2", "cp3"]
 
 
-def test_a_new_cluster_is_founded_once_when_all_its_members_are_switched(site):
+def test_a_new_cluster_is_bootstrapped_once_when_all_its_members_are_switched(site):
     world = World(site)
     world.blank()
     stages = world.plan()
-    assert [stage.founds and stage.founds.name for stage in stages] == [None, None, "cp1", None]
+    assert [stage.bootstraps and stage.bootstraps.name for stage in stages] == [None, None, "cp1", None]
     assert gates(stages) == ["", "", "cp1 cp2 cp3", "w01"]
     for stages in (world.plan(bootstrap=False), world.plan(switch=False), world.plan("w01")):
-        assert not any(stage.founds or stage.gate for stage in stages)
+        assert not any(stage.bootstraps or stage.gate for stage in stages)
 
 
 @pytest.mark.parametrize(
     ("state", "reason"),
     [({"error": Problem("no route")}, "cp3 may have"), ({"was_member": True}, "run before")],
 )
-def test_nothing_is_founded_unless_every_member_is_seen_to_be_new(site, state, reason):
+def test_nothing_is_bootstrapped_unless_every_member_is_seen_to_be_new(site, state, reason):
     world = World(site)
     world.blank()
     world.machines["cp3"] = Machine(world.cluster.node("cp3"), **state)
@@ -82,12 +82,12 @@ def test_nothing_is_founded_unless_every_member_is_seen_to_be_new(site, state, r
         world.plan("cp1", "cp2")
 
 
-def test_nothing_is_founded_beside_a_member_with_data_and_no_quorum(site):
+def test_nothing_is_bootstrapped_beside_a_member_with_data_and_no_quorum(site):
     world = World(site)
     world.blank("cp1", "cp2")
     world.voters = ["cp1", "cp2", "cp3"]
     world.down("cp3")
-    assert not any(stage.founds for stage in world.plan())
+    assert not any(stage.bootstraps for stage in world.plan())
 
 
 def test_without_a_quorum_all_members_get_their_keys_before_any_is_waited_for(site):
@@ -104,7 +104,7 @@ def test_k3s_starts_with_its_founder_and_waits_for_each_server(site):
     world.blank()
     stages = world.plan()
     assert order(stages) == gates(stages) == ["cp1", "cp2", "cp3", "w01"]
-    assert not any(stage.founds for stage in stages)
+    assert not any(stage.bootstraps for stage in stages)
     with pytest.raises(KubegenError, match="cp1 starts this cluster"):
         world.plan("cp2")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from kubegen.operate.install import anywhere, job, probe
-from kubegen.operate.install.probe import Disk, Link, Survey
+from kubegen.operate.install.probe import Disk, Hardware, Link
 from kubegen.project import Project
 from kubegen.remote import locking
 from kubegen.remote.ssh import Host
@@ -20,8 +20,8 @@ def machines(make_fleet, monkeypatch):
             Disk(("/dev/sda",), 10**11, "", "", ()),
             Link("eth0", "52:54:00:12:34:56", 1500, (), True),
         )
-        found = Survey("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
-        monkeypatch.setattr(probe, "take", lambda _: found)
+        found = Hardware("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
+        monkeypatch.setattr(probe, "hardware_of", lambda _: found)
         monkeypatch.setattr(job, "_erased", lambda *_, **__: {"system": "/dev/sda"})
         monkeypatch.setattr(anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
         return fleet

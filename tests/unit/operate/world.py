@@ -1,4 +1,4 @@
-"""Clusters in any state, as a survey would report them."""
+"""Clusters in any state, as a probe would report them."""
 
 from dataclasses import replace
 
@@ -94,7 +94,7 @@ class World:
             )
             for node in select(self.cluster, names)
         ]
-        return plan.stages(operation, steps, plan.Options(**options))
+        return plan.stages(operation, steps, plan.RolloutOptions(**options))
 
 
 def order(stages):

@@ -37,7 +37,7 @@ report declared-keys cat "/etc/ssh/authorized_keys.d/$2"
   [[ $user != "$2" ]] || report home-keys cat "$home/.ssh/authorized_keys"
 done </etc/passwd
 
-if has kubegen-health; then report ailments kubegen-health; fi
+if has kubegen-health; then report problems kubegen-health; fi
 if has kubegen-kubectl; then report api kubegen-kubectl get --request-timeout=5s --raw=/readyz; fi
 if has kubegen-etcd && [[ -d $ETCD_DIR/member/wal ]] && systemctl is-active --quiet etcd; then
   report etcd-status ctl endpoint status

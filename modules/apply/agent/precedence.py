@@ -14,7 +14,7 @@ _LABEL = "kubegen.io/control-plane"
 _PREFIX = "kubegen-node-"
 
 
-class Standing:
+class Precedence:
     def __init__(self, api: Api, state: Json):
         self.api = api
         self.name: str = state["self"]

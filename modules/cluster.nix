@@ -1,8 +1,8 @@
 # The facts that the components share: the cluster, this node's place in it, and the packages.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ./lib.nix { inherit config lib pkgs utils; }) option ports url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants ports url;
   inherit (config) kubegen;
   inherit (kubegen) cluster;
 
@@ -14,38 +14,133 @@ let
 in
 {
   options.kubegen = {
-    enable = option types.bool (runsKubernetes || kubegen.etcd.enable || kubegen.k3s.enable)
-      "Whether this host is part of a cluster. It is once any component is enabled.";
+    enable = mkOption {
+      type = types.bool;
+      default = runsKubernetes || kubegen.etcd.enable || kubegen.k3s.enable;
+      defaultText = lib.literalMD "once any component is enabled";
+      description = "Whether this host is part of a cluster.";
+    };
 
     cluster = {
-      name = option types.str "kubernetes" "The cluster's name.";
-      kubernetesVersion = option (types.nullOr types.str) null "The minor version that the packages must have.";
-      serial = option types.ints.positive 1 "Rises with each change to the in-cluster state.";
-      apiServers = option strings [ ] "The primary address of each control plane.";
-      etcdMembers = option (types.attrsOf types.str) { } "The primary address of each etcd member.";
-      # A submodule for each row would make every host's evaluation grow with the cluster.
-      nodes = option (types.lazyAttrsOf types.raw) { }
-        "Each node's `addresses`, `podRanges`, `labels` and `taints`, by its name.";
+      name = mkOption {
+        type = types.str;
+        default = "kubernetes";
+        example = "production";
+        description = "The cluster's name.";
+      };
+      kubernetesVersion = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "1.36";
+        description = "The minor version that the packages must have.";
+      };
+      serial = mkOption {
+        type = types.ints.positive;
+        default = 1;
+        internal = true;
+        description = "Rises with each change to the in-cluster state.";
+      };
+      apiServers = mkOption {
+        type = strings;
+        default = [ ];
+        example = [ "192.0.2.11" ];
+        description = "The primary address of each control plane.";
+      };
+      etcdMembers = mkOption {
+        type = types.attrsOf types.str;
+        default = { };
+        example = { cp1 = "192.0.2.11"; };
+        description = "The primary address of each etcd member.";
+      };
+      nodes = mkOption {
+        type = types.lazyAttrsOf (import ./node/row.nix lib);
+        default = { };
+        example = { cp1 = { addresses = [ "192.0.2.11" ]; podRanges = [ "10.244.0.0/24" ]; labels.tier = "web"; }; };
+        description = "Each node's `addresses`, `podRanges`, `labels` and `taints`, by its name.";
+      };
       network = {
-        pods = option strings [ ] "The pod range of each family, the primary first.";
-        services = option strings [ "10.96.0.0/16" ] "The service range of each family, in the same order.";
-        dns = option (types.nullOr types.str) null "The address of the cluster's DNS Service.";
-        domain = option types.str "cluster.local" "The cluster's DNS domain.";
-        nodePorts = option types.str "30000-32767" "The range for NodePort Services.";
-        upstreamDNS = option strings [ ] "Resolvers for names outside the cluster; the host's when empty.";
-        cni = option (types.enum [ "routed" "cilium" "flannel" "none" ]) "none" "The pod network.";
+        pods = mkOption {
+          type = strings;
+          default = [ ];
+          example = [ "10.244.0.0/16" ];
+          description = "The pod range of each family, the primary first.";
+        };
+        services = mkOption {
+          type = strings;
+          default = [ constants.defaults.services ];
+          example = [ "10.96.0.0/16" "fd00:10:96::/112" ];
+          description = "The service range of each family, in the same order.";
+        };
+        dns = mkOption {
+          type = types.nullOr types.str;
+          default = null;
+          example = "10.96.0.10";
+          description = "The address of the cluster's DNS Service.";
+        };
+        domain = mkOption {
+          type = types.str;
+          default = constants.defaults.domain;
+          example = "k8s.internal";
+          description = "The cluster's DNS domain.";
+        };
+        nodePorts = mkOption {
+          type = types.str;
+          default = lib.concatMapStringsSep "-" toString constants.defaults.nodePorts;
+          example = "20000-32767";
+          description = "The range for NodePort Services.";
+        };
+        upstreamDNS = mkOption {
+          type = strings;
+          default = [ ];
+          example = [ "192.0.2.53" ];
+          description = "Resolvers for names outside the cluster; the host's when empty.";
+        };
+        cni = mkOption {
+          type = types.enum [ "routed" "cilium" "flannel" "none" ];
+          default = "none";
+          example = "routed";
+          description = "The pod network.";
+        };
       };
     };
 
     node = {
-      name = option types.str config.networking.hostName "This node's name, as in its certificates.";
-      addresses = option strings (row.addresses or [ ]) "Its address in each family, the primary first.";
-      podRanges = option strings (row.podRanges or [ ]) "Its share of each pod range.";
-      interface = option (types.nullOr types.str) null "Its link to the other nodes; found when null.";
-      apiServer = option (types.nullOr types.str)
-        (if kubegen.api-balancer.enable then url "127.0.0.1" ports.api-balancer.port
-        else lib.mapNullable (address: url address ports.api.port) (lib.findFirst (_: true) null cluster.apiServers))
-        "Where its kubelet and kube-proxy find the API.";
+      name = mkOption {
+        type = types.str;
+        default = config.networking.hostName;
+        defaultText = lib.literalExpression "config.networking.hostName";
+        example = "cp1";
+        description = "This node's name, as in its certificates.";
+      };
+      addresses = mkOption {
+        type = strings;
+        default = row.addresses or [ ];
+        defaultText = lib.literalMD "from its row in `kubegen.cluster.nodes`";
+        example = [ "192.0.2.11" "2001:db8::11" ];
+        description = "Its address in each family, the primary first.";
+      };
+      podRanges = mkOption {
+        type = strings;
+        default = row.podRanges or [ ];
+        defaultText = lib.literalMD "from its row in `kubegen.cluster.nodes`";
+        example = [ "10.244.0.0/24" ];
+        description = "Its share of each pod range.";
+      };
+      interface = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "enp1s0";
+        description = "Its link to the other nodes; found when null.";
+      };
+      apiServer = mkOption {
+        type = types.nullOr types.str;
+        default =
+          if kubegen.api-balancer.enable then url "127.0.0.1" ports.api-balancer.port
+          else lib.mapNullable (address: url address ports.api.port) (lib.findFirst (_: true) null cluster.apiServers);
+        defaultText = lib.literalMD "its own balancer, else the one control plane";
+        example = "https://192.0.2.10:6443";
+        description = "Where its kubelet and kube-proxy find the API.";
+      };
     };
 
     packages = {

@@ -1,4 +1,7 @@
+{ config, lib, pkgs, utils, ... }:
 {
+  _module.args.kubegenLib = import ./lib.nix { inherit config lib pkgs utils; };
+
   # Lists in the units merge in this order. Another order would restart services, so add at the end.
   imports = [
     ./node/api-balancer.nix

@@ -1,4 +1,4 @@
-# What the modules share.
+# What the modules share. They get it as their argument `kubegenLib`.
 { config, lib, pkgs, utils }:
 let
   inherit (lib) types;
@@ -8,7 +8,15 @@ let
   flagValue = value: if lib.isBool value then lib.boolToString value else toString value;
 in
 rec {
+  constants = lib.importTOML ./constants.toml;
+
   ports = lib.importTOML ./ports.toml;
+  portsFor = part: lib.filter (name: lib.elem part ports.${name}.for) (lib.attrNames ports);
+
+  catalogue = lib.importTOML ./keys/catalogue.toml;
+  # Where each entry of a catalogue is under `kubegen.keys.dir`; for a leaf, less `.pem`.
+  pathsIn = table: lib.mapAttrs (_: entry: entry.path) (table.leaves // table.copies // table.bootstrap or { });
+  paths = pathsIn catalogue;
 
   isIPv6 = lib.hasInfix ":";
   hostPort = host: port: "${if isIPv6 host then "[${host}]" else host}:${toString port}";
@@ -21,20 +29,23 @@ rec {
 
   localAPI = url "127.0.0.1" ports.api.port;
 
-  option = type: default: description: lib.mkOption { inherit type default description; };
-
   # A user's one key merges into the defaults, and `null` takes a default away.
-  settingsOption = kind: defaults: lib.mkOption {
+  settingsOption = kind: example: defaults: lib.mkOption {
     type = types.attrsOf (pkgs.formats.json { }).type;
     default = { };
+    inherit example;
     apply = settings: withoutNulls (lib.recursiveUpdate defaults settings);
     description = "${kind}, merged into kubegen's defaults. `null` removes a default.";
   };
 
-  extraArgsOption =
-    let value = types.oneOf [ types.bool types.int types.str ];
-    in option (types.attrsOf (types.nullOr (types.either value (types.listOf value)))) { }
-      "Flags without their dashes. A list repeats the flag, and `null` removes a default.";
+  extraArgsOption = example: lib.mkOption {
+    type =
+      let value = types.oneOf [ types.bool types.int types.str ];
+      in types.attrsOf (types.nullOr (types.either value (types.listOf value)));
+    default = { };
+    inherit example;
+    description = "Flags without their dashes. A list repeats the flag, and `null` removes a default.";
+  };
 
   flagValues = value: map flagValue (lib.toList value);
   flags = set: lib.concatLists
@@ -87,7 +98,7 @@ rec {
     }: json "${name}-kubeconfig" {
       apiVersion = "v1";
       kind = "Config";
-      clusters = [{ name = "cluster"; cluster = { inherit server; certificate-authority = locate "kube/ca.pem"; }; }];
+      clusters = [{ name = "cluster"; cluster = { inherit server; certificate-authority = locate paths.ca; }; }];
       users = [{ inherit name user; }];
       contexts = [{ inherit name; context = { cluster = "cluster"; user = name; }; }];
       current-context = name;
@@ -95,7 +106,7 @@ rec {
 
   # kubectl as the super-admin, for root on a control plane.
   adminKubectl = package:
-    let admin = kubeconfig { name = "super-admin"; server = localAPI; stem = "kube/super-admin"; locate = keyFile; };
+    let admin = kubeconfig { name = "super-admin"; server = localAPI; stem = paths.super-admin; locate = keyFile; };
     in script "kubegen-kubectl" { text = ''exec ${package}/bin/kubectl --kubeconfig=${admin} "$@"''; };
 
   clusterRoleBinding = name: role: subjects: {
@@ -106,7 +117,7 @@ rec {
     inherit subjects;
   };
   group = name: { kind = "Group"; inherit name; };
-  adminsBinding = clusterRoleBinding "kubegen:admins" "cluster-admin" [ (group "kubeadm:cluster-admins") ];
+  adminsBinding = clusterRoleBinding "kubegen:admins" "cluster-admin" [ (group constants.adminGroup) ];
 
   resolvConf = servers: pkgs.writeText "resolv.conf" (lib.concatMapStrings (server: "nameserver ${server}\n") servers);
 

@@ -1,5 +1,6 @@
 """The pages under docs/reference, made from the code that they describe."""
 
+import functools
 import json
 import shutil
 import tempfile
@@ -71,7 +72,9 @@ def _commands(command: click.Command, name: str, parent: click.Context | None) -
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     about = "\n".join(line.strip() for line in command.help.strip().splitlines())
     records = (
-        parameter.get_help_record(context) for parameter in command.params if parameter.name != "debug"
+        parameter.get_help_record(context)
+        for parameter in command.params
+        if parameter.name not in ("debug", "verbose")
     )
     rows = [(f"`{flags}`", text) for flags, text in filter(None, records)]
     options = f"\n{_table(('Option', 'Meaning'), rows)}" if rows else ""
@@ -82,7 +85,8 @@ def commands() -> str:
     head = (
         f"# Commands\n\n{NOTE}\n\n`INVENTORY` is `cluster.yaml` unless given, and may be its folder. "
         "The exit status is 0 when done,\n1 when refused or failed, and 2 for wrong usage. "
-        "`--debug` shows tracebacks.\n"
+        "Every command that does any work takes `--debug`, which shows\ntracebacks, and `--verbose` (`-v`), "
+        "which shows each program and each script on a node that it runs.\n"
     )
     return "\n".join([head, *_commands(main, "kubegen", None)])
 
@@ -92,27 +96,38 @@ _FLAKE = """{
   outputs = { nixpkgs, ... }: {
     nixosConfigurations.plain = nixpkgs.lib.nixosSystem {
       system = "x86_64-linux";
-      modules = [ ./modules ./modules/machine { _module.check = false; } ];
+      modules = [ ./modules/me.nix ./modules/machine { _module.check = false; } ];
     };
   };
 }"""
 _OPTIONS = """
   with hosts.plain.pkgs.lib;
-  map (option: { inherit (option) name description; default = option.default.text or ""; })
-    (filter (option: option.visible && !option.internal) (optionAttrSetToDocList hosts.plain.options.kubegen))
+  map (option: removeAttrs option [ "declarations" ])
+    (optionAttrSetToDocList { inherit (hosts.plain.options) kubegen me; })
 """
 
 
-def options() -> str:
+@functools.cache
+def declared_options() -> list[dict]:
+    """As the NixOS manual would get them, the internal ones too."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(ROOT / "modules", Path(folder, "modules"))
         Path(folder, "flake.nix").write_text(_FLAKE)
-        found = flakes.evaluate(Path(folder), _OPTIONS)
+        return flakes.evaluate(Path(folder), _OPTIONS)
 
-    def short(text: str) -> str:
-        text = " ".join(text.split())
-        return f"`{text}`" if 0 < len(text) <= 40 and "derivation" not in text else ""
 
-    rows = [(f"`{each['name']}`", short(each["default"]), each["description"]) for each in found]
-    head = f"# NixOS options\n\n{NOTE} The defaults are those of a host that sets nothing.\n"
-    return f"{head}\n{_table(('Option', 'Default', 'Meaning'), rows)}"
+def options() -> str:
+    def spelt(value: dict | None) -> str:
+        if value is None:
+            return ""
+        return value["text"] if value["_type"] == "literalMD" else f"`{value['text']}`"
+
+    def example(option: dict) -> str:
+        return "" if option["type"] == "boolean" else spelt(option.get("example"))
+
+    rows = [
+        (f"`{each['name']}`", spelt(each.get("default")), each["description"], example(each))
+        for each in declared_options()
+        if each["name"].startswith("kubegen.") and not each["internal"]
+    ]
+    return f"# NixOS options\n\n{NOTE}\n\n{_table(('Option', 'Default', 'Meaning', 'Example'), rows)}"

@@ -138,7 +138,7 @@ def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
     if cluster.spec.provider:
         tofu = shlex.join(["tofu", f"-chdir={project.out / 'tofu'}"])
         yield f"- Make the machines:\n    {tofu} init && {tofu} apply"
-        if cluster.spec.provider.openstack:
+        if cluster.provider.needs_sync:
             yield f"    {command('sync', positional=True)}"
     if any(node.settings.machine for node in cluster.nodes):
         yield f"- Install NixOS on them, which wipes their disks:\n    {command('install')}"
@@ -147,6 +147,7 @@ def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
         yield f"    {command('hardware', adopted[0].name, keys=False)}"
     yield f"- Evaluate the hosts:\n    {command('check', positional=True, keys=False)}"
     yield f"- Bring the cluster up:\n    {command('deploy')}"
-    founding = "" if cluster.spec.is_k3s or len(cluster.etcd_members) == 1 else ", then `kubegen bootstrap`"
-    yield f"  With a deployment tool of your own: `kubegen keys push`, then that tool{founding}."
+    by_itself = len(cluster.etcd_members) == 1 or cluster.spec.distro.refusal(cluster, "bootstrap")
+    bootstrap = "" if by_itself else ", then `kubegen bootstrap`"
+    yield f"  With a deployment tool of your own: `kubegen keys push`, then that tool{bootstrap}."
     yield f"- Get access:\n    {command('kubeconfig', positional=True)} --merge"

@@ -8,6 +8,7 @@ from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Version, version
 from kubegen.inventory.types.addresses import IP, Range
+from kubegen.support.tables import CONSTANTS
 
 # What the pinned nixpkgs has.
 KUBERNETES = Version(1, 36)
@@ -15,7 +16,7 @@ ETCD = Version(3, 6)
 OLDEST_KUBERNETES = Version(1, 30)
 OLDEST_ETCD = Version(3, 5)
 
-CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
+CONTROL_PLANE = CONSTANTS["controlPlaneLabel"]
 
 
 def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = False) -> Cluster:
@@ -38,8 +39,9 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     machines.check(inventory, network)
     names = [listed.name for listed in inventory.nodes if listed.settings.role != "etcd"]
     fits = ranges.check(network, len(names), source)
-    # k3s hands out the nodes' ranges by itself.
-    shares, released = ranges.allocate(network, names, lock) if fits and not spec.is_k3s else ({}, {})
+    shares, released = (
+        ranges.allocate(network, names, lock) if fits and not spec.distro.assigns_pod_ranges else ({}, {})
+    )
     has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
     nodes = tuple(
         _node(each, network, shares.get(each.name, ()), has_workers, lock) for each in inventory.nodes
@@ -56,13 +58,8 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
         changes.check_version(source, ("etcd", "version"), etcd, running.etcd_version)
         changes.check_members(inventory, nodes, running)
     releases = charts.releases(inventory, network, nodes)
-    founder = _founder(nodes, running) if spec.is_k3s else None
+    founder = spec.distro.founder(nodes, running)
     return Cluster(inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish())
-
-
-def _founder(nodes: tuple[Node, ...], lock: Lock | None) -> str | None:
-    """Chosen once. It keeps the title after it has left, so that no other server ever starts a cluster."""
-    return (lock and lock.founder) or next((node.name for node in nodes if node.is_control_plane), None)
 
 
 def _node(

@@ -6,6 +6,8 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
+from kubegen import providers
+from kubegen.addons.base import Preset
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
@@ -14,8 +16,10 @@ from kubegen.inventory.sections.node import NodeSettings, Role
 from kubegen.inventory.sections.spec import Spec, Version
 from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.addresses import IP, Interface, Range
+from kubegen.providers.base import Provider
+from kubegen.support import tables
 
-API_PORT = 6443
+API_PORT = tables.port("api")
 
 
 def host_port(host: str | IP, port: int) -> str:
@@ -85,7 +89,7 @@ class Node:
 
     @property
     def key_dir(self) -> str:
-        root = self.settings.persistence or "/var/lib/kubegen"
+        root = self.settings.persistence or tables.DEFAULTS["stateDir"]
         return self.settings.key_dir or f"{root}/keys"
 
 
@@ -111,6 +115,37 @@ class Cluster:
     @property
     def name(self) -> str:
         return self.spec.name
+
+    @cached_property
+    def provider(self) -> Provider:
+        return providers.of(self.spec)
+
+    @cached_property
+    def presets(self) -> tuple[Preset, ...]:
+        """Those that are on."""
+        return tuple(each for each in self.spec.addons.presets().values() if each.is_on(self.spec))
+
+    def parts(self, node: Node) -> frozenset[str]:
+        """What runs on this node, in the words by which the tables under modules/ give it ports and keys."""
+        if (shape := (node.role, node.runs_etcd)) not in self._parts:
+            spec = self.spec
+            has = {
+                "control-plane": node.is_control_plane,
+                "etcd": node.runs_etcd,
+                "vip": node.is_control_plane and spec.api_server.vip,
+                "signer": node.is_control_plane and spec.keys.kubelets == "bootstrap",
+                "kubelet": node.runs_kubelet,
+                f"{spec.keys.kubelets}-kubelet": node.runs_kubelet,
+                "kube-proxy": node.runs_kubelet and spec.kube_proxy.enable,
+                spec.cni: node.runs_kubelet,
+                "tailscale": spec.tailscale,
+            }
+            self._parts[shape] = frozenset(filter(has.get, has)) | spec.distro.parts(spec)
+        return self._parts[shape]
+
+    @cached_property
+    def _parts(self) -> dict[tuple[Role, bool], frozenset[str]]:
+        return {}
 
     @cached_property
     def control_planes(self) -> tuple[Node, ...]:

@@ -1,39 +1,15 @@
-"""Which entries of modules/ports.toml a node opens, for firewalls outside the host."""
-
-import tomllib
-from dataclasses import dataclass
+"""What a node opens, for firewalls outside the host."""
 
 from kubegen.cluster.model import Cluster, Node
-from kubegen.support import resources
-
-_TABLE = tomllib.loads((resources.MODULES / "ports.toml").read_text())
-
-
-@dataclass(frozen=True)
-class Opening:
-    name: str
-    protocol: str
-    ports: tuple[int, int] | None
-    sources: tuple[str, ...]
+from kubegen.support import tables
+from kubegen.support.tables import Listener
 
 
-def opened(cluster: Cluster, node: Node) -> list[Opening]:
-    spec, cni = cluster.spec, cluster.spec.cni
-    wanted = {
-        ("api",): node.is_control_plane,
-        ("etcd-client", "etcd-peer"): node.runs_etcd,
-        ("kubelet",): node.runs_kubelet,
-        ("vrrp",): node.is_control_plane and spec.api_server.vip,
-        ("vxlan",): node.runs_kubelet and cni in ("cilium", "flannel"),
-        ("cilium-health", "hubble"): node.runs_kubelet and cni == "cilium",
-        ("k3s-registry",): spec.k3s.settings.get("embedded-registry"),
-        ("tailscale",): spec.tailscale,
-        ("http", "https"): node.runs_kubelet and spec.addons.traefik.enable,
-    }
-    return [_opening(name) for names, applies in wanted.items() if applies for name in names]
+def opened(cluster: Cluster, node: Node) -> list[Listener]:
+    parts = cluster.parts(node)
+    own = (name for name, entry in tables.PORTS.items() if not parts.isdisjoint(entry["for"]))
+    return [*map(tables.listener, own), *of_presets(cluster, node)]
 
 
-def _opening(name: str) -> Opening:
-    entry = _TABLE[name]
-    port = entry.get("port")
-    return Opening(name, entry["protocol"], (port, port) if port else None, tuple(entry["from"]))
+def of_presets(cluster: Cluster, node: Node) -> list[Listener]:
+    return [each for preset in cluster.presets for each in preset.listeners] if node.runs_kubelet else []

@@ -8,11 +8,12 @@ from kubegen.cluster.model import Network
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import Source
 from kubegen.inventory.types.addresses import Range
+from kubegen.support.tables import DEFAULTS
 
 Shares = Mapping[str, tuple[Range, ...]]
 
 _DEFAULT_PODS: dict[int, Range] = {4: ip_network("10.244.0.0/16"), 6: ip_network("fd00:10:244::/56")}
-_DEFAULT_SERVICES: dict[int, Range] = {4: ip_network("10.96.0.0/16"), 6: ip_network("fd00:10:96::/112")}
+_DEFAULT_SERVICES: dict[int, Range] = {4: ip_network(DEFAULTS["services"]), 6: ip_network("fd00:10:96::/112")}
 
 
 def network(inventory: Inventory, lock: Lock | None) -> Network:

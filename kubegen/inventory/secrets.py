@@ -28,8 +28,7 @@ def check(spec: Spec, manifests: Mapping[str, list[Json]], source: Source) -> No
     # What lies inside another object may be no more than an example or a template, so these only warn.
     places: dict[KeyPath, object] = {("manifests", name): items for name, items in manifests.items()}
     places |= {("charts", name, "values"): chart.values for name, chart in spec.charts.items()}
-    for key, field in type(spec.addons).spellings().items():
-        places["addons", key, "values"] = getattr(getattr(spec.addons, field), "values", None)
+    places |= {("addons", key, "values"): preset.values for key, preset in spec.addons.presets().items()}
     for at, data in places.items():
         if any(map(is_secret, _maps(data, set()))):
             remedy = "Put it in a file on each control plane, and name that as `hostFile` or `valuesFile`."

@@ -10,6 +10,7 @@ from kubegen.cluster import Node
 from kubegen.operate import preflight
 from kubegen.operate.operation import Say, begin, select
 from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.actions import Switch
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.project import Project
@@ -69,11 +70,9 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
             previews = dict(zip(contents, evaluated, strict=True))
             preflight.require(*(preflight.deployable(operation, node, previews[node.name]) for node in nodes))
             preflight.require(preflight.skew(operation, previews, objects))
-        steps = [plan.step(operation, n, contents[n.name], previews.get(n.name), objects) for n in nodes]
-        rollout = Rollout(operation, plan.stages(operation, steps, request.options), request.options, objects)
-        if request.switch:
-            rollout.switch = lambda host, show: rebuild.switch(project.flake, host, request.passed, show)
-        yield rollout
+        switches = {name: Switch(found, project.flake, request.passed) for name, found in previews.items()}
+        steps = [plan.step(operation, n, contents[n.name], objects, switches.get(n.name)) for n in nodes]
+        yield Rollout(operation, plan.stages(operation, steps, request.options), request.options, objects)
 
 
 def is_placeholder(project: Project, node: Node) -> bool:

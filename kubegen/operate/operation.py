@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
+from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.reader.source import suggest
 from kubegen.operate.health.quorum import Quorum
@@ -35,8 +36,8 @@ class Operation:
         return self.keyring.cluster
 
     @property
-    def k3s(self) -> bool:
-        return self.cluster.spec.is_k3s
+    def distro(self) -> Distribution:
+        return self.cluster.spec.distro
 
     @cached_property
     def quorum(self) -> Quorum:
@@ -88,7 +89,7 @@ class Operation:
     def wait_for(self, node: Node, timeout: float) -> None:
         """Two good probes in a row, since a service that keeps crashing is up in between."""
         host = Host.of(self.cluster, node)
-        if left := self.wait(lambda: probe(host).problems(k3s=self.k3s), timeout, rounds=2):
+        if left := self.wait(lambda: probe(host).problems(self.distro), timeout, rounds=2):
             remedy = f"See `systemctl list-dependencies kubernetes.target` and the journal on {node.name}."
             raise KubegenError(f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}", remedy)
 
@@ -154,8 +155,3 @@ def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) 
     if not chosen:
         raise KubegenError("no node is left to work on", "Leave fewer out.")
     return [node for node in cluster.nodes if node.name in chosen]
-
-
-def refuse_k3s(cluster: Cluster, reason: str) -> None:
-    if cluster.spec.is_k3s:
-        raise KubegenError("this command is not for k3s, which runs its own etcd", reason)

@@ -14,8 +14,9 @@ from kubegen.operate.operation import Operation
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.preview import Preview
 from kubegen.remote.probe import Machine, is_core
+from kubegen.support.tables import CONSTANTS
 
-KUBELET_LAG = 3
+KUBELET_LAG = CONSTANTS["kubeletLag"]
 _CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
 
 
@@ -66,8 +67,7 @@ def same_ranges(operation: Operation, machine: Machine, found: NodeObject | None
         ("domain", running.get("DOMAIN"), network.domain),
         ("own pod ranges", found and _listed(found.pod_ranges), _listed(node.pod_ranges)),
     ):
-        # k3s hands out the nodes' shares by itself.
-        if now and now != wanted and not (operation.k3s and what == "own pod ranges"):
+        if now and now != wanted and not (operation.distro.assigns_pod_ranges and what == "own pod ranges"):
             remedy = "Restore the inventory and the lock that it was deployed from."
             yield Problem(f"{node.name} runs with the {what} {now}, not {wanted}", remedy)
 

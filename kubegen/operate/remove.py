@@ -65,7 +65,7 @@ def remove(
         operation = operation.with_quorum()
         _check(operation, name)
         operation.api.hosts.sort(key=lambda each: each.name == name)
-        if host and not operation.k3s:
+        if host and not operation.distro.embeds_etcd:
             host.run(_STOP, *_CLIENTS)
         if member:
             say(f"{name}: leaving etcd")
@@ -190,7 +190,7 @@ def _retire(operation: Operation, host: Host, machine: Machine, key_files: list[
     host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
     host.run(script("retire"), *(path for path in key_files if path != epochs.FILE))
     operation.say(f"{host.name}: its services are stopped, and its key files deleted")
-    if machine.has_data and not operation.k3s:
+    if machine.has_data and not operation.distro.embeds_etcd:
         place = host.run(script("aside"), f"removed-{operation.keyring.now:%Y%m%dT%H%M%SZ}").decode().strip()
         operation.say(f"{host.name}: its etcd data are in {place}")
 

@@ -15,6 +15,7 @@ from kubegen.operate.health import dns, state
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, keyring_of
 from kubegen.pki import certificates, deliveries, epochs
+from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.probe import Machine, probe_all
@@ -23,10 +24,10 @@ from kubegen.support import files
 
 # The file behind each server's certificate.
 _SERVED = {
-    "etcd-client": "etcd/server.pem",
-    "etcd-peer": "etcd/peer.pem",
-    "api": "kube/apiserver.pem",
-    "kubelet": "kube/kubelet-server.pem",
+    "etcd-client": UPSTREAM.path("etcd-server"),
+    "etcd-peer": UPSTREAM.path("etcd-peer"),
+    "api": UPSTREAM.path("apiserver"),
+    "kubelet": UPSTREAM.path("kubelet-server"),
 }
 
 
@@ -104,7 +105,7 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
     row.attention += [
         p.message for p in (*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine))
     ]
-    row.attention += machine.problems(k3s=operation.k3s)
+    row.attention += machine.problems(operation.distro)
     if node.runs_kubelet and operation.api_ready and not (found and found.ready):
         row.attention.append("its Node is not Ready" if found else "it has no Node")
     if found and found.drained:

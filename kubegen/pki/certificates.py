@@ -17,12 +17,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubegen.pki.catalogue import Leaf
+from kubegen.support.tables import DEFAULTS
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 # A node whose clock is behind must still accept a certificate that was made a moment ago.
 BACKDATE = timedelta(hours=1)
-RENEWAL_WINDOW = timedelta(days=30)
+RENEWAL_WINDOW = timedelta(days=DEFAULTS["expiryDays"])
 
 _CURVES = {"ecdsa-p256": ec.SECP256R1, "ecdsa-p384": ec.SECP384R1}
 _USAGES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from kubegen.errors import Problem
 from kubegen.pki.store.directory import Store
+from kubegen.support.tables import CONSTANTS
 
 FILE = "granted.json"
 MASTERS = "system:masters"
@@ -29,7 +30,7 @@ class Grant(NamedTuple):
 def warnings(groups: Sequence[str], lifetime: timedelta) -> Iterator[Problem]:
     if MASTERS in groups:
         message = f"{MASTERS} may do anything, whatever RBAC says, and a certificate cannot be revoked"
-        remedy = f"The group kubeadm:cluster-admins has the same rights, through RBAC. {_REMEDY}"
+        remedy = f"The group {CONSTANTS['adminGroup']} has the same rights, through RBAC. {_REMEDY}"
         yield Problem(message, remedy, warning=True)
     if lifetime > _LONG:
         message = f"this certificate lasts {lifetime.days} days, and cannot be revoked"

@@ -44,9 +44,7 @@ class Keyring:
 
     @property
     def how_to_extend(self) -> str:
-        if self.cluster.spec.is_k3s:
-            return "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
-        return "`kubegen keys renew` extends it, with the same key."
+        return self.cluster.spec.distro.if_ca_expires
 
     def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
         """The certificates of `nodes`; by default, the admin's and those of all nodes."""
@@ -66,9 +64,7 @@ class Keyring:
         """Whether this CA was made, or extended, under a clock that was ahead."""
         if (start := self.authority.cas[ca].validity.start) <= self.now:
             return None
-        repair = "`kubegen keys renew` gives it new dates, with the same key."
-        if self.cluster.spec.is_k3s:
-            repair = "k3s cannot start with it. Wait, or render with --new-cluster."
+        repair = self.cluster.spec.distro.if_ca_is_early
         return Problem(
             f"{ca} is not valid until {start:%Y-%m-%d %H:%M} UTC", f"If this clock is right: {repair}"
         )
@@ -125,8 +121,9 @@ class Keyring:
         spec = self.cluster.spec
         if self.authority.generations.step:
             raise KubegenError("a rotation is under way", "Finish it first, with `kubegen keys rotate`.")
-        # Once k3s has started, the copies in its datastore rule: `k3s certificate rotate-ca` extends them.
-        authority = self.authority if spec.is_k3s else self.authority.extended(spec.keys, self.now)
+        authority = (
+            self.authority.extended(spec.keys, self.now) if spec.distro.extends_cas else self.authority
+        )
         extended = [name for name, ca in authority.cas.items() if ca.pem != self.authority.cas[name].pem]
         renewed = replace(self, authority=authority)
         with self.store.batch():
@@ -137,7 +134,7 @@ class Keyring:
 
     def reread(self) -> "Keyring":
         """With the authority that the store has now."""
-        return replace(self, authority=Authority(self.store.authority_files(), self.authority.k3s))
+        return replace(self, authority=Authority(self.store.authority_files(), self.authority.distribution))
 
     def stale_copies(self) -> dict[str, bytes]:
         copies = (
@@ -200,11 +197,7 @@ class Keyring:
 
     def _paths(self, node: Node) -> Iterator[str]:
         yield epochs.FILE
-        yield from (path for path, _ in catalogue.shared_files(self.cluster, node))
-        if self.cluster.spec.keys.kubelets == "bootstrap" and node.runs_kubelet:
-            yield from (tokens.NODE_FILE, *([tokens.CONTROL_PLANE_FILE] if node.is_control_plane else []))
-        for leaf in catalogue.leaves(self.cluster, node):
-            yield from (f"{leaf.path}.pem", f"{leaf.path}-key.pem")
+        yield from catalogue.paths(self.cluster, node)
 
     def _read(self, path: str) -> tuple[bytes, bytes]:
         certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")

@@ -9,10 +9,11 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from kubegen.cluster import Cluster
+from kubegen.pki.catalogue import UPSTREAM
 
 FILE = "tokens.json"
-NODE_FILE = "kube/bootstrap-token"
-CONTROL_PLANE_FILE = "kube/bootstrap-tokens.json"
+NODE_FILE = UPSTREAM.path("bootstrap-token")
+CONTROL_PLANE_FILE = UPSTREAM.path("bootstrap-tokens")
 
 
 class Token(NamedTuple):

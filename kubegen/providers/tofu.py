@@ -9,16 +9,16 @@ from typing import NamedTuple
 from kubegen.cluster import Node
 from kubegen.inventory.types.freeform import Json
 
+# The name of the output that `kubegen sync` reads.
+OUTPUT = "kubegen"
 
-class Provider(NamedTuple):
+
+class Pin(NamedTuple):
+    """An OpenTofu provider, in the version that is tested."""
+
     name: str
     source: str
     version: str
-
-
-OPENSTACK = Provider("openstack", "terraform-provider-openstack/openstack", "3.4.0")
-PROXMOX = Provider("proxmox", "bpg/proxmox", "0.111.1")
-DIGITALOCEAN = Provider("digitalocean", "digitalocean/digitalocean", "2.99.1")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Expression:
 class File:
     blocks: Json = field(default_factory=dict)
 
-    def use(self, provider: Provider, /, **settings: object) -> None:
+    def use(self, provider: Pin, /, **settings: object) -> None:
         pin = {"source": provider.source, "version": provider.version}
         self._add(("terraform", "required_providers", provider.name), pin)
         if settings:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from kubegen.cluster import Cluster, Node
+from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki.epochs import Epoch
 from kubegen.remote.ssh import Host, script
@@ -125,14 +126,14 @@ class Machine:
     def name(self) -> str:
         return self.node.name
 
-    def problems(self, *, k3s: bool) -> list[str]:
+    def problems(self, distro: Distribution) -> list[str]:
         """Why this node does not do its job, as far as the machine itself can tell."""
         if self.error:
             return [self.error.message]
         if not self.facts:
             return ["it has not been deployed"]
         found = ["a switch is still running"] if self.switching else []
-        if self.node.runs_etcd and not k3s and not self.members:
+        if self.node.runs_etcd and not distro.embeds_etcd and not self.members:
             found.append("etcd is not part of a quorum" if self.has_data else "etcd has not joined a cluster")
         if self.node.is_control_plane and not self.api_ready:
             found.append("the API server is not ready")

@@ -69,7 +69,7 @@ class Host:
             jump = cls.of(cluster, through)
             command = shlex.join(["ssh", *jump.options, jump.destination]).replace("%", "%%")
             settings["ProxyCommand"] = f"{command} -W '[%h]:%p'"
-        return cls(node, ssh.user or "root", machines.ssh_host(node), settings)
+        return cls(node, machines.ssh_user(node), machines.ssh_host(node), settings)
 
     @property
     def name(self) -> str:

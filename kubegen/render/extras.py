@@ -1,6 +1,5 @@
 """The option values for what runs in and beside the cluster."""
 
-import json
 import os
 from pathlib import Path
 
@@ -14,11 +13,6 @@ from kubegen.render import nix
 def shared(cluster: Cluster, out: Path) -> Json:
     spec, attached = cluster.spec, cluster.inventory.attachments
     objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
-    if any(node.settings.gpu for node in cluster.nodes) and not spec.is_k3s:
-        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
-        objects["kubegen-nvidia"] = [Verbatim(runtime, metadata={"name": "nvidia"})]
-    if spec.is_k3s and spec.addons.traefik.enable and spec.addons.traefik.values:
-        objects["kubegen-traefik"] = [_helm_chart_config("traefik", spec.addons.traefik.values)]
     return {
         "manifests": {
             "objects": objects,
@@ -42,8 +36,6 @@ def shared(cluster: Cluster, out: Path) -> Json:
         ),
         "tailscale": spec.tailscale
         and {"authKeyFile": spec.tailscale.auth_key_file, "extraUpFlags": spec.tailscale.extra_up_flags},
-        "k3s": spec.is_k3s
-        and {"founder": cluster.founder, "disable": _disabled(cluster), "settings": _k3s_settings(cluster)},
     }
 
 
@@ -77,41 +69,3 @@ def _oidc(cluster: Cluster) -> Json | None:
         "adminGroups": oidc.admin_groups,
         "ca": cluster.inventory.attachments.certificates.get(oidc.ca or ""),
     }
-
-
-def _helm_chart_config(name: str, values: Json) -> Verbatim:
-    return Verbatim(
-        apiVersion="helm.cattle.io/v1",
-        kind="HelmChartConfig",
-        metadata={"name": name, "namespace": "kube-system"},
-        spec={"valuesContent": json.dumps(values, sort_keys=True, ensure_ascii=False)},
-    )
-
-
-def _disabled(cluster: Cluster) -> list[str]:
-    addons = cluster.spec.addons
-    off = {
-        "traefik": not addons.traefik.enable,
-        "coredns": not addons.coredns,
-        "metrics-server": addons.metrics_server.enable is False,
-    }
-    return sorted({*cluster.spec.k3s.disable, *filter(off.get, off)})
-
-
-def _k3s_settings(cluster: Cluster) -> Verbatim:
-    spec, network = cluster.spec, cluster.network
-    masks = [
-        f"node-cidr-mask-size-ipv{family}={mask}"
-        for family, mask in zip(network.families, network.node_masks, strict=True)
-    ]
-    mode = spec.kube_proxy.settings.get("mode")
-    arguments = {
-        "kube-controller-manager-arg": masks,
-        "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
-    }
-    ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
-    settings = Verbatim(pruned(ours) | spec.k3s.settings)
-    for key, values in pruned(arguments).items():
-        theirs = settings.get(key) or []
-        settings[key] = values + (theirs if isinstance(theirs, list) else [theirs])
-    return settings

@@ -6,18 +6,21 @@ from kubegen.inventory.types.freeform import Json
 
 
 def values(cluster: Cluster, node: Node) -> Json:
-    provider, locked, ssh = machines.provider(cluster.spec), node.machine, node.settings.ssh
+    provider, locked, ssh = cluster.provider, node.machine, node.settings.ssh
     wanted, found = machines.install_disk(cluster, node), locked.uplink
     gateways = machines.gateways(cluster, node)
     machine = {
-        "platform": provider or "metal",
+        "platform": "vm" if provider.is_virtual else "metal",
+        "dataVolume": provider.has_data_volume,
+        "serialConsole": provider.has_serial_console,
+        "guestAgent": provider.has_guest_agent,
         # Once there is a system, the lock says where it is: the boot loader must go on being written there.
         "disk": locked.install_disk or (wanted if isinstance(wanted, str) else None),
         "dataDisk": locked.data_disk,
         "uplink": {
-            "macAddress": _mac_address(cluster, node),
+            "macAddress": provider.uplink_mac_address(cluster, node),
             "mtu": found and found.mtu,
-            "addresses": machines.interfaces(cluster, node),
+            "addresses": provider.interfaces(node),
             "gateways": gateways,
             "nameservers": machines.nameservers(cluster, node)
             or (found and found.nameservers)
@@ -31,12 +34,3 @@ def values(cluster: Cluster, node: Node) -> Json:
         },
     }
     return pruned({"machine": machine})
-
-
-def _mac_address(cluster: Cluster, node: Node) -> str | None:
-    match machines.provider(cluster.spec):
-        case "proxmox":
-            return machines.mac_address(cluster, node)
-        case "openstack":
-            return None  # an instance has one link, whose address changes when its port is made anew
-    return node.machine.uplink.mac if node.machine.uplink else None

@@ -1,8 +1,9 @@
 """The values of the `kubegen.*` options: those that all hosts share, and each host's own."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from kubegen.cluster import Cluster, Node
+from kubegen.cluster import Cluster, Node, ports
 from kubegen.cluster.values import Verbatim, pruned
 from kubegen.inventory.sections.node import Kubelet, Reserved
 from kubegen.inventory.types.freeform import Arguments, Json
@@ -13,48 +14,45 @@ from kubegen.render import extras, nix
 
 def shared(cluster: Cluster, out: Path) -> Json:
     spec, api = cluster.spec, cluster.spec.api_server
-    values = pruned(
-        {
-            "cluster": {
-                "name": cluster.name,
-                "kubernetesVersion": str(cluster.version),
-                "apiServers": [node.address for node in cluster.control_planes],
-                "etcdMembers": {node.name: node.address for node in cluster.etcd_members},
-                "network": {
-                    "pods": cluster.network.pods,
-                    "services": cluster.network.services,
-                    "domain": cluster.network.domain,
-                    "dns": cluster.network.dns_address,
-                    "nodePorts": "{}-{}".format(*spec.network.node_ports),
-                    "upstreamDNS": spec.network.upstream_dns,
-                    "cni": spec.cni,
-                },
-                "nodes": {node.name: _row(node) for node in cluster.nodes},
+    common = {
+        "cluster": {
+            "name": cluster.name,
+            "kubernetesVersion": str(cluster.version),
+            "apiServers": [node.address for node in cluster.control_planes],
+            "etcdMembers": {node.name: node.address for node in cluster.etcd_members},
+            "network": {
+                "pods": cluster.network.pods,
+                "services": cluster.network.services,
+                "domain": cluster.network.domain,
+                "dns": cluster.network.dns_address,
+                "nodePorts": "{}-{}".format(*spec.network.node_ports),
+                "upstreamDNS": spec.network.upstream_dns,
+                "cni": spec.cni,
             },
-            "etcd": {
-                "version": not spec.is_k3s and str(cluster.etcd_version),
-                "snapshots": {"schedule": spec.etcd.snapshots.schedule, "keep": spec.etcd.snapshots.keep},
-                "extraArgs": _flags(spec.etcd.extra_args),
+            "nodes": {node.name: _row(node) for node in cluster.nodes},
+        },
+        "etcd": {
+            "snapshots": {"schedule": spec.etcd.snapshots.schedule, "keep": spec.etcd.snapshots.keep},
+            "extraArgs": _flags(spec.etcd.extra_args),
+        },
+        "kube-apiserver": {
+            "auditPolicy": Verbatim(cluster.inventory.attachments.audit_policy or {}),
+            "admission": {
+                "enable": api.admission.enable,
+                "disable": api.admission.disable,
+                "settings": Verbatim(api.admission.settings),
             },
-            "kube-apiserver": {
-                "auditPolicy": Verbatim(cluster.inventory.attachments.audit_policy or {}),
-                "admission": {
-                    "enable": api.admission.enable,
-                    "disable": api.admission.disable,
-                    "settings": Verbatim(api.admission.settings),
-                },
-                "extraArgs": _flags(api.extra_args),
-            },
-            "kube-controller-manager": {"extraArgs": _flags(spec.controller_manager.extra_args)},
-            "kube-scheduler": {
-                "settings": Verbatim(spec.scheduler.settings),
-                "extraArgs": _flags(spec.scheduler.extra_args),
-            },
-            "kube-proxy": not spec.is_k3s and {"settings": Verbatim(spec.kube_proxy.settings)},
-            "vip": {"addresses": api.vip},
-            **extras.shared(cluster, out),
-        }
-    )
+            "extraArgs": _flags(api.extra_args),
+        },
+        "kube-controller-manager": {"extraArgs": _flags(spec.controller_manager.extra_args)},
+        "kube-scheduler": {
+            "settings": Verbatim(spec.scheduler.settings),
+            "extraArgs": _flags(spec.scheduler.extra_args),
+        },
+        "vip": {"addresses": api.vip},
+        **extras.shared(cluster, out),
+    }
+    values = pruned(_joined(common, spec.distro.shared_options(cluster)))
     # Hosts enable CoreDNS one by one. Saying so here when none does makes the lock's serial rise.
     return values if spec.addons.coredns else values | {"coredns": {"enable": False}}
 
@@ -76,10 +74,12 @@ def host(cluster: Cluster, node: Node) -> Json:
             },
             "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
             "firewall": {
-                "open": ["http", "https"] if node.runs_kubelet and cluster.spec.addons.traefik.enable else [],
                 "allow": [
-                    pruned({"ports": each.port, "protocol": each.protocol, "from": each.sources})
-                    for each in settings.firewall.allow
+                    *(
+                        _allowed(each.ports, each.protocol, each.sources)
+                        for each in ports.of_presets(cluster, node)
+                    ),
+                    *(_allowed(each.port, each.protocol, each.sources) for each in settings.firewall.allow),
                 ],
             },
         }
@@ -87,14 +87,14 @@ def host(cluster: Cluster, node: Node) -> Json:
     if node.runs_kubelet:
         values |= pruned(
             {
-                "kubelet": settings.kubelet.model_fields_set and _kubelet(settings.kubelet),
                 "containerd": {"settings": Verbatim(settings.containerd.settings)},
                 "storage": {kind: {"enable": True} for kind in settings.storage},
                 "nvidia": {"enable": settings.gpu == "nvidia"},
             }
         )
-    if cluster.spec.is_k3s and "settings" in values.get("kubelet", ()):
-        values["k3s"] = {"kubeletSettings": values["kubelet"].pop("settings")}
+    if node.runs_kubelet and settings.kubelet.model_fields_set:
+        configuration = cluster.spec.distro.kubelet_options(_kubelet_settings(settings.kubelet))
+        values |= pruned(_joined({"kubelet": _kubelet(settings.kubelet)}, configuration))
     for component, enabled in _components(cluster, node).items():
         if enabled:
             values.setdefault(component, {})["enable"] = True
@@ -108,17 +108,18 @@ def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
         "vip": node.is_control_plane and bool(spec.api_server.vip),
         "pod-network": node.runs_kubelet,
     }
-    if spec.is_k3s:
-        return common | {"k3s": True}
-    return common | {
-        "etcd": node.runs_etcd,
-        "kube-apiserver": node.is_control_plane,
-        "kube-controller-manager": node.is_control_plane,
-        "kube-scheduler": node.is_control_plane,
-        "kubelet": node.runs_kubelet,
-        "kube-proxy": node.runs_kubelet and spec.kube_proxy.enable,
-        "coredns": node.runs_kubelet and spec.addons.coredns,
-    }
+    return common | spec.distro.components(spec, node)
+
+
+def _joined(first: Json, second: Json) -> Json:
+    """Option values from two sources. The user's own data are never looked into."""
+    both = (key for key in second if type(first.get(key)) is type(second[key]) is dict)
+    return first | second | {key: _joined(first[key], second[key]) for key in both}
+
+
+def _allowed(span: tuple[int, int] | None, protocol: str, sources: Sequence[object] | None) -> Json:
+    given = {"ports": span, "protocol": protocol, "from": sources}
+    return {key: value for key, value in given.items() if value is not None}
 
 
 def _row(node: Node) -> Json:
@@ -130,7 +131,7 @@ def _row(node: Node) -> Json:
     }
 
 
-def _kubelet(kubelet: Kubelet) -> Json:
+def _kubelet_settings(kubelet: Kubelet) -> Json:
     typed = {
         "systemReserved": _reserved(kubelet.system_reserved),
         "kubeReserved": _reserved(kubelet.kube_reserved),
@@ -139,8 +140,11 @@ def _kubelet(kubelet: Kubelet) -> Json:
         "volumePluginDir": kubelet.volume_plugin_dir,
         "clusterDNS": kubelet.cluster_dns,
     }
+    return Verbatim(merge(pruned(typed), kubelet.settings))
+
+
+def _kubelet(kubelet: Kubelet) -> Json:
     return {
-        "settings": Verbatim(merge(pruned(typed), kubelet.settings)),
         "extraArgs": _flags(kubelet.extra_args),
         "extraMounts": [
             {"source": each.source, "target": each.target, "propagation": each.propagation}

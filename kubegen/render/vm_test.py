@@ -1,41 +1,30 @@
-"""What the flake's VM test needs to know: which nodes to boot, and the certificates that they expect."""
+"""What the flake's VM test needs beside the catalogue: which nodes to boot, and what they are called."""
+
+from collections.abc import Iterable
 
 from kubegen.cluster import Cluster, Node
-from kubegen.cluster.values import pruned
+from kubegen.inventory.types.addresses import IP
 from kubegen.inventory.types.freeform import Json
-from kubegen.pki import catalogue, tokens
-from kubegen.pki.catalogue import Leaf
+from kubegen.pki import catalogue
+from kubegen.render import nix
 
 
 def values(cluster: Cluster) -> Json:
     workers = {node.pool: node for node in reversed(cluster.nodes) if node.role == "worker"}
     booted = [node for node in cluster.nodes if node.role != "worker" or workers[node.pool] is node]
-    bootstrap = cluster.spec.keys.kubelets == "bootstrap"
     return {
-        "cas": catalogue.cas(cluster.spec),
-        "tokens": [node.name for node in booted if bootstrap and node.runs_kubelet],
-        "nodes": {node.name: _keys(cluster, node) for node in booted},
+        "catalogue": nix.Path(f"../modules/{cluster.spec.distro.catalogue}.toml"),
+        "names": {"api": _spelt(catalogue.api_names(cluster)), "loopback": _spelt(catalogue.LOOPBACK)},
+        "nodes": {node.name: _node(cluster, node) for node in booted},
     }
 
 
-def _keys(cluster: Cluster, node: Node) -> Json:
-    copies = dict(catalogue.shared_files(cluster, node))
-    if cluster.spec.keys.kubelets == "bootstrap" and node.is_control_plane:
-        copies[tokens.CONTROL_PLANE_FILE] = tokens.FILE
-    leaves = list(catalogue.leaves(cluster, node))
-    if node.runs_kubelet and not cluster.spec.is_k3s:
-        leaves.append(catalogue.KUBE_PROXY)  # it runs there even where Cilium replaces it
-    return {"copies": copies, "leaves": {leaf.path: _leaf(leaf) for leaf in leaves}}
+def _node(cluster: Cluster, node: Node) -> Json:
+    # kube-proxy runs there even where Cilium replaces it.
+    parts = cluster.parts(node).union(["kube-proxy"] if node.runs_kubelet else [])
+    return {"parts": sorted(parts), "names": _spelt(catalogue.own_names(node))}
 
 
-def _leaf(leaf: Leaf) -> Json:
-    """In OpenSSL's spelling."""
-    names = sorted(f"{'DNS' if isinstance(name, str) else 'IP'}:{name}" for name in leaf.names)
-    return pruned(
-        {
-            "ca": leaf.ca,
-            "subject": "".join(f"/O={group}" for group in leaf.groups) + f"/CN={leaf.common_name}",
-            "usages": [f"{usage}Auth" for usage in leaf.usages],
-            "names": names,
-        }
-    )
+def _spelt(names: Iterable[str | IP]) -> list[str]:
+    """As OpenSSL reads them."""
+    return sorted({f"{'DNS' if isinstance(name, str) else 'IP'}:{name}" for name in names})

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kubegen import providers
 from kubegen.errors import Problem
 from kubegen.render import inputs, stamp
 from kubegen.render.output import SUFFIXES, Output
@@ -17,7 +18,7 @@ _FOLDERS = ("hosts", "modules")
 _FLAKE = "flake.nix"
 _COULD_BE_GENERATED = re.compile(
     r"flake\.nix|hosts/(cluster|test|default|[a-z0-9-]+/(default|machine))\.nix|modules/.*"
-    r"|tofu/(openstack|proxmox|dns)\.tf\.json"
+    rf"|tofu/({'|'.join(providers.MACHINES)}|dns)\.tf\.json"
 )
 
 

@@ -1,1 +1,1 @@
-"""Files, processes and other plumbing that knows nothing of clusters."""
+"""Plumbing for every layer: files, processes, and the tables that the modules share."""

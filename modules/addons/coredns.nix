@@ -1,8 +1,8 @@
 # The image is built on each node under one constant name, so nodes on different generations can all run it.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) clusterRoleBinding constants;
   inherit (config.kubegen.cluster) network nodes;
   cfg = config.kubegen.coredns;
 
@@ -12,7 +12,7 @@ let
   # An unprivileged port, so that the container needs no capability.
   port = 1053;
 
-  tolerated = [ "CriticalAddonsOnly" "node-role.kubernetes.io/control-plane" ];
+  tolerated = [ "CriticalAddonsOnly" constants.controlPlaneLabel ];
   tolerates = taint: taint.effect == "PreferNoSchedule" || lib.elem taint.key tolerated;
   admits = row: row ? podRanges && lib.all tolerates (row.taints or [ ]);
   spread = if lib.count admits (lib.attrValues nodes) > 1 then 2 else 1;
@@ -98,29 +98,40 @@ in
   options.kubegen.coredns = {
     enable = lib.mkEnableOption "CoreDNS: its image on this node and, from a control plane, its Deployment";
     package = lib.mkPackageOption pkgs "coredns" { };
-    replicas = option types.ints.positive spread "How many pods run it: two, on different nodes, where the taints allow that.";
-    corefile = option types.lines
-      ''
-        .:${toString port} {
-          errors
-          health {
-            lameduck 5s
+    replicas = mkOption {
+      type = types.ints.positive;
+      default = spread;
+      defaultText = lib.literalMD "2, or 1 while only one node can run it";
+      example = 3;
+      description = "How many pods run it. They are spread over the nodes.";
+    };
+    corefile = mkOption {
+      type = types.lines;
+      default =
+        ''
+          .:${toString port} {
+            errors
+            health {
+              lameduck 5s
+            }
+            ready
+            kubernetes ${network.domain} in-addr.arpa ip6.arpa {
+              pods insecure
+              fallthrough in-addr.arpa ip6.arpa
+              ttl 30
+            }
+            prometheus :9153
+            forward . ${if network.upstreamDNS == [ ] then "/etc/resolv.conf" else toString network.upstreamDNS}
+            cache 30
+            loop
+            reload
+            loadbalance
           }
-          ready
-          kubernetes ${network.domain} in-addr.arpa ip6.arpa {
-            pods insecure
-            fallthrough in-addr.arpa ip6.arpa
-            ttl 30
-          }
-          prometheus :9153
-          forward . ${if network.upstreamDNS == [ ] then "/etc/resolv.conf" else toString network.upstreamDNS}
-          cache 30
-          loop
-          reload
-          loadbalance
-        }
-      ''
-      "The whole Corefile. It must listen on port ${toString port}.";
+        '';
+      defaultText = lib.literalMD "serves the cluster's domain, and forwards the rest";
+      example = ".:1053 {\n  kubernetes cluster.local\n  health\n  ready\n}";
+      description = "The whole Corefile. It must listen on port ${toString port}.";
+    };
   };
 
   config = lib.mkIf cfg.enable {

@@ -1,7 +1,7 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) looksLikeCode option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) looksLikeCode portsFor;
   inherit (config) kubegen;
   cfg = kubegen.tailscale;
 
@@ -15,9 +15,24 @@ let
 in
 {
   options.kubegen.tailscale = {
-    enable = option types.bool (cfg.authKeyFile != null) "Whether this host joins a tailnet.";
-    authKeyFile = option (types.nullOr types.str) null "A file on the host that holds the key.";
-    extraUpFlags = option (types.listOf types.str) [ ] "More flags for `tailscale up`, at the first login.";
+    enable = mkOption {
+      type = types.bool;
+      default = cfg.authKeyFile != null;
+      defaultText = lib.literalMD "once `authKeyFile` is set";
+      description = "Whether this host joins a tailnet.";
+    };
+    authKeyFile = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "/run/secrets/tailscale";
+      description = "A file on the host that holds the key.";
+    };
+    extraUpFlags = mkOption {
+      type = types.listOf types.str;
+      default = [ ];
+      example = [ "--advertise-tags=tag:cluster" ];
+      description = "More flags for `tailscale up`, at the first login.";
+    };
   };
 
   config = lib.mkIf cfg.enable {
@@ -37,7 +52,7 @@ in
       })
     // { tailscaled-autoconnect = lib.mkIf misleads { enableStrictShellChecks = lib.mkForce false; }; };
 
-    kubegen.firewall.open = [ "tailscale" ];
+    kubegen.firewall.open = portsFor "tailscale";
     kubegen.persistence.directories."/var/lib/tailscale".mode = "0700";
   };
 }

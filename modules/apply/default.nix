@@ -1,31 +1,84 @@
 # The unit that applies the in-cluster state: objects, charts, and each Node's labels, taints and pod ranges.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    credential json kubeconfig localAPI option pair unprivileged;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants credential json kubeconfig localAPI pair paths unprivileged;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.manifests;
 
   name = "kubegen-apply";
   key = credential name;
-  stem = "kube/super-admin";
+  stem = paths.super-admin;
   python = pkgs.python3.withPackages (packages: [ packages.cryptography packages.pyyaml ]);
-  nullOrString = option (types.nullOr types.str) null;
 
   chart = types.submodule ({ name, ... }: {
     options = {
-      chart = option types.str name "Its name in the repository, or an oci:// reference.";
-      repository = nullOrString "The Helm repository.";
-      version = nullOrString "The chart's version.";
-      path = option (types.nullOr types.path) null "A local chart, in place of those three.";
-      digest = nullOrString "A hash of the local chart; the lock's serial follows it.";
-      namespace = option types.str "default" "Made when missing.";
-      values = option (pkgs.formats.json { }).type { } "They enter the Nix store.";
-      valuesFile = nullOrString "A file on the host with more values.";
-      needs = option (types.listOf types.str) [ ] "Charts that must be ready first.";
-      once = option types.bool false "Install it, then never touch it again.";
-      timeout = option types.ints.positive 300 "Seconds for its hooks, and for it to be ready when another needs it.";
+      chart = mkOption {
+        type = types.str;
+        default = name;
+        defaultText = lib.literalMD "the release's name";
+        example = "oci://registry.example.org/charts/app";
+        description = "Its name in the repository, or an oci:// reference.";
+      };
+      repository = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "https://charts.example.org";
+        description = "The Helm repository.";
+      };
+      version = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "1.2.3";
+        description = "The chart's version.";
+      };
+      path = mkOption {
+        type = types.nullOr types.path;
+        default = null;
+        example = lib.literalExpression "./charts/app";
+        description = "A local chart, in place of those three.";
+      };
+      digest = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        internal = true;
+        description = "A hash of the local chart; the lock's serial follows it.";
+      };
+      namespace = mkOption {
+        type = types.str;
+        default = constants.defaults.chart.namespace;
+        example = "apps";
+        description = "Made when missing.";
+      };
+      values = mkOption {
+        inherit (pkgs.formats.json { }) type;
+        default = { };
+        example = { replicaCount = 2; };
+        description = "They enter the Nix store.";
+      };
+      valuesFile = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "/run/secrets/app.yaml";
+        description = "A file on the host with more values.";
+      };
+      needs = mkOption {
+        type = types.listOf types.str;
+        default = [ ];
+        example = [ "cert-manager" ];
+        description = "Charts that must be ready first.";
+      };
+      once = mkOption {
+        type = types.bool;
+        default = false;
+        description = "Install it, then never touch it again.";
+      };
+      timeout = mkOption {
+        type = types.ints.positive;
+        default = constants.defaults.chart.timeout;
+        example = 600;
+        description = "Seconds for its hooks, and for it to be ready when another needs it.";
+      };
     };
   });
 
@@ -46,21 +99,41 @@ let
   state = shared // {
     inherit digest;
     self = node.name;
-    api = { server = localAPI; ca = key "kube/ca.pem"; certificate = key "${stem}.pem"; key = key "${stem}-key.pem"; };
+    api = { server = localAPI; ca = key paths.ca; certificate = key "${stem}.pem"; key = key "${stem}-key.pem"; };
   };
   readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null) (lib.attrValues cfg.charts);
 in
 {
   options.kubegen.manifests = {
     enable = lib.mkEnableOption "applying the in-cluster state from this control plane";
-    objects = option (types.attrsOf (types.listOf types.raw)) { } ''
-      Named groups of Kubernetes objects. They enter the Nix store. Give every control plane the same:
-      what is no longer listed is deleted, unless it is a Namespace, a CRD or a volume.
-    '';
-    hostFiles = option (types.attrsOf types.str) { } "More groups: YAML files on the host, which may hold Secrets.";
-    charts = option (types.attrsOf chart) { } "Helm releases.";
+    objects = mkOption {
+      type = types.attrsOf (types.listOf types.raw);
+      default = { };
+      example = { apps = [{ apiVersion = "v1"; kind = "Namespace"; metadata.name = "apps"; }]; };
+      description = ''
+        Named groups of Kubernetes objects. They enter the Nix store. Give every control plane the same:
+        what is no longer listed is deleted, unless it is a Namespace, a CRD or a volume.
+      '';
+    };
+    hostFiles = mkOption {
+      type = types.attrsOf types.str;
+      default = { };
+      example = { passwords = "/run/secrets/passwords.yaml"; };
+      description = "More groups: YAML files on the host, which may hold Secrets.";
+    };
+    charts = mkOption {
+      type = types.attrsOf chart;
+      default = { };
+      example = { app = { repository = "https://charts.example.org"; version = "1.2.3"; }; };
+      description = "Helm releases.";
+    };
     helm = lib.mkPackageOption pkgs "kubernetes-helm" { };
-    approveKubelets = option types.bool false "Whether to approve the kubelets' requests that match the node table.";
+    approveKubelets = mkOption {
+      type = types.bool;
+      default = false;
+      internal = true;
+      description = "Whether to approve the kubelets' requests that match the node table.";
+    };
   };
 
   config = lib.mkIf cfg.enable {
@@ -83,6 +156,6 @@ in
     ];
 
     kubegen.operations.facts.STATE = digest;
-    kubegen.keys.consumers.${name} = [ "kube/ca.pem" ] ++ pair stem;
+    kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };
 }

@@ -1,7 +1,7 @@
 # The API server's audit and admission flags, which k3s shares.
-{ config, lib, pkgs, utils }:
+{ config, kubegenLib, lib }:
 let
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) commas flagValues json;
+  inherit (kubegenLib) commas flagValues json;
   inherit (config.kubegen.kube-apiserver) admission auditPolicy extraArgs;
 
   # Naming more plug-ins must not turn NodeRestriction off in passing.

@@ -1,9 +1,9 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    adminKubectl adminsBinding clusterRoleBinding commas credential extraArgsOption flags isIPv6 option ports
-    sandbox service url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib)
+    adminKubectl adminsBinding catalogue clusterRoleBinding commas credential extraArgsOption flags isIPv6 paths
+    ports portsFor sandbox service url;
   inherit (config.kubegen) cluster etcd node packages;
   cfg = config.kubegen.kube-apiserver;
 
@@ -13,21 +13,21 @@ let
   logs = "/var/log/kube-apiserver";
 
   keyFlags = {
-    client-ca-file = "kube/ca.pem";
-    encryption-provider-config = "kube/encryption.json";
-    etcd-cafile = "etcd/ca.pem";
-    etcd-certfile = "etcd/apiserver-client.pem";
-    etcd-keyfile = "etcd/apiserver-client-key.pem";
-    kubelet-certificate-authority = "kube/ca.pem";
-    kubelet-client-certificate = "kube/apiserver-kubelet-client.pem";
-    kubelet-client-key = "kube/apiserver-kubelet-client-key.pem";
-    proxy-client-cert-file = "kube/front-proxy-client.pem";
-    proxy-client-key-file = "kube/front-proxy-client-key.pem";
-    requestheader-client-ca-file = "kube/front-proxy-ca.pem";
-    service-account-key-file = "kube/service-account.pem";
-    service-account-signing-key-file = "kube/service-account-key.pem";
-    tls-cert-file = "kube/apiserver.pem";
-    tls-private-key-file = "kube/apiserver-key.pem";
+    client-ca-file = paths.ca;
+    encryption-provider-config = paths.encryption;
+    etcd-cafile = paths.etcd-ca;
+    etcd-certfile = "${paths.apiserver-etcd-client}.pem";
+    etcd-keyfile = "${paths.apiserver-etcd-client}-key.pem";
+    kubelet-certificate-authority = paths.ca;
+    kubelet-client-certificate = "${paths.apiserver-kubelet-client}.pem";
+    kubelet-client-key = "${paths.apiserver-kubelet-client}-key.pem";
+    proxy-client-cert-file = "${paths.front-proxy-client}.pem";
+    proxy-client-key-file = "${paths.front-proxy-client}-key.pem";
+    requestheader-client-ca-file = paths.front-proxy-ca;
+    service-account-key-file = paths.service-account;
+    service-account-signing-key-file = paths.service-account-key;
+    tls-cert-file = "${paths.apiserver}.pem";
+    tls-private-key-file = "${paths.apiserver}-key.pem";
   };
 
   defaults = lib.mapAttrs (_: key) keyFlags // {
@@ -41,7 +41,7 @@ let
     etcd-servers = commas cfg.etcdServers;
     kubelet-preferred-address-types = "InternalIP,ExternalIP,Hostname";
     profiling = false;
-    requestheader-allowed-names = "front-proxy-client";
+    requestheader-allowed-names = catalogue.leaves.front-proxy-client.name;
     requestheader-extra-headers-prefix = "X-Remote-Extra-";
     requestheader-group-headers = "X-Remote-Group";
     requestheader-username-headers = "X-Remote-User";
@@ -71,27 +71,51 @@ in
 {
   options.kubegen.kube-apiserver = {
     enable = lib.mkEnableOption "the Kubernetes API server";
-    etcdServers = option (types.listOf types.str)
-      (map (member: url member ports.etcd-client.port) (if etcd.enable then etcd.addresses else lib.attrValues cluster.etcdMembers))
-      "Its own member where it has one, so that a dead member takes only one API server along; else all.";
-    auditPolicy = option jsonMap
-      {
-        omitStages = [ "RequestReceived" ];
-        rules = [
-          { level = "None"; nonResourceURLs = [ "/healthz*" "/livez*" "/readyz*" "/version" ]; }
-          { level = "None"; resources = [{ group = "coordination.k8s.io"; resources = [ "leases" ]; }]; }
-          { level = "Metadata"; resources = [{ group = ""; resources = [ "secrets" ]; }]; }
-          { level = "None"; verbs = [ "get" "list" "watch" ]; users = [ "kubernetes-super-admin" ]; resources = [{ group = ""; resources = [ "configmaps" "nodes" ]; }]; }
-          { level = "Metadata"; }
-        ];
-      }
-      "The audit Policy. The default logs who did what, and never a body.";
-    admission = {
-      enable = option (types.listOf types.str) [ ] "Admission plug-ins to add to NodeRestriction and the defaults.";
-      disable = option (types.listOf types.str) [ ] "Admission plug-ins to turn off.";
-      settings = option jsonMap { } "Each plug-in's configuration, under its name.";
+    etcdServers = mkOption {
+      type = types.listOf types.str;
+      default = map (member: url member ports.etcd-client.port) (if etcd.enable then etcd.addresses else lib.attrValues cluster.etcdMembers);
+      defaultText = lib.literalMD "its own member, else all";
+      example = [ "https://192.0.2.31:2379" ];
+      description = "The members that it uses. With its own alone, a dead member takes only one API server along.";
     };
-    extraArgs = extraArgsOption;
+    auditPolicy = mkOption {
+      type = jsonMap;
+      default =
+        {
+          omitStages = [ "RequestReceived" ];
+          rules = [
+            { level = "None"; nonResourceURLs = [ "/healthz*" "/livez*" "/readyz*" "/version" ]; }
+            { level = "None"; resources = [{ group = "coordination.k8s.io"; resources = [ "leases" ]; }]; }
+            { level = "Metadata"; resources = [{ group = ""; resources = [ "secrets" ]; }]; }
+            { level = "None"; verbs = [ "get" "list" "watch" ]; users = [ catalogue.leaves.super-admin.name ]; resources = [{ group = ""; resources = [ "configmaps" "nodes" ]; }]; }
+            { level = "Metadata"; }
+          ];
+        };
+      defaultText = lib.literalMD "logs who did what, and never a body";
+      example = { rules = [{ level = "Metadata"; }]; };
+      description = "The audit Policy.";
+    };
+    admission = {
+      enable = mkOption {
+        type = types.listOf types.str;
+        default = [ ];
+        example = [ "AlwaysPullImages" ];
+        description = "Admission plug-ins to add to NodeRestriction and the defaults.";
+      };
+      disable = mkOption {
+        type = types.listOf types.str;
+        default = [ ];
+        example = [ "DefaultStorageClass" ];
+        description = "Admission plug-ins to turn off.";
+      };
+      settings = mkOption {
+        type = jsonMap;
+        default = { };
+        example = { PodSecurity = { apiVersion = "pod-security.admission.config.k8s.io/v1"; kind = "PodSecurityConfiguration"; defaults.enforce = "baseline"; }; };
+        description = "Each plug-in's configuration, under its name.";
+      };
+    };
+    extraArgs = extraArgsOption { max-requests-inflight = 800; };
   };
 
   config = lib.mkIf cfg.enable {
@@ -105,7 +129,7 @@ in
         description = "Kubernetes API server";
         gate = lib.concatMapStringsSep " || " etcdAnswers cfg.etcdServers;
         command = [ "${packages.kubernetes}/bin/kube-apiserver" ]
-          ++ flags (import ./api-policy.nix { inherit config lib pkgs utils; } defaults);
+          ++ flags (import ./api-policy.nix { inherit config kubegenLib lib; } defaults);
       })
       sandbox
       # While its only member restarts, it would hold every request. So it hands its clients over first.
@@ -128,11 +152,11 @@ in
     environment.systemPackages = [ (adminKubectl packages.kubernetes) ];
 
     kubegen.keys.consumers.kube-apiserver = lib.attrValues keyFlags;
-    kubegen.firewall.open = [ "api" ];
+    kubegen.firewall.open = portsFor "control-plane";
     kubegen.persistence.directories.${logs} = { user = "kube-apiserver"; group = "kube-apiserver"; mode = "0700"; };
     kubegen.manifests.objects.kubegen-rbac = [
       adminsBinding
-      (clusterRoleBinding "kubegen:kubelet-api" "system:kubelet-api-admin" [{ kind = "User"; name = "kube-apiserver-kubelet-client"; }])
+      (clusterRoleBinding "kubegen:kubelet-api" "system:kubelet-api-admin" [{ kind = "User"; name = catalogue.leaves.apiserver-kubelet-client.name; }])
     ];
   };
 }

@@ -1,12 +1,12 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    credential extraArgsOption flags kubeconfig kubectlAnswers localAPI pair unprivileged;
+  inherit (kubegenLib)
+    credential extraArgsOption flags kubeconfig kubectlAnswers localAPI pair paths unprivileged;
   inherit (config.kubegen) cluster packages;
   cfg = config.kubegen.kube-controller-manager;
 
   name = "kube-controller-manager";
-  stem = "kube/controller-manager";
+  stem = paths.controller-manager;
   key = credential name;
   # Its own node's API server: it must never be newer than the one that it talks to.
   client = kubeconfig { inherit name stem; server = localAPI; };
@@ -23,15 +23,15 @@ let
     kubeconfig = client;
     leader-elect = true;
     profiling = false;
-    root-ca-file = key "kube/ca.pem";
-    service-account-private-key-file = key "kube/service-account-key.pem";
+    root-ca-file = key paths.ca;
+    service-account-private-key-file = key paths.service-account-key;
     use-service-account-credentials = true;
   };
 in
 {
   options.kubegen.${name} = {
     enable = lib.mkEnableOption "the Kubernetes controller manager";
-    extraArgs = extraArgsOption;
+    extraArgs = extraArgsOption { terminated-pod-gc-threshold = 1000; };
   };
 
   config = lib.mkIf cfg.enable {
@@ -44,6 +44,6 @@ in
       { after = [ "kube-apiserver.service" ]; serviceConfig.RuntimeDirectory = name; }
     ];
 
-    kubegen.keys.consumers.${name} = [ "kube/ca.pem" "kube/service-account-key.pem" ] ++ pair stem;
+    kubegen.keys.consumers.${name} = [ paths.ca paths.service-account-key ] ++ pair stem;
   };
 }

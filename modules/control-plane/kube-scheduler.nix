@@ -1,11 +1,11 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    extraArgsOption flags json kubeconfig kubectlAnswers localAPI pair settingsOption unprivileged;
+  inherit (kubegenLib)
+    extraArgsOption flags json kubeconfig kubectlAnswers localAPI pair paths settingsOption unprivileged;
   cfg = config.kubegen.kube-scheduler;
 
   name = "kube-scheduler";
-  stem = "kube/scheduler";
+  stem = paths.scheduler;
   client = kubeconfig { inherit name stem; server = localAPI; };
 
   defaults = {
@@ -18,14 +18,14 @@ in
 {
   options.kubegen.${name} = {
     enable = lib.mkEnableOption "the Kubernetes scheduler";
-    settings = settingsOption "KubeSchedulerConfiguration" {
+    settings = settingsOption "KubeSchedulerConfiguration" { percentageOfNodesToScore = 50; } {
       apiVersion = "kubescheduler.config.k8s.io/v1";
       kind = "KubeSchedulerConfiguration";
       clientConnection.kubeconfig = "${client}";
       enableProfiling = false;
       leaderElection.leaderElect = true;
     };
-    extraArgs = extraArgsOption;
+    extraArgs = extraArgsOption { v = 2; };
   };
 
   config = lib.mkIf cfg.enable {
@@ -38,6 +38,6 @@ in
       { after = [ "kube-apiserver.service" ]; }
     ];
 
-    kubegen.keys.consumers.${name} = [ "kube/ca.pem" ] ++ pair stem;
+    kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };
 }

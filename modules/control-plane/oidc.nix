@@ -1,21 +1,66 @@
 # By flags, which unlike an authentication file also work beside k3s' own.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding group option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) clusterRoleBinding constants group;
   cfg = config.kubegen.oidc;
 in
 {
   options.kubegen.oidc = {
-    enable = option types.bool (cfg.issuer != null) "Whether the API server accepts the issuer's tokens.";
-    issuer = option (types.nullOr types.str) null "The issuer's URL.";
-    clientID = option types.str "kubernetes" "The audience of the tokens.";
-    usernameClaim = option types.str "sub" "The claim that names the user.";
-    usernamePrefix = option types.str "oidc:" "Put before each user's name.";
-    groupsClaim = option types.str "groups" "The claim that lists the groups.";
-    groupsPrefix = option types.str "oidc:" "Put before each group.";
-    adminGroups = option (types.listOf types.str) [ ] "Groups, as the token names them, that become cluster-admin.";
-    ca = option (types.nullOr types.str) null "The issuer's CA, as PEM text.";
+    enable = mkOption {
+      type = types.bool;
+      default = cfg.issuer != null;
+      defaultText = lib.literalMD "once `issuer` is set";
+      description = "Whether the API server accepts the issuer's tokens.";
+    };
+    issuer = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "https://login.example.org";
+      description = "The issuer's URL.";
+    };
+    clientID = mkOption {
+      type = types.str;
+      default = "kubernetes";
+      example = "production";
+      description = "The audience of the tokens.";
+    };
+    usernameClaim = mkOption {
+      type = types.str;
+      default = constants.defaults.oidc.usernameClaim;
+      example = "email";
+      description = "The claim that names the user.";
+    };
+    usernamePrefix = mkOption {
+      type = types.str;
+      default = constants.defaults.oidc.usernamePrefix;
+      example = "staff:";
+      description = "Put before each user's name.";
+    };
+    groupsClaim = mkOption {
+      type = types.str;
+      default = constants.defaults.oidc.groupsClaim;
+      example = "roles";
+      description = "The claim that lists the groups.";
+    };
+    groupsPrefix = mkOption {
+      type = types.str;
+      default = constants.defaults.oidc.groupsPrefix;
+      example = "staff:";
+      description = "Put before each group.";
+    };
+    adminGroups = mkOption {
+      type = types.listOf types.str;
+      default = [ ];
+      example = [ "admins" ];
+      description = "Groups, as the token names them, that become cluster-admin.";
+    };
+    ca = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = lib.literalExpression "builtins.readFile ./issuer-ca.pem";
+      description = "The issuer's CA, as PEM text.";
+    };
   };
 
   config = lib.mkIf cfg.enable {

@@ -1,9 +1,9 @@
 # An address for people, which VRRP keeps on a control plane whose API server is ready.
 # `services.keepalived` needs the interface's name at evaluation; here it is found at the start.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) isIPv6 localAPI option script service;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) isIPv6 localAPI portsFor script service;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.vip;
 
@@ -75,10 +75,19 @@ in
 {
   options.kubegen.vip = {
     enable = lib.mkEnableOption "the VIP on this control plane, which holds it by turns with the others";
-    addresses = option (types.listOf types.str) [ ] "The VIP, in one family or both.";
-    routerId = option (types.ints.between 1 255)
-      (1 + lib.mod (lib.fromHexString (lib.substring 0 4 (builtins.hashString "sha256" (toString cfg.addresses)))) 255)
-      "The VRRP router id; by default it follows from the addresses.";
+    addresses = mkOption {
+      type = types.listOf types.str;
+      default = [ ];
+      example = [ "192.0.2.10" ];
+      description = "The VIP, in one family or both.";
+    };
+    routerId = mkOption {
+      type = types.ints.between 1 255;
+      default = 1 + lib.mod (lib.fromHexString (lib.substring 0 4 (builtins.hashString "sha256" (toString cfg.addresses)))) 255;
+      defaultText = lib.literalMD "follows from the addresses";
+      example = 51;
+      description = "The VRRP router id.";
+    };
     package = lib.mkPackageOption pkgs "keepalived" { };
   };
 
@@ -93,6 +102,6 @@ in
       { serviceConfig = { RuntimeDirectory = "kubegen-vip"; KillMode = "mixed"; }; }
     ];
 
-    kubegen.firewall.open = [ "vrrp" ];
+    kubegen.firewall.open = portsFor "vip";
   };
 }

@@ -1,8 +1,9 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    commas credential escapeSpecifiers extraArgsOption flagValues keyFile option pair ports sandbox script url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib)
+    commas credential escapeSpecifiers extraArgsOption flagValues keyFile pair paths ports portsFor sandbox script
+    url;
   inherit (config.kubegen) cluster node packages;
   inherit (config.services.etcd) dataDir;
   cfg = config.kubegen.etcd;
@@ -22,7 +23,7 @@ let
       # Outside the data, so that it outlasts a wipe of them.
       WAS_MEMBER = "/var/lib/kubegen-etcd/was-member";
       BOOTSTRAP_REQUEST = "/run/etcd/bootstrap";
-      ETCDCTL_CACERT = locate "etcd/ca.pem";
+      ETCDCTL_CACERT = locate paths.etcd-ca;
       ETCDCTL_CERT = locate "${cfg.keys.client}.pem";
       ETCDCTL_KEY = locate "${cfg.keys.client}-key.pem";
     };
@@ -36,15 +37,35 @@ in
 {
   options.kubegen.etcd = {
     enable = lib.mkEnableOption "an etcd member";
-    version = option (types.nullOr types.str) null "The minor version that the package must have.";
-    addresses = option (types.listOf types.str) (lib.take 1 node.addresses) "Where this member listens.";
-    staticBootstrap = option types.bool false ''
-      Leave the bootstrap to `services.etcd.initialCluster`. Wiped members can then bootstrap a second cluster.
-    '';
+    version = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "3.6";
+      description = "The minor version that the package must have.";
+    };
+    addresses = mkOption {
+      type = types.listOf types.str;
+      default = lib.take 1 node.addresses;
+      defaultText = lib.literalMD "the node's primary address";
+      example = [ "192.0.2.11" ];
+      description = "Where this member listens.";
+    };
+    staticBootstrap = mkOption {
+      type = types.bool;
+      default = false;
+      description = ''
+        Leave the bootstrap to `services.etcd.initialCluster`. Wiped members can then bootstrap a second cluster.
+      '';
+    };
     keys = lib.mapAttrs
-      (_: stem: option types.str stem "The certificate's path under `kubegen.keys.dir`, less `.pem`.")
-      { server = "etcd/server"; peer = "etcd/peer"; client = "etcd/healthcheck-client"; };
-    extraArgs = extraArgsOption;
+      (_: stem: mkOption {
+        type = types.str;
+        default = stem;
+        example = "etcd/kubernetes";
+        description = "The certificate's path under `kubegen.keys.dir`, less `.pem`.";
+      })
+      { server = paths.etcd-server; peer = paths.etcd-peer; client = paths.etcd-client; };
+    extraArgs = extraArgsOption { heartbeat-interval = 250; };
   };
 
   config = lib.mkIf cfg.enable {
@@ -73,7 +94,7 @@ in
       initialClusterState = lib.mkIf (!cfg.staticBootstrap) "existing";
       clientCertAuth = true;
       peerClientCertAuth = true;
-      trustedCaFile = key "etcd/ca.pem";
+      trustedCaFile = key paths.etcd-ca;
       certFile = key "${cfg.keys.server}.pem";
       keyFile = key "${cfg.keys.server}-key.pem";
       peerCertFile = key "${cfg.keys.peer}.pem";
@@ -117,8 +138,8 @@ in
       (name: address: "${name} ${address} ${url address ports.etcd-client.port}")
       (removeAttrs cluster.etcdMembers [ node.name ]));
 
-    kubegen.keys.consumers.etcd = [ "etcd/ca.pem" ] ++ lib.concatMap pair (lib.attrValues cfg.keys);
-    kubegen.firewall.open = [ "etcd-client" "etcd-peer" ];
+    kubegen.keys.consumers.etcd = [ paths.etcd-ca ] ++ lib.concatMap pair (lib.attrValues cfg.keys);
+    kubegen.firewall.open = portsFor "etcd";
     kubegen.persistence.directories = lib.genAttrs [ dataDir "/var/lib/kubegen-etcd" ]
       (_: { user = "etcd"; group = "etcd"; mode = "0700"; });
   };

@@ -1,7 +1,7 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) escapeSpecifiers keyFile option ports sandbox script url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants escapeSpecifiers keyFile paths ports sandbox script url;
   inherit (config.kubegen) etcd node packages;
   inherit (config.services.etcd) dataDir;
   cfg = etcd.snapshots;
@@ -16,7 +16,7 @@ let
       NAME = node.name;
       PEER_URLS = lib.concatStringsSep "," config.services.etcd.initialAdvertisePeerUrls;
       ETCDCTL_ENDPOINTS = url "127.0.0.1" ports.etcd-client.port;
-      ETCDCTL_CACERT = keyFile "etcd/ca.pem";
+      ETCDCTL_CACERT = keyFile paths.etcd-ca;
       ETCDCTL_CERT = keyFile "${etcd.keys.client}.pem";
       ETCDCTL_KEY = keyFile "${etcd.keys.client}-key.pem";
     };
@@ -25,14 +25,36 @@ let
 in
 {
   options.kubegen.etcd.snapshots = {
-    enable = option types.bool true "Whether this member takes snapshots on a schedule.";
-    schedule = option types.str "00/6:00" "When, as a systemd calendar expression.";
-    keep = option types.ints.positive 12 "How many this member keeps.";
-    dir = option types.str "/var/lib/kubegen-snapshots" "Where it keeps them.";
+    enable = mkOption {
+      type = types.bool;
+      default = true;
+      description = "Whether this member takes snapshots on a schedule.";
+    };
+    schedule = mkOption {
+      type = types.str;
+      default = "00/6:00";
+      example = "hourly";
+      description = "When, as a systemd calendar expression.";
+    };
+    keep = mkOption {
+      type = types.ints.positive;
+      default = 12;
+      example = 48;
+      description = "How many this member keeps.";
+    };
+    dir = mkOption {
+      type = types.str;
+      default = constants.defaults.snapshotDir;
+      example = "/srv/snapshots";
+      description = "Where it keeps them.";
+    };
   };
 
   config = lib.mkIf etcd.enable {
     environment.systemPackages = [ command ];
+    # systemd ignores a timer that it cannot read, and no snapshot would ever be taken.
+    system.preSwitchChecks.kubegen-snapshots = lib.mkIf cfg.enable
+      "${config.systemd.package}/bin/systemd-analyze calendar -- ${lib.escapeShellArg cfg.schedule} >/dev/null";
     systemd.tmpfiles.rules = [ "d ${quoted cfg.dir} 0700 root root" ];
     kubegen.persistence.directories.${cfg.dir} = { mode = "0700"; };
 

@@ -36,7 +36,7 @@ in
   checks = lib.genAttrs [ "x86_64-linux" "aarch64-linux" ] (system: {
     cluster = import ./vm-test.nix {
       pkgs = nixpkgs.legacyPackages.${system};
-      catalogue = import test;
+      test = import test;
       modulesOf = name: role hosts.${name} ++ impermanence hosts.${name};
     };
   });

@@ -25,8 +25,8 @@ leaf() {
 token() {
   local id secret
   id=$(openssl rand -hex 3) secret=$(openssl rand -hex 8)
-  mkdir -p "$out/$1/kube"
-  echo "$id.$secret" >"$out/$1/kube/bootstrap-token"
+  echo "$id.$secret" >token
+  copy "$1/$2" token
   cat >>tokens.json <<JSON
 ---
 { "apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token",
@@ -36,7 +36,10 @@ token() {
 JSON
 }
 
-k3s_token() { echo "K10$(sha256sum kubernetes-ca.pem | cut -d ' ' -f 1)::$2:$(openssl rand -hex 32)" >"$1"; }
+join_token() {
+  local text=${2/'{ca}'/$(sha256sum kubernetes-ca.pem | cut -d ' ' -f 1)}
+  echo "${text/'{secret}'/$(openssl rand -hex 32)}" >"$1"
+}
 
 copy() { install -D -m 644 "$2" "$out/$1"; }
 

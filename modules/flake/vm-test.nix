@@ -1,5 +1,5 @@
 # Boots an inventory's own role modules in VMs. Only what a VM cannot share with the real machine is replaced.
-{ pkgs, catalogue, modulesOf }:
+{ pkgs, test, modulesOf }:
 let
   inherit (pkgs) lib;
 
@@ -7,23 +7,43 @@ let
   each = set: words: lib.concatStrings (lib.mapAttrsToList (name: value: call (words name value)) set);
   commas = lib.concatStringsSep ",";
 
+  catalogue = lib.importTOML test.catalogue;
+
+  keysOf = name: node:
+    let
+      own = kind: lib.filterAttrs (_: entry: lib.intersectLists entry.for node.parts != [ ]) (catalogue.${kind} or { });
+      names = test.names // { node = node.names; };
+      leaf = _: entry: [
+        "leaf"
+        "${name}/${entry.path}"
+        entry.ca
+        "${lib.concatMapStrings (group: "/O=${group}") (entry.groups or [ ])}/CN=${lib.replaceStrings [ "{node}" ] [ name ] entry.name}"
+        (commas (map (usage: "${usage}Auth") (entry.usages or [ "client" ])))
+        (commas (lib.unique (lib.concatMap (kind: names.${kind}) (entry.names or [ ]))))
+      ];
+      bootstrap = own "bootstrap";
+    in
+    {
+      token = lib.optionalString (bootstrap ? bootstrap-token) (call [ "token" name bootstrap.bootstrap-token.path ]);
+      files = each (own "copies") (_: entry: [ "copy" "${name}/${entry.path}" entry.of ])
+        + each (own "leaves") leaf
+        + lib.optionalString (bootstrap ? bootstrap-tokens) (call [ "copy" "${name}/${bootstrap.bootstrap-tokens.path}" "tokens.json" ]);
+    };
+  ofAllNodes = step: lib.concatStrings (lib.mapAttrsToList (name: node: (keysOf name node).${step}) test.nodes);
+
   # Throwaway keys. They are in the Nix store, and so must never meet a real machine.
   keys = pkgs.runCommand "kubegen-test-keys" { nativeBuildInputs = [ pkgs.openssl ]; } (
     builtins.readFile ./test-keys.sh
     + each catalogue.cas (name: commonName: [ "ca" name commonName ])
-    + each { server-token = "server"; agent-token = "node"; } (name: user: [ "k3s_token" name user ])
-    + lib.concatMapStrings (node: call [ "token" node ]) catalogue.tokens
-    + lib.concatStrings (lib.mapAttrsToList
-      (node: { copies, leaves }:
-        each copies (path: name: [ "copy" "${node}/${path}" name ])
-        + each leaves (path: leaf: [ "leaf" "${node}/${path}" leaf.ca leaf.subject (commas leaf.usages) (commas (leaf.names or [ ])) ]))
-      catalogue.nodes)
+    + each (catalogue.tokens or { }) (name: form: [ "join_token" name form ])
+    + ofAllNodes "token"
+    + ofAllNodes "files"
   );
 
   machine = name: { config, options, pkgs, ... }:
     let
       inherit (config.kubegen) cluster node persistence vip;
-      neighbours = vip.addresses ++ lib.concatMap (other: cluster.nodes.${other}.addresses) (lib.attrNames catalogue.nodes);
+      neighbours = vip.addresses ++ lib.concatMap (other: cluster.nodes.${other}.addresses) (lib.attrNames test.nodes);
       family = isIPv6: prefixLength:
         let hosts = addresses: map (address: { inherit address prefixLength; }) (lib.filter (address: lib.hasInfix ":" address == isIPv6) addresses);
         in { addresses = hosts node.addresses; routes = hosts (lib.subtractLists node.addresses neighbours); };
@@ -63,11 +83,11 @@ pkgs.testers.runNixOSTest {
   name = "cluster-serves-pods-and-survives-a-reboot";
 
   # With a prefix, since the driver makes a Python variable of each name.
-  nodes = lib.mapAttrs' (name: _: lib.nameValuePair "node-${name}" (machine name)) catalogue.nodes;
+  nodes = lib.mapAttrs' (name: _: lib.nameValuePair "node-${name}" (machine name)) test.nodes;
 
   testScript = { nodes, ... }:
     let
-      configurations = map (name: nodes."node-${name}".kubegen) (lib.attrNames catalogue.nodes);
+      configurations = map (name: nodes."node-${name}".kubegen) (lib.attrNames test.nodes);
       running = components: builtins.toJSON
         (map (each: each.node.name) (lib.filter (each: lib.any (component: each.${component}.enable) components) configurations));
     in

@@ -1,11 +1,11 @@
 # k3s' config.yaml. All servers get the same cluster settings; an agent refuses to start on any of them.
-{ config, lib, pkgs, utils, isServer }:
+{ config, kubegenLib, lib, isServer }:
 let
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) commas flags isIPv6 resolvConf;
+  inherit (kubegenLib) commas flags isIPv6 resolvConf;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (cluster) network;
-  apiFlags = import ../control-plane/api-policy.nix { inherit config lib pkgs utils; };
+  apiFlags = import ../control-plane/api-policy.nix { inherit config kubegenLib lib; };
 
   row = cluster.nodes.${node.name} or { };
   arguments = set: map (lib.removePrefix "--") (flags set);

@@ -1,19 +1,20 @@
 # k3s on nixpkgs' `services.k3s`. It takes the other components' settings from their own options.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    adminKubectl adminsBinding credential json option ports script service settingsOption url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib)
+    adminKubectl adminsBinding credential json pathsIn ports portsFor script service settingsOption url;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.k3s;
 
   isServer = lib.elem (lib.head node.addresses) cluster.apiServers;
   attribute = "k3s_${lib.replaceStrings [ "." ] [ "_" ] (toString cluster.kubernetesVersion)}";
-  token = "k3s/${if isServer then "server" else "agent"}-token";
-  caFiles = [ "k3s/service.key" ] ++ lib.concatMap (ca: [ "k3s/${ca}.crt" "k3s/${ca}.key" ])
+  paths = pathsIn (lib.importTOML ./catalogue.toml);
+  token = if isServer then paths.server-token else paths.agent-token;
+  caFiles = [ paths.service-key ] ++ lib.concatMap (ca: [ paths.${ca} paths."${ca}-key" ])
     [ "server-ca" "client-ca" "request-header-ca" "etcd-server-ca" "etcd-peer-ca" ];
 
-  configuration = json "k3s" (import ./configuration.nix { inherit config lib pkgs utils isServer; });
+  configuration = json "k3s" (import ./configuration.nix { inherit config kubegenLib lib isServer; });
   environmentFile = "/run/kubegen-k3s/environment";
 
   prepare = script "k3s-prepare" {
@@ -25,7 +26,7 @@ let
       FIND_INTERFACE = lib.boolToString (cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface);
       ROLE = config.services.k3s.role;
       FOUNDER = lib.boolToString (cfg.founder == node.name);
-      CA = credential "kubegen-k3s" "kube/ca.pem";
+      CA = credential "kubegen-k3s" paths.ca;
       SERVERS = toString (map (address: url address ports.api.port) (lib.subtractLists node.addresses cluster.apiServers));
     };
   };
@@ -33,14 +34,29 @@ in
 {
   options.kubegen.k3s = {
     enable = lib.mkEnableOption "k3s: a server if this node is among `kubegen.cluster.apiServers`, else an agent";
-    package = option types.package
-      (if cluster.kubernetesVersion == null then pkgs.k3s
-      else pkgs.${attribute} or (throw "This nixpkgs has no ${attribute}. Change `kubernetesVersion`, or take kubegen.k3s.package from another nixpkgs."))
-      "nixpkgs' k3s of the cluster's minor version.";
-    founder = option (types.nullOr types.str) null "The one server that may start a new cluster.";
-    disable = option (types.listOf types.str) [ "traefik" ] "Packaged components to leave out.";
-    settings = settingsOption "k3s' config.yaml" { };
-    kubeletSettings = settingsOption "KubeletConfiguration" { };
+    package = mkOption {
+      type = types.package;
+      default =
+        if cluster.kubernetesVersion == null then pkgs.k3s
+        else pkgs.${attribute} or (throw "This nixpkgs has no ${attribute}. Change `kubernetesVersion`, or take kubegen.k3s.package from another nixpkgs.");
+      defaultText = lib.literalMD "nixpkgs' k3s of the cluster's minor version";
+      example = lib.literalExpression "pkgs.k3s_1_35";
+      description = "The k3s package.";
+    };
+    founder = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "cp1";
+      description = "The one server that may start a new cluster.";
+    };
+    disable = mkOption {
+      type = types.listOf types.str;
+      default = [ "traefik" ];
+      example = [ "traefik" "servicelb" ];
+      description = "Packaged components to leave out.";
+    };
+    settings = settingsOption "k3s' config.yaml" { embedded-registry = true; } { };
+    kubeletSettings = settingsOption "KubeletConfiguration" { maxPods = 200; } { };
   };
 
   config = lib.mkIf cfg.enable {
@@ -56,7 +72,7 @@ in
       role = if isServer then "server" else "agent";
       disable = lib.mkIf isServer cfg.disable;
       tokenFile = credential "k3s" token;
-      agentTokenFile = lib.mkIf isServer (credential "k3s" "k3s/agent-token");
+      agentTokenFile = lib.mkIf isServer (credential "k3s" paths.agent-token);
       # At its usual place, so that k3s also reads config.yaml.d beside it.
       configPath = "/etc/rancher/k3s/config.yaml";
       extraKubeletConfig = cfg.kubeletSettings;
@@ -88,13 +104,13 @@ in
     environment.systemPackages = lib.optional isServer (adminKubectl cfg.package);
 
     kubegen = {
-      keys.consumers.k3s = [ token "k3s/agent-token" ];
-      keys.consumers.kubegen-k3s = [ "kube/ca.pem" ] ++ lib.optionals isServer caFiles;
+      keys.consumers.k3s = [ token paths.agent-token ];
+      keys.consumers.kubegen-k3s = [ paths.ca ] ++ lib.optionals isServer caFiles;
       manifests.objects.kubegen-rbac = [ adminsBinding ];
-      firewall.open = [ "kubelet" ]
-        ++ lib.optionals isServer [ "api" "etcd-client" "etcd-peer" ]
-        ++ lib.optional (cluster.network.cni == "flannel") "vxlan"
-        ++ lib.optional (cfg.settings.embedded-registry or false == true) "k3s-registry";
+      firewall.open = lib.concatMap portsFor ([ "kubelet" ]
+        ++ lib.optionals isServer [ "control-plane" "etcd" ]
+        ++ lib.optional (cluster.network.cni == "flannel") "flannel"
+        ++ lib.optional (cfg.settings.embedded-registry or false == true) "k3s-registry");
       # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
       persistence.directories = lib.genAttrs [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ] (_: { });
     };

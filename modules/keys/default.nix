@@ -1,9 +1,8 @@
 # Hands key files to units as credentials, so that they stay root's and need no user to exist first.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    credentialName escapeSpecifiers keyFile option script service;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants credentialName escapeSpecifiers keyFile script service;
   inherit (config.kubegen) persistence;
   cfg = config.kubegen.keys;
 
@@ -28,12 +27,25 @@ let
 in
 {
   options.kubegen.keys = {
-    enable = option types.bool (cfg.consumers != { })
-      "Whether to watch the key files, and to start or restart the units whose files arrive or change.";
-    dir = option types.str "${if persistence.enable then persistence.root else "/var/lib/kubegen"}/keys"
-      "Where this node's keys are. A string, since a Nix path would copy them to the store.";
-    consumers = option (types.attrsOf (types.listOf types.str)) { }
-      "The files under `dir` that each service gets as credentials.";
+    enable = mkOption {
+      type = types.bool;
+      default = cfg.consumers != { };
+      defaultText = lib.literalMD "once a service needs keys";
+      description = "Whether to watch the key files, and to start or restart the units whose files arrive or change.";
+    };
+    dir = mkOption {
+      type = types.str;
+      default = "${if persistence.enable then persistence.root else constants.defaults.stateDir}/keys";
+      defaultText = lib.literalMD "`keys` under `kubegen.persistence.root`, else under `${constants.defaults.stateDir}`";
+      example = "/persist/keys";
+      description = "Where this node's keys are. A string, since a Nix path would copy them to the store.";
+    };
+    consumers = mkOption {
+      type = types.attrsOf (types.listOf types.str);
+      default = { };
+      internal = true;
+      description = "The files under `dir` that each service gets as credentials.";
+    };
   };
 
   config = lib.mkMerge [

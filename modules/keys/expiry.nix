@@ -1,8 +1,8 @@
 # A host warns of expiry by itself, since the operator may not run kubegen for a year.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort option ports sandbox script;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants hostPort ports sandbox script;
   inherit (config) kubegen;
   inherit (config.services) k3s;
   cfg = kubegen.expiry;
@@ -28,9 +28,18 @@ let
 in
 {
   options.kubegen.expiry = {
-    enable = option types.bool kubegen.enable
-      "Whether kubegen-expiry.service checks the certificates daily. It fails while one is about to expire.";
-    days = option types.ints.positive 30 "How early it warns; never before a certificate's last third.";
+    enable = mkOption {
+      type = types.bool;
+      default = kubegen.enable;
+      defaultText = lib.literalExpression "config.kubegen.enable";
+      description = "Whether kubegen-expiry.service checks the certificates daily. It fails while one is about to expire.";
+    };
+    days = mkOption {
+      type = types.ints.positive;
+      default = constants.defaults.expiryDays;
+      example = 60;
+      description = "How early it warns; never before a certificate's last third.";
+    };
   };
 
   config = lib.mkMerge [

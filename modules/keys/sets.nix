@@ -1,8 +1,8 @@
 # Whole sets of keys: a switch delivers one that is encrypted to this host, and none may be older than the last.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, utils, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option script;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) script;
   cfg = config.kubegen.keys;
 
   isSealed = cfg.sealed != null && builtins.pathExists cfg.sealed;
@@ -21,13 +21,25 @@ let
 in
 {
   options.kubegen.keys = {
-    sealed = option (types.nullOr types.path) null
-      "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
-    archive = option (types.nullOr types.str) null
-      "In place of that: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
-    identities = option (types.listOf types.str)
-      (map (key: toString key.path) (lib.filter (key: lib.elem key.type [ "ed25519" "rsa" ]) config.services.openssh.hostKeys))
-      "The private keys on the host that may decrypt it; by default its SSH host keys.";
+    sealed = mkOption {
+      type = types.nullOr types.path;
+      default = null;
+      example = lib.literalExpression "./keys.age";
+      description = "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
+    };
+    archive = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "/run/secrets/kubegen";
+      description = "In place of that: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
+    };
+    identities = mkOption {
+      type = types.listOf types.str;
+      default = map (key: toString key.path) (lib.filter (key: lib.elem key.type [ "ed25519" "rsa" ]) config.services.openssh.hostKeys);
+      defaultText = lib.literalMD "its ed25519 and RSA host keys for SSH";
+      example = [ "/persist/etc/ssh/ssh_host_ed25519_key" ];
+      description = "The private keys on the host that may decrypt it.";
+    };
   };
 
   config = lib.mkIf cfg.enable (lib.mkMerge [

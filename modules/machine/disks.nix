@@ -3,16 +3,15 @@
 #                      system partition   data volume
 #   plain root         /                  /var/lib
 #   wiped root (tmpfs) /nix               the persistent root, which is otherwise a folder beside the store
-{ config, options, lib, pkgs, utils, ... }:
+{ config, options, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (lib) mkOption types;
   inherit (config.kubegen) persistence;
   inherit (config.disko) devices rootMountPoint;
   cfg = config.kubegen.machine;
 
   wiped = persistence.enable;
-  hasVolume = cfg.platform == "openstack";
+  hasVolume = cfg.dataVolume;
   hasBIOS = pkgs.stdenv.hostPlatform.isx86;
   state = if wiped then persistence.root else "/var/lib";
   # The name tells the layouts apart, so that no machine is switched from one to the other.
@@ -25,8 +24,18 @@ let
 in
 {
   options.kubegen.machine = {
-    disk = option types.str unknown "The system's disk, which an installation erases.";
-    dataDisk = option types.str "${unknown}-data" "The data volume, which an installation formats only if it is blank.";
+    disk = mkOption {
+      type = types.str;
+      default = unknown;
+      example = "/dev/nvme0n1";
+      description = "The system's disk, which an installation erases.";
+    };
+    dataDisk = mkOption {
+      type = types.str;
+      default = "${unknown}-data";
+      example = "/dev/vdb";
+      description = "The data volume, which an installation formats only if it is blank.";
+    };
   };
 
   config = lib.mkMerge [

@@ -1,17 +1,37 @@
 # The operator's way in, which is the only one: no account has a password.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) constants;
   cfg = config.kubegen.machine.ssh;
   sshd = config.services.openssh;
 in
 {
   options.kubegen.machine.ssh = {
-    user = option types.str "root" "Who deploys. Any other than root is made, and may use sudo without a password.";
-    ports = option (types.listOf types.port) [ 22 ] "Where sshd listens.";
-    authorizedKeys = option (types.listOf types.singleLineStr) [ ] "Public keys for that user and for root.";
-    hostKeyDir = option types.str "/etc/ssh" "Where the host keys are. It must outlast a boot.";
+    user = mkOption {
+      type = types.str;
+      default = constants.defaults.ssh.user;
+      example = "admin";
+      description = "Who deploys. Any other than root is made, and may use sudo without a password.";
+    };
+    ports = mkOption {
+      type = types.listOf types.port;
+      default = [ constants.defaults.ssh.port ];
+      example = [ 22 2222 ];
+      description = "Where sshd listens.";
+    };
+    authorizedKeys = mkOption {
+      type = types.listOf types.singleLineStr;
+      default = [ ];
+      example = lib.literalExpression "[ (lib.fileContents ./operator.pub) ]";
+      description = "Public keys for that user and for root.";
+    };
+    hostKeyDir = mkOption {
+      type = types.str;
+      default = constants.defaults.ssh.hostKeyDir;
+      example = "/persist/etc/ssh";
+      description = "Where the host keys are. It must outlast a boot.";
+    };
   };
 
   config = lib.mkMerge [

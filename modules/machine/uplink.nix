@@ -1,8 +1,8 @@
 # Static addresses on the machine's link. Its name differs between installers and NixOS, so it is not relied on.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) isIPv6 option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) isIPv6;
   inherit (config.kubegen.node) interface;
   cfg = config.kubegen.machine.uplink;
 
@@ -12,11 +12,36 @@ let
 in
 {
   options.kubegen.machine.uplink = {
-    macAddress = option (types.nullOr types.str) null "Which link it is; null for a machine that has only one.";
-    mtu = option (types.nullOr types.ints.positive) null "The link's MTU.";
-    addresses = option strings [ ] "With their prefix lengths.";
-    gateways = option strings [ ] "One for each family. IPv6 without one follows router advertisements.";
-    nameservers = option strings [ ] "The host's resolvers.";
+    macAddress = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "52:54:00:12:34:56";
+      description = "Which link it is; null for a machine that has only one.";
+    };
+    mtu = mkOption {
+      type = types.nullOr types.ints.positive;
+      default = null;
+      example = 9000;
+      description = "The link's MTU.";
+    };
+    addresses = mkOption {
+      type = strings;
+      default = [ ];
+      example = [ "192.0.2.11/24" ];
+      description = "With their prefix lengths.";
+    };
+    gateways = mkOption {
+      type = strings;
+      default = [ ];
+      example = [ "192.0.2.1" ];
+      description = "One for each family. IPv6 without one follows router advertisements.";
+    };
+    nameservers = mkOption {
+      type = strings;
+      default = [ ];
+      example = [ "192.0.2.53" ];
+      description = "The host's resolvers.";
+    };
   };
 
   config = {

@@ -1,6 +1,7 @@
 # Prepares the host for a pod network that installs itself: Cilium, or the user's own.
-{ config, lib, pkgs, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
+  inherit (kubegenLib) portsFor;
   inherit (config.kubegen) cluster containerd pod-network;
   inherit (cluster.network) cni;
 
@@ -30,7 +31,7 @@ in
     }
 
     (lib.mkIf (cni == "cilium") {
-      kubegen.firewall.open = [ "vxlan" "cilium-health" "hubble" ];
+      kubegen.firewall.open = portsFor "cilium";
       # Its proxy takes the pods' packets in on the host, at ports of its own choosing.
       networking.firewall.trustedInterfaces = [ "cilium_host" "cilium_net" ];
 

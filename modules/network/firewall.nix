@@ -1,8 +1,8 @@
 # Openings by port and source, for either back end of the NixOS firewall.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) byFamily commas nftSet option ports;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) byFamily commas nftSet ports;
   inherit (config.kubegen) cluster;
   inherit (config.networking) firewall nftables;
   cfg = config.kubegen.firewall;
@@ -21,12 +21,13 @@ let
 
   fromTable = name:
     let entry = ports.${name};
-    in {
-      inherit (entry) protocol;
-      ports = lib.optional (entry ? port) entry.port;
-      from = if lib.elem "anywhere" entry.from then null else lib.concatMap (group: sources.${group}) entry.from;
-    };
-  openings = map fromTable (lib.unique cfg.open) ++ cfg.allow;
+    in { inherit (entry) protocol from; ports = lib.optional (entry ? port) entry.port; };
+  withAddresses = opening: opening // {
+    from =
+      if opening.from == null || lib.elem "anywhere" opening.from then null
+      else lib.concatMap (source: sources.${source} or [ source ]) opening.from;
+  };
+  openings = map withAddresses (map fromTable (lib.unique cfg.open) ++ cfg.allow);
 
   span = separator: opening: lib.concatMapStringsSep separator toString (lib.unique opening.ports);
   perFamily = rule: opening: lib.concatStrings
@@ -44,15 +45,43 @@ let
 in
 {
   options.kubegen.firewall = {
-    enable = option types.bool config.kubegen.enable "Whether to open the cluster's ports in the NixOS firewall.";
-    open = option (types.listOf (types.enum (lib.attrNames ports))) [ ] "Entries of ports.toml; each component adds its own.";
-    allow = option
-      (types.listOf (types.submodule {
-        options.ports = option (types.coercedTo types.port lib.singleton (types.listOf types.port)) [ ] "A port, or the first and last of a range.";
-        options.protocol = option types.str "tcp" "The protocol's name or number.";
-        options.from = option (types.nullOr (types.listOf types.str)) null "Addresses and ranges; anywhere when null.";
-      })) [ ]
-      "More openings.";
+    enable = mkOption {
+      type = types.bool;
+      default = config.kubegen.enable;
+      defaultText = lib.literalExpression "config.kubegen.enable";
+      description = "Whether to open the cluster's ports in the NixOS firewall.";
+    };
+    open = mkOption {
+      type = types.listOf (types.enum (lib.attrNames ports));
+      default = [ ];
+      internal = true;
+      description = "Entries of ports.toml; each component adds its own.";
+    };
+    allow = mkOption {
+      type = types.listOf (types.submodule {
+        options.ports = mkOption {
+          type = types.coercedTo types.port lib.singleton (types.listOf types.port);
+          default = [ ];
+          example = [ 8000 8100 ];
+          description = "A port, or the first and last of a range.";
+        };
+        options.protocol = mkOption {
+          type = types.str;
+          default = "tcp";
+          example = "udp";
+          description = "The protocol's name or number.";
+        };
+        options.from = mkOption {
+          type = types.nullOr (types.listOf types.str);
+          default = null;
+          example = [ "192.0.2.0/24" "pods" ];
+          description = "Addresses, ranges and the groups of ports.toml; anywhere when null.";
+        };
+      });
+      default = [ ];
+      example = [{ ports = 9100; from = [ "192.0.2.0/24" ]; }];
+      description = "More openings.";
+    };
   };
 
   config = lib.mkIf cfg.enable {

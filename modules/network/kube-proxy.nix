@@ -1,13 +1,14 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers option pair script service settingsOption;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib)
+    commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers pair paths script service
+    settingsOption;
   inherit (config.kubegen) cluster node packages;
   cfg = config.kubegen.kube-proxy;
 
   name = "kube-proxy";
-  stem = "kube/kube-proxy";
+  stem = paths.kube-proxy;
   client =
     if cfg.kubeconfig != null then credential name cfg.kubeconfig
     else kubeconfig { inherit name stem; server = node.apiServer; };
@@ -21,9 +22,13 @@ in
 {
   options.kubegen.${name} = {
     enable = lib.mkEnableOption name;
-    kubeconfig = option (types.nullOr types.str) null
-      "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificate that kubegen issues.";
-    settings = settingsOption "KubeProxyConfiguration" ({
+    kubeconfig = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "kube/kube-proxy.kubeconfig";
+      description = "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificate that kubegen issues.";
+    };
+    settings = settingsOption "KubeProxyConfiguration" { mode = "iptables"; } ({
       apiVersion = "kubeproxy.config.k8s.io/v1alpha1";
       kind = "KubeProxyConfiguration";
       clientConnection.kubeconfig = "${client}";
@@ -35,7 +40,7 @@ in
       nodePortAddresses = map (address: "${address}/${if isIPv6 address then "128" else "32"}")
         (node.addresses ++ config.kubegen.vip.addresses);
     });
-    extraArgs = extraArgsOption;
+    extraArgs = extraArgsOption { v = 2; };
   };
 
   config = lib.mkIf cfg.enable {
@@ -64,6 +69,6 @@ in
       { serviceConfig.ExecStartPre = lib.getExe dropStaleChains; }
     ];
 
-    kubegen.keys.consumers.${name} = if cfg.kubeconfig != null then [ cfg.kubeconfig ] else [ "kube/ca.pem" ] ++ pair stem;
+    kubegen.keys.consumers.${name} = if cfg.kubeconfig != null then [ cfg.kubeconfig ] else [ paths.ca ] ++ pair stem;
   };
 }

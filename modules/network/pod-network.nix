@@ -1,8 +1,8 @@
 # What any pod network needs of the host, and `routed`: a bridge on each node, and static routes between them.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) byFamily nftSet nftTable option script service;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) byFamily nftSet nftTable script service;
   inherit (config.kubegen) cluster kubelet node;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;
@@ -61,7 +61,12 @@ in
 {
   options.kubegen.pod-network = {
     enable = lib.mkEnableOption "the host's part of the pod network that `kubegen.cluster.network.cni` names";
-    mtu = option types.ints.positive 1500 "The pods' MTU on the `routed` network.";
+    mtu = mkOption {
+      type = types.ints.positive;
+      default = 1500;
+      example = 9000;
+      description = "The pods' MTU on the `routed` network.";
+    };
   };
 
   config = lib.mkIf cfg.enable (lib.mkMerge [

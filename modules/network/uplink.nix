@@ -1,7 +1,7 @@
 # Keeps the node's own link working the way the cluster expects it to.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, ... }:
 let
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) byFamily isIPv6 nftSet nftTable ports;
+  inherit (kubegenLib) byFamily isIPv6 nftSet nftTable ports;
   inherit (config) kubegen networking;
   inherit (kubegen) cluster node;
 

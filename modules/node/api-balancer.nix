@@ -1,9 +1,9 @@
 # Each node reaches the control planes through a balancer on its own loopback address, so high availability
 # needs no shared address. It is a unit of its own, and leaves `services.haproxy` to the user.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort option ports unprivileged;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) hostPort ports unprivileged;
   inherit (config.kubegen) cluster kube-proxy kubelet;
   cfg = config.kubegen.api-balancer;
 
@@ -35,10 +35,19 @@ let
 in
 {
   options.kubegen.api-balancer = {
-    enable = option types.bool (lib.length cluster.apiServers > 1 && (kubelet.enable || kube-proxy.enable))
-      "Whether this node balances its own requests over the control planes. It does when there are several.";
+    enable = mkOption {
+      type = types.bool;
+      default = lib.length cluster.apiServers > 1 && (kubelet.enable || kube-proxy.enable);
+      defaultText = lib.literalMD "with several control planes";
+      description = "Whether this node balances its own requests over the control planes.";
+    };
     package = lib.mkPackageOption pkgs "haproxy" { };
-    extraConfig = option types.lines "" "More lines for haproxy's `listen` section.";
+    extraConfig = mkOption {
+      type = types.lines;
+      default = "";
+      example = "timeout queue 5s";
+      description = "More lines for haproxy's `listen` section.";
+    };
   };
 
   config = lib.mkIf cfg.enable {

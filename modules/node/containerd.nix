@@ -1,7 +1,7 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option script settingsOption;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) script settingsOption;
   inherit (config.kubegen) kubelet packages;
   cfg = config.kubegen.containerd;
 
@@ -16,8 +16,13 @@ let
 in
 {
   options.kubegen.containerd = {
-    enable = option types.bool kubelet.enable "Whether to run containerd for the kubelet.";
-    settings = settingsOption "containerd's configuration, in version 2" {
+    enable = mkOption {
+      type = types.bool;
+      default = kubelet.enable;
+      defaultText = lib.literalExpression "config.kubegen.kubelet.enable";
+      description = "Whether to run containerd for the kubelet.";
+    };
+    settings = settingsOption "containerd's configuration, in version 2" { debug.level = "debug"; } {
       plugins."io.containerd.grpc.v1.cri" = {
         sandbox_image = reference cfg.images.pause;
         containerd.runtimes.runc = {
@@ -26,10 +31,18 @@ in
         };
       };
     };
-    images = option (types.attrsOf types.package) { }
-      "Uncompressed results of `dockerTools.buildImage`, with fully qualified names, to load at boot and pin.";
-    restart = option (types.attrsOf types.str) { }
-      "For some of `images`, the name of the containers in kube-system that a new version restarts." // { internal = true; };
+    images = mkOption {
+      type = types.attrsOf types.package;
+      default = { };
+      example = lib.literalExpression ''{ app = pkgs.dockerTools.buildImage { name = "example.org/app"; tag = "1"; compressor = "none"; }; }'';
+      description = "Uncompressed results of `dockerTools.buildImage`, with fully qualified names, to load at boot and pin.";
+    };
+    restart = mkOption {
+      type = types.attrsOf types.str;
+      default = { };
+      internal = true;
+      description = "For some of `images`, the name of the containers in kube-system that a new version restarts.";
+    };
   };
 
   config = lib.mkIf cfg.enable {

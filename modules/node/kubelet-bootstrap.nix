@@ -1,9 +1,9 @@
 # Kubelets get and rotate their own certificates. kubegen-apply approves what matches the node table, and the
 # controller manager signs it: the one feature for which the control planes hold the CA's key.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) clusterRoleBinding credential group kubeconfig option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) clusterRoleBinding constants credential group kubeconfig paths;
   inherit (config) kubegen;
   cfg = kubegen.kubelet-bootstrap;
 
@@ -18,7 +18,12 @@ in
 {
   options.kubegen.kubelet-bootstrap = {
     enable = lib.mkEnableOption "kubelets that ask the cluster for their certificates";
-    days = option types.ints.positive 365 "How long those certificates last.";
+    days = mkOption {
+      type = types.ints.positive;
+      default = constants.defaults.leafDays;
+      example = 30;
+      description = "How long those certificates last.";
+    };
   };
 
   config = lib.mkIf cfg.enable (lib.mkMerge [
@@ -28,7 +33,7 @@ in
         # The kubelet writes this kubeconfig anew at each start, so that it follows a change of the server.
         extraArgs = { bootstrap-kubeconfig = "${bootstrapKubeconfig}"; kubeconfig = "/run/kubelet/kubeconfig"; };
       };
-      kubegen.keys.consumers = { kubelet = lib.mkForce [ "kube/ca.pem" ]; kubegen-token = [ "kube/bootstrap-token" ]; };
+      kubegen.keys.consumers = { kubelet = lib.mkForce [ paths.ca ]; kubegen-token = [ paths.bootstrap-token ]; };
 
       systemd.services.kubelet = {
         wants = [ "kubegen-token.service" ];
@@ -43,7 +48,7 @@ in
         serviceConfig = {
           Type = "oneshot";
           RemainAfterExit = true;
-          ExecStart = "${pkgs.coreutils}/bin/install -m 600 ${credential "kubegen-token" "kube/bootstrap-token"} ${token}";
+          ExecStart = "${pkgs.coreutils}/bin/install -m 600 ${credential "kubegen-token" paths.bootstrap-token} ${token}";
           RuntimeDirectory = baseNameOf (dirOf token);
           RuntimeDirectoryMode = "0700";
           RuntimeDirectoryPreserve = true;
@@ -55,18 +60,18 @@ in
 
     (lib.mkIf kubegen.kube-controller-manager.enable {
       kubegen.kube-controller-manager.extraArgs = {
-        cluster-signing-cert-file = credential "kube-controller-manager" "kube/signer.pem";
-        cluster-signing-key-file = credential "kube-controller-manager" "kube/signer-key.pem";
+        cluster-signing-cert-file = credential "kube-controller-manager" paths.signer;
+        cluster-signing-key-file = credential "kube-controller-manager" paths.signer-key;
         cluster-signing-duration = lib.mkDefault "${toString (cfg.days * 24)}h";
       };
-      kubegen.keys.consumers.kube-controller-manager = [ "kube/signer.pem" "kube/signer-key.pem" ];
+      kubegen.keys.consumers.kube-controller-manager = [ paths.signer paths.signer-key ];
     })
 
     (lib.mkIf kubegen.manifests.enable {
-      kubegen.keys.consumers.kubegen-apply = [ "kube/bootstrap-tokens.json" ];
+      kubegen.keys.consumers.kubegen-apply = [ paths.bootstrap-tokens ];
       kubegen.manifests = {
         approveKubelets = true;
-        hostFiles.kubegen-tokens = credential "kubegen-apply" "kube/bootstrap-tokens.json";
+        hostFiles.kubegen-tokens = credential "kubegen-apply" paths.bootstrap-tokens;
         objects.kubegen-bootstrap =
           [ (clusterRoleBinding "kubegen:bootstrappers" "system:node-bootstrapper" [ (group "system:bootstrappers") ]) ];
       };

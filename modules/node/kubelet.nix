@@ -1,8 +1,9 @@
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; })
-    commas credential escapePath extraArgsOption flags json kubeconfig option pair resolvConf script service settingsOption;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib)
+    commas constants credential escapePath extraArgsOption flags json kubeconfig pair paths portsFor resolvConf
+    script service settingsOption;
   inherit (config.kubegen) cluster node packages;
   inherit (cluster) network;
   cfg = config.kubegen.kubelet;
@@ -21,7 +22,7 @@ let
     config = json "kubelet" cfg.settings;
     hostname-override = node.name;
     kubeconfig =
-      if issued then kubeconfig { name = "kubelet"; server = node.apiServer; stem = "kube/kubelet-client"; }
+      if issued then kubeconfig { name = "kubelet"; server = node.apiServer; stem = paths.kubelet-client; }
       else key cfg.kubeconfig;
     node-ip = if node.addresses == [ ] then null else commas node.addresses;
     node-labels = if labels == [ ] then null else commas labels;
@@ -48,13 +49,23 @@ in
 {
   options.kubegen.kubelet = {
     enable = lib.mkEnableOption "the kubelet";
-    package = option types.package packages.kubernetes "The package that holds this node's kubelet.";
-    kubeconfig = option (types.nullOr types.str) null
-      "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificates that kubegen issues.";
-    settings = settingsOption "KubeletConfiguration" ({
+    package = mkOption {
+      type = types.package;
+      default = packages.kubernetes;
+      defaultText = lib.literalExpression "config.kubegen.packages.kubernetes";
+      example = lib.literalExpression "inputs.nixpkgs-previous.legacyPackages.x86_64-linux.kubernetes";
+      description = "The package that holds this node's kubelet.";
+    };
+    kubeconfig = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "kube/kubelet.kubeconfig";
+      description = "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificates that kubegen issues.";
+    };
+    settings = settingsOption "KubeletConfiguration" { maxPods = 200; } ({
       apiVersion = "kubelet.config.k8s.io/v1beta1";
       kind = "KubeletConfiguration";
-      authentication = { anonymous.enabled = false; webhook.enabled = true; x509.clientCAFile = key "kube/ca.pem"; };
+      authentication = { anonymous.enabled = false; webhook.enabled = true; x509.clientCAFile = key paths.ca; };
       authorization.mode = "Webhook";
       cgroupDriver = "systemd";
       clusterDNS = lib.optional (network.dns != null) network.dns;
@@ -72,17 +83,25 @@ in
       shutdownGracePeriodCriticalPods = "10s";
       volumePluginDir = "${root}/volumeplugins";
     } // lib.optionalAttrs issued {
-      tlsCertFile = key "kube/kubelet-server.pem";
-      tlsPrivateKeyFile = key "kube/kubelet-server-key.pem";
+      tlsCertFile = key "${paths.kubelet-server}.pem";
+      tlsPrivateKeyFile = key "${paths.kubelet-server}-key.pem";
     });
-    extraArgs = extraArgsOption;
-    extraMounts = option
-      (types.listOf (types.submodule {
-        options.source = lib.mkOption { type = types.str; description = "The folder on the host."; };
-        options.target = lib.mkOption { type = types.str; description = "Where it is mounted."; };
-        options.propagation = option types.str "rshared" "The mount's propagation.";
-      })) [ ]
-      "Bind mounts. They are the host's, since a mount namespace of the kubelet's own would hide volumes.";
+    extraArgs = extraArgsOption { v = 2; };
+    extraMounts = mkOption {
+      type = types.listOf (types.submodule {
+        options.source = mkOption { type = types.str; example = "/srv/data"; description = "The folder on the host."; };
+        options.target = mkOption { type = types.str; example = "/var/lib/data"; description = "Where it is mounted."; };
+        options.propagation = mkOption {
+          type = types.str;
+          default = constants.defaults.mountPropagation;
+          example = "rslave";
+          description = "The mount's propagation.";
+        };
+      });
+      default = [ ];
+      example = [{ source = "/srv/data"; target = "/var/lib/data"; }];
+      description = "Bind mounts. They are the host's, since a mount namespace of the kubelet's own would hide volumes.";
+    };
   };
 
   config = lib.mkMerge [
@@ -102,8 +121,8 @@ in
     (lib.mkIf cfg.enable {
       assertions = [
         {
-          assertion = 0 <= behind && behind <= 3;
-          message = "kubegen.kubelet.package is ${cfg.package.version}. Choose one that is no newer than kubegen.packages.kubernetes, and at most three minor versions older.";
+          assertion = 0 <= behind && behind <= constants.kubeletLag;
+          message = "kubegen.kubelet.package is ${cfg.package.version}. Choose one that is no newer than kubegen.packages.kubernetes, and at most ${toString constants.kubeletLag} minor versions older.";
         }
         {
           assertion = issued -> node.apiServer != null;
@@ -135,9 +154,9 @@ in
       # The kubelet holds a shutdown up for its pods only as long as logind lets it.
       services.logind.settings.Login.InhibitDelayMaxSec = lib.mkDefault 30;
 
-      kubegen.keys.consumers.kubelet = [ "kube/ca.pem" ]
-        ++ (if issued then pair "kube/kubelet-client" ++ pair "kube/kubelet-server" else [ cfg.kubeconfig ]);
-      kubegen.firewall.open = [ "kubelet" ];
+      kubegen.keys.consumers.kubelet = [ paths.ca ]
+        ++ (if issued then pair paths.kubelet-client ++ pair paths.kubelet-server else [ cfg.kubeconfig ]);
+      kubegen.firewall.open = portsFor "kubelet";
       kubegen.persistence.directories.${root} = { };
     })
   ];

@@ -1,8 +1,8 @@
 # What kubegen's operations need on a host: its own account of itself, and of its health.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) hostPort commas option script url;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) commas constants hostPort script url;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (config.services) k3s;
@@ -37,13 +37,22 @@ let
   };
 in
 {
-  options.kubegen.operations.facts = option (types.attrsOf types.str) { }
-    "What `kubegen deploy` compares between the running system and the next." // { internal = true; };
-  options.kubegen.operations.rendered = option (types.attrsOf types.str) { }
-    "Digests of the generated files, by which `kubegen status` knows what this host runs." // { internal = true; };
+  options.kubegen.operations.facts = mkOption {
+    type = types.attrsOf types.str;
+    default = { };
+    internal = true;
+    description = "What `kubegen deploy` compares between the running system and the next.";
+  };
+  options.kubegen.operations.rendered = mkOption {
+    type = types.attrsOf types.str;
+    default = { };
+    internal = true;
+    description = "Digests of the generated files, by which `kubegen status` knows what this host runs.";
+  };
 
   config = lib.mkIf kubegen.enable {
     kubegen.operations.facts = {
+      PROTOCOL = toString constants.protocol;
       NODE = node.name;
       CLUSTER = cluster.name;
       KEY_DIR = kubegen.keys.dir;

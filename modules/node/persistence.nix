@@ -1,9 +1,8 @@
 # Keeps the cluster's state on a host whose root is wiped at boot. Importing impermanence, and listing
 # /var/lib/nixos, are left to the host: doing either twice is an error.
-{ config, options, lib, pkgs, utils, ... }:
+{ config, options, lib, utils, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../lib.nix { inherit config lib pkgs utils; }) option;
+  inherit (lib) mkOption types;
   cfg = config.kubegen.persistence;
 
   declared = options.environment ? persistence;
@@ -24,10 +23,24 @@ in
 {
   options.kubegen.persistence = {
     enable = lib.mkEnableOption "keeping the cluster's state through impermanence";
-    root = option types.str "/persist" "The persistent file system.";
-    directories = option (types.attrsOf (types.attrsOf types.str)) { }
-      "What to keep, each with its `user`, `group` and `mode`; each component adds its own.";
-    except = option (types.listOf types.str) [ ] "Folders to leave out: those that the host lists or mounts itself.";
+    root = mkOption {
+      type = types.str;
+      default = "/persist";
+      example = "/nix/persist";
+      description = "The persistent file system.";
+    };
+    directories = mkOption {
+      type = types.attrsOf (types.attrsOf types.str);
+      default = { };
+      internal = true;
+      description = "What to keep, each with its `user`, `group` and `mode`; each component adds its own.";
+    };
+    except = mkOption {
+      type = types.listOf types.str;
+      default = [ ];
+      example = [ "/var/lib/containerd" ];
+      description = "Folders to leave out: those that the host lists or mounts itself.";
+    };
   };
 
   config = lib.mkIf cfg.enable ({

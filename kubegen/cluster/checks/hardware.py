@@ -4,20 +4,23 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
+from kubegen import providers
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.sections.machine import PROVIDER_KEYS, REQUIRED_KEYS, MachineSettings
+from kubegen.inventory.sections.machine import MachineSettings
+from kubegen.providers.keys import MachineKeys
 
 
 def check(inventory: Inventory, provider: str | None) -> None:
+    sets_gateways = providers.of(inventory.spec).has_own_network
     for node in inventory.nodes:
         if (provider or node.settings.machine) and not lost(inventory, node, "machine"):
             _keys(inventory, node, provider)
         if node.settings.machine:
             _access(inventory, node)
             _persistence(inventory, node)
-            if provider != "openstack" and not lost(inventory, node, "gateway"):
+            if not sets_gateways and not lost(inventory, node, "gateway"):
                 _gateways(inventory, node)
     _unused(inventory)
 
@@ -34,12 +37,13 @@ def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
     given = {
         key for key, field in MachineSettings.spellings().items() if getattr(machine, field) not in (None, ())
     }
-    for key in REQUIRED_KEYS.get(provider or "", ()):
+    own = providers.MACHINES[provider].machine if provider else MachineKeys
+    for key in own.required:
         if key not in given:
             remedy = f"Set `machine.{key}` on the node, its pool or `defaults`."
             source.error(node.origin(source), f"{node.name} has no {key}, which {provider} needs", remedy)
-    for owner, keys in PROVIDER_KEYS.items():
-        for key in sorted(given.intersection(keys)) if owner != provider else ():
+    for owner, keys in providers.MACHINES.items():
+        for key in sorted(given.intersection(keys.machine.spellings()).difference(own.spellings())):
             at = node.origin(source, "machine", key)
             source.error(at, f"only {owner} has this key", f"Remove it, or set `provider.{owner}`.")
     if machine.public and not (provider or inventory.spec.dns or source.lost("dns")):

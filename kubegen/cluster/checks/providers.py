@@ -1,98 +1,30 @@
 """Checks that the provider and the DNS zone can hold what the inventory asks for."""
 
+from kubegen import providers
 from kubegen.cluster.model import Network
-from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.reader.source import KeyPath, Source
-from kubegen.inventory.sections.providers import OpenStack, Proxmox, router_address, service_addresses
-from kubegen.inventory.types.addresses import IP
-
-_SMALLEST_SUBNET = 32
 
 
 def check(inventory: Inventory, network: Network) -> None:
-    if (provider := inventory.spec.provider) is None:
-        return
-    if bool(provider.openstack) == bool(provider.proxmox):
-        inventory.source.error(("provider",), "this needs exactly one", "Give `openstack` or `proxmox`.")
-    elif provider.proxmox:
-        _proxmox(inventory, provider.proxmox)
-    elif provider.openstack and _subnets(inventory.source, provider.openstack, network):
-        for node in inventory.nodes:
-            _instance(inventory.source, provider.openstack, node)
-        for vip in inventory.spec.api_server.vip:
-            _free(inventory.source, provider.openstack, ("apiServer", "vip"), vip)
+    if inventory.spec.provider and not providers.name_in(inventory.spec):
+        choices = " or ".join(f"`{name}`" for name in providers.MACHINES)
+        inventory.source.error(("provider",), "this needs exactly one", f"Give {choices}.")
+    providers.of(inventory.spec).check(inventory, network)
 
 
 def check_dns(inventory: Inventory) -> None:
     source, dns, endpoint = inventory.source, inventory.spec.dns, inventory.spec.api_server.endpoint
     if dns is None or source.lost("dns") or source.lost("apiServer", "endpoint"):
         return
-    if dns.digitalocean is None:
-        source.error(("dns",), "this names no service", "Give `digitalocean`, or remove it.")
+    if len(dns.given()) != 1:
+        choices = " or ".join(f"`{name}`" for name in providers.DNS)
+        message = "this names several services" if dns.given() else "this names no service"
+        source.error(("dns",), message, f"Give {choices}, or remove it.")
         return
-    zone = dns.digitalocean.domain
+    ((service, keys),) = dns.given().items()
     if not (endpoint and isinstance(endpoint.host, str)):
-        source.error(
-            ("dns",), "there is no name to make records for", f"Set `apiServer.endpoint: api.{zone}`."
-        )
-    elif not f".{endpoint.host}".endswith(f".{zone}"):
-        message = f"the endpoint {endpoint.host} is not in {zone}"
-        source.error(("dns", "digitalocean", "domain"), message, "Give the zone that holds the endpoint.")
-
-
-def _subnets(source: Source, cloud: OpenStack, network: Network) -> bool:
-    at = ("provider", "openstack", "subnet")
-    for subnet in cloud.subnet:
-        if subnet.num_addresses < _SMALLEST_SUBNET:
-            source.error(at, f"{subnet} is too small", f"Give it at least {_SMALLEST_SUBNET} addresses.")
-            return False
-        for other in (*network.pods, *network.services):
-            if other.version == subnet.version and subnet.overlaps(other):
-                message = f"{subnet} overlaps the cluster's own range {other}"
-                source.error(at, message, "Change it, or `network.pods` and `network.services`.")
-    for server in cloud.dns_servers:
-        if not cloud.subnet_of(server.version):
-            message = f"there is no IPv{server.version} subnet from which to reach {server}"
-            source.error(("provider", "openstack", "dnsServers"), message, "Remove it.")
-    return True
-
-
-def _instance(source: Source, cloud: OpenStack, node: ListedNode) -> None:
-    at, settings = node.origin(source, "address"), node.settings
-    for each in node.addresses:
-        subnet = cloud.subnet_of(each.version)
-        if _free(source, cloud, at, each.ip) and each.network.num_addresses > 1 and each.network != subnet:
-            source.error(at, f"{each} has another prefix length than the subnet {subnet}", "Leave it out.")
-    if settings.gateway:
-        message = "on OpenStack the gateway is the router that kubegen makes"
-        source.error(node.origin(source, "gateway"), message, "Remove it.")
-    if settings.machine and settings.machine.public and all(each.version != 4 for each in node.addresses):
-        message = f"{node.name} has no IPv4 address for a floating IP to lead to"
-        source.error(node.origin(source, "machine", "public"), message, "Remove it: IPv6 is routed as it is.")
-
-
-def _free(source: Source, cloud: OpenStack, at: KeyPath, address: IP) -> bool:
-    """Reports an address that no port can have."""
-    subnet = cloud.subnet_of(address.version)
-    if subnet is None or address not in subnet:
-        message = f"{address} is outside the subnet {', '.join(map(str, cloud.subnet))}"
-        source.error(at, message, "Choose an address inside it, or change `provider.openstack.subnet`.")
-        return False
-    first, last = router_address(subnet) + 1, service_addresses(subnet)[0] - 1
-    if not int(first) <= int(address) <= int(last):
-        source.error(at, f"{address} is kept for OpenStack's own use", f"Choose one from {first} to {last}.")
-    return True
-
-
-def _proxmox(inventory: Inventory, proxmox: Proxmox) -> None:
-    source = inventory.source
-    if bool(proxmox.iso) == bool(proxmox.template):
-        source.error(("provider", "proxmox"), "new VMs need one thing to boot", "Give `iso` or `template`.")
-    for node in inventory.nodes:
-        machine = node.settings.machine
-        if machine and machine.public and not proxmox.bridges.public:
-            at = node.origin(source, "machine", "public")
-            source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
-        if node.settings.system != "x86_64-linux":
-            source.error(node.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")
+        remedy = f"Set `apiServer.endpoint: api.{keys.domain}`."
+        source.error(("dns",), "there is no name to make records for", remedy)
+    elif not f".{endpoint.host}".endswith(f".{keys.domain}"):
+        message = f"the endpoint {endpoint.host} is not in {keys.domain}"
+        source.error(("dns", service, "domain"), message, "Give the zone that holds the endpoint.")

@@ -27,6 +27,7 @@ from kubegen.inventory.types.values import (
     scalar,
     shown,
 )
+from kubegen.support.tables import DEFAULTS
 
 MAX_NODES = 5000
 
@@ -70,7 +71,7 @@ class Mount(Section):
     source: HostPath = key(..., "The folder on the host; made when missing.")
     target: HostPath = key(..., "Where it is mounted, on the host too.")
     propagation: Annotated[str, choice("rshared", "rslave", "rprivate", "shared", "slave", "private")] = key(
-        "rshared", "The mount's propagation."
+        DEFAULTS["mountPropagation"], "The mount's propagation."
     )
 
 

@@ -1,5 +1,8 @@
 """The flags and settings that carry keys or identity, each with what to do instead of setting it."""
 
+from kubegen.support import tables
+
+_API_PORT = tables.port("api")
 _KEYS = "Remove it: the key store provides every certificate, key and kubeconfig."
 _ADDRESS = "Remove it: it follows from the nodes' names and addresses."
 _RANGES = "Set the ranges under `network`."
@@ -26,7 +29,9 @@ API_SERVER_FLAGS = {
         _KEYS,
     ),
     **dict.fromkeys(("advertise-address", "etcd-servers"), _ADDRESS),
-    "secure-port": "Remove it: nodes expect 6443. A port of your own balancer goes in `apiServer.endpoint`.",
+    "secure-port": (
+        f"Remove it: nodes expect {_API_PORT}. Your own balancer's port goes in `apiServer.endpoint`."
+    ),
     "service-cluster-ip-range": _RANGES,
 }
 CONTROLLER_MANAGER_FLAGS = {

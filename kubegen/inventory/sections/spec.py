@@ -6,12 +6,15 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import PlainValidator
 from pydantic.json_schema import GenerateJsonSchema
 
+from kubegen import distributions
+from kubegen.addons import Addons
+from kubegen.distributions.base import Distribution
 from kubegen.inventory.sections import owned
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.sections.providers import Dns, Provider
+from kubegen.inventory.sections.providers import DnsServices, Providers
 from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
 from kubegen.inventory.sections.snapshots import Snapshots
-from kubegen.inventory.sections.workloads import Addons, Chart, Manifest, Oidc
+from kubegen.inventory.sections.workloads import Chart, Manifest, Oidc
 from kubegen.inventory.types.addresses import (
     IP,
     Address,
@@ -44,6 +47,7 @@ from kubegen.inventory.types.values import (
     scalar,
     shown,
 )
+from kubegen.support.tables import DEFAULTS
 
 
 class Version(NamedTuple):
@@ -93,8 +97,8 @@ class Network(Section):
     pods: Ranges = key((), "One range for each family, the primary first.")
     services: Ranges = key((), "One range for each family, in the same order.")
     node_mask: NodeMask = key(NodeMask, "The size of each node's pod range.")
-    node_ports: PortRange = key((30000, 32767), "The range for NodePort Services.")
-    domain: Domain = key("cluster.local", "The cluster's DNS domain.")
+    node_ports: PortRange = key(tuple(DEFAULTS["nodePorts"]), "The range for NodePort Services.")
+    domain: Domain = key(DEFAULTS["domain"], "The cluster's DNS domain.")
     upstream_dns: Many[Address] = key(
         (), "Resolvers for other names; the host's unless given.", alias="upstreamDNS", max_length=3
     )
@@ -168,7 +172,7 @@ class Keys(Section):
         "ecdsa-p256", "For new keys. A change reissues the leaves and keeps the CAs."
     )
     ca_days: Days = key(3650, "How long a CA certificate lasts.")
-    leaf_days: Days = key(365, "How long the others last.")
+    leaf_days: Days = key(DEFAULTS["leafDays"], "How long the others last.")
     kubelets: Annotated[str, choice("issued", "bootstrap")] = key(
         "issued", "Whether kubegen issues the kubelets' certificates, or they ask the cluster."
     )
@@ -179,7 +183,7 @@ class Spec(Section):
     """A kubegen inventory."""
 
     name: Name = key(..., "The cluster's name, a DNS label.")
-    distribution: Annotated[str, choice("kubernetes", "k3s")] = key(
+    distribution: Annotated[str, choice(*distributions.NAMES)] = key(
         "kubernetes", "Upstream's programs as systemd units, or k3s."
     )
     kubernetes_version: Release | None = key(
@@ -201,19 +205,20 @@ class Spec(Section):
     )
     tailscale: Tailscale | None = key(None, "Joins every host to a tailnet.")
     k3s: K3s = key(K3s, "For `distribution: k3s`.", alias="k3s")
-    provider: Provider | None = key(None, "Where OpenTofu makes the machines.")
-    dns: Dns | None = key(None, "Where OpenTofu makes the endpoint's records.")
+    provider: Providers | None = key(None, "Where OpenTofu makes the machines.")
+    dns: DnsServices | None = key(None, "Where OpenTofu makes the endpoint's records.")
     defaults: NodeSettings = key(NodeSettings, "Settings for every node.")
     pools: dict[Name, Pool] = key({}, "Settings for groups of nodes.")
     nodes: dict[Name, NodeEntry] = key({}, "The machines, by name.")
 
     @property
-    def is_k3s(self) -> bool:
-        return self.distribution == "k3s"
+    def distro(self) -> Distribution:
+        """What `distribution` names."""
+        return distributions.named(self.distribution)
 
     @property
     def cni(self) -> str:
-        return self.network.cni or ("flannel" if self.is_k3s else "routed")
+        return self.network.cni or self.distro.pod_networks[0]
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -1,4 +1,4 @@
-"""What runs in the cluster: manifests, charts, and the presets built on them."""
+"""What runs in the cluster: manifests, charts, and log-in."""
 
 from collections.abc import Mapping
 from typing import Annotated, ClassVar
@@ -10,15 +10,16 @@ from kubegen.inventory.types.freeform import Data, Json, resolve
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.values import (
     Bool,
-    Domain,
     HostPath,
     LocalPath,
     Many,
     Name,
+    Pinned,
     Text,
     matching,
     scalar,
 )
+from kubegen.support.tables import DEFAULTS
 
 _repository = matching(
     r"(https?|oci)://[^\s@]+", "a repository", "Give an https:// or oci:// URL, no password."
@@ -26,9 +27,7 @@ _repository = matching(
 _chart = matching(
     r"(oci://[^\s@]+/)?\w[\w.-]*", "a chart's name", "Give its name, an oci:// reference, or use `path`."
 )
-_pinned = matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3.")
 
-Pinned = Annotated[str, scalar(_pinned)]
 # Objects, YAML text, files or `hostFile`; `attachments` tells them apart, since it needs the files for that.
 Manifest = Annotated[
     object,
@@ -47,38 +46,14 @@ class Chart(Section):
     )
     version: Pinned | None = key(None, "The chart's version.")
     path: LocalPath | None = key(None, "A local chart inside the flake, in place of those three.")
-    namespace: Name = key("default", "Made when missing.")
+    namespace: Name = key(DEFAULTS["chart"]["namespace"], "Made when missing.")
     values: Data = key({}, "They enter the Nix store.")
     values_file: HostPath | None = key(None, "More values, such as secret ones, on each control plane.")
     needs: Many[Name] = key((), "Charts that must be ready first.")
     once: Bool = key(False, "Install it, then never touch it again.")
-    timeout: Seconds = key(300.0, "For its hooks, and for it to be ready when another needs it.")
-
-
-class Preset(Section):
-    """`true`, `false`, or a map, which turns it on."""
-
-    shorthand: ClassVar[Json] = {"type": "boolean"}
-
-    enable: Bool | None = key(None, "Whether it runs.")
-    version: Pinned | None = key(None, "Another version of the chart than the tested one.")
-    values: Data = key({}, "Merged into the preset's values.")
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return {"enable": "true", **written} if isinstance(written, dict) else {"enable": written}
-
-
-class Dashboard(Preset):
-    host: Domain | None = key(None, "The name of its Ingress; none is made without one.")
-
-
-class Addons(Section):
-    coredns: Bool = key(True, "`false` leaves DNS to you.")
-    cilium: Preset = key(Preset, "Settings for `network.cni: cilium`.")
-    traefik: Preset = key(Preset, "An ingress controller on ports 80 and 443 of the nodes.")
-    dashboard: Dashboard = key(Dashboard, "Headlamp.")
-    metrics_server: Preset = key(Preset, "For `kubectl top` and autoscaling.")
+    timeout: Seconds = key(
+        float(DEFAULTS["chart"]["timeout"]), "For its hooks, and for it to be ready when another needs it."
+    )
 
 
 class Oidc(Section):
@@ -88,10 +63,13 @@ class Oidc(Section):
         str, scalar(matching(r"https://[^\s?#@]+", "an issuer", "Give its https:// URL, as in its tokens."))
     ] = key(..., "The issuer's URL.")
     client_id: Text = key(..., "The audience of the tokens.", alias="clientID")
-    username_claim: Text = key("sub", "The claim that names the user.")
-    username_prefix: Text = key("oidc:", "Put before each user's name.")
-    groups_claim: Text = key("groups", "The claim that lists the groups.")
-    groups_prefix: Text = key("oidc:", "Put before each group, so that no token can claim `system:masters`.")
+    username_claim: Text = key(DEFAULTS["oidc"]["usernameClaim"], "The claim that names the user.")
+    username_prefix: Text = key(DEFAULTS["oidc"]["usernamePrefix"], "Put before each user's name.")
+    groups_claim: Text = key(DEFAULTS["oidc"]["groupsClaim"], "The claim that lists the groups.")
+    groups_prefix: Text = key(
+        DEFAULTS["oidc"]["groupsPrefix"],
+        "Put before each group, so that no token can claim `system:masters`.",
+    )
     admin_groups: Many[Text] = key((), "Groups, as the token names them, that become cluster-admin.")
     scopes: Many[Text] = key((), "More scopes for kubelogin to ask for.")
     ca: LocalPath | None = key(None, "A file with the issuer's CA, if the hosts do not trust it already.")

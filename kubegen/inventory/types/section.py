@@ -4,7 +4,15 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    create_model,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic.json_schema import SkipJsonSchema
 
@@ -12,6 +20,7 @@ from kubegen.inventory.reader.document import is_blank, is_null
 from kubegen.inventory.types.values import Invalid, shown, text
 
 T = TypeVar("T")
+S = TypeVar("S", bound="Section")
 
 # No YAML text can hold a NUL, so no user can write this key.
 _REMOVED = "\0removed"
@@ -86,6 +95,19 @@ class Section(BaseModel):
         """Each key as it is written, with the name of its field."""
         fields = cls.model_fields.items()
         return {field.alias or to_camel(name): name for name, field in fields if name != "removed"}
+
+
+def extended(*bases: type[Section], **keys: Any) -> Callable[[type[S]], type[S]]:
+    """Gives a section the keys that presets or providers bring: those of `bases`, and `name=(type, key)`."""
+
+    def extend(section: type[S]) -> type[S]:
+        parents: Any = (*reversed(bases), section)
+        made: type[S] = create_model(
+            section.__name__, __base__=parents, __module__=section.__module__, **keys
+        )
+        return made
+
+    return extend
 
 
 def merge(earlier: T, later: Any) -> T:

@@ -145,6 +145,9 @@ Text = Annotated[str, scalar(str)]
 Bool = Annotated[bool, scalar(boolean, {"enum": [True, False, "yes", "no", "on", "off"]})]
 Port = Annotated[int, number(1, 65535)]
 Name = Annotated[str, scalar(dns_label)]
+Pinned = Annotated[
+    str, scalar(matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3."))
+]
 Domain = Annotated[str, scalar(dns_name)]
 HostPath = Annotated[str, scalar(host_path)]
 LastingPath = Annotated[str, scalar(lasting_path)]

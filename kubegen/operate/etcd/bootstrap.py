@@ -3,7 +3,7 @@
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
-from kubegen.operate.operation import Operation, Say, begin, keyring_of, refuse_k3s
+from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.project import Project
 
 
@@ -16,7 +16,7 @@ def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> Non
     """For a cluster that was deployed by other means. Every member must be seen to be empty."""
     keyring = keyring_of(project)
     cluster = keyring.cluster
-    refuse_k3s(cluster, f"{cluster.founder} starts the cluster by itself.")
+    cluster.spec.distro.require(cluster, "bootstrap")
     with begin(keyring, cluster.etcd_members, say) as operation:
         members = [operation.seen[node.name] for node in cluster.etcd_members]
         preflight.require(*(preflight.ours(operation, machine) for machine in members))

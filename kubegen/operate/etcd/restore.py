@@ -13,7 +13,7 @@ from kubegen.operate import preflight
 from kubegen.operate.etcd import snapshot
 from kubegen.operate.etcd.snapshot import Snapshot
 from kubegen.operate.keys import delivery
-from kubegen.operate.operation import Operation, Say, begin, keyring_of, refuse_k3s
+from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki.catalogue import SECRETS
 from kubegen.project import Project, job
 from kubegen.remote.probe import Machine, is_core
@@ -37,7 +37,7 @@ def restore(
     project: Project, file: Path, confirm: Callable[[], None], say: Say, *, force: bool, timeout: float
 ) -> None:
     keyring = keyring_of(project)
-    refuse_k3s(keyring.cluster, snapshot.K3S)
+    keyring.cluster.spec.distro.require(keyring.cluster, "etcd restore")
     found = snapshot.examine(file, keyring.authority)
     with begin(keyring, filter(is_core, keyring.cluster.nodes), say) as operation:
         preflight.require(*(preflight.ours(operation, machine) for machine in operation.seen.values()))

@@ -13,13 +13,13 @@ from typing import IO
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
 from kubegen.operate.etcd import bolt
-from kubegen.operate.operation import Say, begin, keyring_of, refuse_k3s
+from kubegen.operate.operation import Say, begin, keyring_of
 from kubegen.pki.store.authority import Authority
 from kubegen.project import Project
 from kubegen.support import files, ownership
+from kubegen.support.tables import DEFAULTS
 
-K3S = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
-
+_KEPT = DEFAULTS["snapshotDir"]
 _CHECKSUM_BYTES = 32
 _SECRETS = b"/registry/secrets/"
 _ROOT_CA = b"/registry/configmaps/kube-system/kube-root-ca.crt"
@@ -60,9 +60,7 @@ def examine(file: Path, authority: Authority) -> Snapshot:
                     needs[change.key] = generation if change.key.startswith(_SECRETS) else 0
                     root_ca = change.value if change.key == _ROOT_CA else root_ca
         except ValueError as error:
-            remedy = (
-                "Use a file from `kubegen etcd snapshot`, or from /var/lib/kubegen-snapshots on a member."
-            )
+            remedy = f"Use a file from `kubegen etcd snapshot`, or from {_KEPT} on a member."
             raise KubegenError(f"this is not a whole snapshot: {error}", remedy, file) from None
 
     remedy = "Restore it with the key store and the lock of the cluster that it was taken from."
@@ -89,7 +87,7 @@ def _verify(data: mmap.mmap) -> None:
 def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
     """By default into the key store, which is private and worth a backup already."""
     keyring = keyring_of(project)
-    refuse_k3s(keyring.cluster, K3S)
+    keyring.cluster.spec.distro.require(keyring.cluster, "etcd snapshot")
     name = f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}.db"
     file = keyring.store.root / "snapshots" / name if file is None else file / name if file.is_dir() else file
     stream = ownership.is_stream(file)
@@ -102,7 +100,7 @@ def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
         members = [machine for machine in operation.seen.values() if machine.members]
         preflight.require(*(preflight.ours(operation, machine) for machine in members))
         if not members:
-            remedy = "`kubegen status` tells more. Each member keeps its own in /var/lib/kubegen-snapshots."
+            remedy = f"`kubegen status` tells more. Each member keeps its own in {_KEPT}."
             raise KubegenError("no member that answers is part of a quorum", remedy)
         files.make_folder(place.parent, private=True)
         descriptor, part = tempfile.mkstemp(dir=place.parent, prefix=f".{place.name}.")

@@ -17,7 +17,7 @@ def problems(operation: Operation) -> list[str]:
     """It is enough that one control plane gets the right answer."""
     cluster = operation.cluster
     planes = [machine.node for machine in operation.seen.values() if machine.api_ready]
-    if not (cluster.spec.addons.coredns and "coredns" not in cluster.spec.k3s.disable and planes):
+    if not (cluster.spec.distro.runs_dns(cluster.spec) and planes):
         return []
     query, address = _query(cluster), cluster.network.dns_address
     for node in planes:

@@ -23,7 +23,7 @@ class Quorum:
             voters = frozenset(each.name or each.id for each in witness.members if not each.learner)
             healthy = voters & {machine.name for machine in machines if machine.members}
             return cls(voters, healthy, witness.members, witness.etcd.cluster_id)
-        # k3s keeps its etcd to itself, but an API server is ready only while its member has a quorum.
+        # An embedded etcd cannot be asked, but an API server is ready only while its member has a quorum.
         voters = frozenset(machine.name for machine in machines if machine.has_data or machine.error)
         return cls(voters, voters & {machine.name for machine in machines if machine.api_ready})
 

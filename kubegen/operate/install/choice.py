@@ -39,8 +39,7 @@ def system_disk(cluster: Cluster, node: Node, hardware: Hardware, data: Disk | N
 
 def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
     links = hardware.links
-    if machines.provider(cluster.spec) == "proxmox":
-        mac = machines.mac_address(cluster, node)
+    if mac := cluster.provider.mac_address(cluster, node):
         if not (likely := [link for link in links if link.mac == mac]):
             raise KubegenError(f"this machine lacks {node.name}'s MAC address {mac}", _WRONG_MACHINE)
     else:

@@ -109,11 +109,10 @@ def _check_node(cluster: Cluster, node: Node) -> None:
         raise KubegenError(f"{node.name} has no `machine`, so kubegen knows no disks for it", remedy)
     if node.settings.ssh.local:
         raise KubegenError(f"{node.name} is the machine that runs kubegen", "Install it from another one.")
-    if machines.openstack(cluster):
-        for each in filter(None, (node, machines.ssh_jump(cluster, node))):
-            if not each.machine.volume_id or (machines.is_public(each) and not each.machine.public_addresses):
-                remedy = "Run `tofu apply` in tofu/, then `kubegen sync`."
-                raise KubegenError(f"the lock does not know {each.name}'s instance yet", remedy)
+    for each in filter(None, (node, machines.ssh_jump(cluster, node))):
+        if not machines.is_synced(cluster, each, each.machine):
+            remedy = "Run `tofu apply` in tofu/, then `kubegen sync`."
+            raise KubegenError(f"the lock does not know {each.name}'s instance yet", remedy)
 
 
 def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
@@ -141,7 +140,7 @@ def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool) -> Pl
         raise KubegenError(message, "Update it with `kubegen deploy`, or erase it with --replace.")
     hardware = probe.hardware_of(host)
     choice.check_architecture(cluster, node, hardware)
-    data = choice.data_disk(node, hardware) if machines.openstack(cluster) else None
+    data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
     disk = choice.system_disk(cluster, node, hardware, data)
     found = {
         "install_disk": disk.lasting_name,

@@ -8,7 +8,7 @@ from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
 from kubegen.project import Project, job
 from kubegen.project.result import RenderOptions, RenderResult
-from kubegen.providers.openstack.resources import OUTPUT
+from kubegen.providers.tofu import OUTPUT
 from kubegen.render.opentofu import FOLDER
 from kubegen.support import files, process
 
@@ -18,7 +18,7 @@ _APPLY = f"Run `tofu apply` in {FOLDER}/, then try again."
 def sync(project: Project, outputs: bytes | None) -> RenderResult | None:
     """`outputs` stands for `tofu output -json`. None when the provider leaves nothing to be learnt."""
     cluster = project.current()
-    if not machines.openstack(cluster):
+    if not cluster.provider.needs_sync:
         return None
     if outputs is None:
         outputs = process.run(["tofu", f"-chdir={project.out / FOLDER}", "output", "-json"]).stdout
@@ -56,7 +56,7 @@ def _machines(cluster: Cluster, outputs: bytes) -> dict[str, LockedMachine]:
     learnt = {}
     for node in cluster.nodes:
         found = made.get(node.name, LockedMachine())
-        if not found.volume_id or bool(found.public_addresses) != machines.is_public(node):
+        if not machines.is_synced(cluster, node, found):
             raise KubegenError(f"OpenTofu has not made {node.name} as the inventory describes it", _APPLY)
         update = {"public_addresses": found.public_addresses, "volume_id": found.volume_id}
         learnt[node.name] = node.machine.model_copy(update=update)

@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.errors import KubegenError
-from kubegen.pki import catalogue, epochs
-from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
+from kubegen.pki import epochs
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, UPSTREAM
 from kubegen.pki.generations import Generations
 from kubegen.pki.store import archive
 from kubegen.pki.store.authority import Authority, path_of
@@ -23,11 +23,7 @@ from kubegen.remote.waiting import each
 
 Files = Mapping[str, bytes]
 
-_CA_FILES = {
-    "kubernetes-ca": "kube/ca.pem",
-    "etcd-ca": "etcd/ca.pem",
-    "front-proxy-ca": "kube/front-proxy-ca.pem",
-}
+_CA_FILES = {ca: UPSTREAM.path(ca.removeprefix("kubernetes-")) for ca in UPSTREAM.cas}
 
 
 def collect(cluster: Cluster) -> dict[str, Files]:
@@ -50,7 +46,7 @@ def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: date
         also[key] = tuple(range(2, len(versions) + 1))
     numbers = (epochs.Epoch.parse(node.get(epochs.FILE)) for node in held.values())
     state = Generations(epoch=max((each.number for each in numbers if each), default=1), also=also)
-    old = Authority(files, k3s=False).at(state)
+    old = Authority(files, lock.distribution).at(state)
     # The lock is ahead of the nodes if the store was lost while a rotation began.
     if not any(old.has(key, fingerprint) for key, fingerprint in lock.fingerprints.items()):
         raise KubegenError(
@@ -68,8 +64,8 @@ def _versions(planes: list[Files]) -> dict[str, list[bytes]]:
                 found[ca] += (
                     c.public_bytes(Encoding.PEM) for c in x509.load_pem_x509_certificates(files[path])
                 )
-            found[SERVICE_ACCOUNT].append(files[f"kube/{catalogue.SERVICE_ACCOUNT_KEY}"])
-            (resource,) = json.loads(files[f"kube/{catalogue.ENCRYPTION}"])["resources"]
+            found[SERVICE_ACCOUNT].append(files[UPSTREAM.path("service-account-key")])
+            (resource,) = json.loads(files[UPSTREAM.path("encryption")])["resources"]
             found[SECRETS] += (
                 f"{key['secret']}\n".encode() for key in resource["providers"][0]["secretbox"]["keys"]
             )

@@ -15,8 +15,8 @@ from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.operate.rollout import plan
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
-from kubegen.pki import deliveries
-from kubegen.pki.catalogue import CAS, SECRETS, SERVICE_ACCOUNT
+from kubegen.pki import catalogue, deliveries
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Generations, Step
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store.authority import Authority
@@ -37,9 +37,7 @@ def rotate(
 ) -> None:
     """`chosen`: keys of the authority; all when empty. `confirm` may raise, to stop at the preview."""
     cluster = project.current()
-    if cluster.spec.is_k3s:
-        remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
-        raise KubegenError("k3s keeps its keys in its own datastore", remedy)
+    cluster.spec.distro.require(cluster, "keys rotate")
     if not chosen and project.has_lost_keys():  # whoever names some keys never gets all replaced
         _recover(project, options, confirm, say)
         confirm, chosen = lambda: None, ()
@@ -86,9 +84,7 @@ def _check(operation: Operation, state: Generations, options: RolloutOptions) ->
         raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
     if starting and "etcd-ca" in state.new:
         for node in operation.cluster.etcd_members:
-            plan.require_quorum(
-                operation.quorum, plan.Step(node, {}, frozenset(), restarts_member=True), options
-            )
+            plan.require_quorum(operation.quorum, plan.Step(node, restarts_member=True), options)
 
 
 def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
@@ -96,7 +92,7 @@ def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
     actions = {
         "trust": {"kubernetes-ca": "pods get the new CA"},
         "use": {
-            **dict.fromkeys(CAS, "certificates are reissued"),
+            **dict.fromkeys(catalogue.UPSTREAM.cas, "certificates are reissued"),
             SERVICE_ACCOUNT: "pods get new tokens",
             SECRETS: "every Secret is rewritten",
         },
@@ -124,7 +120,8 @@ def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
     operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     preflight.require(preflight.reachable(operation, nodes))
     objects = operation.node_objects()
-    steps = [plan.step(operation, node, keyring.node_files(node), None, objects) for node in nodes]
+    contents = {node.name: keyring.node_files(node) for node in nodes}
+    steps = [plan.step(operation, node, contents[node.name], objects) for node in nodes]
     # A killed run may have left a node in the middle of its restarts.
     for step in steps if operation.quorum.stands else ():
         if step.idle:
@@ -134,9 +131,9 @@ def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
     Rollout(operation, plan.stages(operation, steps, options), options, objects).run()
 
     operation = replace(operation, seen=probe_all(operation.cluster, nodes))
-    for step in steps:
-        if behind := delivery.changed(step.files, operation.seen[step.node.name]):
-            raise KubegenError(f"{step.node.name} does not have its new {min(behind)}", "Run this again.")
+    for name, files_of_node in contents.items():
+        if behind := delivery.changed(files_of_node, operation.seen[name]):
+            raise KubegenError(f"{name} does not have its new {min(behind)}", "Run this again.")
     return operation
 
 

@@ -10,6 +10,7 @@ from kubegen.operate.health.quorum import Quorum
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.preflight import minor
+from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Switch, Uncordon
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.preview import Preview
 from kubegen.remote.probe import Machine, is_core
@@ -19,16 +20,19 @@ LARGEST_BATCH = 10
 
 @dataclass(frozen=True)
 class Step:
+    """What is done to one node, in order."""
+
     node: Node
-    files: Mapping[str, bytes]
-    changed: frozenset[str]
-    switch: bool = False
-    drain: bool = False
+    actions: tuple[Action, ...] = ()
     restarts_member: bool = False
 
     @property
     def idle(self) -> bool:
-        return not (self.switch or self.changed)
+        return all(action.idle for action in self.actions)
+
+    @property
+    def starts_system(self) -> bool:
+        return any(action.starts_system for action in self.actions)
 
 
 @dataclass(frozen=True)
@@ -52,21 +56,29 @@ def step(
     operation: Operation,
     node: Node,
     files: Mapping[str, bytes],
-    preview: Preview | None,
     objects: Mapping[str, NodeObject],
+    switch: Switch | None = None,
 ) -> Step:
-    machine, unit = operation.seen[node.name], "k3s" if operation.k3s else "etcd"
-    changed = delivery.changed(files, machine)
-    own_keys = [p for p in changed if operation.k3s or (p.startswith("etcd/") and "apiserver" not in p)]
-    new_unit = preview is not None and preview.units.get(unit) != machine.units.get(unit)
-    drain = False
-    # Pods need somewhere else to go. A cordon of kubegen's means that an earlier run did not finish.
-    if preview and (found := objects.get(node.name)) and len(objects) > 1:
-        before = minor(machine.facts.get("KUBELET") or found.version)
-        drain = found.drained or before != minor(preview.facts["KUBELET"])
+    """Gives the node these key files and, with `switch`, a system."""
+    machine, unit = operation.seen[node.name], operation.distro.etcd_unit
+    push = PushKeys(files, delivery.changed(files, machine))
+    restarts = operation.distro.restarts_etcd(push.changed)
+    if switch is None:
+        return Step(node, (push,), node.runs_etcd and restarts)
+    restarts = restarts or switch.preview.units.get(unit) != machine.units.get(unit)
     return Step(
-        node, files, changed, preview is not None, drain, node.runs_etcd and bool(own_keys or new_unit)
+        node, (*_draining(machine, switch.preview, objects), push, switch), node.runs_etcd and restarts
     )
+
+
+def _draining(machine: Machine, preview: Preview, objects: Mapping[str, NodeObject]) -> list[Action]:
+    """For another minor version of the kubelet, or where an earlier run did not finish."""
+    if (found := objects.get(machine.name)) is None:
+        return []
+    if len(objects) == 1:  # its pods have nowhere else to go
+        return [Uncordon()] if found.drained else []
+    upgrades = minor(machine.facts.get("KUBELET") or found.version) != minor(preview.facts["KUBELET"])
+    return [Drain(resumed=found.drained)] if found.drained or upgrades else []
 
 
 def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> list[Stage]:
@@ -92,10 +104,10 @@ def require_quorum(quorum: Quorum, step: Step, options: RolloutOptions) -> None:
 
 
 def _rolling(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
-    quorum, switched = operation.quorum, {each.node.name for each in steps if each.switch}
+    quorum, switched = operation.quorum, {each.node.name for each in steps if each.starts_system}
     for each in steps:
         require_quorum(quorum, each, options)
-        if each.switch and each.node.runs_etcd:
+        if each.starts_system and each.node.runs_etcd:
             _require_admitted(operation, each.node, switched)
         gate = _gate(operation, [each])
         if gate and each.node.runs_etcd:
@@ -115,11 +127,10 @@ def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> N
 def _without_quorum(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
     """There is no health to protect, and none to wait for until enough members have had their turn."""
     members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
-    switching = [each.node for each in steps if each.switch and each.node.runs_etcd]
+    switching = [each.node for each in steps if each.starts_system and each.node.runs_etcd]
     empty = not any(machine.has_data for machine in members)
-    if operation.k3s and empty and switching:
-        if switching[0].name != operation.cluster.founder:
-            founder = operation.cluster.founder
+    if (founder := operation.cluster.founder) and empty and switching:
+        if switching[0].name != founder:
             raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
         yield from (Stage((each,), (each.node,)) for each in steps)
         return
@@ -151,7 +162,9 @@ def _require_new(members: Sequence[Machine]) -> None:
 
 def _gate(operation: Operation, steps: Sequence[Step]) -> tuple[Node, ...]:
     """Keys alone start nothing on a machine that has no units yet."""
-    return tuple(s.node for s in steps if s.switch or (s.changed and operation.seen[s.node.name].facts))
+    return tuple(
+        s.node for s in steps if s.starts_system or (not s.idle and operation.seen[s.node.name].facts)
+    )
 
 
 def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
@@ -160,7 +173,7 @@ def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
     machine = operation.seen[node.name]
     known = node.name in operation.quorum.voters if node.runs_etcd else bool(machine.facts)
     works = node.name in operation.quorum.healthy if node.runs_etcd else machine.api_ready
-    well = not machine.problems(k3s=operation.k3s)
+    well = not machine.problems(operation.distro)
     leads = bool(machine.etcd and machine.etcd.leads)
     return (
         not node.runs_etcd,

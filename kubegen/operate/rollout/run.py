@@ -1,21 +1,18 @@
 """Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate.etcd import bootstrap
 from kubegen.operate.health import dns, state
-from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.actions import Target
 from kubegen.operate.rollout.plan import RolloutOptions, Stage, Step
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.ssh import Host
 from kubegen.remote.waiting import each
-
-Switch = Callable[[Host, Callable[[str], None]], None]
 
 _DNS_SECONDS = 90
 
@@ -26,14 +23,15 @@ class Rollout:
     stages: Sequence[Stage]
     options: RolloutOptions
     objects: Mapping[str, NodeObject]
-    switch: Switch | None = None
-    states: dict[str, str] = field(init=False)
-    cordoned: set[str] = field(init=False)
+    targets: dict[str, Target] = field(init=False)
     _had_quorum: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.states = {step.node.name: "not touched" for step in self.steps}
-        self.cordoned = {name for name, found in self.objects.items() if found.drained}
+        drained = {name for name, found in self.objects.items() if found.drained}
+        self.targets = {
+            node.name: Target(self.operation, node, self.options.timeout, cordoned=node.name in drained)
+            for node in (step.node for step in self.steps)
+        }
         self._had_quorum = self.operation.quorum.stands
 
     @property
@@ -42,7 +40,7 @@ class Rollout:
 
     def describe(self) -> Iterator[str]:
         for number, stage in enumerate(self.stages, 1):
-            lines = [f"{step.node.name}: {', '.join(_actions(step))}" for step in stage.steps]
+            lines = [f"{s.node.name}: {', '.join(a.describe() for a in s.actions)}" for s in stage.steps]
             if stage.bootstraps:
                 lines.append(f"bootstrap etcd on {stage.bootstraps.name}")
             if stage.gate:
@@ -50,43 +48,30 @@ class Rollout:
             yield f"{number:2}. " + "\n    ".join(lines)
 
     def report(self) -> Iterator[tuple[str, str]]:
-        for name, reached in self.states.items():
-            yield name, reached + ("; cordoned" if name in self.cordoned else "")
+        for name, target in self.targets.items():
+            yield name, target.state + ("; cordoned" if target.cordoned else "")
 
     def run(self) -> None:
         # A Node that never was Ready may need other nodes, or their pods, to become so.
         running = any(found.ready for found in self.objects.values())
-        late: list[Node] = []
+        steps = {step.node.name: step for step in self.steps}
+        late: list[Step] = []
         for stage in self.stages:
             self._check_quorum(stage)
             each(self._apply, stage.steps, at_once=len(stage.steps))
             if stage.bootstraps:
                 bootstrap.bootstrap_on(self.operation, stage.bootstraps)
-            for node in stage.gate:
-                self.operation.say(f"{node.name}: waiting until it is healthy")
-                self.states[node.name] += ", not healthy"
-                self.operation.wait_for(node, self.options.timeout)
-                self.states[node.name] = self.states[node.name].removesuffix("not healthy") + "healthy"
-                self._had_quorum |= node.runs_etcd
-                if running and node.name in self.objects:
-                    self._finish(node)
-                elif self.operation.cluster.spec.cni != "none":
-                    late.append(node)
-        for node in late if self.switch else ():
-            self._finish(node)
-        if self.switch and any(stage.gate for stage in self.stages):
-            self._settle()
+            for step in (steps[node.name] for node in stage.gate):
+                self._wait_until_healthy(self.targets[step.node.name])
+                if running and step.node.name in self.objects:
+                    self._finish(step)
+                elif step.starts_system and self.operation.cluster.spec.cni != "none":
+                    late.append(step)
+        for step in late:
+            self._finish(step)
+        if any(step.starts_system for step in self.steps) and any(stage.gate for stage in self.stages):
+            self._wait_for_workloads()
         self.operation.require_lock()
-
-    def _settle(self) -> None:
-        """The nodes are healthy. What runs in the cluster follows by itself, and may fail to."""
-        operation, timeout = self.operation.refreshed(), self.options.timeout
-        if not operation.api_ready:
-            return
-        state.wait_until_applied(operation, self.states, timeout)
-        if len(self.states) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
-            for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
-                operation.say(f"warning: {problem}")
 
     def _check_quorum(self, stage: Stage) -> None:
         """A member may have failed since the plan was made."""
@@ -97,57 +82,55 @@ class Rollout:
             plan.require_quorum(quorum, stage.steps[0], self.options)
 
     def _apply(self, step: Step) -> None:
-        operation, name = self.operation, step.node.name
-        host = operation.host(step.node)
+        target = self.targets[step.node.name]
+        for count, action in enumerate(step.actions, 1):
+            try:
+                action.run(target)
+            except KubegenError:
+                with suppress(KubegenError):  # the first error is the one to tell; the report shows the rest
+                    for begun in reversed(step.actions[:count]):
+                        if not begun.undo(target):
+                            break
+                raise
 
-        def say(line: str) -> None:
-            operation.say(f"{name}: {line}")
+    def _wait_until_healthy(self, target: Target) -> None:
+        target.say("waiting until it is healthy")
+        before, target.state = target.state, f"{target.state}, not healthy"
+        self.operation.wait_for(target.node, self.options.timeout)
+        target.state = f"{before}, healthy"
+        self._had_quorum |= target.node.runs_etcd
 
-        if step.drain:
-            say("draining")
-            self.cordoned.add(name)
-            self.states[name] = "drain not finished"
-            operation.api.drain(name, self.options.timeout)
-        say("pushing keys" if step.changed else "keys are up to date")
-        self.states[name] = "push of keys not finished"
-        for line in delivery.push(operation.keyring.store, host, step.files):
-            say(line)
-        self.states[name] = "has its keys"
-        if self.switch:
-            say("switching")
-            self.states[name] = "has its keys; switch not finished"
-            operation.require_lock()
-            self.switch(host, say)
-            self.states[name] = "switched"
-
-    def _finish(self, node: Node) -> None:
-        api, name = self.operation.api, node.name
-        found = self.objects.get(name)
+    def _finish(self, step: Step) -> None:
+        node, target, found = step.node, self.targets[step.node.name], self.objects.get(step.node.name)
         # Keys alone need not fix a Node that was not Ready before.
-        expected = self.switch or (found and found.ready)
+        expected = step.starts_system or (found and found.ready)
+        if node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected:
+            self._wait_until_ready(target)
+        for action in reversed(step.actions):
+            action.finish(target)
+
+    def _wait_until_ready(self, target: Target) -> None:
+        name = target.node.name
 
         def problems() -> list[str]:
             try:
-                now = api.node(name)
+                now = self.operation.api.node(name)
             except KubegenError as error:
                 return [error.problems[0].message]
             return [] if now and now.ready else ["it is not Ready" if now else "it has not registered"]
 
-        if node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected:
-            before = self.states[name]
-            self.states[name] = f"{before}, Node not Ready"
-            if left := self.operation.wait(problems, self.options.timeout):
-                remedy = f"See `kubectl describe node {name}`. `kubelet.waitForReady: false` skips this wait."
-                raise KubegenError(f"the Node {name} after {self.options.timeout:g} s: {left[0]}", remedy)
-            self.states[name] = before
-        if name in self.cordoned and self.switch:
-            api.release(name)
-            self.cordoned.remove(name)
+        before, target.state = target.state, f"{target.state}, Node not Ready"
+        if left := self.operation.wait(problems, self.options.timeout):
+            remedy = f"See `kubectl describe node {name}`. `kubelet.waitForReady: false` skips this wait."
+            raise KubegenError(f"the Node {name} after {self.options.timeout:g} s: {left[0]}", remedy)
+        target.state = before
 
-
-def _actions(step: Step) -> Iterator[str]:
-    if step.drain:
-        yield "drain"
-    yield f"push keys ({len(step.changed)} changed)" if step.changed else "keep keys"
-    if step.switch:
-        yield "switch"
+    def _wait_for_workloads(self) -> None:
+        """The nodes are healthy. What runs in the cluster follows by itself, and may fail to."""
+        operation, timeout = self.operation.refreshed(), self.options.timeout
+        if not operation.api_ready:
+            return
+        state.wait_until_applied(operation, self.targets, timeout)
+        if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
+            for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
+                operation.say(f"warning: {problem}")

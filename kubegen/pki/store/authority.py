@@ -14,19 +14,20 @@ from cryptography import x509
 
 from kubegen.inventory.sections.spec import Keys, Spec
 from kubegen.pki import catalogue, certificates, generations
-from kubegen.pki.catalogue import CAS, K3S_CAS, K3S_TOKENS, SECRETS, SERVICE_ACCOUNT
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, Catalogue
 from kubegen.pki.certificates import Key, Pair
 from kubegen.pki.generations import Generations
 
 T = TypeVar("T")
 
 _SECRET_BYTES = 32
-_SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key", **dict.fromkeys(K3S_TOKENS, ".password")}
+_SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key"}
 
 
 def path_of(key: str, generation: int, suffix: str | None = None) -> str:
     """The first generation is at the top, each later one in a folder named by its number."""
-    return f"{f'{generation}/' if generation > 1 else ''}{key}{suffix or _SUFFIXES.get(key, '.pem')}"
+    suffix = suffix or _SUFFIXES.get(key, ".password" if key.endswith("-token") else ".pem")
+    return f"{f'{generation}/' if generation > 1 else ''}{key}{suffix}"
 
 
 def key_name(secrets_key: bytes) -> str:
@@ -39,17 +40,20 @@ class Authority:
     """The files of the store's authority/ folder. Reading a missing or damaged one raises ValueError."""
 
     files: Mapping[str, bytes]
-    k3s: bool
+    distribution: str
 
     @classmethod
     def create(cls, spec: Spec, now: datetime) -> Self:
-        empty = cls({}, spec.is_k3s)
+        empty = cls({}, spec.distribution)
         return replace(empty, files=dict(empty._made(empty.keys, 1, spec.keys, now)))
 
     @property
+    def catalogue(self) -> Catalogue:
+        return catalogue.of(self.distribution)
+
+    @property
     def keys(self) -> tuple[str, ...]:
-        """k3s makes and keeps its own Secrets key."""
-        return (*K3S_CAS, SERVICE_ACCOUNT, *K3S_TOKENS) if self.k3s else (*CAS, SERVICE_ACCOUNT, SECRETS)
+        return self.catalogue.keys
 
     def verify(self) -> None:
         """Reads all that is in use."""
@@ -68,7 +72,7 @@ class Authority:
     @cached_property
     def cas(self) -> dict[str, Pair]:
         """Those that sign."""
-        stems = {name: path_of(name, self.generations.of(name))[:-4] for name in self.keys if name in K3S_CAS}
+        stems = {name: path_of(name, self.generations.of(name))[:-4] for name in self.catalogue.cas}
         return {name: self._read(_load_ca, f"{stem}.pem", f"{stem}-key.pem") for name, stem in stems.items()}
 
     def trusted(self, ca: str) -> list[x509.Certificate]:
@@ -120,13 +124,11 @@ class Authority:
                 self.files[path_of(name, g)] for g in sorted(state.accepted(name))
             )
             result |= {f"{name}-signer.pem": ca.pem, f"{name}-key.pem": certificates.key_pem(ca.key)}
-        if self.k3s:
-            # In this long form a token also lets its holder verify the server: it hashes the CA's file.
-            pin = hashlib.sha256(result["kubernetes-ca.pem"]).hexdigest()
-            tokens = {
-                name: f"K10{pin}::{user}:{self._secret(name, 1).hex()}\n" for name, user in K3S_TOKENS.items()
-            }
-            return result | {name: token.encode() for name, token in tokens.items()}
+        ca_hash = hashlib.sha256(result["kubernetes-ca.pem"]).hexdigest()
+        for name, form in self.catalogue.tokens.items():
+            result[name] = f"{form.format(ca=ca_hash, secret=self._secret(name, 1).hex())}\n".encode()
+        if SECRETS not in self.keys:
+            return result
         public = (
             certificates.public_pem(self.signing_key(g)) for g in sorted(state.accepted(SERVICE_ACCOUNT))
         )
@@ -141,7 +143,7 @@ class Authority:
         for name, ca in self.cas.items():
             generation, early = self.generations.of(name), ca.validity.start > now
             if early or certificates.expiring(ca.certificate, now):
-                renewed[path_of(name, generation)] = (new := _new_ca(name, ca.key, keys, now)).pem
+                renewed[path_of(name, generation)] = (new := self._new_ca(name, ca.key, keys, now)).pem
                 if early and (bridge := path_of(name, generation, "-bridge.pem")) in self.files:
                     before = self._all(name)[self._all(name).index(generation) - 1]
                     old = self._read(_load_ca, path_of(name, before), path_of(name, before, "-key.pem"))
@@ -151,7 +153,7 @@ class Authority:
     def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
         new = dict.fromkeys(chosen, self.newest + 1)
         made = replace(self, files={**self.files, **dict(self._made(new, self.newest + 1, keys, now))})
-        return made.at(self.generations.begun(new, CAS))
+        return made.at(self.generations.begun(new, self.catalogue.cas))
 
     def at(self, state: Generations) -> Self:
         return replace(self, files={**self.files, generations.FILE: state.dump()})
@@ -162,21 +164,21 @@ class Authority:
         for key in chosen:
             path = path_of(key, generation)
             if key == SERVICE_ACCOUNT:
-                # k3s takes this key for an RSA key without looking.
-                yield (
-                    path,
-                    certificates.key_pem(certificates.new_key("rsa-2048" if self.k3s else keys.algorithm)),
-                )
-            elif key not in K3S_CAS:
+                algorithm = self.catalogue.service_account_algorithm or keys.algorithm
+                yield path, certificates.key_pem(certificates.new_key(algorithm))
+            elif key not in self.catalogue.cas:
                 yield path, base64.b64encode(secrets.token_bytes(_SECRET_BYTES)) + b"\n"
             else:
-                ca = _new_ca(key, certificates.new_key(keys.algorithm), keys, now)
+                ca = self._new_ca(key, certificates.new_key(keys.algorithm), keys, now)
                 yield from ca.files(path[:-4]).items()
                 if (
                     key == "kubernetes-ca"
                     and path_of(key, self.generations.of(key), "-key.pem") in self.files
                 ):
                     yield path_of(key, generation, "-bridge.pem"), certificates.bridge(ca, self.cas[key], now)
+
+    def _new_ca(self, name: str, key: Key, keys: Keys, now: datetime) -> Pair:
+        return certificates.issue_ca(self.catalogue.cas[name], key, now, timedelta(days=keys.ca_days))
 
     def _all(self, key: str) -> list[int]:
         return [each for each in range(1, self.newest + 1) if path_of(key, each) in self.files]
@@ -188,7 +190,7 @@ class Authority:
         return self._read(_load_secret, path_of(key, generation))
 
     def _fingerprint(self, key: str, generation: int) -> str:
-        if key in K3S_CAS:
+        if key in self.catalogue.cas:
             return certificates.fingerprint(self._certificate(key, generation))
         if key == SERVICE_ACCOUNT:
             return certificates.fingerprint(self.signing_key(generation))
@@ -201,10 +203,6 @@ class Authority:
             return parse(*(self.files[path] for path in paths))
         except ValueError:
             raise ValueError(f"{' or '.join(paths)} is damaged") from None
-
-
-def _new_ca(name: str, key: Key, keys: Keys, now: datetime) -> Pair:
-    return certificates.issue_ca(K3S_CAS[name], key, now, timedelta(days=keys.ca_days))
 
 
 def _encryption(keys: Iterable[bytes]) -> bytes:

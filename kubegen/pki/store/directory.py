@@ -151,7 +151,7 @@ class Store:
             return None
         if owner is None:
             raise KubegenError(f"the lock names CAs, but there is no key store at {self}", _RECOVER)
-        authority = Authority(contents, k3s=lock.distribution == "k3s")
+        authority = Authority(contents, lock.distribution)
         try:
             authority.verify()
             other = [key for key, wanted in lock.fingerprints.items() if not authority.has(key, wanted)]

@@ -3,13 +3,13 @@
 import json
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.inventory.sections.providers import OpenStack, router_address, service_addresses
 from kubegen.inventory.types.addresses import IP
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.openstack import security_groups
-from kubegen.providers.tofu import OPENSTACK, Expression, File, label
+from kubegen.providers.openstack.keys import Instance, OpenStack, router_address, service_addresses
+from kubegen.providers.tofu import OUTPUT, Expression, File, Pin, label
 
-OUTPUT = "kubegen"
+_PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
 _VOLUME_GIB = 20
 _FLOATING_IP = "openstack_networking_floatingip_v2"
 _NETWORK = Expression("openstack_networking_network_v2.cluster")
@@ -17,7 +17,7 @@ _NETWORK = Expression("openstack_networking_network_v2.cluster")
 
 def file(cluster: Cluster, cloud: OpenStack) -> File:
     tofu = File()
-    tofu.use(OPENSTACK, cloud=cloud.cloud, region=cloud.region, insecure=False)
+    tofu.use(_PIN, cloud=cloud.cloud, region=cloud.region, insecure=False)
     _network(tofu, cluster, cloud)
     groups = security_groups.add(tofu, cluster, cloud)
     volumes = _volumes(tofu, cluster)
@@ -93,7 +93,7 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
 
 def _volumes(tofu: File, cluster: Cluster) -> Expression:
     """One block for all: a block of each node's own would leave with the node, and its protection with it."""
-    described = {node.name: machines.described(node) for node in cluster.nodes}
+    described = {node.name: Instance.of(node) for node in cluster.nodes}
     return tofu.resource(
         "openstack_blockstorage_volume_v3",
         "data",
@@ -137,7 +137,7 @@ def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) ->
 
 
 def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume: Expression) -> None:
-    name, machine = f"{cluster.name}-{node.name}", machines.described(node)
+    name, machine = f"{cluster.name}-{node.name}", Instance.of(node)
     keys = machines.authorized_keys(cluster, node)
     pair = tofu.resource("openstack_compute_keypair_v2", label(node), name=name, public_key=keys[0])
     instance = tofu.resource(
@@ -148,7 +148,7 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
         flavor_name=machine.flavor,
         availability_zone=machine.availability_zone,
         key_pair=pair["name"],
-        user_data=_cloud_config(node.settings.ssh.user or "root", keys),
+        user_data=_cloud_config(machines.ssh_user(node), keys),
         network=[{"port": port["id"]}],
         # These matter only until NixOS is installed, and a change to any would erase it.
         lifecycle={"ignore_changes": ["image_id", "image_name", "key_pair", "user_data"]},

@@ -10,8 +10,8 @@ from ipaddress import ip_network
 from typing import NamedTuple
 
 from kubegen.cluster import Cluster, Node, machines, ports
-from kubegen.inventory.sections.providers import OpenStack
 from kubegen.inventory.types.addresses import Range
+from kubegen.providers.openstack.keys import OpenStack
 from kubegen.providers.tofu import Expression, File, label
 
 _GROUP = "openstack_networking_secgroup_v2"

@@ -1,11 +1,14 @@
 """Proxmox VE: a VM for each node."""
 
+import hashlib
+
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.values import pruned
-from kubegen.inventory.sections.providers import Proxmox, Template
 from kubegen.inventory.types.freeform import Json
-from kubegen.providers.tofu import PROXMOX, File, label
+from kubegen.providers.proxmox.keys import Proxmox, Template, Vm
+from kubegen.providers.tofu import File, Pin, label
 
+_PIN = Pin("proxmox", "bpg/proxmox", "0.111.1")
 _CORES, _MEMORY_MIB, _DISK_GIB = 2, 4096, 32
 _DISK, _CDROM = "scsi0", "ide2"
 # `network_device` is a list of objects, not a block, so JSON must spell out every key.
@@ -16,17 +19,22 @@ _UNSET_DEVICE = dict.fromkeys(
 
 def file(cluster: Cluster, proxmox: Proxmox) -> File:
     tofu = File()
-    tofu.use(PROXMOX, endpoint=proxmox.endpoint, insecure=False)
+    tofu.use(_PIN, endpoint=proxmox.endpoint, insecure=False)
     for node in cluster.nodes:
         start = _clone(cluster, proxmox, proxmox.template, node) if proxmox.template else _iso(proxmox)
         tofu.resource("proxmox_virtual_environment_vm", label(node), **_vm(cluster, proxmox, node), **start)
     return tofu
 
 
+def mac_address(cluster: Cluster, node: Node) -> str:
+    """The first byte marks it as locally administered."""
+    return (b"\x02" + hashlib.sha256(f"{cluster.name}/{node.name}".encode()).digest()[:5]).hex(":")
+
+
 def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
-    machine = machines.described(node)
-    bridge = proxmox.bridges.public if machine.public else proxmox.bridges.private
-    device = {"bridge": bridge, "mac_address": machines.mac_address(cluster, node).upper(), "model": "virtio"}
+    machine = Vm.of(node)
+    bridge = proxmox.bridges.public if machines.is_public(node) else proxmox.bridges.private
+    device = {"bridge": bridge, "mac_address": mac_address(cluster, node).upper(), "model": "virtio"}
     return {
         "name": f"{cluster.name}-{node.name}",
         "node_name": machine.host,
@@ -67,7 +75,7 @@ def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -
         f"ipv{each.version}": {"address": each, "gateway": gateways.get(each.version)}
         for each in node.interfaces
     }
-    user = {"username": node.settings.ssh.user or "root", "keys": machines.authorized_keys(cluster, node)}
+    user = {"username": machines.ssh_user(node), "keys": machines.authorized_keys(cluster, node)}
     return pruned(
         {
             "clone": {"vm_id": template.id, "node_name": template.host, "datastore_id": proxmox.storage},

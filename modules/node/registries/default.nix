@@ -1,9 +1,9 @@
 # Mirrors, CAs and credentials for image pulls. Credentials must stay out of the Nix store, so the runtime's
 # files are written on the host, under /run.
-{ config, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) types;
-  inherit (import ../../lib.nix { inherit config lib pkgs utils; }) json option;
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) json;
   inherit (config.kubegen) containerd k3s kubelet registries;
 
   folder = "/run/kubegen-registries";
@@ -12,14 +12,31 @@ let
   description = json "registries" (lib.mapAttrs withCAFile registries);
 in
 {
-  options.kubegen.registries = option
-    (types.attrsOf (types.submodule {
-      options.mirrors = option (types.listOf types.str) [ ] "URLs to try before the registry itself.";
-      options.ca = option (types.nullOr types.str) null "The CA of the registry and its mirrors, as PEM text.";
-      options.credentialsFile = option (types.nullOr types.str) null "A file on the host that holds `user:password`.";
-    }))
-    { }
-    "Settings for image pulls, by the registry's host.";
+  options.kubegen.registries = mkOption {
+    type = types.attrsOf (types.submodule {
+      options.mirrors = mkOption {
+        type = types.listOf types.str;
+        default = [ ];
+        example = [ "https://mirror.example.org" ];
+        description = "URLs to try before the registry itself.";
+      };
+      options.ca = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = lib.literalExpression "builtins.readFile ./registry-ca.pem";
+        description = "The CA of the registry and its mirrors, as PEM text.";
+      };
+      options.credentialsFile = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "/run/secrets/registry";
+        description = "A file on the host that holds `user:password`.";
+      };
+    });
+    default = { };
+    example = { "docker.io".mirrors = [ "https://mirror.example.org" ]; };
+    description = "Settings for image pulls, by the registry's host.";
+  };
 
   config = lib.mkIf (registries != { } && (containerd.enable || k3s.enable)) {
     systemd.services = {

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from click.testing import Result
 
-from kubegen.cluster import machines
 from kubegen.project import Project
 from tests.unit.machines.bench import MAC, Bench, disk, link
 from tests.unit.machines.inventories import (
@@ -164,7 +163,7 @@ def test_an_instance_must_be_in_the_lock(bench: Bench, flake: Path) -> None:
 def test_another_vm_is_told_by_its_mac_address(bench: Bench, flake: Path) -> None:
     assert_refused(bench, flake, install(flake, PROXMOX), "lacks cp's MAC address")
     cluster = Project.open(flake).cluster()
-    bench.has_links(link("ens18", mac=machines.mac_address(cluster, cluster.node("cp"))))
+    bench.has_links(link("ens18", mac=cluster.provider.mac_address(cluster, cluster.node("cp"))))
     assert install(flake, PROXMOX).exit_code == 0
 
 

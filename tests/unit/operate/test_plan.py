@@ -5,7 +5,7 @@ from kubegen.operate.operation import select
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.probe import Machine
 
-from .world import World, gates, order
+from .world import World, drained, gates, order
 
 K3S = "distribution: k3s"
 
@@ -114,14 +114,20 @@ def test_a_node_is_drained_for_another_minor_version_or_an_unfinished_drain(site
     world.runs("w01", "1.34")
     world.objects["w02"] = NodeObject(ready=True, version="v1.35.0", cordoned=True, drained=True)
     world.objects["w03"] = NodeObject(ready=True, version="v1.35.0", cordoned=True)
-    assert [step.node.name for stage in world.plan() for step in stage.steps if step.drain] == ["w01", "w02"]
-    assert not any(step.drain for stage in world.plan(switch=False) for step in stage.steps)
+    assert drained(world.plan()) == ["w01", "w02"]
+    assert not drained(world.plan(switch=False))
 
 
 def test_an_only_node_is_not_drained(site):
     world = World(site, planes=1, workers=0)
     world.runs("cp1", "1.34")
-    assert not world.plan()[0].steps[0].drain
+    assert not drained(world.plan())
+    world.objects["cp1"] = NodeObject(ready=True, version="v1.34.0", cordoned=True, drained=True)
+    assert [each.describe() for each in world.plan()[0].steps[0].actions] == [
+        "uncordon",
+        "keep keys",
+        "switch",
+    ]
 
 
 def test_names_are_of_nodes_or_pools(site):

@@ -1,9 +1,11 @@
 """Clusters in any state, as a probe would report them."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from kubegen.operate.operation import Operation, keyring_of, select
 from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.actions import Drain, Switch
 from kubegen.pki import deliveries
 from kubegen.project import Project
 from kubegen.remote.kubectl import NodeObject
@@ -30,7 +32,7 @@ class World:
         self.objects = {name: NodeObject(ready=True, version="v1.35.1") for name in self.machines}
 
     def _healthy(self, node):
-        votes = node.runs_etcd and not self.cluster.spec.is_k3s
+        votes = node.runs_etcd and not self.cluster.spec.distro.embeds_etcd
         return Machine(
             node,
             facts=self.facts(node.name),
@@ -89,8 +91,8 @@ class World:
                 operation,
                 node,
                 self.keyring.node_files(node),
-                self.preview(node.name, unit) if switch else None,
                 self.objects,
+                Switch(self.preview(node.name, unit), Path()) if switch else None,
             )
             for node in select(self.cluster, names)
         ]
@@ -103,3 +105,8 @@ def order(stages):
 
 def gates(stages):
     return [" ".join(node.name for node in stage.gate) for stage in stages]
+
+
+def drained(stages):
+    steps = (step for stage in stages for step in stage.steps)
+    return [step.node.name for step in steps if any(isinstance(action, Drain) for action in step.actions)]

@@ -1,0 +1,61 @@
+"""What every preset has."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
+
+from kubegen.inventory.types.freeform import Data, Json
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.values import Bool, Pinned
+from kubegen.support.tables import Listener
+
+if TYPE_CHECKING:
+    from kubegen.cluster.model import Network, Node
+    from kubegen.inventory.loading import Inventory
+    from kubegen.inventory.sections.spec import Spec
+
+
+class Release(NamedTuple):
+    """A chart, which is installed under its own name."""
+
+    name: str
+    repository: str
+    version: str
+    namespace: str
+
+
+class InK3s(NamedTuple):
+    """k3s has this program packaged, under the release's name. kubegen then installs no chart."""
+
+    runs_unasked: bool
+    takes_values: bool
+
+
+class Preset(Section):
+    """`true`, `false`, or a map, which turns it on."""
+
+    shorthand: ClassVar[Json] = {"type": "boolean"}
+
+    release: ClassVar[Release]
+    in_k3s: ClassVar[InK3s | None] = None
+    listeners: ClassVar[Sequence[Listener]] = ()
+    """What every node with a kubelet opens for it."""
+
+    enable: Bool | None = key(None, "Whether it runs.")
+    version: Pinned | None = key(None, "Another version of the chart than the tested one.")
+    values: Data = key({}, "Merged into the preset's values.")
+
+    @classmethod
+    def expand(cls, written: object) -> object:
+        return {"enable": "true", **written} if isinstance(written, dict) else {"enable": written}
+
+    def is_on(self, spec: Spec) -> bool:
+        return bool(self.enable)
+
+    def check(self, inventory: Inventory) -> None:
+        """Reports what contradicts this preset to `inventory.source`."""
+
+    def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
+        """The chart's values, before the user's."""
+        return {}

@@ -1,0 +1,46 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from kubegen.addons.base import Preset, Release
+from kubegen.inventory.types.freeform import Json
+
+if TYPE_CHECKING:
+    from kubegen.cluster.model import Network, Node
+    from kubegen.inventory.loading import Inventory
+    from kubegen.inventory.sections.spec import Spec
+
+
+class Cilium(Preset):
+    """Settings for `network.cni: cilium`."""
+
+    release: ClassVar = Release("cilium", "https://helm.cilium.io/", "1.20.0", "kube-system")
+
+    def is_on(self, spec: Spec) -> bool:
+        return spec.cni == "cilium"
+
+    def check(self, inventory: Inventory) -> None:
+        spec, source = inventory.spec, inventory.source
+        if self.enable not in (None, self.is_on(spec)) and not source.lost("network", "cni"):
+            source.error(
+                ("addons", "cilium"), f"`network.cni` is {spec.cni}", "That key turns Cilium on and off."
+            )
+
+    def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
+        host, port = spec.distro.local_api([node for node in nodes if node.is_control_plane])
+        values: Json = {
+            "ipam": {"mode": "kubernetes"},
+            "ipv4": {"enabled": 4 in network.families},
+            "ipv6": {"enabled": 6 in network.families},
+            "underlayProtocol": f"ipv{network.families[0]}",
+            "k8sServiceHost": host,
+            "k8sServicePort": port,
+            "kubeProxyReplacement": not spec.kube_proxy.enable,
+            "operator": {"replicas": min(2, sum(node.runs_kubelet for node in nodes))},
+            # Both would run programs in the host's mount namespace to do what NixOS has done already.
+            "cgroup": {"autoMount": {"enabled": False}, "hostRoot": "/sys/fs/cgroup"},
+            "sysctlfix": {"enabled": False},
+        }
+        # Beside kube-proxy, Cilium leaves host ports to the portmap plug-in.
+        return values | {"cni": {"chainingMode": "portmap"}} if spec.kube_proxy.enable else values

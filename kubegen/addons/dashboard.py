@@ -1,0 +1,31 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from kubegen.addons.base import Preset, Release
+from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.section import key
+from kubegen.inventory.types.values import Domain
+
+if TYPE_CHECKING:
+    from kubegen.cluster.model import Network, Node
+    from kubegen.inventory.sections.spec import Spec
+
+
+class Dashboard(Preset):
+    """Headlamp."""
+
+    release: ClassVar = Release(
+        "headlamp", "https://kubernetes-sigs.github.io/headlamp/", "0.43.0", "headlamp"
+    )
+
+    host: Domain | None = key(None, "The name of its Ingress; none is made without one.")
+
+    def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
+        # People bring their own tokens, so the pod's account needs none of the chart's default cluster-admin.
+        values: Json = {"clusterRoleBinding": {"create": False}}
+        if host := self.host:
+            rule = {"host": host, "paths": [{"path": "/", "type": "Prefix"}]}
+            values["ingress"] = {"enabled": True, "hosts": [rule], "tls": [{"hosts": [host]}]}
+        return values

@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from kubegen.addons.base import InK3s, Preset, Release
+from kubegen.inventory.types.freeform import Json
+from kubegen.support import tables
+
+if TYPE_CHECKING:
+    from kubegen.cluster.model import Network, Node
+    from kubegen.inventory.sections.spec import Spec
+
+
+class Traefik(Preset):
+    """An ingress controller on ports 80 and 443 of the nodes."""
+
+    release: ClassVar = Release("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
+    in_k3s: ClassVar = InK3s(runs_unasked=False, takes_values=True)
+    listeners: ClassVar = (tables.listener("http"), tables.listener("https"))
+
+    def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
+        service = {"type": "ClusterIP"} | (
+            {"ipFamilyPolicy": "PreferDualStack"} if network.families[1:] else {}
+        )
+        return {
+            "deployment": {"kind": "DaemonSet"},
+            "ports": {
+                "web": {"hostPort": tables.port("http")},
+                "websecure": {"hostPort": tables.port("https")},
+            },
+            "service": {"spec": service},
+            # A second pod on the same node could not have the ports.
+            "updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
+        }

@@ -1,0 +1,82 @@
+"""All in which one distribution differs from another."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+from kubegen.errors import KubegenError
+
+if TYPE_CHECKING:
+    from kubegen.addons.base import Preset
+    from kubegen.cluster import Cluster, Lock, Node
+    from kubegen.inventory.loading import Inventory
+    from kubegen.inventory.sections.spec import Spec, Version
+    from kubegen.inventory.types.freeform import Json
+
+Command = Literal["bootstrap", "etcd snapshot", "etcd restore", "keys rotate"]
+
+
+class Distribution(ABC):
+    catalogue: ClassVar[str]
+    """Its table of keys, under modules/."""
+    pod_networks: ClassVar[tuple[str, ...]]
+    """What `network.cni` may be, the default first."""
+    assigns_pod_ranges: ClassVar[bool]
+    """Whether it hands out the nodes' pod ranges by itself, in place of the lock."""
+    etcd_unit: ClassVar[str]
+    embeds_etcd: ClassVar[bool]
+    """An embedded etcd has no `kubegen-etcd`. Its health is that of the API server beside it."""
+    extends_cas: ClassVar[bool]
+    """Whether `keys renew` may give the CAs new dates."""
+    if_ca_expires: ClassVar[str]
+    if_ca_is_early: ClassVar[str]
+    """These two are remedies."""
+
+    @abstractmethod
+    def check(self, inventory: Inventory, version: Version) -> None:
+        """Reports the keys that it would ignore to `inventory.source`."""
+
+    @abstractmethod
+    def components(self, spec: Spec, node: Node) -> dict[str, bool]:
+        """Its NixOS modules, by their names under `kubegen.*`, and whether this node enables each."""
+
+    @abstractmethod
+    def shared_options(self, cluster: Cluster) -> Json:
+        """Its own values among those that all hosts share."""
+
+    @abstractmethod
+    def kubelet_options(self, settings: Json) -> Json:
+        """The option values that give a node's kubelet this KubeletConfiguration."""
+
+    @abstractmethod
+    def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
+        """Where a pod in the host's network finds the API before Services work."""
+
+    @abstractmethod
+    def restarts_etcd(self, changed: Collection[str]) -> bool:
+        """Whether a change of these key files restarts a node's member."""
+
+    def parts(self, spec: Spec) -> set[str]:
+        """What it adds to `Cluster.parts` on every node."""
+        return set()
+
+    def runs_dns(self, spec: Spec) -> bool:
+        return spec.addons.coredns
+
+    def brings(self, preset: Preset) -> bool:
+        """Whether it runs this preset's program by itself."""
+        return False
+
+    def founder(self, nodes: Sequence[Node], lock: Lock | None) -> str | None:
+        """The one node that may start the cluster, where `deploy` does not choose."""
+        return None
+
+    def refusal(self, cluster: Cluster, command: Command) -> KubegenError | None:
+        """Why this command does not work here, if it does not."""
+        return None
+
+    def require(self, cluster: Cluster, command: Command) -> None:
+        if refusal := self.refusal(cluster, command):
+            raise refusal

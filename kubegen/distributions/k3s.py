@@ -1,0 +1,109 @@
+"""k3s: one program that holds etcd, the control plane and the kubelet."""
+
+import json
+from collections.abc import Collection, Sequence
+
+from kubegen.addons.base import Preset
+from kubegen.cluster import Cluster, Lock, Node
+from kubegen.cluster.values import Verbatim, pruned
+from kubegen.distributions import k3s_checks
+from kubegen.distributions.base import Command, Distribution
+from kubegen.errors import KubegenError
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.types.freeform import Json
+
+_BALANCER_PORT = 6444
+
+
+class K3s(Distribution):
+    catalogue = "k3s/catalogue"
+    pod_networks = ("flannel", "cilium", "none")
+    assigns_pod_ranges = True
+    etcd_unit = "k3s"
+    embeds_etcd = True
+    extends_cas = False  # once it has started, the copies in its datastore rule
+    if_ca_expires = "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
+    if_ca_is_early = "k3s cannot start with it. Wait, or render with --new-cluster."
+
+    def check(self, inventory: Inventory, version: Version) -> None:
+        k3s_checks.check(inventory, version)
+
+    def components(self, spec: Spec, node: Node) -> dict[str, bool]:
+        return {"k3s": True}
+
+    def shared_options(self, cluster: Cluster) -> Json:
+        objects = {
+            f"kubegen-{preset.release.name}": [_helm_chart_config(preset.release.name, preset.values)]
+            for preset in cluster.presets
+            if self.brings(preset) and preset.values
+        }
+        own = {"founder": cluster.founder, "disable": _disabled(cluster.spec), "settings": _settings(cluster)}
+        return {"k3s": own, "manifests": {"objects": objects}}
+
+    def kubelet_options(self, settings: Json) -> Json:
+        return {"k3s": {"kubeletSettings": settings}}
+
+    def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
+        return "127.0.0.1", _BALANCER_PORT
+
+    def restarts_etcd(self, changed: Collection[str]) -> bool:
+        return bool(changed)
+
+    def parts(self, spec: Spec) -> set[str]:
+        return {"k3s-registry"} if spec.k3s.settings.get("embedded-registry") else set()
+
+    def runs_dns(self, spec: Spec) -> bool:
+        return "coredns" not in _disabled(spec)
+
+    def brings(self, preset: Preset) -> bool:
+        return preset.in_k3s is not None
+
+    def founder(self, nodes: Sequence[Node], lock: Lock | None) -> str | None:
+        """Chosen once. It keeps the title after it has left, so that no other server starts a cluster."""
+        return (lock and lock.founder) or next((node.name for node in nodes if node.is_control_plane), None)
+
+    def refusal(self, cluster: Cluster, command: Command) -> KubegenError:
+        if command == "keys rotate":
+            remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
+            return KubegenError("k3s keeps its keys in its own datastore", remedy)
+        remedy = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
+        if command == "bootstrap":
+            remedy = f"{cluster.founder} starts the cluster by itself."
+        return KubegenError("this command is not for k3s, which runs its own etcd", remedy)
+
+
+def _disabled(spec: Spec) -> list[str]:
+    off = {*spec.k3s.disable, *([] if spec.addons.coredns else ["coredns"])}
+    for preset in spec.addons.presets().values():
+        if preset.in_k3s and not (preset.in_k3s.runs_unasked if preset.enable is None else preset.enable):
+            off.add(preset.release.name)
+    return sorted(off)
+
+
+def _helm_chart_config(name: str, values: Json) -> Verbatim:
+    return Verbatim(
+        apiVersion="helm.cattle.io/v1",
+        kind="HelmChartConfig",
+        metadata={"name": name, "namespace": "kube-system"},
+        spec={"valuesContent": json.dumps(values, sort_keys=True, ensure_ascii=False)},
+    )
+
+
+def _settings(cluster: Cluster) -> Verbatim:
+    spec, network = cluster.spec, cluster.network
+    masks = [
+        f"node-cidr-mask-size-ipv{family}={mask}"
+        for family, mask in zip(network.families, network.node_masks, strict=True)
+    ]
+    mode = spec.kube_proxy.settings.get("mode")
+    arguments = {
+        "kube-controller-manager-arg": masks,
+        "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
+    }
+    ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
+    settings = Verbatim(pruned(ours) | spec.k3s.settings)
+    for key, values in pruned(arguments).items():
+        theirs = settings.get(key) or []
+        settings[key] = values + (theirs if isinstance(theirs, list) else [theirs])
+    return settings

@@ -1,0 +1,67 @@
+"""Refuses the keys that k3s would ignore."""
+
+from kubegen.inventory.levels import ListedNode
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Version
+
+VERSIONS = (Version(1, 33), Version(1, 36))
+
+
+def check(inventory: Inventory, version: Version) -> None:
+    _cluster(inventory, version)
+    _presets(inventory)
+    for node in inventory.nodes:
+        _node(inventory, node)
+
+
+def _cluster(inventory: Inventory, version: Version) -> None:
+    spec, source = inventory.spec, inventory.source
+    oldest, newest = VERSIONS
+    if version < oldest:
+        source.error(("kubernetesVersion",), f"nixpkgs has no k3s {version}", f"Use {oldest} to {newest}.")
+    refusals = {
+        ("etcd", "version"): (spec.etcd.version, "Remove it: k3s has its etcd built in."),
+        ("etcd", "snapshots"): (source.has(("etcd", "snapshots")), "Use `k3s.settings.etcd-snapshot-*`."),
+        ("keys", "kubelets"): (spec.keys.kubelets != "issued", "Remove it: k3s issues the kubelets' keys."),
+        ("scheduler", "settings"): (spec.scheduler.settings, "Use `scheduler.extraArgs`."),
+        ("kubeProxy", "settings"): (
+            spec.kube_proxy.settings.keys() - {"mode"},
+            "Only `mode` applies. Use `k3s.settings.kube-proxy-arg` for the rest.",
+        ),
+    }
+    for at, (given, remedy) in refusals.items():
+        if given:
+            source.error(at, "this does not work with k3s", remedy)
+
+
+def _presets(inventory: Inventory) -> None:
+    spec, source = inventory.spec, inventory.source
+    for key, preset in spec.addons.presets().items():
+        if preset.in_k3s is None:
+            continue
+        name, refusal = preset.release.name, "this does not work with k3s"
+        if not preset.in_k3s.takes_values and (preset.version or preset.values):
+            source.error(
+                ("addons", key), refusal, "Write true or false: k3s brings its own, which is not a chart."
+            )
+        elif preset.version:
+            source.error(("addons", key, "version"), refusal, f"Remove it: k3s brings its own {name}.")
+        if preset.enable and name in spec.k3s.disable:
+            source.error(("k3s", "disable"), f"`addons` asks for {name}", "Keep one of them.")
+
+
+def _node(inventory: Inventory, node: ListedNode) -> None:
+    settings, source = node.settings, inventory.source
+    own_etcd = "Remove it: every k3s server runs etcd, and nothing else does."
+    own_kubelet = "Remove it: k3s has its kubelet built in, and chooses for it."
+    refusals = {
+        ("role",): (settings.role == "etcd", own_etcd),
+        ("etcd",): (settings.role == "control-plane" and settings.etcd is False, own_etcd),
+        ("kubelet", "package"): (settings.kubelet.package, own_kubelet),
+        ("kubelet", "cgroupDriver"): (settings.kubelet.cgroup_driver, own_kubelet),
+        ("kubelet", "settings", "cgroupDriver"): (settings.kubelet.settings.get("cgroupDriver"), own_kubelet),
+        ("containerd",): (settings.containerd.settings, "Use services.k3s.containerdConfigTemplate in Nix."),
+    }
+    for path, (given, remedy) in refusals.items():
+        if given:
+            source.error(node.origin(source, *path), "this does not work with k3s", remedy)

@@ -1,0 +1,66 @@
+"""Upstream's programs, each as a systemd unit."""
+
+from collections.abc import Collection, Sequence
+
+from kubegen.cluster import Cluster, Node
+from kubegen.cluster.values import Verbatim
+from kubegen.distributions.base import Distribution
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.types.freeform import Json
+from kubegen.support import tables
+
+
+class Kubernetes(Distribution):
+    catalogue = "keys/catalogue"
+    pod_networks = ("routed", "cilium", "none")
+    assigns_pod_ranges = False
+    etcd_unit = "etcd"
+    embeds_etcd = False
+    extends_cas = True
+    if_ca_expires = "`kubegen keys renew` extends it, with the same key."
+    if_ca_is_early = "`kubegen keys renew` gives it new dates, with the same key."
+
+    def check(self, inventory: Inventory, version: Version) -> None:
+        if (source := inventory.source).has(("k3s",)):
+            source.error(("k3s",), "these settings are for k3s", "Set `distribution: k3s`, or remove them.")
+
+    def components(self, spec: Spec, node: Node) -> dict[str, bool]:
+        return {
+            "etcd": node.runs_etcd,
+            "kube-apiserver": node.is_control_plane,
+            "kube-controller-manager": node.is_control_plane,
+            "kube-scheduler": node.is_control_plane,
+            "kubelet": node.runs_kubelet,
+            "kube-proxy": node.runs_kubelet and spec.kube_proxy.enable,
+            "coredns": node.runs_kubelet and spec.addons.coredns,
+        }
+
+    def shared_options(self, cluster: Cluster) -> Json:
+        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
+        has_gpu = any(node.settings.gpu for node in cluster.nodes)
+        return {
+            "etcd": {"version": str(cluster.etcd_version)},
+            "kube-proxy": {"settings": Verbatim(cluster.spec.kube_proxy.settings)},
+            "manifests": {
+                "objects": {"kubegen-nvidia": has_gpu and [Verbatim(runtime, metadata={"name": "nvidia"})]}
+            },
+        }
+
+    def kubelet_options(self, settings: Json) -> Json:
+        return {"kubelet": {"settings": settings}}
+
+    def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
+        if len(control_planes) == 1:
+            return str(control_planes[0].address), tables.port("api")
+        return "127.0.0.1", tables.port("api-balancer")
+
+    def restarts_etcd(self, changed: Collection[str]) -> bool:
+        table = tables.read(self.catalogue)
+        own = {
+            each["path"]
+            for kind in ("leaves", "copies")
+            for each in table[kind].values()
+            if "etcd" in each["for"]
+        }
+        return any({path, path.removesuffix(".pem").removesuffix("-key")} & own for path in changed)

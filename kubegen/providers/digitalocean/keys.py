@@ -1,0 +1,15 @@
+"""DigitalOcean's keys in the inventory."""
+
+from typing import Annotated, ClassVar
+
+from kubegen.inventory.types.section import key
+from kubegen.inventory.types.values import number
+from kubegen.providers.keys import DnsKeys, refusals
+
+
+class DigitalOcean(DnsKeys):
+    """DigitalOcean's DNS."""
+
+    refused: ClassVar = refusals("DIGITALOCEAN_TOKEN", "token")
+
+    ttl: Annotated[int, number(30, 604800)] = key(300, "In seconds.")

@@ -1,0 +1,28 @@
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from kubegen.providers.base import DnsRecord, DnsService
+from kubegen.providers.digitalocean.keys import DigitalOcean
+from kubegen.providers.tofu import File, Pin
+
+_PIN = Pin("digitalocean", "digitalocean/digitalocean", "2.99.1")
+
+
+@dataclass(frozen=True)
+class DigitalOceanDns(DnsService):
+    keys: DigitalOcean
+
+    def resources(self, host: str, records: Iterable[DnsRecord]) -> File:
+        tofu, zone = File(), self.keys.domain
+        tofu.use(_PIN)
+        for record in records:
+            tofu.resource(
+                "digitalocean_record",
+                record.label,
+                domain=zone,
+                name=host.removesuffix(zone).removesuffix(".") or "@",
+                type=record.kind,
+                value=record.value,
+                ttl=self.keys.ttl,
+            )
+        return tofu

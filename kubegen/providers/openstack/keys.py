@@ -1,0 +1,47 @@
+"""OpenStack's keys in the inventory."""
+
+from typing import ClassVar
+
+from kubegen.inventory.types.addresses import IP, Address, Range, Ranges, SourceRange
+from kubegen.inventory.types.section import key
+from kubegen.inventory.types.sizes import VolumeGiB
+from kubegen.inventory.types.values import Many
+from kubegen.providers.keys import MachineKeys, ProviderKeys, ProviderName, refusals
+
+_SERVICE_ADDRESSES = 8
+
+
+def router_address(subnet: Range) -> IP:
+    return subnet[1]
+
+
+def service_addresses(subnet: Range) -> tuple[IP, IP]:
+    """The first and last that OpenStack may take for DHCP and the like, so that it never takes a node's."""
+    return subnet[-1 - _SERVICE_ADDRESSES], subnet[-2]
+
+
+class Instance(MachineKeys):
+    required: ClassVar = ("image", "flavor")
+
+    image: ProviderName | None = key(None, "OpenStack: the image that NixOS replaces; any with cloud-init.")
+    flavor: ProviderName | None = key(None, "OpenStack: the flavor's name.")
+    volume_size: VolumeGiB | None = key(None, "OpenStack: the data volume; `20GiB` unless given.")
+    volume_type: ProviderName | None = key(None, "OpenStack: the data volume's type.")
+    availability_zone: ProviderName | None = key(None, "OpenStack: the instance's zone.")
+
+
+class OpenStack(ProviderKeys):
+    """An OpenStack project."""
+
+    machine: ClassVar = Instance
+    refused: ClassVar = refusals("clouds.yaml", "password", "token", "applicationCredentialSecret")
+
+    cloud: ProviderName | None = key(None, "An entry of clouds.yaml; the `OS_*` variables unless given.")
+    region: ProviderName | None = key(None, "The cloud's own unless given.")
+    external_network: ProviderName = key(..., "The network of the router and the floating IPs.")
+    subnet: Ranges = key(..., "The nodes' range in each family.", min_length=1)
+    dns_servers: Many[Address] = key((), "The subnet's resolvers.")
+    allow_from: Many[SourceRange] = key(..., "Who may reach SSH and the API.", min_length=1)
+
+    def subnet_of(self, family: int) -> Range | None:
+        return next((each for each in self.subnet if each.version == family), None)

@@ -1,0 +1,69 @@
+"""Proxmox's keys in the inventory."""
+
+import re
+from typing import Annotated, ClassVar
+
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.sizes import DiskGiB, MemoryMiB
+from kubegen.inventory.types.values import Invalid, Many, matching, number, scalar
+from kubegen.providers.keys import MachineKeys, ProviderKeys, ProviderName, refusals
+
+_tag = matching(r"[a-z0-9_][a-z0-9_+.-]*", "a tag", "Use lower-case letters, digits, `_`, `+`, `.` and `-`.")
+
+
+VmId = Annotated[int, number(100, 999_999_999)]
+
+
+def _https_url(value: str) -> str:
+    if not re.fullmatch(r"https://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?", value, re.ASCII):
+        # The value is not repeated, since it may hold a password.
+        raise Invalid(
+            "this is not an https URL of a host alone", "Write it like https://pve.example.org:8006."
+        )
+    return value
+
+
+_iso = matching(
+    r"(?i)[a-z][a-z0-9_.-]+:iso/[^\x00-\x1f]+", "an ISO's id", "Write it like local:iso/nixos.iso."
+)
+
+
+class Bridges(Section):
+    public: ProviderName | None = key(None, "For nodes with `machine.public`.")
+    private: ProviderName = key("vmbr0", "For the others.")
+
+
+class Template(Section):
+    shorthand: ClassVar = {"type": "integer"}
+
+    id: VmId = key(..., "The template's VM id.")
+    host: ProviderName | None = key(None, "The host that has it; each VM's own unless given.")
+
+    @classmethod
+    def expand(cls, written: object) -> object:
+        return {"id": written} if isinstance(written, str) else written
+
+
+class Vm(MachineKeys):
+    required: ClassVar = ("host",)
+
+    host: ProviderName | None = key(None, "Proxmox: the host that runs the VM.")
+    cores: Annotated[int, number(1, 1024)] | None = key(None, "Proxmox: 2 unless given.")
+    memory: MemoryMiB | None = key(None, "Proxmox: `4GiB` unless given.")
+    disk: DiskGiB | None = key(None, "Proxmox: `32GiB` unless given.")
+    tags: Many[Annotated[str, scalar(_tag)]] = key(
+        (), "Proxmox: tags beside the cluster's name and the role."
+    )
+
+
+class Proxmox(ProviderKeys):
+    """A Proxmox VE cluster."""
+
+    machine: ClassVar = Vm
+    refused: ClassVar = refusals("PROXMOX_VE_API_TOKEN", "password", "token", "apiToken")
+
+    endpoint: Annotated[str, scalar(_https_url)] = key(..., "The API's URL.")
+    storage: ProviderName = key("local-lvm", "Where the disks are.")
+    iso: Annotated[str, scalar(_iso)] | None = key(None, "The installer that new VMs boot.")
+    template: Template | None = key(None, "In place of `iso`: a template with cloud-init; its id will do.")
+    bridges: Bridges = key(Bridges, "The VMs' bridges.")

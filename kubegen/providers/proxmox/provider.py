@@ -1,0 +1,37 @@
+from dataclasses import dataclass
+
+from kubegen.cluster.model import Cluster, Network, Node
+from kubegen.inventory.loading import Inventory
+from kubegen.providers.base import Provider
+from kubegen.providers.proxmox import resources
+from kubegen.providers.proxmox.keys import Proxmox
+from kubegen.providers.tofu import File
+
+
+@dataclass(frozen=True)
+class ProxmoxProvider(Provider):
+    keys: Proxmox
+
+    system_disk = "/dev/sda"
+    is_virtual = True
+    has_guest_agent = True
+
+    def check(self, inventory: Inventory, network: Network) -> None:
+        source, proxmox = inventory.source, self.keys
+        if bool(proxmox.iso) == bool(proxmox.template):
+            source.error(
+                ("provider", "proxmox"), "new VMs need one thing to boot", "Give `iso` or `template`."
+            )
+        for node in inventory.nodes:
+            machine = node.settings.machine
+            if machine and machine.public and not proxmox.bridges.public:
+                at = node.origin(source, "machine", "public")
+                source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
+            if node.settings.system != "x86_64-linux":
+                source.error(node.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")
+
+    def resources(self, cluster: Cluster) -> File:
+        return resources.file(cluster, self.keys)
+
+    def mac_address(self, cluster: Cluster, node: Node) -> str:
+        return resources.mac_address(cluster, node)

@@ -1,0 +1,40 @@
+"""The TOML tables under modules/. The NixOS modules read them too, so each fact stands once."""
+
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from kubegen.support import resources
+
+
+@cache
+def read(name: str) -> dict[str, Any]:
+    return tomllib.loads((resources.MODULES / f"{name}.toml").read_text())
+
+
+CONSTANTS = read("constants")
+DEFAULTS = CONSTANTS["defaults"]
+PORTS = read("ports")
+
+
+@dataclass(frozen=True)
+class Listener:
+    """Something on a node that a firewall must let through."""
+
+    name: str
+    protocol: str
+    ports: tuple[int, int] | None
+    """The first and the last."""
+    sources: tuple[str, ...]
+    """Groups, as ports.toml names them."""
+
+
+def port(name: str) -> int:
+    return int(PORTS[name]["port"])
+
+
+def listener(name: str) -> Listener:
+    entry = PORTS[name]
+    number = entry.get("port")
+    return Listener(name, entry["protocol"], (number, number) if number else None, tuple(entry["from"]))

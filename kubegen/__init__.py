@@ -1,3 +1,48 @@
-"""One YAML inventory in; a NixOS flake, its keys and a Kubernetes cluster out."""
+"""One YAML inventory in; a NixOS flake, its keys and a Kubernetes cluster out.
+
+The names in `__all__` are the public API, which docs/python.md describes. Each is loaded on first use.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from kubegen._compat import finder
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "Cluster",
+    "Inventory",
+    "KubegenError",
+    "Lock",
+    "Node",
+    "Problem",
+    "Project",
+    "RenderOptions",
+    "RenderResult",
+    "derive",
+    "load",
+]
+
+if TYPE_CHECKING:
+    from kubegen.cluster import Cluster, Lock, Node, derive
+    from kubegen.errors import KubegenError, Problem
+    from kubegen.inventory.loading import Inventory, load
+    from kubegen.project import Project
+    from kubegen.project.result import RenderOptions, RenderResult
+else:
+
+    def __getattr__(name: str) -> object:
+        homes = (
+            ("errors", "inventory.loading", "cluster", "project", "project.result") if name in __all__ else ()
+        )
+        for module in (import_module(f"{__name__}.{home}") for home in homes):
+            if name in vars(module):
+                return vars(module)[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__all__]
+
+
+finder.install()

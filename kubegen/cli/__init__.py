@@ -9,7 +9,7 @@ import click
 
 from kubegen import __version__
 from kubegen.cli import inventory, keys, kubeconfig, machines, operate, render
-from kubegen.cli.common import debug_option
+from kubegen.cli.common import diagnostic_options
 from kubegen.errors import KubegenError
 
 
@@ -47,7 +47,7 @@ def _explained(error: Exception) -> KubegenError:
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="kubegen")
-@debug_option
+@diagnostic_options
 def main() -> None:
     """Turn one YAML inventory into a NixOS flake, its keys and a Kubernetes cluster."""
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,9 +39,21 @@ def _remember_debug(ctx: click.Context, _parameter: click.Parameter, value: bool
         ctx.meta["debug"] = True
 
 
-debug_option = click.option(
-    "--debug", is_flag=True, expose_value=False, callback=_remember_debug, help="Show tracebacks."
-)
+def _show_commands(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
+    logger = logging.getLogger("kubegen")
+    if value and not ctx.meta.get("verbose"):
+        ctx.meta["verbose"] = True
+        logger.addHandler(handler := logging.StreamHandler())
+        logger.setLevel(logging.DEBUG)
+        ctx.find_root().call_on_close(lambda: logger.removeHandler(handler))
+
+
+def diagnostic_options(function: Function) -> Function:
+    flag = partial(click.option, is_flag=True, expose_value=False)
+    function = flag("--debug", callback=_remember_debug, help="Show tracebacks.")(function)
+    return flag("--verbose", "-v", callback=_show_commands, help="Show each command that is run.")(function)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 timeout_option = click.option(
     "--timeout",
@@ -66,13 +79,13 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
 
             function(Project.open(inventory, out, keys), **others)
 
-        parameters = [
+        parameters: list[Callable[[Function], Function]] = [
             click.argument("inventory", type=PATH, default="cluster.yaml")
             if positional
             else click.option("--inventory", "-i", type=PATH, default="cluster.yaml", help="The inventory."),
             click.option("--out", type=FOLDER, help="The output folder; by default the inventory's."),
             *([click.option("--keys", type=FOLDER, help="The key store.")] if keys else []),
-            debug_option,
+            diagnostic_options,
         ]
         command: Function = opened
         for parameter in reversed(parameters):

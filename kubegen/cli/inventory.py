@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import FOLDER, PATH, debug_option, json_option, with_project
+from kubegen.cli.common import FOLDER, PATH, diagnostic_options, json_option, with_project
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
 @click.option("--name", help="The cluster's name; by default the folder's.")
-@debug_option
+@diagnostic_options
 def init(folder: Path, name: str | None) -> None:
     """Write a commented inventory to start from."""
     from kubegen.project import starter
@@ -41,7 +41,7 @@ def schema() -> None:
 @click.argument("inventory", type=PATH, default="cluster.yaml")
 @click.option("--out", type=FOLDER, help="The output folder; by default the inventory's.")
 @json_option
-@debug_option
+@diagnostic_options
 def validate(inventory: Path, out: Path | None, as_json: bool) -> None:
     """Report every problem of the inventory, and write nothing."""
     from kubegen.project import Project

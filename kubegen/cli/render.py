@@ -75,13 +75,11 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
 @json_option
 def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...]) -> None:
     """Evaluate one host of each shape with Nix. Arguments after -- go to `nix eval`."""
-    from kubegen.remote import evaluation
+    from kubegen.operate import check
 
     arguments, cluster = nix_arguments(project, passed), project.cluster()
-    nodes = cluster.nodes if every else evaluation.one_of_each_shape(cluster)
-    verdicts = [
-        evaluation.evaluate(project.flake, n, arguments) for n in terminal.progress(nodes, "Evaluating")
-    ]
+    nodes = cluster.nodes if every else check.one_of_each_shape(cluster)
+    verdicts = [check.evaluate(project.flake, n, arguments) for n in terminal.progress(nodes, "Evaluating")]
     if as_json:
         terminal.print_json([asdict(verdict) for verdict in verdicts])
     for verdict in () if as_json else verdicts:

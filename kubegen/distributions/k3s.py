@@ -13,6 +13,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Spec, Version
 from kubegen.inventory.types.freeform import Json
 
+OWN_SNAPSHOTS = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
 _BALANCER_PORT = 6444
 
 
@@ -67,9 +68,8 @@ class K3s(Distribution):
         if command == "keys rotate":
             remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
             return KubegenError("k3s keeps its keys in its own datastore", remedy)
-        remedy = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
-        if command == "bootstrap":
-            remedy = f"{cluster.founder} starts the cluster by itself."
+        by_itself = f"{cluster.founder} starts the cluster by itself."
+        remedy = by_itself if command == "bootstrap" else OWN_SNAPSHOTS
         return KubegenError("this command is not for k3s, which runs its own etcd", remedy)
 
 

@@ -1,6 +1,5 @@
-"""The operators' SSH public keys. A damaged one would lock them out, so each is taken apart."""
+"""The operators' SSH public keys. A damaged one would lock them out, so each is loaded."""
 
-import base64
 import re
 from collections.abc import Sequence
 
@@ -10,14 +9,8 @@ from kubegen.inventory.reader.source import Source
 from kubegen.inventory.types.values import Invalid
 
 _MAX_BYTES = 1 << 20
-# How many strings make up a key of each type, its type's name among them.
-_FIELDS = {
-    "ssh-ed25519": 2,
-    "ssh-rsa": 3,
-    **{f"ecdsa-sha2-nistp{bits}": 3 for bits in (256, 384, 521)},
-    "sk-ssh-ed25519@openssh.com": 3,
-    "sk-ecdsa-sha2-nistp256@openssh.com": 4,
-}
+# sshd takes neither DSA keys nor, in this place, certificates.
+_UNUSABLE = re.compile(r"ssh-dss|.*-cert-")
 _LOOKS_LIKE_A_KEY = re.compile(r"(^|\s)(ssh|ecdsa|sk)-\S+\s|^AAAA|PRIVATE KEY")
 _REMEDY = "Give the whole line of a file such as ~/.ssh/id_ed25519.pub, without options."
 
@@ -74,15 +67,11 @@ def _keys(text: str) -> tuple[str, ...]:
 
 
 def _is_whole(kind: str, encoded: str) -> bool:
+    # Most inventories have no such key, and need not wait for this import.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
+
     try:
-        rest = base64.b64decode(encoded, validate=True)
-    except ValueError:
+        return not _UNUSABLE.match(kind) and bool(load_ssh_public_key(f"{kind} {encoded}".encode()))
+    except (ValueError, UnsupportedAlgorithm, NotImplementedError):
         return False
-    fields = []
-    while rest:
-        end = 4 + int.from_bytes(rest[:4])
-        if end > len(rest):
-            return False
-        fields.append(rest[4:end])
-        rest = rest[end:]
-    return len(fields) == _FIELDS.get(kind) and fields[0] == kind.encode()

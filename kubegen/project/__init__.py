@@ -15,6 +15,7 @@ from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import directory, encrypted
 from kubegen.pki.store.directory import Store
 from kubegen.pki.store.encrypted import EncryptedStore
+from kubegen.project.result import RenderOptions, RenderResult
 from kubegen.render import output, writer
 from kubegen.support import files
 
@@ -30,6 +31,7 @@ class Project:
 
     @classmethod
     def open(cls, file: Path, out: Path | None = None, keys: Path | None = None) -> Self:
+        """`file` is the inventory or its folder. `out` and `keys` are as on the command line."""
         read = loading.load(file / INVENTORY if file.is_dir() else file)
         written = read.spec.keys.store
         project = cls(read, out or read.source.file.parent, keys or (read.path(written) if written else None))
@@ -41,6 +43,12 @@ class Project:
         """The folder of the flake that holds the hosts."""
         written = self.inventory.spec.flake
         return self.inventory.path(written) if written else self.out
+
+    def render(self, options: RenderOptions | None = None) -> RenderResult:
+        """Writes the flake and its keys, as `kubegen render` does."""
+        from kubegen.project import job  # which builds on this class
+
+        return job.render(self, options or RenderOptions())
 
     def lock(self) -> Lock | None:
         file = self.out / lock.FILE

@@ -14,7 +14,8 @@ from kubegen.remote.ssh import Host, Unreachable
 DRAINED = "kubegen.io/drained"
 
 _NOT_READY = "the API server is not ready"
-_IF_READY = f"""kubegen-kubectl get --request-timeout=5s --raw=/readyz &>/dev/null ||
+_IF_READY = f"""# kubegen-kubectl
+kubegen-kubectl get --request-timeout=5s --raw=/readyz &>/dev/null ||
   {{ echo {_NOT_READY} >&2; exit 1; }}
 kubegen-kubectl "$@"
 """

@@ -2,6 +2,7 @@
 
 import fcntl
 import getpass
+import logging
 import os
 import platform
 import subprocess
@@ -20,6 +21,8 @@ from kubegen.support import process
 _WAIT = "Let it finish. The lock ends by itself with the command that holds it."
 _HEARTBEAT_SECONDS = 10
 _ANSWER_SECONDS = 30
+
+_log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -77,6 +80,7 @@ class _Session:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def take(self) -> None:
+        _log.debug("on %s: lock.sh", self.name)
         answer = self._ask(ssh.program(ssh.script("lock"), (_operator(),), marked=True), self._timeout)
         if holder := answer.partition("held by ")[2]:
             raise KubegenError(f"another kubegen, run by {holder}, is operating on {self.name}", _WAIT)

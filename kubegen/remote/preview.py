@@ -1,16 +1,14 @@
 """Asks Nix what a host's next system will be like."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from kubegen.errors import KubegenError
-from kubegen.remote.evaluation import NIX
+from kubegen.remote import evaluation
 from kubegen.remote.ssh import Host
 from kubegen.render import nix
-from kubegen.support import process
 
 
 @dataclass(frozen=True)
@@ -43,11 +41,8 @@ def evaluate(flake: Path, host: Host, arguments: Sequence[str], *, adopting: Pat
         system, arguments = f"{system}.extendModules {{ modules = {modules}; }}", [*arguments, "--impure"]
     source = (resources.files(__package__) / "scripts/preview.nix").read_text()
     function = f"hosts: ({source}) {{ host = {system}; user = {nix.dumps(host.user)}; }}"
-    command = [*NIX, "eval", "--json", "--no-write-lock-file", *arguments, ".#nixosConfigurations"]
-    result = process.run([*command, "--apply", function], cwd=flake, check=False)
-    if result.returncode:
-        output = result.stderr.decode(errors="replace")
-        reason = output[max(output.rfind("error:"), 0) :].strip().removeprefix("error: ")
-        raise KubegenError(f"the host {host.node.flake_attr} does not evaluate", reason)
-    found = json.loads(result.stdout)
+    try:
+        found = evaluation.of_hosts(flake, function, arguments)
+    except evaluation.Failed as error:
+        raise KubegenError(f"the host {host.node.flake_attr} does not evaluate", error.reason) from None
     return Preview(found["facts"], found["placeholder"], found["units"], Login(**found["login"]))

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +12,12 @@ from kubegen.cluster import Cluster, Node
 from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki.epochs import Epoch
-from kubegen.remote.ssh import Host, script
+from kubegen.remote.ssh import Host, script, titled
 from kubegen.remote.waiting import each
+from kubegen.support.tables import CONSTANTS
+
+# A node that names none speaks the first.
+PROTOCOL: int = CONSTANTS["protocol"]
 
 
 @dataclass(frozen=True)
@@ -95,6 +100,9 @@ class Machine:
         def digests(name: str) -> dict[str, str]:
             return {line[66:]: line[:64] for line in text(name).splitlines()}
 
+        if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", text("facts"))) and int(protocol[1]) > PROTOCOL:
+            message = f"{node.name} speaks protocol {protocol[1]}, and this kubegen knows only {PROTOCOL}"
+            raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
         listed: list[dict[str, Any]] = json.loads(text("etcd-members") or "{}").get("members", [])
         return cls(
             node,
@@ -141,7 +149,7 @@ class Machine:
 
 
 def probe(host: Host, *, retry: bool = False) -> Machine:
-    text = f"traces() {{\n{script('traces')}}}\n{script('probe')}"
+    text = titled("probe.sh", f"traces() {{\n{script('traces')}}}\n{script('probe')}")
     try:
         output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)
     except KubegenError as error:

@@ -1,6 +1,7 @@
 """Runs scripts on a node, as root, through the user's own OpenSSH."""
 
 import hashlib
+import logging
 import math
 import os
 import re
@@ -28,13 +29,21 @@ _LASTING = {
 }
 
 
+_log = logging.getLogger(__name__)
+
+
 class Unreachable(KubegenError):
     """The script did not start."""
 
 
 @cache
 def script(name: str) -> str:
-    return (resources.files(__package__) / "scripts" / f"{name}.sh").read_text()
+    return titled(f"{name}.sh", (resources.files(__package__) / "scripts" / f"{name}.sh").read_text())
+
+
+def titled(name: str, text: str) -> str:
+    """The log shows the name in place of the text."""
+    return f"# {name}\n{text}"
 
 
 @dataclass(frozen=True)
@@ -114,6 +123,8 @@ class Host:
         ssh = self.node.settings.ssh
         deadline = time.monotonic() + (ssh.retry_timeout if retry else 0)
         limit = timeout and timeout + ssh.connection_timeout
+        shown = text.partition("\n")[0][2:] if text.startswith("# ") else text.strip().removesuffix('"$@"')
+        _log.debug("on %s: %s", self.name, f"{shown} {shlex.join(arguments)}".strip())
         while True:
             if self.guard:
                 self.guard()

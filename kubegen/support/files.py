@@ -3,13 +3,14 @@
 import fcntl
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 STAGING = ".kubegen-staging"
-# Above this many files, flushing the whole system is quicker than flushing each.
+# Above this many files, flushing their whole file system is quicker than flushing each.
 FLUSH_SINGLY = 200
 
 
@@ -102,15 +103,22 @@ def remove(root: Path, names: Iterable[str]) -> None:
 
 def flush(paths: Iterable[Path | str]) -> None:
     paths = list(paths)
-    if len(paths) > FLUSH_SINGLY:
-        os.sync()
-        return
+    sync: Callable[[int], None] = os.fsync
+    if len(paths) > FLUSH_SINGLY and sys.platform == "linux":
+        sync, paths = _syncfs, list({os.stat(path).st_dev: path for path in paths}.values())  # noqa: PTH116
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            sync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def _syncfs(descriptor: int) -> None:
+    import ctypes  # few renders write this much
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _arrivals(root: Path, names: Iterable[str]) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """The one way in which kubegen starts another program."""
 
+import logging
 import shlex
 import shutil
 import subprocess
@@ -14,6 +15,8 @@ from kubegen.errors import KubegenError
 
 Command = Sequence[str | Path]
 
+_log = logging.getLogger(__name__)
+
 
 def run(
     command: Command,
@@ -26,6 +29,7 @@ def run(
 ) -> subprocess.CompletedProcess[bytes]:
     """Run `command` and capture its output. Secrets go in `stdin`, which is never shown."""
     words = [str(word) for word in command]
+    _log.debug("$ %s", _spelt(command, env, cwd))
     try:
         result = subprocess.run(
             words, input=stdin, capture_output=True, env={**environ, **(env or {})}, cwd=cwd, timeout=timeout
@@ -40,6 +44,7 @@ def run(
 
 
 def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
+    _log.debug("$ %s", _spelt(command, options.get("env"), options.get("cwd")))
     try:
         return subprocess.Popen([str(word) for word in command], **options)
     except FileNotFoundError:
@@ -106,9 +111,16 @@ def follow(command: Command, show: Callable[[str], None], *, env: Mapping[str, s
         for line in child.stdout or ():
             show(line.decode(errors="replace").rstrip())
     if child.returncode:
-        settings = (f"{name}={shlex.quote(value)}" for name, value in env.items())
-        spelt = " ".join(["cd", shlex.quote(str(cwd)), "&&", *settings, shlex.join(map(str, command))])
-        raise KubegenError(f"this command ended with status {child.returncode}: {spelt}")
+        raise KubegenError(f"this command ended with status {child.returncode}: {_spelt(command, env, cwd)}")
+
+
+def _spelt(command: Command, env: Mapping[str, str] | None, cwd: Path | None) -> str:
+    """For a shell. It shows only the variables that kubegen has changed, since the rest may be secret."""
+    changed = (
+        f"{name}={shlex.quote(value)}" for name, value in (env or {}).items() if environ.get(name) != value
+    )
+    place = ["cd", shlex.quote(str(cwd)), "&&"] if cwd else []
+    return " ".join([*place, *changed, shlex.join(map(str, command))])
 
 
 def missing(program: str) -> KubegenError:

@@ -116,7 +116,7 @@ def _problems(state: State, digest: str, node: str, deployed: Collection[str]) -
 
 
 def _ask_for_a_pass(api: Api, state: State) -> None:
-    """Never in the middle of one, whose holder would lose its lease. The patch fails if one has begun."""
+    """Never in the middle of one, which would then have to start over. The patch fails if one has begun."""
     patch = json.dumps({"metadata": {"resourceVersion": state.version}, "data": {"done": "null"}})
     if not state.record.get("holder"):
         with suppress(KubegenError):

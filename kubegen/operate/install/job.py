@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import json
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,8 +13,7 @@ from kubegen.operate.install import anywhere, choice, guard, probe, sync
 from kubegen.operate.install.probe import Disk, Hardware
 from kubegen.pki import deliveries
 from kubegen.project import Project
-from kubegen.remote import locking
-from kubegen.remote.evaluation import NIX
+from kubegen.remote import evaluation, locking
 from kubegen.remote.ssh import Host
 from kubegen.render import nix
 from kubegen.support import process
@@ -168,9 +166,8 @@ def _erased(project: Project, node: Node, *, whole: bool) -> dict[str, str]:
         f"builtins.seq {'config.system.build.toplevel.drvPath' if whole else 'null'} "
         "(builtins.mapAttrs (_: disk: if disk.destroy then disk.device else null) config.disko.devices.disk)"
     )
-    command = [*NIX, "eval", "--json", "--no-write-lock-file", ".#nixosConfigurations", "--apply", function]
-    result = process.run(command, cwd=project.flake, check=False)
-    if result.returncode:
-        output = result.stderr.decode(errors="replace")
-        raise KubegenError(f"{node.name} does not evaluate", output[max(output.rfind("error:"), 0) :].strip())
-    return {name: path for name, path in json.loads(result.stdout).items() if path}
+    try:
+        disks = evaluation.of_hosts(project.flake, function)
+    except evaluation.Failed as error:
+        raise KubegenError(f"{node.name} does not evaluate", error.reason) from None
+    return {name: path for name, path in disks.items() if path}

@@ -6,11 +6,11 @@ from kubegen.pki import deliveries
 from kubegen.pki.store import archive
 from kubegen.pki.store.directory import Store
 from kubegen.remote.probe import Machine
-from kubegen.remote.ssh import Host
+from kubegen.remote.ssh import Host, titled
 from kubegen.support import files, resources
 
 # A node runs the same script by itself on a set that came with its system.
-INSTALL = (resources.MODULES / "keys/install.sh").read_text()
+INSTALL = titled("install.sh", (resources.MODULES / "keys/install.sh").read_text())
 
 
 def changed(contents: Mapping[str, bytes], machine: Machine) -> frozenset[str]:

@@ -5,7 +5,7 @@ from kubegen.providers.base import DnsRecord, DnsService
 from kubegen.providers.digitalocean.keys import DigitalOcean
 from kubegen.providers.tofu import File, Pin
 
-_PIN = Pin("digitalocean", "digitalocean/digitalocean", "2.99.1")
+PIN = Pin("digitalocean", "digitalocean/digitalocean", "2.99.1")
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class DigitalOceanDns(DnsService):
 
     def resources(self, host: str, records: Iterable[DnsRecord]) -> File:
         tofu, zone = File(), self.keys.domain
-        tofu.use(_PIN)
+        tofu.use(PIN)
         for record in records:
             tofu.resource(
                 "digitalocean_record",

@@ -9,7 +9,7 @@ from kubegen.providers.openstack import security_groups
 from kubegen.providers.openstack.keys import Instance, OpenStack, router_address, service_addresses
 from kubegen.providers.tofu import OUTPUT, Expression, File, Pin, label
 
-_PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
+PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
 _VOLUME_GIB = 20
 _FLOATING_IP = "openstack_networking_floatingip_v2"
 _NETWORK = Expression("openstack_networking_network_v2.cluster")
@@ -17,7 +17,7 @@ _NETWORK = Expression("openstack_networking_network_v2.cluster")
 
 def file(cluster: Cluster, cloud: OpenStack) -> File:
     tofu = File()
-    tofu.use(_PIN, cloud=cloud.cloud, region=cloud.region, insecure=False)
+    tofu.use(PIN, cloud=cloud.cloud, region=cloud.region, insecure=False)
     _network(tofu, cluster, cloud)
     groups = security_groups.add(tofu, cluster, cloud)
     volumes = _volumes(tofu, cluster)

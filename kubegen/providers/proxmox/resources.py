@@ -8,7 +8,7 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.providers.proxmox.keys import Proxmox, Template, Vm
 from kubegen.providers.tofu import File, Pin, label
 
-_PIN = Pin("proxmox", "bpg/proxmox", "0.111.1")
+PIN = Pin("proxmox", "bpg/proxmox", "0.111.1")
 _CORES, _MEMORY_MIB, _DISK_GIB = 2, 4096, 32
 _DISK, _CDROM = "scsi0", "ide2"
 # `network_device` is a list of objects, not a block, so JSON must spell out every key.
@@ -19,7 +19,7 @@ _UNSET_DEVICE = dict.fromkeys(
 
 def file(cluster: Cluster, proxmox: Proxmox) -> File:
     tofu = File()
-    tofu.use(_PIN, endpoint=proxmox.endpoint, insecure=False)
+    tofu.use(PIN, endpoint=proxmox.endpoint, insecure=False)
     for node in cluster.nodes:
         start = _clone(cluster, proxmox, proxmox.template, node) if proxmox.template else _iso(proxmox)
         tofu.resource("proxmox_virtual_environment_vm", label(node), **_vm(cluster, proxmox, node), **start)

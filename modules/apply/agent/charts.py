@@ -11,7 +11,7 @@ from tempfile import NamedTemporaryFile, TemporaryFile
 
 import releases
 from api import Api, Json
-from record import Record
+from record import HeldRecord
 
 _DIGEST = "kubegen.io/digest"
 
@@ -20,7 +20,7 @@ class Failed(Exception):
     pass
 
 
-def converge(api: Api, record: Record, charts: Mapping[str, Json]) -> dict[str, str]:
+def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[str, str]:
     """Returns the problem of each chart that has one. It holds up only the charts that need it."""
     helm, problems = _Helm(api, record), {}
     known: Json = record.get("charts", {})
@@ -35,7 +35,7 @@ def converge(api: Api, record: Record, charts: Mapping[str, Json]) -> dict[str, 
             problems[name] = str(error)
         else:
             del known[name]
-            record.hold(charts=known)
+            record.write(charts=known)
 
     # The pod network goes first: no other chart's hooks can run without it.
     graph = {name: charts[name]["needs"] for name in sorted(charts, key=lambda name: name != "cilium")}
@@ -47,19 +47,19 @@ def converge(api: Api, record: Record, charts: Mapping[str, Json]) -> dict[str, 
         if waiting := [needed for needed in chart["needs"] if needed in problems]:
             problems[name] = f"it needs {waiting[0]}"
             continue
-        record.hold(charts=(known := known | {name: {"namespace": chart["namespace"], "once": False}}))
+        record.write(charts=(known := known | {name: {"namespace": chart["namespace"], "once": False}}))
         try:
             helm.install(name, chart, wait=any(name in needs for needs in graph.values()))
         except Failed as error:
             problems[name] = str(error)
         else:
             known[name]["once"] = chart["once"]
-            record.hold(charts=known)
+            record.write(charts=known)
     return {f"chart {name}": problem for name, problem in problems.items()}
 
 
 class _Helm:
-    def __init__(self, api: Api, record: Record):
+    def __init__(self, api: Api, record: HeldRecord):
         self.api = api
         self.record = record
 

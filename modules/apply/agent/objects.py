@@ -5,7 +5,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from api import Api, ApiError, Json
-from record import Record
+from record import HeldRecord
 
 _NAMED_AT_MOST = 5
 _CREATED = "kubegen.io/created"
@@ -39,7 +39,7 @@ def in_order(groups: Mapping[str, list[Json] | None]) -> list[tuple[str, Json]]:
     )
 
 
-def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) -> dict[str, str]:
+def converge(api: Api, record: HeldRecord, groups: Mapping[str, list[Json] | None]) -> dict[str, str]:
     """Returns the problems of each group that has any. A group that is None keeps what it had."""
     before = {name: {Reference(*each) for each in kept} for name, kept in record.get("applied", {}).items()}
     wanted = {
@@ -48,7 +48,7 @@ def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) 
     }
     # Noted first, so that an interrupted pass leaves nothing that a later one would not find.
     everything = {name: before.get(name, set()) | wanted.get(name, set()) for name in {*before, *wanted}}
-    record.hold(applied={name: sorted(references) for name, references in everything.items()})
+    record.write(applied={name: sorted(references) for name, references in everything.items()})
 
     cluster, rejected = Cluster(api), set()
     problems: dict[str, list[str]] = {}
@@ -73,7 +73,7 @@ def converge(api: Api, record: Record, groups: Mapping[str, list[Json] | None]) 
             except ApiError as error:
                 problems[name] = [f"deleting {reference.kind} {reference.name}: {error}"]
             wanted.setdefault(name, set()).add(reference)
-    record.hold(
+    record.write(
         applied={name: sorted(references) for name, references in wanted.items()}, rejected=sorted(rejected)
     )
     return {name: "; ".join(found[:_NAMED_AT_MOST]) for name, found in problems.items()}

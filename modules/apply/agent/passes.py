@@ -8,8 +8,9 @@ import charts
 import objects
 import sources
 from api import Api, Json
+from lease import Lease, Lost
 from precedence import Precedence
-from record import Lost, Record
+from record import HeldRecord, Record
 
 _LONGEST_PAUSE = 30
 _REMEMBERED = 20
@@ -20,6 +21,7 @@ class Passes:
         self.api = api
         self.state = state
         self.precedence = Precedence(api, state)
+        self.lease = Lease(api, state["self"])
         self.wanted = Event()
         self.problems: dict[str, str] = {}
         self.applied_files: list[bytes | None] | None = None
@@ -40,30 +42,34 @@ class Passes:
         done = done and not record.get("holder", None)
         retry = (self.problems or record.get("problems", {})) and time.monotonic() >= self.retry_at
         if not done or retry or files != self.applied_files or self.wanted.is_set():
-            if record.held_by_other(self.state["self"]):
-                return ""
             try:
-                self.run(record)
+                held = HeldRecord(record, self.lease)
+                try:
+                    self.run(held)
+                finally:
+                    self.lease.release()
             except Lost:
                 return ""
             self.applied_files = files
         failures = [f"Cannot apply {name}: {reason}" for name, reason in self.problems.items()]
         return "\n".join(failures) or f"Applied serial {serial}."
 
-    def run(self, record: Record) -> None:
+    def run(self, record: HeldRecord) -> None:
         serial, digest = self.state["serial"], self.state["digest"]
         is_new = not self.precedence.is_recorded(record)
         earlier = dict.fromkeys([*record.get("superseded", []), record.get("digest", digest)])
         superseded = [each for each in earlier if each != digest][-_REMEMBERED:]
         done = None if is_new else record.get("done", None)
-        record.hold(holder=self.state["self"], serial=serial, digest=digest, superseded=superseded, done=done)
+        record.write(
+            holder=self.state["self"], serial=serial, digest=digest, superseded=superseded, done=done
+        )
         self.wanted.clear()
         if is_new:
             self.precedence.forget_former()
         groups, problems = sources.groups(self.state)
         problems |= objects.converge(self.api, record, groups)
         problems |= charts.converge(self.api, record, self.state["charts"])
-        record.hold(holder=None, finished=serial, done=digest, problems=problems)
+        record.write(holder=None, finished=serial, done=digest, problems=problems)
         self.problems = problems
         self.pause = min(self.pause * 2 + 1, _LONGEST_PAUSE) if problems else 0
         self.retry_at = time.monotonic() + self.pause

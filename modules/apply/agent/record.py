@@ -5,15 +5,14 @@ import time
 from typing import Any
 
 from api import Api, ApiError, Json
+from lease import Lease, Lost
 
 FOLDER = "/api/v1/namespaces/kube-system/configmaps"
-# How long a control plane that died while applying keeps the others waiting.
-_LEASE_SECONDS = 30
+# An older kubegen knows no Lease. It stays away from a pass until the time that the record gives.
+_LONGEST_PASS = 3600
 
 
 class Record:
-    """Each write names the version that was read, so of two control planes only one can go on."""
-
     def __init__(self, api: Api):
         self.api = api
         self.object: Json = api.get(f"{FOLDER}/kubegen") or {"metadata": {"name": "kubegen"}}
@@ -26,12 +25,19 @@ class Record:
     def serial(self) -> int:
         return int(self.get("serial", 0))
 
-    def held_by_other(self, name: str) -> bool:
-        return bool(self.get("holder", None) not in (None, name) and self.get("until", 0) > time.time())
 
-    def hold(self, **values: Any) -> None:
-        """Write `values`, and renew the lease. Raises Lost if somebody else has written meanwhile."""
-        values["until"] = int(time.time()) + _LEASE_SECONDS
+class HeldRecord(Record):
+    """The record during a pass. Each write names the version that was read, so a stale pass cannot go on."""
+
+    def __init__(self, record: Record, lease: Lease):
+        """Raises Lost unless the lease can be taken."""
+        self.api, self.object, self.lease = record.api, record.object, lease
+        lease.take(self.get("holder", None), self.object["metadata"].get("resourceVersion"))
+
+    def write(self, **values: Any) -> None:
+        """Raises Lost if somebody else has written meanwhile."""
+        self.keep()
+        values["until"] = int(time.time()) + _LONGEST_PASS
         data = self.object.get("data", {}) | {key: json.dumps(value) for key, value in values.items()}
         exists = "resourceVersion" in self.object["metadata"]
         method, path = ("PUT", f"{FOLDER}/kubegen") if exists else ("POST", FOLDER)
@@ -42,9 +48,4 @@ class Record:
 
     def keep(self) -> None:
         """Call before each change to the cluster."""
-        if self.get("until", 0) - time.time() < _LEASE_SECONDS - 5:
-            self.hold()
-
-
-class Lost(Exception):
-    """The lease could not be taken or kept."""
+        self.lease.keep()

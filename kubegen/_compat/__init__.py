@@ -1,0 +1,1 @@
+"""Keeps the names that releases offered working. `_moved.py` lists them."""

@@ -150,8 +150,8 @@ MOVED = {
     "render.tofu.syntax:PROXMOX": "providers.proxmox.resources:PIN",
     "render.tofu.syntax:Provider": "providers.tofu:Pin",
     "render.values:given": "cluster.values:pruned",
-    # Members and (parameters), under the place that their class or function has today.
-    # A member leads to its new name, or to a function that takes the object.
+    # Attributes, methods() and (parameters), under the place that their class or function has today.
+    # Each leads to its new name, or to a function that takes the object.
     "cluster.checks.hardware:lost(member)": "node",
     "cluster.checks.roles:runs_etcd(member)": "node",
     "cluster.machines:remembered(member)": "listed",
@@ -166,7 +166,7 @@ MOVED = {
     "operate.install.choice:uplink(survey)": "hardware",
     "operate.install.job:Plan(survey)": "hardware",
     "operate.install.job:Plan.survey": "hardware",
-    "operate.operation:Operation.afresh": "refreshed",
+    "operate.operation:Operation.afresh()": "refreshed",
     "operate.operation:Operation.k3s": "_compat.adapters:operation_k3s",
     "operate.rollout.plan:Stage(founds)": "bootstraps",
     "operate.rollout.plan:Stage.founds": "bootstraps",
@@ -176,14 +176,14 @@ MOVED = {
     "operate.rollout.plan:Step.switch": "starts_system",
     "operate.rollout.run:Rollout.cordoned": "_compat.rollout:cordoned",
     "operate.rollout.run:Rollout.states": "_compat.rollout:states",
-    "pki.issuing:Keyring.survey": "inspect",
+    "pki.issuing:Keyring.survey()": "inspect",
     "pki.store.authority:Authority.k3s": "_compat.adapters:is_k3s",
-    "pki.store.directory:Store.found": "create_authority",
+    "pki.store.directory:Store.found()": "create_authority",
     "pki.store.encrypted:EncryptedStore.sealed_for": "encrypted_for",
-    "project:Project.sealed_store": "encrypted_store",
+    "project:Project.sealed_store()": "encrypted_store",
     "remote.probe:Machine(ailments)": "service_problems",
     "remote.probe:Machine.ailments": "service_problems",
-    "remote.probe:Machine.complaints": "_compat.adapters:complaints",
+    "remote.probe:Machine.complaints()": "_compat.adapters:complaints",
     "remote.probe:probe(patient)": "retry",
     "remote.ssh:Host.call(patient)": "retry",
     "remote.ssh:Host.run(patient)": "retry",

@@ -94,24 +94,37 @@ def commands() -> str:
 _FLAKE = """{
   inputs.nixpkgs.url = "github:NixOS/nixpkgs";
   outputs = { nixpkgs, ... }: {
-    nixosConfigurations.plain = nixpkgs.lib.nixosSystem {
-      system = "x86_64-linux";
-      modules = [ ./modules/me.nix ./modules/machine { _module.check = false; } ];
-    };
+    nixosConfigurations = builtins.mapAttrs
+      (_: settings: nixpkgs.lib.nixosSystem {
+        system = "x86_64-linux";
+        modules = [ ./modules/me.nix ./modules/machine { _module.check = false; } settings ];
+      })
+      { plain = { }; busy = ./busy.nix; };
   };
+}"""
+_BUSY = """{
+  imports = [ ./hosts/cluster.nix ./hosts/cp1 ];
+  kubegen.machine.platform = "openstack";
+  kubegen.persistence.enable = true;
+  kubegen.oidc.issuer = "https://login.example.org";
+  kubegen.tailscale.authKeyFile = "/key";
 }"""
 _OPTIONS = """
   with hosts.plain.pkgs.lib;
-  map (option: removeAttrs option [ "declarations" ])
-    (optionAttrSetToDocList { inherit (hosts.plain.options) kubegen me; })
+  mapAttrs
+    (_: host: map (option: removeAttrs option [ "declarations" ])
+      (optionAttrSetToDocList { inherit (host.options) kubegen me; }))
+    hosts
 """
 
 
 @functools.cache
-def declared_options() -> list[dict]:
-    """As the NixOS manual would get them, the internal ones too."""
+def declared_options() -> dict[str, list[dict]]:
+    """As the NixOS manual would get them, from a `plain` host that sets nothing and from a `busy` one."""
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(ROOT / "modules", Path(folder, "modules"))
+        for name in ("modules", "hosts"):
+            shutil.copytree(ROOT / name, Path(folder, name))
+        Path(folder, "busy.nix").write_text(_BUSY)
         Path(folder, "flake.nix").write_text(_FLAKE)
         return flakes.evaluate(Path(folder), _OPTIONS)
 
@@ -127,7 +140,7 @@ def options() -> str:
 
     rows = [
         (f"`{each['name']}`", spelt(each.get("default")), each["description"], example(each))
-        for each in declared_options()
+        for each in declared_options()["plain"]
         if each["name"].startswith("kubegen.") and not each["internal"]
     ]
     return f"# NixOS options\n\n{NOTE}\n\n{_table(('Option', 'Default', 'Meaning', 'Example'), rows)}"

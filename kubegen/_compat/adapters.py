@@ -1,6 +1,6 @@
 """Released functions, classes and constants whose work is now done in another way."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from kubegen import addons, distributions, providers
 from kubegen.cluster import Cluster, Node
@@ -49,8 +49,8 @@ def refuse_k3s(cluster: Cluster, reason: str) -> None:
         raise KubegenError(refusal.problems[0].message, reason)
 
 
-def complaints(machine: Machine) -> Callable[..., list[str]]:
-    return lambda *, k3s: machine.problems(distributions.named(_distribution(k3s)))
+def complaints(self: Machine, *, k3s: bool) -> list[str]:
+    return self.problems(distributions.named(_distribution(k3s)))
 
 
 def openstack(cluster: Cluster) -> OpenStack | None:

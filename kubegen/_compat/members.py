@@ -6,7 +6,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-_ENTRY = re.compile(r"(?P<top>\w+)(?:\.(?P<member>\w+))?(?:\((?P<parameter>\w+)\))?")
+_ENTRY = re.compile(r"(?P<top>\w+)(?:\.(?P<member>\w+))?(?:\((?P<parameter>\w*)\))?")
 
 
 def restore(module: ModuleType, entries: Mapping[str, str], resolve: Callable[[str], Any]) -> None:
@@ -20,11 +20,20 @@ def restore(module: ModuleType, entries: Mapping[str, str], resolve: Callable[[s
             )
             setattr(owner, name, _also_taking(getattr(owner, name), entry["parameter"], new))
         else:
-            setattr(top, entry["member"], _alias(new, resolve))
+            setattr(top, entry["member"], _Alias(new, resolve, is_method=entry["parameter"] == ""))
 
 
-def _alias(new: str, resolve: Callable[[str], Any]) -> property:
-    return property(lambda self: resolve(new)(self) if ":" in new else getattr(self, new))
+class _Alias:
+    def __init__(self, new: str, resolve: Callable[[str], Any], *, is_method: bool):
+        self.new, self.resolve, self.is_method = new, resolve, is_method
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        if instance is None and not self.is_method:
+            return self
+        if ":" not in self.new:
+            return getattr(owner if instance is None else instance, self.new)
+        function = self.resolve(self.new)
+        return function.__get__(instance, owner) if self.is_method else function(instance)
 
 
 def _also_taking(function: Callable[..., Any], old: str, new: str) -> Callable[..., Any]:

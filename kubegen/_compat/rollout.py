@@ -41,7 +41,7 @@ def step(
     preview: Preview | None,
     objects: Mapping[str, NodeObject],
 ) -> Step:
-    made = plan.step(operation, node, files, objects, preview and actions.Switch(preview, Path()))
+    made = plan.step(operation, node, files, objects, actions.Switch(preview, Path()) if preview else None)
     return Step(node, files, changed(made), made.starts_system, drain(made), made.restarts_member)
 
 

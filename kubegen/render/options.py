@@ -10,6 +10,7 @@ from kubegen.inventory.types.freeform import Arguments, Json
 from kubegen.inventory.types.section import merge
 from kubegen.pki.store import encrypted
 from kubegen.render import extras, nix
+from kubegen.support import tables
 
 
 def shared(cluster: Cluster, out: Path) -> Json:
@@ -73,15 +74,7 @@ def host(cluster: Cluster, node: Node) -> Json:
                 "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE),
             },
             "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
-            "firewall": {
-                "allow": [
-                    *(
-                        _allowed(each.ports, each.protocol, each.sources)
-                        for each in ports.of_presets(cluster, node)
-                    ),
-                    *(_allowed(each.port, each.protocol, each.sources) for each in settings.firewall.allow),
-                ],
-            },
+            "firewall": _firewall(cluster, node),
         }
     )
     if node.runs_kubelet:
@@ -115,6 +108,19 @@ def _joined(first: Json, second: Json) -> Json:
     """Option values from two sources. The user's own data are never looked into."""
     both = (key for key in second if type(first.get(key)) is type(second[key]) is dict)
     return first | second | {key: _joined(first[key], second[key]) for key in both}
+
+
+def _firewall(cluster: Cluster, node: Node) -> Json:
+    """The modules open their own ports. A preset may name entries of their table, or bring others."""
+    listeners = ports.of_presets(cluster, node)
+    others = [each for each in listeners if each.name not in tables.PORTS]
+    return {
+        "open": [each.name for each in listeners if each.name in tables.PORTS],
+        "allow": [
+            *(_allowed(each.ports, each.protocol, each.sources) for each in others),
+            *(_allowed(each.port, each.protocol, each.sources) for each in node.settings.firewall.allow),
+        ],
+    }
 
 
 def _allowed(span: tuple[int, int] | None, protocol: str, sources: Sequence[object] | None) -> Json:

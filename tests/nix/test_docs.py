@@ -1,10 +1,9 @@
-"""The manual's Nix evaluates, and its list of options is fresh."""
+"""The manual's Nix evaluates."""
 
 import shutil
 
 import pytest
 
-from tests import reference
 from tests.site import ROOT, example
 from tests.toolbox import nix
 from tests.unit.test_docs import blocks
@@ -12,12 +11,6 @@ from tests.unit.test_docs import blocks
 from . import flakes
 
 SOPS, AGENIX = blocks(ROOT / "docs/keys.md", "nix")
-
-
-def test_the_list_of_options_is_fresh():
-    assert (ROOT / "docs/reference/options.md").read_text() == reference.options(), (
-        "run: python -m tests.committed"
-    )
 
 
 @pytest.mark.parametrize(

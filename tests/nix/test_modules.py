@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.site import example
+from kubegen.remote import probe
+from tests.site import example, snapshot
 from tests.toolbox import nix
 
 from . import flakes
@@ -32,6 +33,8 @@ FACTS = """
     units = map (name: unit hosts.cp1 "${name}.service") NAMES;
     worker = map (name: unit hosts.w1 "${name}.service") [ "kubelet" "containerd" "kube-proxy" ];
     containerd = config.virtualisation.containerd.settings.plugins."io.containerd.grpc.v1.cri";
+    protocol = config.kubegen.operations.facts.PROTOCOL;
+    inherit (config.kubegen.keys) consumers;
     checks = map (check: check.buildCommand or "") config.system.checks;
     target = builtins.filter
       (name: builtins.elem "kubernetes.target" config.systemd.services.${name}.wantedBy)
@@ -122,6 +125,24 @@ def test_assertions_name_the_option_and_the_remedy(ha):
         "flushRuleset",
     ):
         assert words in messages
+
+
+def test_a_host_names_its_protocol_and_has_each_file_that_its_services_read(ha, facts):
+    assert facts["protocol"] == str(probe.PROTOCOL)
+    delivered = snapshot(ha.store / "hosts/cp1").keys()
+    assert {file for files in facts["consumers"].values() for file in files} <= delivered
+
+
+def test_an_opening_may_name_a_group_of_nodes(ha):
+    module = """{ kubegen.firewall.allow = [
+      { ports = 9100; from = [ "control-planes" "203.0.113.0/24" ]; }
+      { ports = 9101; from = [ "anywhere" ]; }
+    ]; }"""
+    rules = flakes.evaluate(
+        ha.folder, f"(extended hosts.w1 {module}).config.networking.firewall.extraCommands"
+    )
+    assert "--dport 9100 -j nixos-fw-accept -s 192.0.2.11,192.0.2.12,192.0.2.13,203.0.113.0/24\n" in rules
+    assert "--dport 9101 -j nixos-fw-accept\n" in rules
 
 
 @pytest.mark.parametrize(("effect", "replicas"), [("NoSchedule", 1), ("PreferNoSchedule", 2)])

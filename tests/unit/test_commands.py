@@ -1,6 +1,5 @@
 """The small commands, and how the command line behaves as a whole."""
 
-import ast
 import json
 import re
 import subprocess
@@ -105,17 +104,7 @@ def test_help_imports_none_of_the_work():
     assert not {"pydantic", "cryptography", "jinja2", "yaml", "rich"} & set(loaded)
 
 
-def test_a_package_imports_only_from_those_before_it():
-    layers = ["inventory", "cluster", "pki", "render", "operate", "cli"]
-    for index, layer in enumerate(layers):
-        for file in (ROOT / "kubegen" / layer).rglob("*.py"):
-            imports = (
-                node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.ImportFrom)
-            )
-            used = {
-                f"{node.module}.{name.name}".split(".")[1]
-                for node in imports
-                for name in node.names
-                if node.module.startswith("kubegen")
-            }
-            assert not used & set(layers[index + 1 :]), file
+@pytest.mark.parametrize("words", [["-v", "render"], ["render", "--verbose"], ["-v", "render", "-v"]])
+def test_verbose_shows_each_program_once(site, words):
+    subprocess.run(["git", "init", "-q"], cwd=site.folder, check=True)
+    assert site.write(described()).run(*words).stderr == "$ git -C . ls-files -z\n"

@@ -1,6 +1,9 @@
 """What a folder can look like while files are written to it."""
 
 import os
+import sys
+
+import pytest
 
 from kubegen.support import files
 
@@ -32,3 +35,14 @@ def test_each_file_and_each_folder_that_names_one_is_flushed(tmp_path, monkeypat
     monkeypatch.setattr(os, "fsync", lambda descriptor: flushed.add(os.fstat(descriptor).st_ino))
     files.write(tmp_path, {"new/deep/er/a": b"a", "old/new/b": b"b"})
     assert flushed == {path.stat().st_ino for path in (tmp_path, *tmp_path.rglob("*"))}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has syncfs")
+def test_many_files_flush_their_own_file_system_and_no_other(tmp_path, monkeypatch):
+    flushed, real = [], files._syncfs
+    monkeypatch.setattr(os, "sync", lambda: pytest.fail("the whole machine was flushed"))
+    monkeypatch.setattr(files, "_syncfs", lambda each: flushed.append(os.fstat(each).st_dev) or real(each))
+    files.write(tmp_path, {str(number): b"" for number in range(files.FLUSH_SINGLY + 1)})
+    assert flushed == [tmp_path.stat().st_dev]
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        real(-1)

@@ -116,10 +116,3 @@ def test_a_file_on_the_host_may_hold_a_typed_list(cluster, tmp_path):
     (tmp_path / "list").write_text("{apiVersion: v1, kind: SecretList, items: [{metadata: {name: one}}]}")
     cluster.switch(cluster.state(2, hostFiles={"file": str(tmp_path / "list")}))
     assert f"{DEFAULT}/secrets/one" in cluster.api.objects
-
-
-def test_a_pass_whose_control_plane_died_is_made_again(cluster):
-    record = cluster.api.objects["/api/v1/namespaces/kube-system/configmaps/kubegen"]["data"]
-    record |= {"holder": '"dead"', "until": "1"}
-    cluster.settle()
-    assert cluster.record["holder"] is None

@@ -73,7 +73,7 @@ class Fleet:
             "done": self["cp1"].facts["STATE"],
             "problems": {},
         }
-        self.dns = True
+        self.dns, self.cordoned = True, set()
         start, which = process.start, shutil.which
         self._start = start
         monkeypatch.setattr(process, "feed", self._feed)
@@ -146,7 +146,7 @@ class Fleet:
 
     def _answer(self, box, text, words, stdin):
         if "report identity" in text:
-            return self._survey(box)
+            return self._probe(box)
         if 'kubegen-kubectl "$@"' in text:
             if not self._api_ready(box):
                 raise Failed("the API server is not ready")
@@ -168,6 +168,8 @@ class Fleet:
             self._event("push", box.name)
         elif "ss --tcp --kill" in text:
             self._event(box.name, "hangs up on", words[0])
+        elif words[:2] == ["systemctl", "restart"]:
+            self._event(*words[1:], box.name)
         elif "systemctl stop" in text:
             self._event("stop", box.name)
         return None
@@ -178,7 +180,7 @@ class Fleet:
     def _id(self, name):
         return int(hashlib.sha256(name.encode()).hexdigest()[:8], 16)
 
-    def _survey(self, box):
+    def _probe(self, box):
         is_member = box.name in self.members
         header = {"cluster_id": 1, "member_id": self._id(box.name)}
         listed = [
@@ -209,11 +211,17 @@ class Fleet:
                 n: {"metadata": {"name": n}, "spec": {"podCIDRs": r}, "status": ready}
                 for n, r in self.nodes.items()
             }
+            for name in self.cordoned & items.keys():
+                items[name]["spec"]["unschedulable"] = True
+                items[name]["metadata"]["annotations"] = {"kubegen.io/drained": "true"}
             return {"items": list(items.values())} if words[0] == "nodes" else items.get(words[1])
         if verb == "get":
             return self._configmaps(words[0])
         if verb == "patch" and words[0] == "configmap":
             self._event("pass")
+        if (verb, words[0]) == ("patch", "node"):
+            self.cordoned ^= {words[1]}
+            self._event("cordon" if words[1] in self.cordoned else "uncordon", words[1])
         if verb == "drain":
             self._event("drain", words[0])
         if (verb, words[0]) == ("delete", "node"):

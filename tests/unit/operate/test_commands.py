@@ -6,8 +6,6 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.sections.snapshots import calendar
-from kubegen.inventory.types.values import Invalid
 from kubegen.operate.etcd import restore
 from kubegen.operate.etcd.snapshot import Snapshot
 from kubegen.remote import rebuild
@@ -95,9 +93,3 @@ def test_a_reissued_certificate_needs_attention_until_it_is_exported(site):
     assert waiting(0) == set()
     site.edit("nodes:", "apiServer: {extraSANs: api.example.org}\nnodes:").render()
     assert waiting(1) == {"cp1"}
-
-
-@pytest.mark.parametrize("schedule", ["0 3 * * *", "25:00", "often", "daily\nUnit=x", "%n", ""])
-def test_a_schedule_that_systemd_would_ignore_is_refused(schedule):
-    with pytest.raises(Invalid, match="not a systemd calendar expression"):
-        calendar(schedule)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from kubegen.errors import KubegenError
+
 MANIFEST = "manifests: { a: { apiVersion: v1, kind: ConfigMap, metadata: { name: a } } }\nnodes:"
 
 
@@ -104,3 +106,46 @@ def test_no_rotation_begins_without_a_quorum(site, fleet):
     stop_etcd(fleet, "cp2", "cp3")
     assert "no quorum" in site.run("keys", "rotate", "secrets", "--yes", status=1).output
     assert not (site.store / "authority/2").exists()
+
+
+def refuse():
+    raise KubegenError("it went wrong")
+
+
+@pytest.mark.parametrize(
+    ("event", "cordoned"), [("drain w1", False), ("push w1", False), ("switch w1", True)]
+)
+def test_a_drain_is_undone_unless_the_switch_has_begun(site, fleet, event, cordoned):
+    fleet["w1"].facts["KUBELET"] = "1.35"
+    fleet.on[event] = refuse
+    output = site.run("deploy", "w1", status=1).output
+    assert "it went wrong" in output
+    assert ("; cordoned" in output, "w1" in fleet.cordoned) == (cordoned, cordoned)
+    site.run("deploy", "w1")
+    assert not fleet.cordoned
+
+
+def test_the_cordon_of_an_unfinished_run_outlasts_another_failure(site, fleet):
+    fleet.cordoned.add("w1")
+    fleet.on["push w1"] = refuse
+    site.run("deploy", "w1", status=1)
+    assert fleet.cordoned == {"w1"}
+
+
+@pytest.mark.parametrize("command", ["deploy", "status", "remove w1 --yes"])
+def test_a_node_that_speaks_a_newer_protocol_stops_everything(site, fleet, command):
+    fleet["w1"].facts["PROTOCOL"] = "2"
+    assert "w1 speaks protocol 2" in site.run(*command.split(), status=1).output
+    assert fleet.events == []
+
+
+def test_verbose_names_what_runs_on_the_nodes_and_shows_no_key(site, fleet):
+    shown = site.run("keys", "push", "w1", "--verbose").stderr
+    for line in (
+        "on cp1: lock.sh",
+        "on cp1: kubegen-kubectl get nodes",
+        "on w1: install.sh /var/lib/kubegen/keys",
+    ):
+        assert line in shown
+    assert "BEGIN" not in shown
+    assert site.run("keys", "push", "w1").stderr == ""

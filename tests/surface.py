@@ -76,6 +76,8 @@ def parameters(name: str) -> list[str] | None:
         value = getattr(value, member)
     if not (inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value)):
         return None
+    if hasattr(value, "model_rebuild"):
+        value.model_rebuild()  # a section has no signature before its first use
     try:
         found = inspect.signature(value).parameters.values()
     except ValueError:  # it has a built-in type's constructor

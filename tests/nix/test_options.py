@@ -1,0 +1,73 @@
+"""The options as people meet them: in the manual, and when they write values by hand."""
+
+import re
+
+import pytest
+
+from tests import reference
+from tests.site import ROOT
+from tests.toolbox import nix
+
+
+@pytest.fixture(scope="module")
+def options():
+    return {each["name"]: each for each in reference.declared_options()["plain"]}
+
+
+def test_the_list_of_options_is_fresh():
+    page = (ROOT / "docs/reference/options.md").read_text()
+    assert page == reference.options(), "run: python -m tests.committed"
+
+
+@pytest.mark.parametrize(
+    "file", sorted(ROOT.glob("tests/fixtures/release-*/options.txt")), ids=lambda file: file.parent.name
+)
+def test_no_released_option_is_missing(options, file):
+    assert set(file.read_text().split()) <= options.keys()
+
+
+def test_no_default_in_the_manual_depends_on_the_host_or_shows_a_derivation(options):
+    for busy in reference.declared_options()["busy"]:
+        if not busy["internal"]:
+            assert busy.get("default") == options[busy["name"]].get("default"), busy["name"]
+            assert "<derivation" not in str(busy.get("default")), busy["name"]
+
+
+def test_every_option_for_people_has_an_example(options):
+    own = (each for name, each in options.items() if name.startswith("kubegen.") and not each["internal"])
+    assert [
+        each["name"] for each in own if each["type"] not in ("boolean", "package") and "example" not in each
+    ] == []
+
+
+def row(fields):
+    kind = f"lib.types.lazyAttrsOf (import {ROOT}/modules/node/row.nix lib)"
+    module = f"{{ options.nodes = lib.mkOption {{ type = {kind}; }}; config.nodes.w1 = {{ {fields} }}; }}"
+    lib = nix.on_disk(nix.tree("nixpkgs")) / "lib"
+    expression = f"let lib = import {lib}; in (lib.evalModules {{ modules = [ {module} ]; }}).config.nodes"
+    return nix.run("eval", "--impure", "--json", "--expr", expression, check=False)
+
+
+ADDRESS = 'addresses = [ "192.0.2.21" ];'
+
+
+@pytest.mark.parametrize(
+    ("fields", "culprit"),
+    [
+        ('address = "192.0.2.21";', "addresses"),
+        ('addresses = "192.0.2.21";', "addresses"),
+        ('addresses = [ "192.0.2.21/24" ];', "addresses"),
+        (ADDRESS + 'podRanges = "10.244.0.0/24";', "podRanges"),
+        (ADDRESS + "labels.gpu = true;", "labels"),
+        (ADDRESS + 'taints = [ "gpu:NoSchedule" ];', "taints"),
+        (ADDRESS + 'taints = [{ key = "gpu"; effect = "noschedule"; }];', "taints"),
+    ],
+)
+def test_a_wrong_row_of_the_node_table_is_refused_by_name(fields, culprit):
+    result = row(fields)
+    assert result.returncode and re.search(rf"error: `nodes\.w1\.{culprit}' in .* must be a", result.stderr)
+
+
+def test_an_unknown_key_in_a_row_only_warns():
+    result = row(ADDRESS + 'podRange = [ "10.244.0.0/24" ];')
+    assert not result.returncode and "`nodes.w1.podRange'" in result.stderr

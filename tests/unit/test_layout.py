@@ -1,0 +1,168 @@
+"""The layout that docs/architecture.md describes, and its examples of what can be added."""
+
+import ast
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib.machinery import PathFinder
+
+import pytest
+
+import kubegen
+from kubegen.operate.operation import begin, keyring_of
+from kubegen.operate.rollout.plan import RolloutOptions, Stage, Step
+from kubegen.operate.rollout.run import Rollout
+from kubegen.project import Project
+from tests import committed
+from tests.site import ROOT, described
+from tests.unit.machines.inventories import KEY
+from tests.unit.operate.fleet import Fleet, inventory
+from tests.unit.test_docs import blocks
+
+LAYERS = ["errors", "support", "inventory", "cluster", "pki", "render", "project", "remote", "operate", "cli"]
+SEAMS = ["addons", "distributions", "providers"]
+# What the layers may know of the seams. They find the rest by name.
+INTERFACES = {*SEAMS, *(f"{seam}.base" for seam in SEAMS), "providers.keys", "providers.tofu"}
+EXAMPLES = {
+    text.partition("\n")[0].removeprefix("# "): text
+    for text in blocks(ROOT / "docs/architecture.md", "python")
+}
+
+
+def exists(module):
+    """As a file, and not only through the table of old names."""
+    above, _, name = module.rpartition(".")
+    found = PathFinder.find_spec(name, [str(ROOT / above.replace(".", "/"))])
+    return bool(found and found.loader)
+
+
+def imported(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (each.name for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            inner = (f"{node.module}.{each.name}" for each in node.names)
+            yield from (name if exists(name) else node.module for name in inner)
+
+
+def used_by(top):
+    """Each file of this part of the package, with each of kubegen's modules that it imports."""
+    files = [*ROOT.glob(f"kubegen/{top}.py"), *ROOT.glob(f"kubegen/{top}/**/*.py")]
+    assert files
+    pairs = ((file, name) for file in files for name in imported(file) if name.startswith("kubegen."))
+    return [(file, name.removeprefix("kubegen.")) for file, name in pairs]
+
+
+def test_every_part_of_the_package_has_its_place():
+    tops = {path.stem for path in ROOT.glob("kubegen/[a-z]*.py")}
+    tops |= {path.parent.name for path in ROOT.glob("kubegen/[a-z]*/__init__.py")}
+    assert tops == {*LAYERS, *SEAMS}
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_layer_imports_only_those_before_it_and_the_seams_interfaces(layer):
+    index = LAYERS.index(layer)
+    interfaces = INTERFACES if index >= LAYERS.index("inventory") else set()
+    for file, name in used_by(layer):
+        assert exists(f"kubegen.{name}"), f"{file} uses the old path {name}"
+        assert name.partition(".")[0] in LAYERS[: index + 1] or name in interfaces, f"{file} imports {name}"
+
+
+@pytest.mark.parametrize("seam", SEAMS)
+def test_a_seam_knows_the_cluster_but_not_what_is_done_with_it(seam):
+    known = {seam, *LAYERS[: LAYERS.index("cluster") + 1]}
+    for file, name in used_by(seam):
+        assert exists(f"kubegen.{name}"), f"{file} uses the old path {name}"
+        assert name.partition(".")[0] in known or name in INTERFACES, f"{file} imports {name}"
+
+
+@pytest.mark.parametrize("layer", LAYERS[LAYERS.index("cluster") :])
+def test_no_layer_asks_which_distribution_provider_or_preset_it_has(layer):
+    names = re.compile(r"(is_)?k3s|openstack|proxmox|digitalocean|traefik|headlamp|metrics.server")
+    for file in ROOT.glob(f"kubegen/{layer}/**/*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            word = getattr(node, "attr", None) or getattr(node, "value", None)
+            assert not (isinstance(word, str) and names.fullmatch(word)), f"{file}:{node.lineno}"
+
+
+@pytest.mark.parametrize("top", ["kubegen", "modules"])
+def test_no_folder_has_more_than_18_entries(top):
+    for folder, folders, files in os.walk(ROOT / top):
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        assert len(folders + files) <= 18, folder
+
+
+def test_generated_files_are_marked(tmp_path):
+    shutil.copy(ROOT / ".gitattributes", tmp_path)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    generated = {*committed.wanted(), "docs/reference/options.md"}
+    asked = ["git", "check-attr", "linguist-generated", *generated, "flake.nix", "tests/fixtures/README.md"]
+    lines = subprocess.check_output(asked, cwd=tmp_path, text=True).splitlines()
+    assert {line.partition(":")[0] for line in lines if line.endswith(": set")} == generated
+
+
+def python(site, tree, *words):
+    environment = os.environ | site.environment | {"PYTHONPATH": str(tree)}
+    done = subprocess.run(
+        [sys.executable, *words], cwd=site.folder, env=environment, capture_output=True, text=True
+    )
+    assert not done.returncode, done.stderr
+    return done.stdout
+
+
+def render_with(site, prefix):
+    """With a copy of kubegen that has the page's files under `prefix`, and no other change."""
+    tree = site.home / "tree"
+    for top in ("kubegen", "modules", "templates"):
+        shutil.copytree(ROOT / top, tree / top)
+    for path in (path for path in EXAMPLES if path.startswith(prefix)):
+        (tree / path).parent.mkdir(exist_ok=True)
+        (tree / path).with_name("__init__.py").touch()
+        (tree / path).write_text(EXAMPLES[path])
+    python(site, tree, "-m", "kubegen", "render", "--no-keys")
+
+
+def test_a_new_preset_is_one_file(site):
+    render_with(site.write(described("addons: { nodeExporter: true }")), "kubegen/addons/")
+    assert 'chart = "prometheus-node-exporter";' in (site / "hosts/cluster.nix").read_text()
+    assert "ports = [ 9100 9100 ];" in (site / "hosts/cp1/default.nix").read_text()
+
+
+def test_a_new_provider_is_one_folder(site):
+    machine = f"machine: {{ plan: small }}, gateway: 192.0.2.1, ssh: {{ authorizedKeys: {KEY} }}"
+    node = "cp1: { role: control-plane, address: 192.0.2.11/24 }"
+    site.write(described(f"provider: {{ acme: {{ region: north }} }}\ndefaults: {{ {machine} }}", node))
+    render_with(site, "kubegen/providers/")
+    made = json.loads((site / "tofu/acme.tf.json").read_text())["resource"]["acme_server"]
+    assert made == {"node_cp1": {"plan": "small", "address": "192.0.2.11"}}
+    assert 'disk = "/dev/vda";' in (site / "hosts/cp1/machine.nix").read_text()
+
+
+def test_a_new_action_is_one_class(site, monkeypatch):
+    site.write(inventory(planes=1)).render()
+    fleet, actions = Fleet(site, monkeypatch), "kubegen/operate/rollout/actions.py"
+    exec((ROOT / actions).read_text() + EXAMPLES[actions], names := {"__name__": "builtins"})
+    keyring = keyring_of(Project.open(site.folder))
+    worker = keyring.cluster.node("w1")
+    with begin(keyring, [worker], print) as operation:
+        stage = Stage((Step(worker, (names["Drain"](), names["RestartKubelet"]())),), gate=(worker,))
+        rollout = Rollout(operation, [stage], RolloutOptions(), operation.node_objects())
+        assert "w1: drain, restart the kubelet" in next(rollout.describe())
+        rollout.run()
+    assert fleet.events == ["cordon w1", "drain w1", "restart kubelet w1", "uncordon w1"]
+
+
+def test_the_manuals_program_renders_a_cluster(site):
+    (program,) = blocks(ROOT / "docs/python.md", "python")
+    output = python(site.write(described()), ROOT, "-c", program)
+    assert output.splitlines()[0] == "cp1 192.0.2.11 10.244.0.0/24"
+    site.render("--check")
+
+
+def test_the_manual_lists_the_whole_api_and_nothing_else():
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(kubegen.__all__)
+    assert [getattr(kubegen, name).__name__ for name in kubegen.__all__] == kubegen.__all__

@@ -67,7 +67,7 @@ class Operation:
         return replace(self, seen=self.seen | probe_all(self.cluster, core))
 
     def with_quorum(self, timeout: float = _ELECTION_SECONDS) -> "Operation":
-        """The same, looking again while there is no quorum, since an election takes a moment."""
+        """The same, probing again while there is no quorum, since an election takes a moment."""
         latest = [self]
 
         def problems() -> list[str]:

@@ -29,8 +29,7 @@ class MachineKeys(Section):
 
     @classmethod
     def of(cls, node: Node) -> Self:
-        assert isinstance(node.settings.machine, cls)
-        return node.settings.machine
+        return node.settings.machine if isinstance(node.settings.machine, cls) else cls()
 
 
 class ProviderKeys(Section):

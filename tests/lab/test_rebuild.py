@@ -80,3 +80,10 @@ def test_pre_switch_checks_stop_a_switch_and_an_inhibitor_leaves_only_a_boot(sit
     assert after_a_reboot(site) == "first"
     rebuild(site, "boot")
     assert (running(site), after_a_reboot(site)) == ("first", "second")
+
+
+@pytest.mark.long
+def test_a_member_refuses_a_snapshot_schedule_that_its_systemd_cannot_read(site):
+    (site.flake / "mine.nix").write_text('{ kubegen.etcd.snapshots.schedule = "0 3 * * *"; }')
+    assert "Pre-switch check 'kubegen-snapshots' failed" in rebuild(site, "switch", status=1)
+    assert running(site) == "first"

@@ -1,5 +1,6 @@
 """The options as people meet them: in the manual, and when they write values by hand."""
 
+import json
 import re
 
 import pytest
@@ -40,12 +41,18 @@ def test_every_option_for_people_has_an_example(options):
     ] == []
 
 
+def evaluate(expression):
+    """With the module system alone, which takes no time."""
+    lib = nix.on_disk(nix.tree("nixpkgs")) / "lib"
+    return nix.run(
+        "eval", "--impure", "--json", "--expr", f"let lib = import {lib}; in {expression}", check=False
+    )
+
+
 def row(fields):
     kind = f"lib.types.lazyAttrsOf (import {ROOT}/modules/node/row.nix lib)"
     module = f"{{ options.nodes = lib.mkOption {{ type = {kind}; }}; config.nodes.w1 = {{ {fields} }}; }}"
-    lib = nix.on_disk(nix.tree("nixpkgs")) / "lib"
-    expression = f"let lib = import {lib}; in (lib.evalModules {{ modules = [ {module} ]; }}).config.nodes"
-    return nix.run("eval", "--impure", "--json", "--expr", expression, check=False)
+    return evaluate(f"(lib.evalModules {{ modules = [ {module} ]; }}).config.nodes")
 
 
 ADDRESS = 'addresses = [ "192.0.2.21" ];'
@@ -71,3 +78,14 @@ def test_a_wrong_row_of_the_node_table_is_refused_by_name(fields, culprit):
 def test_an_unknown_key_in_a_row_only_warns():
     result = row(ADDRESS + 'podRange = [ "10.244.0.0/24" ];')
     assert not result.returncode and "`nodes.w1.podRange'" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("platform", "wanted"),
+    [("openstack", [True, True, False]), ("proxmox", [False, False, True]), ("vm", [False, False, False])],
+)
+def test_a_platforms_name_alone_still_gives_its_hardware(platform, wanted):
+    modules = f'{ROOT}/modules/machine {{ _module.check = false; kubegen.machine.platform = "{platform}"; }}'
+    machine = f"(lib.evalModules {{ modules = [ {modules} ]; }}).config.kubegen.machine"
+    result = evaluate(f"with {machine}; [ dataVolume serialConsole guestAgent ]")
+    assert json.loads(result.stdout) == wanted

@@ -1,4 +1,4 @@
-"""Who votes in etcd, and who can be spared."""
+"""Who votes in etcd, and whom the quorum needs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""The install job: look at every machine and say what would be erased; only then change anything."""
+"""The install job: probe every machine and say what would be erased; only then change anything."""
 
 import base64
 import hashlib
@@ -69,7 +69,7 @@ def plan(
     with project.keyring() as keyring:
         for node in nodes:
             keyring.node_files(node)
-    # It is looked at before them, though, since they need its host key to be known.
+    # It is probed before them, though, since they need its host key to be known.
     nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
     plans = [_plan(project, cluster, _first_contact(cluster, node, contact), replacing) for node in nodes]
     _check_together(plans)

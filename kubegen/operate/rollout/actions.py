@@ -35,7 +35,7 @@ class Target:
 
 class Action(ABC):
     starts_system: ClassVar[bool] = False
-    """The node runs a system afresh after it: it must become healthy and Ready, whatever it was before."""
+    """It starts a system on the node, which must then become healthy and Ready, whatever it was before."""
 
     @property
     def idle(self) -> bool:

@@ -1,5 +1,6 @@
 """Each mistake is refused at its own line, alone, and nothing is written."""
 
+import base64
 import re
 import subprocess
 from pathlib import Path
@@ -111,3 +112,16 @@ def test_real_public_keys_are_taken_and_private_ones_refused_unseen(tmp_path: Pa
     output = refusal(tmp_path, varied(METAL, {"defaults.ssh.authorizedKeys": "id"}))
     assert "this is a private key" in output
     assert not any(line in output for line in (tmp_path / "id").read_text().splitlines())
+
+
+def test_a_key_that_has_the_right_form_but_is_no_key_is_refused(tmp_path: Path) -> None:
+    def public(*fields: bytes) -> str:
+        blob = b"".join(len(each).to_bytes(4) + each for each in fields)
+        return f"{fields[0].decode()} {base64.b64encode(blob).decode()}"
+
+    for key in (public(b"ssh-ed25519", bytes(31)), public(b"ecdsa-sha2-nistp256", b"nistp256", b"\x04" * 65)):
+        tree = varied(METAL, {"defaults.ssh.authorizedKeys": key})
+        assert "not a whole SSH public key" in refusal(tmp_path, tree)
+    on_a_token = public(b"sk-ssh-ed25519@openssh.com", bytes(range(32)), b"ssh:")
+    file = write(tmp_path, varied(METAL, {"defaults.ssh.authorizedKeys": on_a_token}))
+    assert kubegen("validate", file).exit_code == 0

@@ -42,11 +42,9 @@ def test_every_option_for_people_has_an_example(options):
 
 
 def evaluate(expression):
-    """With the module system alone, which takes no time."""
-    lib = nix.on_disk(nix.tree("nixpkgs")) / "lib"
-    return nix.run(
-        "eval", "--impure", "--json", "--expr", f"let lib = import {lib}; in {expression}", check=False
-    )
+    nixpkgs = nix.on_disk(nix.tree("nixpkgs"))
+    scope = f"let nixpkgs = {nixpkgs}; lib = import (nixpkgs + /lib); in"
+    return nix.run("eval", "--impure", "--json", "--expr", f"{scope} {expression}", check=False)
 
 
 def row(fields):
@@ -80,12 +78,14 @@ def test_an_unknown_key_in_a_row_only_warns():
     assert not result.returncode and "`nodes.w1.podRange'" in result.stderr
 
 
-@pytest.mark.parametrize(
-    ("platform", "wanted"),
-    [("openstack", [True, True, False]), ("proxmox", [False, False, True]), ("vm", [False, False, False])],
-)
-def test_a_platforms_name_alone_still_gives_its_hardware(platform, wanted):
-    modules = f'{ROOT}/modules/machine {{ _module.check = false; kubegen.machine.platform = "{platform}"; }}'
-    machine = f"(lib.evalModules {{ modules = [ {modules} ]; }}).config.kubegen.machine"
-    result = evaluate(f"with {machine}; [ dataVolume serialConsole guestAgent ]")
-    assert json.loads(result.stdout) == wanted
+def test_a_platforms_name_alone_still_gives_its_hardware():
+    result = evaluate(f"""lib.genAttrs [ "openstack" "proxmox" "vm" ] (platform:
+      with (import (nixpkgs + /nixos/lib/eval-config.nix) {{
+        modules = [ {ROOT}/modules {ROOT}/modules/machine
+          {{ _module.check = false; kubegen.machine = {{ inherit platform; }}; }} ];
+      }}).config.kubegen.machine; [ dataVolume serialConsole guestAgent ])""")
+    assert json.loads(result.stdout) == {
+        "openstack": [True, True, False],
+        "proxmox": [False, False, True],
+        "vm": [False, False, False],
+    }

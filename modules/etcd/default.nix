@@ -54,7 +54,7 @@ in
       type = types.bool;
       default = false;
       description = ''
-        Leave the bootstrap to `services.etcd.initialCluster`. Wiped members can then bootstrap a second cluster.
+        Leave the bootstrap to `services.etcd.initialCluster`. Wiped members can then start a second cluster.
       '';
     };
     keys = lib.mapAttrs

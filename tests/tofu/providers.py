@@ -6,7 +6,8 @@
 import json
 from pathlib import Path
 
-from kubegen.providers.tofu import OPENSTACK, PROXMOX
+from kubegen.providers.openstack.resources import PIN as OPENSTACK
+from kubegen.providers.proxmox.resources import PIN as PROXMOX
 from tests.toolbox.sources import Source, Unavailable, progress, run
 
 # Optimisation and debugging information would double the time, and no test needs either.

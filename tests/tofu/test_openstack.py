@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kubegen.providers.tofu import OPENSTACK as PROVIDER
+from kubegen.providers.openstack.resources import PIN as PROVIDER
 from tests.tofu.workspace import Plan, Workspace
 from tests.toolbox import program
 from tests.unit.machines.inventories import DNS, FLOATING_IP, OPENSTACK, VOLUMES, kubegen, locked, varied

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple, Self
 
 from cryptography import x509
@@ -16,10 +16,11 @@ from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from kubegen.pki.catalogue import Leaf
+from kubegen.pki.catalogue import Leaf, Usage
 from kubegen.support.tables import DEFAULTS
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
+Extensions = tuple[x509.Extension[x509.ExtensionType], ...]
 
 # A node whose clock is behind must still accept a certificate that was made a moment ago.
 BACKDATE = timedelta(hours=1)
@@ -96,6 +97,10 @@ class Pair:
         return self.certificate.public_bytes(Encoding.PEM)
 
     @cached_property
+    def subject(self) -> x509.Name:
+        return self.certificate.subject
+
+    @cached_property
     def validity(self) -> Validity:
         return Validity(self.certificate.not_valid_before_utc, self.certificate.not_valid_after_utc)
 
@@ -138,13 +143,8 @@ def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedel
     """A new key and its certificate, which does not outlive the CA."""
     key = new_key(algorithm)
     subject = _subject(leaf.common_name, leaf.groups)
-    builder = (
-        _builder(subject, ca.certificate.subject, key, now, min(now + lifetime, ca.expires))
-        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-        .add_extension(_key_usage(key, ca=False), critical=True)
-        .add_extension(x509.ExtendedKeyUsage([_USAGES[usage] for usage in leaf.usages]), critical=False)
-        .add_extension(ca.key_id, critical=False)
-    )
+    common = _leaf_extensions(leaf.usages, isinstance(key, rsa.RSAPrivateKey), ca.key_id)
+    builder = _builder(subject, ca.subject, key, now, min(now + lifetime, ca.expires), common)
     if leaf.names:
         names = sorted(leaf.names, key=lambda name: (not isinstance(name, str), str(name)))
         general = [x509.DNSName(name) if isinstance(name, str) else x509.IPAddress(name) for name in names]
@@ -181,6 +181,15 @@ def _long_names() -> Iterator[None]:
         yield
 
 
+@lru_cache(maxsize=16)
+def _leaf_extensions(usages: tuple[Usage, ...], is_rsa: bool, ca: x509.AuthorityKeyIdentifier) -> Extensions:
+    critical = (x509.BasicConstraints(ca=False, path_length=None), _key_usage(is_rsa=is_rsa, ca=False))
+    others = (x509.ExtendedKeyUsage([_USAGES[usage] for usage in usages]), ca)
+    values: tuple[x509.ExtensionType, ...] = (*critical, *others)
+    return tuple(x509.Extension(value.oid, value in critical, value) for value in values)
+
+
+@lru_cache(maxsize=16)
 def _subject(common_name: str, groups: tuple[str, ...]) -> x509.Name:
     attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
     with _long_names() if len(common_name.encode()) > 64 else nullcontext():
@@ -188,25 +197,26 @@ def _subject(common_name: str, groups: tuple[str, ...]) -> x509.Name:
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, end: datetime
+    subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, end: datetime, extensions: Extensions = ()
 ) -> x509.CertificateBuilder:
     start, end = (moment.replace(tzinfo=None) for moment in (now - BACKDATE, end))
-    return x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), start, end)
+    serial = x509.random_serial_number()
+    return x509.CertificateBuilder(issuer, subject, key.public_key(), serial, start, end, list(extensions))
 
 
 def _ca_builder(subject: x509.Name, key: Key, now: datetime, end: datetime) -> x509.CertificateBuilder:
     return (
         _builder(subject, subject, key, now, end)
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .add_extension(_key_usage(key, ca=True), critical=True)
+        .add_extension(_key_usage(is_rsa=isinstance(key, rsa.RSAPrivateKey), ca=True), critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
     )
 
 
-def _key_usage(key: Key, *, ca: bool) -> x509.KeyUsage:
+def _key_usage(*, is_rsa: bool, ca: bool) -> x509.KeyUsage:
     return x509.KeyUsage(
         digital_signature=True,
-        key_encipherment=isinstance(key, rsa.RSAPrivateKey),
+        key_encipherment=is_rsa,
         key_cert_sign=ca,
         crl_sign=ca,
         content_commitment=False,

@@ -31,12 +31,11 @@ if TYPE_CHECKING:
     from kubegen.project import Project
     from kubegen.project.result import RenderOptions, RenderResult
 else:
+    _HOMES = ("errors", "inventory.loading", "cluster", "project", "project.result")
 
     def __getattr__(name: str) -> object:
-        homes = (
-            ("errors", "inventory.loading", "cluster", "project", "project.result") if name in __all__ else ()
-        )
-        for module in (import_module(f"{__name__}.{home}") for home in homes):
+        for home in _HOMES if name in __all__ else ():
+            module = import_module(f"{__name__}.{home}")
             if name in vars(module):
                 return vars(module)[name]
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -74,6 +74,8 @@ MOVED = {
     "render.values": "cluster.values",
     "resources": "support.resources",
     # Names.
+    "cli.common:debug_option": "cli.common:diagnostic_options",
+    "cli.common:emit_secret": "_compat.adapters:emit_secret",
     "cluster.charts:PRESETS": "_compat.adapters:PRESETS",
     "cluster.features:K3S_VERSIONS": "distributions.k3s_checks:VERSIONS",
     "cluster.lock:Record": "cluster.lock:Stored",
@@ -152,6 +154,7 @@ MOVED = {
     "render.values:given": "cluster.values:pruned",
     # Attributes, methods() and (parameters), under the place that their class or function has today.
     # Each leads to its new name, or to a function that takes the object.
+    "cli.common:diagnostic_options(f)": "function",
     "cluster.checks.hardware:lost(member)": "node",
     "cluster.checks.roles:runs_etcd(member)": "node",
     "cluster.machines:remembered(member)": "listed",

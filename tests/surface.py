@@ -43,7 +43,7 @@ def inventory_keys() -> set[str]:
 def python_names() -> Iterator[str]:
     """Each public name that a module defines, and each public member of its classes."""
     for found in pkgutil.walk_packages(kubegen.__path__, "kubegen."):
-        if found.name.startswith(("kubegen._", "kubegen.cli.")):
+        if found.name.startswith("kubegen._"):
             continue
         module = importlib.import_module(found.name)
         body = ast.parse(inspect.getsource(module)).body

@@ -1,6 +1,9 @@
 """Released functions, classes and constants whose work is now done in another way."""
 
 from collections.abc import Mapping
+from pathlib import Path
+
+import click
 
 from kubegen import addons, distributions, providers
 from kubegen.cluster import Cluster, Node
@@ -10,12 +13,14 @@ from kubegen.inventory.types.addresses import Interface
 from kubegen.operate.operation import Operation
 from kubegen.pki import catalogue
 from kubegen.pki.store import authority
+from kubegen.project import Project
 from kubegen.providers.digitalocean.keys import DigitalOcean
 from kubegen.providers.digitalocean.provider import DigitalOceanDns
 from kubegen.providers.openstack.keys import OpenStack
 from kubegen.providers.tofu import File
 from kubegen.remote.probe import Machine
 from kubegen.render import opentofu
+from kubegen.support import ownership
 
 PRESETS = {each.release.name: each.release[1:] for each in addons.PRESETS.values()}
 PROVIDER_KEYS = {name: tuple(each.machine.spellings()) for name, each in providers.MACHINES.items()}
@@ -65,3 +70,10 @@ def dns_file(cluster: Cluster, zone: DigitalOcean) -> File:
     assert cluster.spec.api_server.endpoint
     host = str(cluster.spec.api_server.endpoint.host)
     return DigitalOceanDns(zone).resources(host, opentofu.dns_records(cluster))
+
+
+def emit_secret(project: Project, secret: bytes, file: Path) -> None:
+    if str(file) == "-":
+        return click.echo(secret, nl=False)
+    project.refuse_inside(file, "the file")
+    return ownership.emit(file, secret, lambda _: True, "Choose another name.")

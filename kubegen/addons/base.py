@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kubegen.inventory.sections.spec import Spec
 
 
-class Release(NamedTuple):
+class HelmRelease(NamedTuple):
     """A chart, which is installed under its own name."""
 
     name: str
@@ -37,7 +37,7 @@ class Preset(Section):
 
     shorthand: ClassVar[Json] = {"type": "boolean"}
 
-    release: ClassVar[Release]
+    release: ClassVar[HelmRelease]
     in_k3s: ClassVar[InK3s | None] = None
     listeners: ClassVar[Sequence[Listener]] = ()
     """What every node with a kubelet opens for it."""

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from kubegen.addons.base import Preset, Release
+from kubegen.addons.base import HelmRelease, Preset
 from kubegen.inventory.types.freeform import Json
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Cilium(Preset):
     """Settings for `network.cni: cilium`."""
 
-    release: ClassVar = Release("cilium", "https://helm.cilium.io/", "1.20.0", "kube-system")
+    release: ClassVar = HelmRelease("cilium", "https://helm.cilium.io/", "1.20.0", "kube-system")
 
     def is_on(self, spec: Spec) -> bool:
         return spec.cni == "cilium"

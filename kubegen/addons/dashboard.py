@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from kubegen.addons.base import Preset, Release
+from kubegen.addons.base import HelmRelease, Preset
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.values import Domain
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 class Dashboard(Preset):
     """Headlamp."""
 
-    release: ClassVar = Release(
+    release: ClassVar = HelmRelease(
         "headlamp", "https://kubernetes-sigs.github.io/headlamp/", "0.43.0", "headlamp"
     )
 

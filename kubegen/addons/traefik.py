@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from kubegen.addons.base import InK3s, Preset, Release
+from kubegen.addons.base import HelmRelease, InK3s, Preset
 from kubegen.inventory.types.freeform import Json
 from kubegen.support import tables
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Traefik(Preset):
     """An ingress controller on ports 80 and 443 of the nodes."""
 
-    release: ClassVar = Release("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
+    release: ClassVar = HelmRelease("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
     in_k3s: ClassVar = InK3s(runs_unasked=False, takes_values=True)
     listeners: ClassVar = (tables.listener("http"), tables.listener("https"))
 

@@ -95,7 +95,7 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
     return decorate
 
 
-def emit_secret(
+def write_secret(
     project: Project, secret: bytes, file: Path, store: Store, is_ours: IsOurs, remedy: str, *, force: bool
 ) -> None:
     """To standard output for `-`, to a stream, or to a private file outside the flake.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubegen.cli import deploy, rotate, terminal
-from kubegen.cli.common import FILE, FOLDER, emit_secret, json_option, with_project
+from kubegen.cli.common import FILE, FOLDER, json_option, with_project, write_secret
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -93,7 +93,7 @@ def export(project: Project, node: str, folder: Path | None, tar: Path | None, f
     elif tar:
         is_ours = partial(export.is_earlier_archive, contents=contents)
         remedy = "Choose another name, or replace it with --force."
-        emit_secret(project, archive.pack(contents), tar, keyring.store, is_ours, remedy, force=force)
+        write_secret(project, archive.pack(contents), tar, keyring.store, is_ours, remedy, force=force)
     with files.locked(keyring.store.root):
         deliveries.record(keyring.store, node, contents)
     click.echo(f"Exported {len(contents)} files. They belong under {chosen.key_dir} on {node}.", err=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import FILE, emit_secret, with_project
+from kubegen.cli.common import FILE, with_project, write_secret
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -68,7 +68,7 @@ def kubeconfig(
     else:
         remedy = "Add to it with --merge, or replace it with --force."
         is_ours = partial(kubeconfig.is_earlier_output, keyring)
-        emit_secret(project, kubeconfig.dump(made), output, keyring.store, is_ours, remedy, force=force)
+        write_secret(project, kubeconfig.dump(made), output, keyring.store, is_ours, remedy, force=force)
         written = [output] if output.is_file() else []
     with files.locked(keyring.store.root):
         keyring.store.refresh()

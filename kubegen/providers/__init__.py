@@ -27,7 +27,7 @@ DNS: dict[str, type[DnsKeys]] = _keys(DnsKeys)
 
 def name_in(spec: Spec) -> str | None:
     """None unless the inventory names exactly one provider."""
-    given = list(spec.provider.given() if spec.provider else ())
+    given = list(spec.provider.chosen() if spec.provider else ())
     return given[0] if len(given) == 1 else None
 
 
@@ -39,7 +39,7 @@ def of(spec: Spec) -> Provider:
 
 
 def dns_of(spec: Spec) -> DnsService | None:
-    for name, keys in spec.dns.given().items() if spec.dns else ():
+    for name, keys in spec.dns.chosen().items() if spec.dns else ():
         found: DnsService = plugins.subclass(f"{__name__}.{name}.provider", DnsService)(keys)
         return found
     return None

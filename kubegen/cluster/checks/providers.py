@@ -16,12 +16,12 @@ def check_dns(inventory: Inventory) -> None:
     source, dns, endpoint = inventory.source, inventory.spec.dns, inventory.spec.api_server.endpoint
     if dns is None or source.lost("dns") or source.lost("apiServer", "endpoint"):
         return
-    if len(dns.given()) != 1:
+    if len(dns.chosen()) != 1:
         choices = " or ".join(f"`{name}`" for name in providers.DNS)
-        message = "this names several services" if dns.given() else "this names no service"
+        message = "this names several services" if dns.chosen() else "this names no service"
         source.error(("dns",), message, f"Give {choices}, or remove it.")
         return
-    ((service, keys),) = dns.given().items()
+    ((service, keys),) = dns.chosen().items()
     if not (endpoint and isinstance(endpoint.host, str)):
         remedy = f"Set `apiServer.endpoint: api.{keys.domain}`."
         source.error(("dns",), "there is no name to make records for", remedy)

@@ -12,7 +12,7 @@ def _optional(sections: Mapping[str, type[Section]]) -> dict[str, Any]:
 
 
 class _OneOf(Section):
-    def given(self) -> dict[str, Any]:
+    def chosen(self) -> dict[str, Any]:
         return {name: keys for name in self.spellings().values() if (keys := getattr(self, name))}
 
 

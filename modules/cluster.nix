@@ -8,6 +8,7 @@ let
 
   row = cluster.nodes.${kubegen.node.name} or { };
   strings = types.listOf types.str;
+  source = kubegen.packages.kubernetesSource;
   found = lib.versions.majorMinor kubegen.packages.kubernetes.version;
   runsKubernetes = lib.any (component: kubegen.${component}.enable)
     [ "kube-apiserver" "kube-controller-manager" "kube-scheduler" "kubelet" "kube-proxy" ];
@@ -144,7 +145,24 @@ in
     };
 
     packages = {
-      kubernetes = lib.mkPackageOption pkgs "kubernetes" { };
+      kubernetes = mkOption {
+        type = types.package;
+        default =
+          if lib.versions.majorMinor pkgs.kubernetes.version == cluster.kubernetesVersion || source == null then pkgs.kubernetes
+          else import ./node/from-source.nix pkgs source;
+        defaultText = lib.literalMD "`pkgs.kubernetes` if that has the cluster's minor version, or else a build of `kubernetesSource`";
+        example = lib.literalExpression "inputs.other-nixpkgs.legacyPackages.x86_64-linux.kubernetes";
+        description = "The kubernetes package to use.";
+      };
+      kubernetesSource = mkOption {
+        type = types.nullOr (types.submodule {
+          options.version = mkOption { type = types.str; example = "1.35.4"; description = "The release."; };
+          options.src = mkOption { type = types.raw; example = lib.literalExpression "inputs.kubernetes"; description = "Its source."; };
+        });
+        default = null;
+        example = lib.literalExpression ''{ version = "1.35.4"; src = inputs.kubernetes; }'';
+        description = "A release of Kubernetes, to be built where nixpkgs has another minor version.";
+      };
       etcd = lib.mkPackageOption pkgs "etcd" { };
     };
   };
@@ -154,9 +172,9 @@ in
       assertion = runsKubernetes -> cluster.kubernetesVersion != null -> found == cluster.kubernetesVersion;
       message = ''
         kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}, but kubegen.packages.kubernetes is ${found}.
-        To upgrade, raise `kubernetesVersion` in the inventory, one minor version at a time. To stay, add a
-        second nixpkgs that has that version to the flake's inputs, and set
-          kubegen.packages.kubernetes = inputs.nixpkgs-kubernetes.legacyPackages.''${pkgs.stdenv.hostPlatform.system}.kubernetes;
+        To upgrade, raise `kubernetesVersion` in the inventory, one minor version at a time. To stay, write it in
+        full, like ${toString cluster.kubernetesVersion}.1, and write the key `nixpkgs`: Kubernetes is then built from its source.
+        In a flake of your own, set kubegen.packages.kubernetesSource.
       '';
     }];
 

@@ -1,7 +1,7 @@
 # A kubegen inventory. `kubegen validate` checks it, and `kubegen schema` describes every key.
 name: $name
 kubernetesVersion: "$version"
-$flake
+$hosts
 # With several control planes, give people one place to find the API. The nodes need neither.
 # apiServer:
 #   endpoint: api.example.org

@@ -23,6 +23,8 @@ class Distribution(ABC):
     """Its table of keys, under modules/."""
     pod_networks: ClassVar[tuple[str, ...]]
     """What `network.cni` may be, the default first."""
+    builds_from_source: ClassVar[bool] = False
+    """Whether a minor version that nixpkgs lacks can be built from Kubernetes' own source."""
     assigns_pod_ranges: ClassVar[bool]
     """Whether it hands out the nodes' pod ranges by itself, in place of the lock."""
     etcd_unit: ClassVar[str]

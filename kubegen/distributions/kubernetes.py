@@ -14,6 +14,7 @@ from kubegen.support import tables
 class Kubernetes(Distribution):
     catalogue = "keys/catalogue"
     pod_networks = ("routed", "cilium", "none")
+    builds_from_source = True
     assigns_pod_ranges = False
     etcd_unit = "etcd"
     embeds_etcd = False

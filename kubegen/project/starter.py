@@ -9,10 +9,17 @@ from kubegen.cluster.deriving import KUBERNETES
 from kubegen.errors import KubegenError
 from kubegen.inventory.types.values import Invalid, dns_label
 from kubegen.project import INVENTORY
-from kubegen.render import stamp
+from kubegen.render import inputs, stamp
 from kubegen.support import files, resources
 
 SUB_FOLDER = "kubernetes"
+
+_OWN_FLAKE = "flake: ..  # your flake, which imports each node's role module\n"
+_NIXPKGS = f"""
+# Every machine will run this NixOS, whatever it runs now: a channel like nixos-26.05, or a flake reference.
+# For this one, flake.lock starts at the revision that kubegen is tested with: NixOS {inputs.NIXOS_RELEASE}.
+nixpkgs: {inputs.NIXPKGS.ref}
+"""
 
 
 def create(folder: Path, name: str | None = None) -> Path:
@@ -25,11 +32,10 @@ def create(folder: Path, name: str | None = None) -> Path:
         raise KubegenError(str(error), error.remedy) from None
     if _has_own_flake(folder):
         folder /= SUB_FOLDER
-    flake = "flake: ..  # your flake, which imports each node's role module\n"
     text = Template((resources.TEMPLATES / INVENTORY).read_text()).substitute(
         name=json.dumps(name),
         version=KUBERNETES,
-        flake=flake if _has_own_flake(folder.resolve().parent) else "",
+        hosts=_OWN_FLAKE if _has_own_flake(folder.resolve().parent) else _NIXPKGS,
     )
     file = folder / INVENTORY
     if file.exists():

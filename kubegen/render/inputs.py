@@ -1,12 +1,15 @@
-"""The flake inputs that kubegen is tested with."""
+"""The flake's inputs: those that kubegen is tested with, and those that an inventory names."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
 from kubegen.cluster import Cluster
+from kubegen.cluster.deriving import KUBERNETES
 from kubegen.inventory.types.freeform import Json
+from kubegen.render import nix
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,8 @@ DISKO = Input(
 )
 OPTIONAL = (IMPERMANENCE, DISKO)
 NIXOS_RELEASE = "26.11"  # of NIXPKGS
+# For a `kubernetesVersion` without a patch level: a late one of each minor version.
+PATCH_LEVELS = {"1.30": 14, "1.31": 14, "1.32": 13, "1.33": 13, "1.34": 4, "1.35": 12, "1.36": 8, "1.37": 3}
 
 
 def needed(cluster: Cluster) -> tuple[Input, ...]:
@@ -76,6 +81,47 @@ def needed(cluster: Cluster) -> tuple[Input, ...]:
         DISKO: any(node.settings.machine for node in cluster.nodes),
     }
     return tuple(each for each in used if used[each])
+
+
+def asked_for(cluster: Cluster) -> dict[str, Json]:
+    """The inputs that follow from the key `nixpkgs`. Nix locks them."""
+    if not (written := cluster.spec.nixpkgs):
+        return {}
+    found: dict[str, Json] = {
+        "nixpkgs": {"url": written if ":" in written else f"github:NixOS/nixpkgs/{written}"}
+    }
+    if release := kubernetes_source(cluster):
+        found["kubernetes"] = {"url": f"github:kubernetes/kubernetes/v{release}", "flake": False}
+    return found
+
+
+def kubernetes_source(cluster: Cluster) -> str | None:
+    """The release to build where nixpkgs turns out to have another minor version, which only Nix can tell."""
+    spec = cluster.spec
+    if not (spec.nixpkgs and spec.distro.builds_from_source):
+        return None
+    if in_full := re.search(
+        r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion"))
+    ):
+        return in_full[0]
+    if (spec.nixpkgs, cluster.version) == (NIXPKGS.ref, KUBERNETES):
+        return None
+    return f"{cluster.version}.{PATCH_LEVELS.get(str(cluster.version), 0)}"
+
+
+def nixos_release(cluster: Cluster) -> str:
+    named = re.search(r"\bnixos-([0-9]{2}\.[0-9]{2})", cluster.spec.nixpkgs or "")
+    return named[1] if named else NIXOS_RELEASE
+
+
+def as_declared(name: str, lock: Json) -> str:
+    """The line of a flake.nix that declares this input of another flake's lock."""
+    node = lock["nodes"][lock["root"]]["inputs"][name]
+    if isinstance(node, list):
+        return f"{nix.name(name)}.follows = {nix.dumps('/'.join(node))};"
+    entry = lock["nodes"][node]
+    attributes = entry["original"] | ({} if entry.get("flake", True) else {"flake": False})
+    return f"{nix.name(name)} = {{ {' '.join(f'{k} = {nix.dumps(v)};' for k, v in attributes.items())} }};"
 
 
 def flake_lock(inputs: Iterable[Input]) -> bytes:

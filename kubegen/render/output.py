@@ -30,6 +30,8 @@ class Output:
     lock: Lock
     rendered: dict[str, str] = field(default_factory=dict)
     """What each node reports as its fact RENDERED once it runs these files."""
+    asked_for: dict[str, Json] = field(default_factory=dict)
+    """The inputs that the inventory names, which a flake.nix that the user has taken over must have too."""
 
 
 @cache
@@ -64,14 +66,15 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     shared["cluster"]["serial"] = lock.state.serial
     hosts = {node.name: _host_entry(cluster, node, out) for node in cluster.nodes}
     modules, rendered = _modules(), {}
-    common = _digest(_spelt(shared), *modules.values())
+    asked_for, source = inputs.asked_for(cluster), inputs.kubernetes_source(cluster)
+    common = _digest(_spelt(shared), *modules.values(), *map(_spelt, asked_for.values()))
     shared["operations"] = {"rendered": {"cluster": common}}
     generated = {
         **modules,
         **tofu.files(cluster),
         "hosts/cluster.nix": fill("values.nix", values=shared),
         "hosts/test.nix": fill("test.nix", values=vm_test.values(cluster)),
-        "hosts/default.nix": fill("hosts.nix", hosts=hosts),
+        "hosts/default.nix": fill("hosts.nix", hosts=hosts, kubernetes=source),
     }
     for node in cluster.nodes:
         uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
@@ -85,16 +88,16 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     seeds = {}
     if own_flake:
         needed = inputs.needed(cluster)
-        declared = {each.name: each.declaration for each in needed}
+        declared = {each.name: each.declaration for each in needed} | asked_for
         generated["flake.nix"] = fill("flake.nix", about=f"The {cluster.name} cluster", inputs=declared)
         seeds["flake.lock"] = inputs.flake_lock(needed)
         placeholder = fill("configuration.nix")
-        beside_machine = fill("machine-configuration.nix", release=inputs.NIXOS_RELEASE)
+        beside_machine = fill("machine-configuration.nix", release=inputs.nixos_release(cluster))
         for node in cluster.nodes:
             seeds[f"hosts/{node.name}/configuration.nix"] = (
                 beside_machine if node.settings.machine else placeholder
             )
-    return Output(generated, seeds, lock, rendered)
+    return Output(generated, seeds, lock, rendered, asked_for)
 
 
 def _spelt(values: object) -> bytes:

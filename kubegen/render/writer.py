@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubegen import providers
 from kubegen.errors import Problem
-from kubegen.render import inputs, stamp
+from kubegen.render import inputs, nix, stamp
 from kubegen.render.output import SUFFIXES, Output
 from kubegen.render.stamp import Origin
 from kubegen.support import files
@@ -89,6 +89,7 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
             changes.write[path] = wanted
         elif path == _FLAKE and not first:
             _name_missing_inputs(changes, present, body)
+            _name_other_inputs(changes, present, output)
         elif force:
             changes.write[path] = wanted
             if stamp.origin(present) is Origin.FOREIGN:
@@ -134,6 +135,15 @@ def _name_missing_inputs(changes: Changes, flake: bytes, generated: bytes) -> No
         if mention.search(generated) and not mention.search(flake):
             remedy = f'Add: inputs.{each.name} = {{ url = "{each.declaration["url"]}"; flake = false; }};'
             changes.problem(_FLAKE, f"your flake lacks the input {each.name}", remedy, warning=True)
+
+
+def _name_other_inputs(changes: Changes, flake: bytes, output: Output) -> None:
+    for name, declaration in output.asked_for.items():
+        if nix.dumps(declaration["url"]).encode() not in flake:
+            message = f"you have edited this file, and its input {name} is not what the inventory asks for"
+            changes.problem(
+                _FLAKE, message, f"Write: inputs.{name} = {nix.dumps(declaration, 2)};", warning=True
+            )
 
 
 def _lock_follows(root: Path, output: Output, changes: Changes) -> bool:

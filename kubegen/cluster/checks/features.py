@@ -22,6 +22,8 @@ def check(inventory: Inventory, version: Version) -> None:
     for name in spec.manifests:
         if name.startswith("kubegen-"):
             source.error(("manifests", name), "names with `kubegen-` are kubegen's own", "Choose another.")
+    if spec.nixpkgs and spec.flake:
+        source.error(("nixpkgs",), "your own flake chooses its nixpkgs", "Remove this key, or `flake`.")
     _oidc(inventory)
     _tailnet(inventory)
 

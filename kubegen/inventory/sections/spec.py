@@ -51,7 +51,7 @@ from kubegen.support.tables import DEFAULTS
 
 
 class Version(NamedTuple):
-    """A release line. Patch levels come with nixpkgs and are not kubegen's to choose."""
+    """A release line. The patch level comes with nixpkgs, where that has this line."""
 
     major: int
     minor: int
@@ -64,6 +64,15 @@ def version(value: str) -> Version:
     if found := re.fullmatch(r"v?([0-9])\.([0-9]{1,3})(\.[0-9]+(\+k3s[0-9]+)?)?", value):
         return Version(int(found[1]), int(found[2]))
     raise Invalid(f"{shown(value)} is not a version", "Write it like 1.36 or v1.36.4.")
+
+
+def _nixpkgs(value: str) -> str:
+    if re.fullmatch(r"[0-9]{2}\.(05|11)", value):
+        return f"nixos-{value}"
+    if re.fullmatch(r"nixos-(unstable|[0-9]{2}\.(05|11))(-small)?|[a-z][a-z+]*:\S+", value):
+        return value
+    remedy = "Write it like nixos-26.05, nixos-unstable or github:NixOS/nixpkgs/REVISION."
+    raise Invalid(f"{shown(value)} is neither a NixOS channel nor a flake reference", remedy)
 
 
 def _policy(written: object) -> str | Json:
@@ -188,6 +197,9 @@ class Spec(Section):
     )
     kubernetes_version: Release | None = key(
         None, "Its minor is asserted against the package; the lock's unless given."
+    )
+    nixpkgs: Annotated[str, scalar(_nixpkgs)] | None = key(
+        None, "The hosts' NixOS: a channel's name, or a flake reference. `nixos-unstable` unless given."
     )
     flake: LocalPath | None = key(None, "Your own flake, if the hosts live there.")
     network: Network = key(Network, "Ranges, DNS and the pod network.")

@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants credential json kubeconfig localAPI pair paths unprivileged;
+  inherit (kubegenLib) constants credential json kubeconfig localAPI pair paths script unprivileged;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.manifests;
 
@@ -101,6 +101,11 @@ let
     self = node.name;
     api = { server = localAPI; ca = key paths.ca; certificate = key "${stem}.pem"; key = key "${stem}-key.pem"; };
   };
+  command = [ "${python}/bin/python3" "-Bu" "${./agent}" (json "cluster-state" state) ];
+  differences = script "kubegen-differences" {
+    runtimeEnv.KEY_DIR = config.kubegen.keys.dir;
+    text = "exec ${toString command} ${toString (map (file: ''"$KEY_DIR/${file}"'') ([ paths.ca ] ++ pair stem))}";
+  };
   readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null) (lib.attrValues cfg.charts);
 in
 {
@@ -140,7 +145,7 @@ in
     systemd.services.${name} = lib.mkMerge [
       (unprivileged {
         description = "Apply the in-cluster state";
-        command = [ "${python}/bin/python3" "-Bu" "${./agent}" (json "cluster-state" state) ];
+        inherit command;
       })
       {
         after = [ "kube-apiserver.service" ];
@@ -155,6 +160,7 @@ in
       })
     ];
 
+    environment.systemPackages = [ differences ];
     kubegen.operations.facts.STATE = digest;
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };

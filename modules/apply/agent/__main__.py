@@ -1,6 +1,7 @@
-"""Brings the cluster to the state in the JSON file that is its one argument, and keeps it there.
+"""Brings the cluster to the state in the JSON file that is its argument, and keeps it there.
 
 It runs on every control plane. precedence.py says which of them may act.
+Given a CA, a certificate and a key as well, it only prints what it would change.
 """
 
 import json
@@ -10,6 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from threading import Thread
 
+import differences
 from api import Api, ApiError
 from approver import Approver
 from nodes import Nodes
@@ -36,6 +38,9 @@ def repeat(step: Callable[[], str], interval: float) -> None:
 
 def main() -> None:
     state = json.loads(Path(sys.argv[1]).read_text())
+    if keys := sys.argv[2:]:
+        print(json.dumps(differences.of(Api(state["api"]["server"], *keys), state)))
+        return
     api = Api(**state["api"])
     # Apart, since a pod network that is being installed may wait for its Nodes' ranges.
     passes = Passes(api, state)

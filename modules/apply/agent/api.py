@@ -62,8 +62,18 @@ class Api:
     def delete(self, path: str) -> None:
         self._if_present("DELETE", path)
 
-    def apply(self, path: str, item: Json, manager: str = "kubegen", validation: str = "Strict") -> Json:
-        query = f"fieldManager={manager}&force=true&fieldValidation={validation}"
+    def apply(
+        self,
+        path: str,
+        item: Json,
+        manager: str = "kubegen",
+        validation: str = "Strict",
+        *,
+        dry_run: bool = False,
+    ) -> Json:
+        query = f"fieldManager={manager}&force=true&fieldValidation={validation}" + (
+            "&dryRun=All" if dry_run else ""
+        )
         return self.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml")
 
     def _if_present(self, method: str, path: str, accept: str = "application/json") -> Json | None:

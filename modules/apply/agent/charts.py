@@ -58,20 +58,34 @@ def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[s
     return {f"chart {name}": problem for name, problem in problems.items()}
 
 
+def change(api: Api, name: str, chart: Json) -> str | None:
+    """What a pass would do to this release."""
+    if not (found := releases.revisions(api, name, chart["namespace"])):
+        return "install"
+    return None if _is_current(found[0]["labels"], chart, _digest(chart)) else "upgrade"
+
+
+def _digest(chart: Json) -> str:
+    try:
+        host_values = Path(chart["valuesFile"]).read_bytes() if chart["valuesFile"] else b""
+    except OSError as error:
+        raise Failed(f"{chart['valuesFile']}: {error.strerror}") from None
+    source = [chart[key] for key in ("chart", "repository", "version", "path", "values")]
+    return hashlib.sha256(json.dumps(source).encode() + host_values).hexdigest()[:32]
+
+
+def _is_current(labels: Mapping[str, str], chart: Json, digest: str) -> bool:
+    return labels.get("status") == "deployed" and (chart["once"] or labels.get(_DIGEST) == digest)
+
+
 class _Helm:
     def __init__(self, api: Api, record: HeldRecord):
         self.api = api
         self.record = record
 
     def install(self, name: str, chart: Json, *, wait: bool) -> None:
-        try:
-            host_values = Path(chart["valuesFile"]).read_bytes() if chart["valuesFile"] else b""
-        except OSError as error:
-            raise Failed(f"{chart['valuesFile']}: {error.strerror}") from None
-        source = [chart[key] for key in ("chart", "repository", "version", "path", "values")]
-        digest = hashlib.sha256(json.dumps(source).encode() + host_values).hexdigest()[:32]
-        labels = self.latest(name, chart["namespace"])
-        if labels.get("status") == "deployed" and (chart["once"] or labels.get(_DIGEST) == digest):
+        digest = _digest(chart)
+        if _is_current(self.latest(name, chart["namespace"]), chart, digest):
             return
 
         print(f"Installing the chart {name}.")

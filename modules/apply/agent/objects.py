@@ -79,6 +79,14 @@ def converge(api: Api, record: HeldRecord, groups: Mapping[str, list[Json] | Non
     return {name: "; ".join(found[:_NAMED_AT_MOST]) for name, found in problems.items()}
 
 
+def marked(item: Json, present: Json | None) -> Json:
+    """With the note that kubegen has created it, unless somebody else has."""
+    if present and _CREATED not in present["metadata"].get("annotations", {}):
+        return item
+    annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
+    return item | {"metadata": item["metadata"] | {"annotations": annotations}}
+
+
 class Cluster:
     def __init__(self, api: Api):
         self.api = api
@@ -107,10 +115,7 @@ class Cluster:
 
     def apply(self, item: Json) -> None:
         present = self.api.get(path := self._place(item))
-        if present is None or _CREATED in present["metadata"].get("annotations", {}):
-            annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
-            item = item | {"metadata": item["metadata"] | {"annotations": annotations}}
-        self.applied.add(self.api.apply(path, item)["metadata"]["uid"])
+        self.applied.add(self.api.apply(path, marked(item, present))["metadata"]["uid"])
 
     def apply_for_helm(self, item: Json) -> None:
         """Under Helm's name, so that its next upgrade meets no conflict."""
@@ -122,11 +127,18 @@ class Cluster:
             raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
         return path
 
-    def prune(self, reference: Reference) -> None:
+    def deletable(self, reference: Reference) -> tuple[str, str] | None:
+        """The path and the uid of an object that is there, and is kubegen's to delete."""
         if reference.kind in _NEVER_DELETED or not reference.name or (path := self.path(reference)) is None:
-            return
+            return None
         metadata = (self.api.get(path) or {}).get("metadata", {})
-        if _CREATED in metadata.get("annotations", {}) and metadata["uid"] not in self.applied:
+        ours = _CREATED in metadata.get("annotations", {}) and metadata["uid"] not in self.applied
+        return (path, metadata["uid"]) if ours else None
+
+    def prune(self, reference: Reference) -> None:
+        if found := self.deletable(reference):
+            path, uid = found
             print(f"Deleting {reference.kind} {reference.name}, which is no longer listed.")
-            options = {"propagationPolicy": "Background", "preconditions": {"uid": metadata["uid"]}}
-            self.api.request("DELETE", path, options)
+            self.api.request(
+                "DELETE", path, {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+            )

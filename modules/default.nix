@@ -33,5 +33,6 @@
     ./control-plane/vip.nix
     ./keys/expiry.nix
     ./etcd/snapshots.nix
+    ./node/trial.nix
   ];
 }

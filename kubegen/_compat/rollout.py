@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from kubegen.cluster import Node
 from kubegen.operate.operation import Operation
-from kubegen.operate.rollout import actions, plan, run
+from kubegen.operate.rollout import run, steps
 from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Target, Uncordon
+from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.preview import Preview
 from kubegen.remote.ssh import Host
+from kubegen.remote.trial import Terms
 
 Switch = Callable[[Host, Callable[[str], None]], None]
 
@@ -41,7 +42,16 @@ def step(
     preview: Preview | None,
     objects: Mapping[str, NodeObject],
 ) -> Step:
-    made = plan.step(operation, node, files, objects, actions.Switch(preview, Path()) if preview else None)
+    maker = steps.Steps(operation, objects)
+    made = maker.pushing(node, files)
+    if preview:
+        units = operation.seen[node.name].units
+        restarts = tuple(
+            f"{name}.service"
+            for name in {*units, *preview.units}
+            if units.get(name) != preview.units.get(name)
+        )
+        made = maker.switching(node, files, Change("", preview.facts, restarts=restarts), Terms(""))
     return Step(node, files, changed(made), made.starts_system, drain(made), made.restarts_member)
 
 
@@ -77,22 +87,22 @@ class Rollout(run.Rollout):
         translated.targets = self.targets
         return translated
 
-    def _with_actions(self, old: Any) -> plan.Step:
+    def _with_actions(self, old: Any) -> steps.Step:
         cordoned = self.targets[old.node.name].cordoned
         first = [Drain(resumed=cordoned)] if old.drain else [Uncordon()] if cordoned and self.switch else []
         last = [_Call(self.switch)] if self.switch else []
-        return plan.Step(old.node, (*first, PushKeys(old.files, old.changed), *last), old.restarts_member)
+        return steps.Step(old.node, (*first, PushKeys(old.files, old.changed), *last), old.restarts_member)
 
 
-def files(made: plan.Step) -> Mapping[str, bytes]:
+def files(made: steps.Step) -> Mapping[str, bytes]:
     return next((each.files for each in made.actions if isinstance(each, PushKeys)), {})
 
 
-def changed(made: plan.Step) -> frozenset[str]:
+def changed(made: steps.Step) -> frozenset[str]:
     return next((each.changed for each in made.actions if isinstance(each, PushKeys)), frozenset())
 
 
-def drain(made: plan.Step) -> bool:
+def drain(made: steps.Step) -> bool:
     return any(isinstance(each, Drain) for each in made.actions)
 
 

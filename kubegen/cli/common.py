@@ -129,13 +129,18 @@ def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
     }
 
 
-def nix_arguments(project: Project, passed: Sequence[str], *, quiet: bool = False) -> list[str]:
-    """With the same inputs as `kubegen check`, so that what is deployed is what was checked."""
+def nix_arguments(
+    project: Project, passed: Sequence[str], *, quiet: bool = False, tracked: bool = True
+) -> list[str]:
+    """With the same inputs as `kubegen check`, so that what is deployed is what was checked.
+
+    `tracked`: git must track the files that Nix reads.
+    """
     from kubegen.cli import summary
     from kubegen.remote import evaluation
 
     project.current()
-    if hidden := summary.unseen(project):
+    if tracked and (hidden := summary.unseen(project)):
         raise KubegenError("Nix cannot see files that git does not track", summary.git_add(project, hidden))
     copies = local_inputs(project, passed)
     for name, path in () if quiet else copies.items():

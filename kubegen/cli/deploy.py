@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import Function, PassesOn, local_inputs, nix_arguments, timeout_option, with_project
+from kubegen.cli.common import (
+    Function,
+    PassesOn,
+    json_option,
+    local_inputs,
+    nix_arguments,
+    timeout_option,
+    with_project,
+)
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
+    from kubegen.operate.deploy import Request
+    from kubegen.operate.rollout.run import Rollout
     from kubegen.project import Project
+
+    Prepare = Callable[[Project, Request, Callable[[str], None]], AbstractContextManager[Rollout]]
 
 
 def _rolling(function: Function) -> Function:
     for option in (
-        click.option("--dry-run", is_flag=True, help="Check everything and print the plan; change nothing."),
+        json_option,
+        click.option(
+            "--dry-run", is_flag=True, help="Check everything and print the plan; change nothing that runs."
+        ),
         click.option("--allow-downtime", is_flag=True, help="Restart even a member that the quorum needs."),
         timeout_option,
         click.option("--batch", type=click.IntRange(1), help="Workers at a time; a tenth, and at most 10."),
@@ -29,50 +48,131 @@ def _rolling(function: Function) -> Function:
     return function
 
 
+def _switching(function: Function) -> Function:
+    for option in (
+        click.option(
+            "--allow-downgrade", is_flag=True, help="Let a machine go back to an earlier NixOS release."
+        ),
+        click.option(
+            "--reboot/--no-reboot",
+            default=None,
+            help="Reboot for a new kernel too; or never. By default only where NixOS cannot switch.",
+        ),
+        click.option("--no-rollback", is_flag=True, help="Leave a node that fails as it is, for debugging."),
+    ):
+        function = option(function)
+    return function
+
+
 @click.command(cls=PassesOn)
 @_rolling
+@_switching
 @click.option("--no-bootstrap", is_flag=True, help="Do not bootstrap etcd, as before a restore.")
-def deploy(project: Project, passed: tuple[str, ...], no_bootstrap: bool, **given: Any) -> None:
-    """Give nodes their keys and switch them, in a safe order. Arguments after -- go to nixos-rebuild."""
+def deploy(
+    project: Project, passed: tuple[str, ...], no_bootstrap: bool, no_rollback: bool, **given: Any
+) -> None:
+    """Build all systems, then switch the nodes in a safe order. One that fails goes back by itself.
+
+    After --, give flags of nixos-rebuild, such as --build-host.
+    """
+    from kubegen.operate import deploy
+
     copies = local_inputs(project, passed)
-    warnings = [f"warning: {name} comes from {path}, not from flake.lock" for name, path in copies.items()]
+    warnings = [f"{name} comes from {path}, not from flake.lock" for name, path in copies.items()]
     arguments = nix_arguments(project, passed, quiet=True)
-    _roll(project, switch=True, passed=arguments, warnings=warnings, bootstrap=not no_bootstrap, **given)
+    given |= {"bootstrap": not no_bootstrap, "rollback": not no_rollback}
+    _roll(deploy.prepare, project, passed=arguments, warnings=warnings, **given)
+
+
+@click.command()
+@_rolling
+@_switching
+def rollback(project: Project, no_rollback: bool, **given: Any) -> None:
+    """Take nodes back to their previous system. The checks and the order are a deployment's."""
+    from kubegen.operate import rollback
+
+    _roll(rollback.prepare, project, repeatable=False, rollback=not no_rollback, **given)
+
+
+@click.command()
+@_rolling
+@click.option("--if-needed", is_flag=True, help="Only those for which `status` says so.")
+def reboot(project: Project, if_needed: bool, **given: Any) -> None:
+    """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
+    from kubegen.operate import reboot
+
+    _roll(partial(reboot.prepare, if_needed=if_needed), project, repeatable=False, **given)
 
 
 @click.command()
 @_rolling
 def push(project: Project, **given: Any) -> None:
     """Give nodes their keys over SSH. The services whose keys change restart, in a safe order."""
-    _roll(project, switch=False, passed=(), **given)
+    from kubegen.operate import deploy
+
+    _roll(deploy.prepare, project, switch=False, **given)
 
 
 def _roll(
+    prepare: Prepare,
     project: Project,
     names: Sequence[str],
     without: Sequence[str],
-    switch: bool,
-    passed: Sequence[str],
     dry_run: bool,
+    as_json: bool,
+    switch: bool = True,
+    passed: Sequence[str] = (),
     warnings: Sequence[str] = (),
+    repeatable: bool = True,
     **options: Any,
 ) -> None:
-    from kubegen.operate import deploy
-    from kubegen.operate.rollout import plan
+    from kubegen.operate.deploy import Request
+    from kubegen.operate.rollout.plan import RolloutOptions
 
-    request = deploy.Request(names, without, switch, passed, dry_run, plan.RolloutOptions(**options))
-    with deploy.prepare(project, request, click.echo) as rollout:
-        operation = rollout.operation
+    def say(line: str) -> None:
+        click.echo(line, file=sys.stderr if as_json else sys.stdout)  # a live table replaces the latter
+
+    with prepare(
+        project, Request(names, without, switch, passed, dry_run, RolloutOptions(**options)), say
+    ) as rollout:
+        operation, rollout.warnings = rollout.operation, [*rollout.warnings, *warnings]
         if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
-            click.echo("etcd has no quorum, so the members do not wait for each other.")
-        click.echo("\n".join(["Plan:", *rollout.describe(), *warnings]))
-        if dry_run:
-            return
+            say("etcd has no quorum, so the members do not wait for each other.")
+        if not (dry_run and as_json):
+            say("\n".join(["Plan:", *rollout.describe()]))
         try:
-            rollout.run()
+            if not dry_run:
+                with terminal.live(("NODE", "STATE", "NOW"), partial(_progress, rollout), off=as_json):
+                    rollout.run()
         except (KubegenError, KeyboardInterrupt):
-            click.echo("\nStopped. The same command goes on from here.")
+            say(f"\nStopped. {'The same command goes on from here.' if repeatable else _rest(rollout)}")
             raise
         finally:
-            click.echo()
-            terminal.print_table(("NODE", "STATE"), rollout.report())
+            if as_json:
+                terminal.print_json(_data(rollout))
+            elif not dry_run:
+                click.echo()
+                terminal.print_table(("NODE", "STATE"), rollout.report())
+
+
+def _progress(rollout: Rollout) -> list[tuple[str, str, str]]:
+    """The nodes at work come first, since a large cluster does not fit on the screen."""
+    rows = [(name, state, rollout.targets[name].doing) for name, state in rollout.report()]
+    return sorted(rows, key=lambda row: not row[2])
+
+
+def _rest(rollout: Rollout) -> str:
+    left = [name for name, target in rollout.targets.items() if not target.done]
+    return f"To go on, name only the nodes that are left: {' '.join(left)}" if left else "No node is left."
+
+
+def _data(rollout: Rollout) -> dict[str, Any]:
+    from kubegen.operate.rollout import outline
+
+    states = dict(rollout.report())
+    nodes = outline.data(rollout.stages, rollout.operation.seen)
+    return {
+        "nodes": [each | {"state": states[each["node"]]} for each in nodes],
+        "in_cluster": list(map(asdict, rollout.in_cluster)),
+        "warnings": rollout.warnings,
+    }

@@ -22,22 +22,30 @@ if TYPE_CHECKING:
     from kubegen.operate.status import Status
     from kubegen.project import Project
 
+_force_option = click.option(
+    "--force", is_flag=True, help="Also delete pods that no controller would bring back."
+)
+
 
 @click.command(cls=PassesOn)
-@click.argument("node")
+@click.argument("names", nargs=-1, metavar="[NODE or POOL]...")
 @with_project(positional=False, keys=False)
-def hardware(project: Project, node: str, passed: tuple[str, ...]) -> None:
-    """Replace NODE's placeholder with its own /etc/nixos. Arguments after -- go to `nix eval`."""
+def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) -> None:
+    """Replace placeholders with the machines' own /etc/nixos. Arguments after -- go to `nix eval`."""
     from kubegen.cli import summary
     from kubegen.operate import hardware
     from kubegen.project import git
 
-    adopted = hardware.adopt(project, node, nix_arguments(project, passed))
-    for path in adopted.written:
-        click.echo(f"Wrote {project.out / path}")
-    for path in adopted.withheld:
-        click.echo(f"Left /etc/nixos/{path} on the machine: it looks secret.")
-    if hidden := git.untracked(project.out, adopted.written):
+    written = []
+    for name, adopted in hardware.adopt_all(
+        project, names, nix_arguments(project, passed, tracked=False)
+    ).items():
+        written += adopted.written
+        for path in adopted.written:
+            click.echo(f"Wrote {project.out / path}")
+        for path in adopted.withheld:
+            click.echo(f"Left /etc/nixos/{path} on the machine {name}: it looks secret.")
+    if hidden := git.untracked(project.out, written):
         click.echo(summary.git_add(project, hidden))
 
 
@@ -81,15 +89,49 @@ def _print_status(found: Status) -> None:
 @click.command()
 @click.argument("node")
 @with_project(positional=False)
-@click.option("--force", is_flag=True, help="Also delete pods that no controller would bring back.")
+@_force_option
 @timeout_option
 @yes_option
 def remove(project: Project, node: str, force: bool, timeout: int, yes: bool) -> None:
     """Take NODE out of the cluster, even if it is dead. It is drained, leaves etcd and loses its Node."""
-    from kubegen.operate import remove
+    from kubegen.operate.leaving import remove
 
     confirm = confirmation(f"Remove {node}?", yes=yes)
     remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout)
 
 
-COMMANDS: tuple[click.Command, ...] = (hardware, deploy.deploy, etcd.bootstrap, status, remove, etcd.etcd)
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NODE or POOL]...")
+@with_project(positional=False)
+@click.option("--all", "every", is_flag=True, help="Every node. This ends the cluster.")
+@click.option(
+    "--except", "without", multiple=True, metavar="NAME", help="With --all: leave out a node or pool."
+)
+@_force_option
+@timeout_option
+@yes_option
+def reset(
+    project: Project,
+    names: tuple[str, ...],
+    every: bool,
+    without: tuple[str, ...],
+    force: bool,
+    timeout: int,
+    yes: bool,
+) -> None:
+    """Take the cluster off machines. Pods, mounts, links, rules and keys go; etcd's data are moved aside."""
+    from kubegen.operate.leaving import reset
+
+    if every == bool(names) or (without and not every):
+        raise click.UsageError("Give either some nodes, or --all and any --except.")
+    confirm = confirmation("Reset these machines?", yes=yes)
+    if every:
+        reset.everything(project, without, confirm, click.echo)
+    else:
+        reset.some(project, names, confirm, click.echo, force=force, timeout=timeout)
+
+
+COMMANDS: tuple[click.Command, ...] = (
+    *(hardware, deploy.deploy, deploy.rollback, deploy.reboot),
+    *(etcd.bootstrap, status, remove, reset, etcd.etcd),
+)

@@ -74,16 +74,22 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
 @click.option("--all", "every", is_flag=True, help="Evaluate every host.")
 @json_option
 def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...]) -> None:
-    """Evaluate one host of each shape with Nix. Arguments after -- go to `nix eval`."""
+    """Evaluate every host that differs from the others. Arguments after -- go to `nix eval`."""
     from kubegen.operate import check
+    from kubegen.remote import evaluation
 
     arguments, cluster = nix_arguments(project, passed), project.cluster()
-    nodes = cluster.nodes if every else check.one_of_each_shape(cluster)
-    verdicts = [check.evaluate(project.flake, n, arguments) for n in terminal.progress(nodes, "Evaluating")]
+    nodes = cluster.nodes if every else check.one_of_each_shape(cluster, project.out)
+    with (
+        evaluation.telling_of_the_lock(project.flake, lambda line: click.echo(line, err=True)),
+        terminal.activity("Evaluating") as show,
+    ):
+        verdicts = check.evaluate_all(project.flake, nodes, arguments, show)
     if as_json:
         terminal.print_json([asdict(verdict) for verdict in verdicts])
     for verdict in () if as_json else verdicts:
-        click.echo(f"{verdict.node}: {verdict.error or 'ok'}")
+        fine = "evaluates, but is a placeholder: run `kubegen hardware`" if verdict.placeholder else "ok"
+        click.echo(f"{verdict.node}: {verdict.error or fine}")
         for warning in verdict.warnings:
             click.echo(f"{verdict.node}: warning: {warning}")
     if any(verdict.error for verdict in verdicts):

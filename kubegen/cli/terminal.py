@@ -2,13 +2,18 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from kubegen.errors import Problem
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
 
 T = TypeVar("T")
 
@@ -21,15 +26,39 @@ def print_json(data: object) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    _console().print(_table(headings, rows, overflow="fold"))
+
+
+@contextmanager
+def live(
+    headings: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]], *, off: bool
+) -> Iterator[None]:
+    """On a terminal, keeps a table up to date below whatever is printed meanwhile."""
+    if off or not sys.stdout.isatty():
+        yield
+        return
+    from rich.live import Live
+
+    def table() -> "Table":
+        return _table(headings, rows(), no_wrap=True)
+
+    with Live(get_renderable=table, console=_console(), transient=True, redirect_stderr=False):
+        yield
+
+
+def _console() -> "Console":
     from rich.console import Console
+
+    return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400)
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], **columns: Any) -> "Table":
     from rich.table import Column, Table
 
-    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    table = Table(*(Column(heading, **columns) for heading in headings), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400).print(
-        table
-    )
+    return table
 
 
 def print_problems(problems: Iterable[Problem]) -> None:
@@ -44,6 +73,15 @@ def progress(items: Sequence[T], description: str) -> Iterable[T]:
     from rich.progress import track
 
     return track(items, description, console=Console(stderr=True), transient=True)
+
+
+@contextmanager
+def activity(verb: str) -> Iterator[Callable[[str], None]]:
+    """On a terminal, a spinner. It gives the function that names what is being worked on."""
+    from rich.console import Console
+
+    with Console(stderr=True, markup=False, quiet=not sys.stderr.isatty()).status(verb) as status:
+        yield lambda subject: status.update(f"{verb} {subject}")
 
 
 def counted(number: int, noun: str) -> str:

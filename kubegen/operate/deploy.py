@@ -1,26 +1,30 @@
-"""`deploy` and `keys push`: check everything, then give the plan."""
+"""`deploy` and `keys push`: check, build and copy everything, then give the plan."""
 
-import os
-import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from kubegen.cluster import Node
-from kubegen.operate import preflight
-from kubegen.operate.operation import Say, begin, select
+from kubegen.errors import KubegenError
+from kubegen.operate import fitness, preflight
+from kubegen.operate.health import state
+from kubegen.operate.keys import delivery
+from kubegen.operate.operation import Operation, Say, begin, select
 from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.actions import Switch
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
+from kubegen.operate.rollout.steps import Step, Steps
 from kubegen.project import Project
-from kubegen.remote import preview, rebuild
+from kubegen.remote import changes, evaluation, preview
+from kubegen.remote.building import Shipment
+from kubegen.remote.flags import Flags
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.preview import Preview
+from kubegen.remote.trial import Terms
 from kubegen.remote.waiting import each
-from kubegen.support import files, process
+from kubegen.support import files
 
 PLACEHOLDER = b"modules/flake/placeholder.nix"
-# An evaluation takes most of a gigabyte.
-_EVALUATIONS = min(os.cpu_count() or 1, 4)
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,15 @@ class Request:
     without: Sequence[str] = ()
     switch: bool = True
     passed: Sequence[str] = ()
-    """More arguments for nixos-rebuild."""
+    """Flags of nixos-rebuild."""
     dry_run: bool = False
     options: RolloutOptions = field(default_factory=RolloutOptions)
 
 
 @contextmanager
 def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
-    """No machine has been changed when this gives the rollout. The locks last as long as the block."""
-    for_nix = rebuild.for_evaluation(request.passed)
+    """Nothing that runs has been changed when this gives the rollout. The locks last as long as the block."""
+    flags, options = Flags.parse(request.passed), request.options
     if request.switch:
         project.current()
     with project.keyring() as keyring:
@@ -45,34 +49,104 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         contents = {node.name: keyring.node_files(node) for node in nodes}
     if request.switch:
         preflight.require(preflight.placeholder(node) for node in nodes if is_placeholder(project, node))
-        if not request.dry_run and not shutil.which("nixos-rebuild"):
-            raise process.missing("nixos-rebuild")
 
     with begin(keyring, nodes, say, lock=not request.dry_run) as operation:
-        chosen = [operation.seen[node.name] for node in nodes]
-        preflight.require(
-            preflight.reachable(operation, nodes),
-            *(preflight.ours(operation, machine) for machine in operation.seen.values()),
-            *(preflight.same_etcd(operation, machine) for machine in chosen),
+        preflight.identified(operation, nodes)
+        objects = operation.node_objects()
+        if not request.switch:
+            steps = [Steps(operation, objects).pushing(node, contents[node.name]) for node in nodes]
+            yield Rollout(operation, plan.stages(operation, steps, options), options, objects)
+            return
+        _check_cluster(operation, nodes, objects)
+        previews = _evaluate(project, operation, nodes, flags)
+        _check_hosts(operation, previews, objects, options)
+        systems = {name: found.system for name, found in previews.items() if found.system}
+        new = {name: system for name, system in systems.items() if system.path != operation.seen[name].system}
+        hosts = {node.name: operation.host(node) for node in nodes}
+        Shipment(hosts, new, flags, say, rooted=not request.dry_run).deliver()
+
+        if new:  # a build may take hours
+            operation = operation.refreshed()
+            objects = operation.node_objects()
+        maker = Steps(operation, objects, options.reboot)
+        steps = each(lambda n: _step(maker, n, contents[n.name], systems[n.name].path, flags, options), nodes)
+        warnings = list(fitness.warnings(operation, previews))
+        in_cluster = _in_cluster(operation, {name: system.path for name, system in systems.items()}, warnings)
+        if not request.dry_run:
+            delivery.note(keyring.store, (operation.seen[step.node.name] for step in steps if step.idle))
+        stages = plan.stages(operation, steps, options)
+        yield Rollout(
+            operation, stages, options, objects, applies_state=True, in_cluster=in_cluster, warnings=warnings
         )
-        objects, previews = operation.node_objects(), {}
-        if request.switch:
-            seen = operation.seen.values()
-            preflight.require(
-                *(preflight.same_ranges(operation, m, objects.get(m.name)) for m in seen),
-                *(preflight.same_network(operation, machine) for machine in seen),
-                preflight.free_ranges(operation, objects),
-                preflight.same_members(operation, nodes),
-            )
-            say(f"Evaluating {', '.join(contents) if len(nodes) < 10 else f'{len(nodes)} hosts'}")
-            hosts = map(operation.host, nodes)
-            evaluated = each(lambda host: preview.evaluate(project.flake, host, for_nix), hosts, _EVALUATIONS)
-            previews = dict(zip(contents, evaluated, strict=True))
-            preflight.require(*(preflight.deployable(operation, node, previews[node.name]) for node in nodes))
-            preflight.require(preflight.skew(operation, previews, objects))
-        switches = {name: Switch(found, project.flake, request.passed) for name, found in previews.items()}
-        steps = [plan.step(operation, n, contents[n.name], objects, switches.get(n.name)) for n in nodes]
-        yield Rollout(operation, plan.stages(operation, steps, request.options), request.options, objects)
+
+
+def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> None:
+    seen = operation.seen.values()
+    preflight.require(
+        *(fitness.clock(operation.seen[node.name]) for node in nodes),
+        *(preflight.same_ranges(operation, machine, objects.get(machine.name)) for machine in seen),
+        *(preflight.same_network(operation, machine) for machine in seen),
+        preflight.free_ranges(operation, objects),
+        preflight.same_members(operation, nodes),
+    )
+
+
+def _evaluate(
+    project: Project, operation: Operation, nodes: Sequence[Node], flags: Flags
+) -> dict[str, Preview]:
+    with evaluation.telling_of_the_lock(project.flake, operation.say):
+        return preview.of_all(
+            project.flake, nodes, flags.evaluate, lambda n: operation.say(f"Evaluating {n}")
+        )
+
+
+def _check_hosts(
+    operation: Operation,
+    previews: Mapping[str, Preview],
+    objects: Mapping[str, NodeObject],
+    options: RolloutOptions,
+) -> None:
+    pairs = [(operation.seen[name], found) for name, found in previews.items()]
+    preflight.require(*(preflight.deployable(operation, machine.node, found) for machine, found in pairs))
+    systems = [(machine, found.system) for machine, found in pairs if found.system]
+    preflight.require(
+        *(fitness.architecture(machine, system) for machine, system in systems),
+        *(
+            fitness.release(m, system.release, allow_downgrade=options.allow_downgrade)
+            for m, system in systems
+        ),
+        preflight.skew(operation, previews, objects),
+    )
+
+
+def _step(
+    steps: Steps, node: Node, keys: Mapping[str, bytes], system: str, flags: Flags, options: RolloutOptions
+) -> Step:
+    host, due = steps.operation.host(node), delivery.changed(keys, steps.operation.seen[node.name])
+    if steps.is_settled(node, system) and not flags.install_bootloader:
+        return steps.staying(node, keys, changes.inspect(host, system, due) if due else None)
+    terms = Terms(
+        system,
+        on_failure="undo" if options.rollback else "stay",
+        timeout=options.timeout,
+        profile=flags.profile,
+        install_bootloader=flags.install_bootloader,
+    )
+    return steps.switching(node, keys, changes.inspect(host, system, due), terms)
+
+
+def _in_cluster(
+    operation: Operation, systems: Mapping[str, str], warnings: list[str]
+) -> list[state.Difference]:
+    """A failure stops nothing, since this deployment may be the repair."""
+    for machine in (operation.seen[name] for name in systems):
+        if machine.api_ready and "STATE" in machine.facts:
+            try:
+                return state.differences(operation.host(machine.node), systems[machine.name])
+            except KubegenError as error:
+                warnings.append(f"cannot tell which objects and charts change: {error.problems[0].message}")
+                break
+    return []
 
 
 def is_placeholder(project: Project, node: Node) -> bool:

@@ -1,34 +1,38 @@
-"""Adopts an installed machine's own configuration in place of the placeholder."""
+"""Adopts installed machines' own configurations in place of their placeholders."""
 
+import base64
 import io
+import json
 import re
+import shutil
 import stat
 import tarfile
 import tempfile
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from kubegen.errors import KubegenError
-from kubegen.operate import access, preflight
+from kubegen.cluster import Cluster, Node
+from kubegen.errors import KubegenError, Problem
+from kubegen.operate import access, fitness, preflight
 from kubegen.operate.deploy import is_placeholder
-from kubegen.project import Project
-from kubegen.remote import preview
-from kubegen.remote.probe import probe
-from kubegen.remote.ssh import Host
+from kubegen.operate.operation import select
+from kubegen.project import Project, git
+from kubegen.remote import connections, preview
+from kubegen.remote.probe import Machine, probe
+from kubegen.remote.ssh import Host, script
+from kubegen.remote.waiting import each
+from kubegen.render import inputs, output, writer
 from kubegen.support import files
 
 FOLDER = "machine"
-_CONFIGURATION = f"""# This file is yours. {FOLDER}/ is what the machine had in /etc/nixos.
-{{
-  imports = [ ./{FOLDER}/configuration.nix ];
-}}
-"""
-_FETCH = """[[ -e /etc/nixos/configuration.nix ]] || exit 0
-cd /etc/nixos
-tar -c --dereference --hard-dereference --exclude-vcs --exclude={result,'result-*',flake.lock} .
-"""
+_CONFIGURATION = "# This file is yours.\n{\n  imports = [ ./adopted.nix ];\n}\n"
 _PRIVATE = re.compile(rb"PRIVATE KEY-----|AGE-SECRET-KEY-")
+_OWN_FLAKE = (
+    "Or keep all hosts in a flake of your own, and name it with the key `flake`: see docs/existing-flake.md."
+)
 
 
 @dataclass(frozen=True)
@@ -38,56 +42,86 @@ class Adopted:
     """Files that look secret. All of a flake ends up in the Nix store, where everyone can read it."""
 
 
+@dataclass(frozen=True)
+class _Fetched:
+    host: Host
+    machine: Machine
+    contents: dict[str, bytes]
+    withheld: list[str]
+
+
 def adopt(project: Project, name: str, nix_arguments: Sequence[str]) -> Adopted:
+    return adopt_all(project, [project.cluster().node(name).name], nix_arguments)[name]
+
+
+def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[str]) -> dict[str, Adopted]:
+    """All or none. Without names, every node that still has its placeholder."""
     cluster = project.current()
-    node, here = cluster.node(name), f"hosts/{name}"
+    nodes = _chosen(project, cluster, names)
+    with connections.shared():
+        fetched = each(lambda node: _fetch(Host.of(cluster, node)), nodes)
+    preflight.require(*(_missing_inputs(project, found) for found in fetched))
+    taken = Counter(found.machine.host_name for found in fetched)
+    wanted = {
+        found.host.name: _files(project, found, shared_name=taken[found.machine.host_name] > 1)
+        for found in fetched
+    }
+    everything = {path: content for own in wanted.values() for path, content in own.items()}
+
+    with _copy_of(project.out) as draft:
+        files.write(draft, everything)
+        try:
+            previews = preview.of_all(draft, nodes, nix_arguments)
+        except preview.HostFails as error:
+            raise _not_evaluating(fetched[nodes.index(error.node)], error.reason) from None
+    for found in fetched:
+        name = found.host.name
+        if problem := access.lockout(found.host, found.machine, previews[name].login):
+            remedy = f"Its /etc/nixos is not what it runs. Fix that, or write hosts/{name}/configuration.nix."
+            raise KubegenError(problem.message, remedy)
+        if system := previews[name].system:
+            preflight.require(fitness.architecture(found.machine, system))
+    with files.locked(project.out):
+        files.write(project.out, everything)
+    return {found.host.name: Adopted(sorted(wanted[found.host.name]), found.withheld) for found in fetched}
+
+
+def _chosen(project: Project, cluster: Cluster, names: Sequence[str]) -> list[Node]:
     if cluster.spec.flake:
         raise KubegenError(
             "the hosts are in your own flake, and have their hardware there", "Run `kubegen deploy`."
         )
-    if not is_placeholder(project, node):
-        remedy = "To start again, delete it and run `kubegen render`."
-        raise KubegenError(f"{here}/configuration.nix is not the placeholder", remedy)
+    nodes = [node for node in select(cluster, names) if node.name in names or is_placeholder(project, node)]
+    remedy = "To start again, delete it and run `kubegen render`."
+    for node in (node for node in nodes if not is_placeholder(project, node)):
+        raise KubegenError(f"hosts/{node.name}/configuration.nix is not the placeholder", remedy)
+    if not nodes:
+        raise KubegenError("none of these nodes has a placeholder left", "Run `kubegen deploy`.")
+    return nodes
 
-    host = Host.of(cluster, node)
-    machine = probe(host, retry=True)
+
+def _fetch(host: Host) -> _Fetched:
+    machine, name = probe(host, retry=True), host.name
     preflight.require([machine.error] if machine.error else [])
-    contents, withheld = _unpack(name, host.run(_FETCH))
-    wanted = {f"{here}/{FOLDER}/{path}": content for path, content in contents.items()}
-    for path, content in wanted.items():
-        if files.read(project.out / path) not in (None, content):
-            raise KubegenError(f"{path} differs from the machine's file", "Move it away.")
-
-    with tempfile.TemporaryDirectory() as folder:
-        files.write(Path(folder), contents)
-        try:
-            next_system = preview.evaluate(
-                project.flake, host, nix_arguments, adopting=Path(folder).resolve() / "configuration.nix"
-            )
-        except KubegenError as error:
-            left = f"\n    These look secret, and were left out: {', '.join(withheld)}" if withheld else ""
-            message = f"the configuration in /etc/nixos on {name} does not evaluate in this flake"
-            raise KubegenError(message, error.problems[0].remedy + left) from None
-    if problem := access.lockout(host, machine, next_system.login):
-        remedy = f"/etc/nixos there is not what the machine runs. Fix it, or write {here}/configuration.nix."
-        raise KubegenError(problem.message, remedy)
-
-    # The placeholder goes last, and whatever the user has added to it is kept.
-    before = (project.out / here / "configuration.nix").read_text()
-    edited = re.sub(
-        r"(?m)^([^#\n]*?)[./]*modules/flake/placeholder\.nix", rf"\1./{FOLDER}/configuration.nix", before
-    )
-    untouched = re.sub(r"(?m)^#.*|\s", "", edited) == re.sub(r"(?m)^#.*|\s", "", _CONFIGURATION)
-    wanted[f"{here}/configuration.nix"] = (_CONFIGURATION if untouched else edited).encode()
-    with files.locked(project.out):
-        files.write(project.out, wanted)
-    return Adopted(sorted(wanted), withheld)
-
-
-def _unpack(name: str, archive: bytes) -> tuple[dict[str, bytes], list[str]]:
-    if not archive:
-        remedy = f"Write hosts/{name}/configuration.nix yourself, or name the flake that has it with `flake`."
+    if "system" in host.node.settings.model_fields_set and host.node.settings.system != fitness.platform(
+        machine
+    ):
+        message = f"{name} is {machine.architecture}, but its `system` is {host.node.settings.system}"
+        raise KubegenError(message, "Correct that in the inventory.")
+    said = dict(line.partition(b" ")[::2] for line in host.run(script("configuration")).splitlines())
+    contents, withheld = _unpack(base64.b64decode(said[b"archive"])) if b"archive" in said else ({}, [])
+    remedy = f"Write hosts/{name}/configuration.nix yourself, importing the machine's modules. {_OWN_FLAKE}"
+    if secret := {"flake.nix", "configuration.nix"} & set(withheld):
+        remedy = "All of a flake ends up in the Nix store. If it holds no secret, let everyone read it."
+        raise KubegenError(f"/etc/nixos/{min(secret)} on {name} looks secret", remedy)
+    if b"from-flake" in said and "flake.nix" not in contents:
+        raise KubegenError(f"{name} was built from a flake that is not in its /etc/nixos", remedy)
+    if not contents:
         raise KubegenError(f"{name} has no /etc/nixos/configuration.nix", remedy)
+    return _Fetched(host, machine, contents, withheld)
+
+
+def _unpack(archive: bytes) -> tuple[dict[str, bytes], list[str]]:
     contents, withheld = {}, []
     with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
         for entry in tar:
@@ -103,3 +137,67 @@ def _unpack(name: str, archive: bytes) -> tuple[dict[str, bytes], list[str]]:
             else:
                 contents[str(path)] = content
     return contents, sorted(withheld)
+
+
+def _missing_inputs(project: Project, found: _Fetched) -> Iterator[Problem]:
+    """A machine's flake takes its inputs from the cluster's, so that one lock holds them all."""
+    if not {"flake.nix", "flake.lock"} <= found.contents.keys():
+        return
+    ours = (project.out / "flake.nix").read_text()
+    lock = json.loads(found.contents["flake.lock"])
+    declared = lock["nodes"][lock["root"]].get("inputs", {})
+    lacking = (name for name in declared if not re.search(rf'(?<![\w/:-]){re.escape(name)}"?\s*[=.]', ours))
+    if lines := [inputs.as_declared(name, lock) for name in lacking]:
+        remedy = "\n    ".join(
+            ["Add these to `inputs` in flake.nix, then run this again:", *lines, _OWN_FLAKE]
+        )
+        yield Problem(f"the flake on {found.host.name} has inputs that the cluster's lacks", remedy)
+
+
+def _files(project: Project, found: _Fetched, *, shared_name: bool) -> dict[str, bytes]:
+    node, machine, here = found.host.node, found.machine, f"hosts/{found.host.name}"
+    is_flake = "flake.nix" in found.contents
+    wanted = {f"{FOLDER}/{path}": content for path, content in found.contents.items() if path != "flake.lock"}
+    wanted["adopted.nix"] = output.fill(
+        "adopted.nix",
+        imported=not is_flake,
+        host_name=(shared_name or machine.host_name == "nixos") and node.name,
+        system=fitness.platform(machine) != node.settings.system and fitness.platform(machine),
+    )
+    if is_flake:
+        wanted["adopted-flake.nix"] = output.fill("adopted-flake.nix", host=machine.host_name)
+    for path, content in wanted.items():
+        if files.read(project.out / here / path) not in (None, content):
+            raise KubegenError(f"{here}/{path} differs from what the machine has", "Move it away.")
+
+    # The placeholder goes last, and whatever the user has added to it is kept.
+    before = (project.out / here / "configuration.nix").read_text()
+    edited = re.sub(r"(?m)^([^#\n]*?)[./]*modules/flake/placeholder\.nix", r"\1./adopted.nix", before)
+    untouched = re.sub(r"(?m)^#.*|\s", "", edited) == re.sub(r"(?m)^#.*|\s", "", _CONFIGURATION)
+    wanted["configuration.nix"] = (_CONFIGURATION if untouched else edited).encode()
+    return {f"{here}/{path}": content for path, content in wanted.items()}
+
+
+@contextmanager
+def _copy_of(flake: Path) -> Iterator[Path]:
+    """What Nix will see of it after `git add`, so that the result is judged as `deploy` will judge it."""
+    with tempfile.TemporaryDirectory() as folder:
+        present = (path for path in flake.rglob("*") if path.is_symlink() or not path.is_dir())
+        paths = [str(path.relative_to(flake)) for path in present]
+        hidden = set(git.untracked(flake, paths)).difference(writer.files_for_nix(flake))
+        for path in set(paths) - hidden:
+            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(flake / path, Path(folder, path), follow_symlinks=False)
+        yield Path(folder).resolve()
+
+
+def _not_evaluating(found: _Fetched, reason: str) -> KubegenError:
+    lines = [reason]
+    if "pure evaluation mode" in reason:
+        lines.append(
+            "A flake reads nothing outside itself. Move such files into /etc/nixos, and make channels inputs."
+        )
+    if found.withheld:
+        lines.append(f"These look secret, and were left out: {', '.join(found.withheld)}")
+    message = f"the configuration in /etc/nixos on {found.host.name} does not evaluate in this flake"
+    return KubegenError(message, "\n    ".join(lines))

@@ -12,7 +12,7 @@ from kubegen.inventory.reader.source import suggest
 from kubegen.operate.health.quorum import Quorum
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
-from kubegen.remote import locking
+from kubegen.remote import connections, locking
 from kubegen.remote.kubectl import Api, NodeObject
 from kubegen.remote.locking import Locks
 from kubegen.remote.probe import Machine, is_core, probe, probe_all
@@ -86,10 +86,18 @@ class Operation:
 
         return wait(while_locked, timeout, rounds=rounds)
 
-    def wait_for(self, node: Node, timeout: float) -> None:
-        """Two good probes in a row, since a service that keeps crashing is up in between."""
+    def wait_for(self, node: Node, timeout: float, check: Callable[[], None] = lambda: None) -> None:
+        """Two good probes in a row, since a service that keeps crashing is up in between.
+
+        `check` runs before each, and may raise to end the wait.
+        """
         host = Host.of(self.cluster, node)
-        if left := self.wait(lambda: probe(host).problems(self.distro), timeout, rounds=2):
+
+        def problems() -> list[str]:
+            check()
+            return probe(host).problems(self.distro)
+
+        if left := self.wait(problems, timeout, rounds=2):
             remedy = f"See `systemctl list-dependencies kubernetes.target` and the journal on {node.name}."
             raise KubegenError(f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}", remedy)
 
@@ -99,7 +107,7 @@ def begin(keyring: Keyring, nodes: Iterable[Node], say: Say, *, lock: bool = Tru
     """`nodes` are those that the operation cannot do without; the other members get one attempt."""
     cluster, needed = keyring.cluster, {node.name: node for node in nodes}
     others = [node for node in cluster.nodes if is_core(node) and node.name not in needed]
-    with ExitStack() as held:
+    with connections.shared(), ExitStack() as held:
         if lock:
             held.enter_context(locking.here(keyring.store))
         operation = Operation(keyring, probe_all(cluster, needed.values(), others), say)

@@ -11,6 +11,7 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.sections.spec import Version
 from kubegen.operate import access
 from kubegen.operate.operation import Operation
+from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.preview import Preview
 from kubegen.remote.probe import Machine, is_core
@@ -32,6 +33,26 @@ def reachable(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
             yield Problem(machine.error.message, remedy.strip())
         elif machine.switching:
             yield Problem(f"a switch is still running on {machine.name}", "Let it finish.")
+        elif machine.on_trial:
+            remedy = "If the run that began it has ended, the node ends the trial by itself within minutes."
+            yield Problem(f"{machine.name} is still trying a system", remedy)
+
+
+def identified(operation: Operation, nodes: Sequence[Node]) -> None:
+    """What every rollout begins with: these nodes answer, and no machine is another's."""
+    require(
+        reachable(operation, nodes),
+        *(ours(operation, machine) for machine in operation.seen.values()),
+        *(same_etcd(operation, operation.seen[node.name]) for node in nodes),
+    )
+
+
+def deployed(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    for machine in (operation.seen[node.name] for node in nodes):
+        if not (machine.facts and machine.cas):
+            yield Problem(
+                f"{machine.name} has not been deployed", f"Deploy it, or add --except {machine.name}."
+            )
 
 
 def ours(operation: Operation, machine: Machine) -> Iterator[Problem]:
@@ -120,10 +141,14 @@ def placeholder(node: Node) -> Problem:
 
 
 def skew(
-    operation: Operation, previews: Mapping[str, Preview], objects: Mapping[str, NodeObject]
+    operation: Operation, previews: Mapping[str, Preview | Change], objects: Mapping[str, NodeObject]
 ) -> Iterator[Problem]:
     """Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
-    cluster, wanted = operation.cluster, operation.cluster.version
+    cluster = operation.cluster
+    deployed = [node.name for node in cluster.control_planes if node.name in previews]
+    wanted = min(
+        filter(None, (minor(previews[n].facts["KUBERNETES"]) for n in deployed)), default=cluster.version
+    )
 
     def running(name: str, fact: str) -> Version | None:
         machine, found = operation.seen.get(name), objects.get(name)
@@ -131,7 +156,6 @@ def skew(
         return minor(facts.get(fact) or (found.version if found else ""))
 
     servers = {node.name: v for node in cluster.control_planes if (v := running(node.name, "KUBERNETES"))}
-    deployed = [node.name for node in cluster.control_planes if node.name in previews]
     for name, now in servers.items():
         if now > wanted and deployed:
             yield Problem(f"{name} runs Kubernetes {now}, and cannot go back to {wanted}", f"Keep {now}.")

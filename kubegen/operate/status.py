@@ -3,24 +3,23 @@
 import base64
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from cryptography import x509
 
 from kubegen.errors import KubegenError
-from kubegen.operate import preflight
+from kubegen.operate import fitness, preflight
 from kubegen.operate.health import dns, state
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, keyring_of
-from kubegen.pki import certificates, deliveries, epochs
+from kubegen.pki import certificates, epochs
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
+from kubegen.remote import connections
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.probe import Machine, probe_all
 from kubegen.remote.waiting import each
-from kubegen.support import files
 
 # The file behind each server's certificate.
 _SERVED = {
@@ -54,6 +53,7 @@ class Row:
     certificates: dict[str, datetime] = field(default_factory=dict)
     """When the certificate that each server presents expires."""
     attention: list[str] = field(default_factory=list)
+    reboot_needed: bool = False
 
 
 @dataclass
@@ -68,21 +68,17 @@ class Status:
 
 def status(project: Project) -> Status:
     keyring = keyring_of(project)
-    operation = Operation(keyring, probe_all(keyring.cluster, (), keyring.cluster.nodes))
-    objects = operation.node_objects()
-    rows = each(lambda machine: _row(operation, machine, objects), operation.seen.values())
-    _note_deliveries(operation)
-    return Status(
-        rows, [*_rendered(project, operation, rows), *_cluster(operation, objects), *_hashes(operation, rows)]
-    )
-
-
-def _note_deliveries(operation: Operation) -> None:
-    """Keys that came with a switch are known to have arrived only when they are seen."""
-    store = operation.keyring.store
-    ours = (m for m in operation.seen.values() if m.cas and not any(preflight.ours(operation, m)))
-    with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
-        deliveries.seen(store, {machine.name: machine.keys for machine in ours})
+    with connections.shared():
+        operation = Operation(keyring, probe_all(keyring.cluster, (), keyring.cluster.nodes))
+        objects, seen = operation.node_objects(), operation.seen.values()
+        rows = each(lambda machine: _row(operation, machine, objects), seen)
+        delivery.note(keyring.store, (m for m in seen if m.cas and not any(preflight.ours(operation, m))))
+        found = [
+            *_rendered(project, operation, rows),
+            *_cluster(operation, objects),
+            *_hashes(operation, rows),
+        ]
+    return Status(rows, found)
 
 
 def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterator[str]:
@@ -112,6 +108,12 @@ def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObjec
         row.attention.append("an operation that drained it has not finished")
     if not machine.facts:
         return row
+    row.attention += [problem.message for problem in fitness.clock(machine)]
+    if machine.on_trial:
+        row.attention.append("it is trying a system")
+    elif reason := machine.reboot_reason:
+        row.state, row.reboot_needed = f"{row.state}, reboot needed", True
+        row.attention.append(f"reboot needed ({reason}): run `kubegen reboot {node.name}`")
     row.attention += [f"{unit} has failed" for unit in machine.failed_units]
     if node.runs_kubelet and preflight.minor(machine.facts["KUBERNETES"]) != operation.cluster.version:
         row.attention.append(f"it runs {machine.facts['KUBERNETES']}, not {operation.cluster.version}")

@@ -29,6 +29,7 @@ class NodeObject:
     cordoned: bool = False
     drained: bool = False
     pod_ranges: tuple[str, ...] = ()
+    boot_id: str = ""
 
     @classmethod
     def parse(cls, item: dict[str, Any]) -> Self:
@@ -41,6 +42,7 @@ class NodeObject:
             cordoned=spec.get("unschedulable", False),
             drained=DRAINED in item["metadata"].get("annotations", {}),
             pod_ranges=tuple(spec.get("podCIDRs", ())),
+            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
         )
 
 

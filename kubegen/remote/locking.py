@@ -9,25 +9,27 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from queue import Empty, SimpleQueue
 
 from kubegen.errors import KubegenError
 from kubegen.pki.store.directory import Store
 from kubegen.remote import ssh
 from kubegen.remote.ssh import Host
+from kubegen.remote.waiting import wait
 from kubegen.support import process
 
 _WAIT = "Let it finish. The lock ends by itself with the command that holds it."
 _HEARTBEAT_SECONDS = 10
 _ANSWER_SECONDS = 30
+_EXPIRY_SECONDS = 100  # a little more than lock.sh waits
 
 _log = logging.getLogger(__name__)
 
 
 @contextmanager
 def here(store: Store) -> Iterator[None]:
-    """A nixos-rebuild that outlives a killed kubegen inherits this lock, and so keeps the next one out."""
+    """A program that `process.follow` starts inherits this lock, in case it outlives a killed kubegen."""
     descriptor = os.open(store.root / "operation.lock", os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         try:
@@ -47,25 +49,65 @@ class LockLost(KubegenError):
 class Locks:
     """One SSH session for each machine's lock."""
 
-    def __init__(self, sessions: Iterable["_Session"] = ()):
-        self._sessions = list(sessions)
+    def __init__(self) -> None:
+        self._sessions: dict[str, _Session] = {}
+        self._away: set[str] = set()
+        self._given_up = False
+
+    def take(self, host: Host) -> None:
+        if former := self._sessions.get(host.name):
+            former.close()
+        self._sessions[host.name] = _Session(host)
+        self._sessions[host.name].take()
 
     def require(self) -> None:
         """Asks each machine whether its lock is still ours. Call before every change."""
-        if lost := [session.name for session in self._sessions if not session.holds()]:
-            remedy = "Nothing more was changed. Run the same command again."
-            raise LockLost(f"lost the cluster's lock on {', '.join(lost)}", remedy)
+        if self._given_up:
+            raise LockLost("interrupted")
+        present = [session for name, session in self._sessions.items() if name not in self._away]
+        if lost := [session.name for session in present if not session.holds()]:
+            raise LockLost(f"lost the cluster's lock on {', '.join(lost)}", "Run the same command again.")
+
+    def give_up(self) -> None:
+        """Stops every thread before its next change."""
+        self._given_up = True
+
+    def excuse(self, host: Host) -> None:
+        """This machine may reboot or lose its link. The others keep the next operator out meanwhile."""
+        self._away.add(host.name)
+
+    def recall(self, host: Host) -> None:
+        """It is back. If its lock has ended, it is taken again."""
+
+        def attempt() -> list[str]:
+            try:
+                self.take(host)
+            except KubegenError as error:  # our own old session may still hold it
+                return [error.problems[0].message]
+            return []
+
+        session = self._sessions.get(host.name)
+        if (
+            session
+            and not session.holds()
+            and not self._given_up
+            and (left := wait(attempt, _EXPIRY_SECONDS))
+        ):
+            raise LockLost(f"lost the cluster's lock: {left[0]}", "Run the same command again.")
+        self._away.discard(host.name)
+
+    def close(self) -> None:
+        for session in reversed(self._sessions.values()):
+            session.close()
 
 
 @contextmanager
 def on(hosts: Iterable[Host]) -> Iterator[Locks]:
     """Everybody locks in the same order, so of two who start together one goes on."""
-    with ExitStack() as held:
-        sessions = []
+    with closing(Locks()) as locks:
         for host in sorted(hosts, key=lambda host: host.name):
-            sessions.append(held.enter_context(closing(_Session(host))))
-            sessions[-1].take()
-        yield Locks(sessions)
+            locks.take(host)
+        yield locks
 
 
 class _Session:
@@ -100,7 +142,8 @@ class _Session:
     def close(self) -> None:
         self._ended.set()
         assert self._child.stdin
-        self._child.stdin.close()
+        with suppress(OSError):
+            self._child.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             self._child.wait(5)
         self._child.kill()

@@ -1,14 +1,17 @@
-"""Asks Nix what a host's next system will be like."""
+"""Asks Nix what the hosts' next systems will be like, all in one evaluation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Any, Self
 
+from kubegen.cluster import Node, machines
 from kubegen.errors import KubegenError
 from kubegen.remote import evaluation
-from kubegen.remote.ssh import Host
 from kubegen.render import nix
+
+_BEGINS = "trace: kubegen: evaluating "
 
 
 @dataclass(frozen=True)
@@ -24,25 +27,77 @@ class Login:
 
 
 @dataclass(frozen=True)
+class System:
+    """A host's `toplevel`: evaluated, with its assertions, and not yet built."""
+
+    derivation: str
+    path: str
+    built_on: str
+    runs_on: str
+    release: str
+    host_name: str
+    upgrades_itself: bool
+    """`system.autoUpgrade` rebuilds it from /etc/nixos, which knows no cluster."""
+
+
+@dataclass(frozen=True)
 class Preview:
     facts: Mapping[str, str]
     placeholder: bool
     units: Mapping[str, str]
     login: Login
+    system: System | None = None
+    """None if the host does not take its node's role."""
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, found: dict[str, Any]) -> Self:
+        system = found["system"] and System(**found["system"])
+        login = Login(**found["login"])
+        return cls(found["facts"], found["placeholder"], found["units"], login, system, found["warnings"])
 
 
-def evaluate(flake: Path, host: Host, arguments: Sequence[str], *, adopting: Path | None = None) -> Preview:
-    """`adopting` is a module outside the flake, which takes the placeholder's place."""
-    system = f"hosts.{nix.name(host.node.flake_attr)}"
-    if adopting:
-        definers = f"{system}.options.system.checks.files"
-        placeholder = f'builtins.filter (file: baseNameOf file == "placeholder.nix") {definers}'
-        modules = f"[ {nix.dumps(str(adopting))} {{ disabledModules = {placeholder}; }} ]"
-        system, arguments = f"{system}.extendModules {{ modules = {modules}; }}", [*arguments, "--impure"]
+class HostFails(KubegenError):
+    def __init__(self, node: Node, reason: str):
+        super().__init__(f"the host {node.flake_attr} does not evaluate", reason)
+        self.node, self.reason = node, reason
+
+
+def function(wanted: Sequence[Mapping[str, object]]) -> str:
+    """In Nix, from a flake's hosts to their previews."""
     source = (resources.files(__package__) / "scripts/preview.nix").read_text()
-    function = f"hosts: ({source}) {{ host = {system}; user = {nix.dumps(host.user)}; }}"
-    try:
-        found = evaluation.of_hosts(flake, function, arguments)
-    except evaluation.Failed as error:
-        raise KubegenError(f"the host {host.node.flake_attr} does not evaluate", error.reason) from None
-    return Preview(found["facts"], found["placeholder"], found["units"], Login(**found["login"]))
+    return f"({source}) {nix.dumps(wanted)}"
+
+
+def of_all(
+    flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None] = lambda _: None
+) -> dict[str, Preview]:
+    """All come from one state of the flake. `show` gets each node's name as its turn comes."""
+    order, alone, begun = {node.name: node for node in nodes}, {nodes[0].name}, [nodes[0].name]
+
+    def follow(line: str) -> None:
+        if line.startswith(_BEGINS):
+            begun.append(line.removeprefix(_BEGINS))
+            show(begun[-1])
+
+    while True:
+        wanted = [
+            {
+                "attribute": n.flake_attr,
+                "node": n.name,
+                "user": machines.ssh_user(n),
+                "alone": n.name in alone,
+            }
+            for n in order.values()
+        ]
+        try:
+            found = evaluation.of_hosts(flake, function(wanted), arguments, follow)
+        except evaluation.Failed as error:
+            if (name := begun[-1]) in alone:
+                raise HostFails(order[name], error.reason) from None
+            # Sharing nixpkgs may be at fault. A host has failed only when it does so by itself.
+            alone.add(name)
+            order = {name: order[name]} | order
+        else:
+            previews = dict(zip(order, map(Preview.parse, found), strict=True))
+            return {node.name: previews[node.name] for node in nodes}

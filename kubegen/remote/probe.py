@@ -1,18 +1,18 @@
 """What the machines are really like: one probe of each, over SSH."""
 
-import base64
 import json
 import re
 import shlex
+import time
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from kubegen.cluster import Cluster, Node
 from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.pki.epochs import Epoch
-from kubegen.remote.ssh import Host, script, titled
+from kubegen.remote.ssh import Host, reported, with_helpers
 from kubegen.remote.waiting import each
 from kubegen.support.tables import CONSTANTS
 
@@ -88,51 +88,80 @@ class Machine:
     ssh_port: int | None = None
     declared_keys: str = ""
     home_keys: str = ""
+    system: str = ""
+    """The store path of the system that it runs."""
+    next_boot: str = ""
+    """That of the system which it would boot."""
+    unloaded: tuple[str, ...] = ()
+    """The parts of that system which only a reboot loads, such as a new kernel."""
+    on_trial: bool = False
+    release: str = ""
+    architecture: str = ""
+    host_name: str = ""
+    clock_ahead: float = 0
+    """Of this machine's clock, by at least so many seconds. It is negative for one that is behind."""
 
     @classmethod
     def parse(cls, node: Node, output: bytes) -> Self:
-        lines = (line.split() for line in output.decode(errors="replace").splitlines())
-        found = {words[0]: words[1] for words in lines if len(words) == 2}
-
-        def text(name: str) -> str:
-            return base64.b64decode(found.get(name, "")).decode(errors="replace").strip()
+        said = reported(output)
 
         def digests(name: str) -> dict[str, str]:
-            return {line[66:]: line[:64] for line in text(name).splitlines()}
+            return {line[66:]: line[:64] for line in said[name].splitlines()}
 
-        if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", text("facts"))) and int(protocol[1]) > PROTOCOL:
+        if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) and int(protocol[1]) > PROTOCOL:
             message = f"{node.name} speaks protocol {protocol[1]}, and this kubegen knows only {PROTOCOL}"
             raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
-        listed: list[dict[str, Any]] = json.loads(text("etcd-members") or "{}").get("members", [])
+        listed: list[dict[str, Any]] = json.loads(said["etcd-members"] or "{}").get("members", [])
         return cls(
             node,
-            identity=text("identity"),
-            facts=dict(word.split("=", 1) for word in shlex.split(text("facts"))),
-            cas={name: text(name).encode() for name in ("kubernetes-ca", "etcd-ca") if name in found},
+            identity=said["identity"],
+            facts=variables(said["facts"]),
+            cas={name: said[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in said},
             keys={path.removeprefix("./"): digest for path, digest in digests("keys").items()},
             units={path.split("/")[-1].removesuffix(".service"): d for path, d in digests("units").items()},
-            epoch=Epoch.parse(text("epoch").encode()),
-            traces=tuple(text("traces").splitlines()),
-            has_data="data" in found,
-            was_member="was-member" in found,
-            switching=text("switch") in ("active", "activating"),
-            api_ready=text("api") == "ok",
-            service_problems=tuple(text("problems").splitlines()),
-            failed_units=tuple(line.split()[0] for line in text("failed").splitlines()),
-            etcd=EtcdStatus.parse(text("etcd-status")),
+            epoch=Epoch.parse(said["epoch"].encode()),
+            traces=tuple(said["traces"].splitlines()),
+            has_data="data" in said,
+            was_member="was-member" in said,
+            switching=said["switch"] in ("active", "activating"),
+            api_ready=said["api"] == "ok",
+            service_problems=tuple(said["problems"].splitlines()),
+            failed_units=tuple(line.split()[0] for line in said["failed"].splitlines()),
+            etcd=EtcdStatus.parse(said["etcd-status"]),
             members=tuple(
                 Member(f"{m['ID']:x}", m.get("name", ""), tuple(m["peerURLs"]), m.get("isLearner", False))
                 for m in listed
             ),
-            runs_sshd="active" in text("sshd").split(),
-            ssh_port=int(text("connection").split()[-1]) if text("connection") else None,
-            declared_keys=text("declared-keys"),
-            home_keys=text("home-keys"),
+            runs_sshd="active" in said["sshd"].split(),
+            ssh_port=int(said["connection"].split()[-1]) if said["connection"] else None,
+            declared_keys=said["declared-keys"],
+            home_keys=said["home-keys"],
+            system=said["system"],
+            next_boot=said["next-boot"],
+            unloaded=tuple(said["unloaded"].split()),
+            on_trial=said["trial"] in ("active", "activating"),
+            release=variables(said["os-release"]).get("VERSION_ID", ""),
+            architecture=said["architecture"],
+            host_name=said["host-name"],
         )
 
     @property
     def name(self) -> str:
         return self.node.name
+
+    @property
+    def machine_id(self) -> str:
+        return self.identity.partition("\n")[0]
+
+    @property
+    def boot_id(self) -> str:
+        return self.identity.rpartition("\n")[2]
+
+    @property
+    def reboot_reason(self) -> str | None:
+        if self.system != self.next_boot:
+            return "it does not run the system that it boots"
+        return f"new {', '.join(self.unloaded)}" if self.unloaded else None
 
     def problems(self, distro: Distribution) -> list[str]:
         """Why this node does not do its job, as far as the machine itself can tell."""
@@ -148,13 +177,20 @@ class Machine:
         return [*found, *self.service_problems]
 
 
+def variables(text: str) -> dict[str, str]:
+    """Of a file that a shell can source, such as /etc/kubegen/node."""
+    return dict(word.split("=", 1) for word in shlex.split(text) if "=" in word)
+
+
 def probe(host: Host, *, retry: bool = False) -> Machine:
-    text = titled("probe.sh", f"traces() {{\n{script('traces')}}}\n{script('probe')}")
+    text, asked = with_helpers("probe", "report", "traces", "unloaded"), time.time()
     try:
         output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)
     except KubegenError as error:
         return Machine(host.node, error.problems[0])
-    return Machine.parse(host.node, output)
+    # It has read its clock at some time between the question and the answer.
+    clock = float(reported(output)["clock"] or asked)
+    return replace(Machine.parse(host.node, output), clock_ahead=clock - min(max(clock, asked), time.time()))
 
 
 def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:

@@ -1,5 +1,6 @@
 """Runs scripts on a node, as root, through the user's own OpenSSH."""
 
+import base64
 import hashlib
 import logging
 import math
@@ -7,8 +8,9 @@ import os
 import re
 import shlex
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -16,6 +18,7 @@ from typing import IO
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import KubegenError
+from kubegen.remote import connections
 from kubegen.support import files, process
 
 # Whatever comes before it is from ssh, sudo or a login script.
@@ -41,6 +44,12 @@ def script(name: str) -> str:
     return titled(f"{name}.sh", (resources.files(__package__) / "scripts" / f"{name}.sh").read_text())
 
 
+def with_helpers(name: str, *helpers: str) -> str:
+    """A script that may call these others as functions."""
+    functions = "".join(f"{helper}() {{\n{script(helper)}}}\n" for helper in helpers)
+    return titled(f"{name}.sh", functions + script(name))
+
+
 def titled(name: str, text: str) -> str:
     """The log shows the name in place of the text."""
     return f"# {name}\n{text}"
@@ -55,6 +64,8 @@ class Host:
     """ssh_config's keywords. They win over the user's own config, which supplies the rest."""
     guard: Callable[[], None] | None = field(default=None, compare=False)
     """Called before each script, which it prevents by raising."""
+    shares: bool = True
+    """Whether it uses the node's open connection, which outlives a broken sshd or firewall."""
 
     @classmethod
     def of(cls, cluster: Cluster, node: Node) -> "Host":
@@ -98,9 +109,22 @@ class Host:
 
     @property
     def options(self) -> list[str]:
-        """nixos-rebuild reads NIX_SSHOPTS, so kubegen does too: both must reach the same machine."""
+        """Nix and nixos-rebuild read NIX_SSHOPTS, so kubegen does too: all must reach the same machine."""
         ours = [f"-o{keyword}={value}" for keyword, value in self.settings.items()]
         return [*ours, *shlex.split(os.environ.get("NIX_SSHOPTS", ""))]
+
+    @property
+    def alias(self) -> str:
+        """The name of its open connection. Without that connection, the name leads nowhere."""
+        return hashlib.sha256(repr((self.destination, self.settings)).encode()).hexdigest()[:10] + ".invalid"
+
+    @property
+    def anew(self) -> "Host":
+        """The same, over a connection of its own."""
+        return replace(self, shares=False)
+
+    def hang_up(self) -> None:
+        connections.close(self.alias)
 
     @property
     def shell(self) -> list[str]:
@@ -108,7 +132,8 @@ class Host:
         if self.local:
             return ["sudo", "-n", "bash", "-s"] if self.needs_sudo else ["bash", "-s"]
         sudo = 'sudo -n env "SSH_CONNECTION=$SSH_CONNECTION" ' if self.needs_sudo else ""
-        return ["ssh", "-T", *self.options, self.destination, f"{sudo}bash -s"]
+        control = connections.options(self.alias) if self.shares else ["-oControlPath=none"]
+        return ["ssh", "-T", *control, *self.options, self.destination, f"{sudo}bash -s"]
 
     def run(
         self,
@@ -138,7 +163,8 @@ class Host:
                 return result.stdout
             remedy = next((remedy for sign, remedy in _LASTING.items() if sign.encode() in said), "")
             if remedy or time.monotonic() + ssh.retry_interval >= deadline:
-                attempt = f"{remedy} To try it yourself: {shlex.join(self.shell[:-1])}".lstrip()
+                words = (word for word in self.shell[:-1] if not word.startswith("-oControl"))
+                attempt = f"{remedy} To try it yourself: {shlex.join(words)}".lstrip()
                 raise Unreachable(f"cannot reach {self.name}: {lines[-1]}", attempt)
             time.sleep(ssh.retry_interval)
 
@@ -148,6 +174,13 @@ class Host:
     def memberships(self) -> list[str]:
         """What shows that this machine is, or was, part of a cluster: empty for one that never was."""
         return self.run(script("traces"), self.node.key_dir).decode(errors="replace").splitlines()
+
+
+def reported(output: bytes) -> defaultdict[str, str]:
+    """What a script has said with report.sh. A name that it left out gives no text."""
+    lines = (line.split() for line in output.decode(errors="replace").splitlines())
+    pairs = (words for words in lines if len(words) == 2)
+    return defaultdict(str, {k: base64.b64decode(v).decode(errors="replace").strip() for k, v in pairs})
 
 
 def program(text: str, arguments: tuple[str, ...], *, marked: bool = False) -> bytes:

@@ -9,11 +9,23 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def each(action: Callable[[T], R], items: Iterable[T], at_once: int = 8) -> list[R]:
-    """In parallel; by default with fewer connections than make a jump host's sshd drop some."""
+def each(
+    action: Callable[[T], R],
+    items: Iterable[T],
+    at_once: int = 8,
+    interrupt: Callable[[], None] | None = None,
+) -> list[R]:
+    """In parallel; by default with fewer connections than make a jump host's sshd drop some.
+
+    What has begun is waited for. After Ctrl-C, `interrupt` should make that end soon.
+    """
     pool = ThreadPoolExecutor(at_once)
     try:
         return list(pool.map(action, items))
+    except KeyboardInterrupt:
+        if interrupt:
+            interrupt()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)
 

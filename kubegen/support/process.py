@@ -104,6 +104,25 @@ def _copy(source: IO[bytes], target: IO[bytes], after: bytes) -> None:
     target.flush()
 
 
+def watch(
+    command: Command,
+    show: Callable[[str], None],
+    *,
+    env: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> subprocess.CompletedProcess[bytes]:
+    """Like `run` without `check`, for a long command. `show` gets each line of its errors as it comes."""
+    said = []
+    with tempfile.TemporaryFile() as output:
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.PIPE}
+        with start(command, env={**environ, **(env or {})}, cwd=cwd, **pipes) as child:
+            for line in child.stderr or ():
+                said.append(line)
+                show(line.decode(errors="replace").rstrip())
+        output.seek(0)
+        return subprocess.CompletedProcess(child.args, child.returncode, output.read(), b"".join(said))
+
+
 def follow(command: Command, show: Callable[[str], None], *, env: Mapping[str, str], cwd: Path) -> None:
     """Run a long command, showing each line of its output. It inherits any inheritable lock."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}

@@ -65,7 +65,7 @@ in
       MEMBERS = commas (lib.attrNames cluster.etcdMembers);
       CNI = cluster.network.cni;
       RENDERED = commas (lib.attrValues kubegen.operations.rendered);
-    };
+    } // lib.optionalAttrs kubegen.etcd.enable { ETCD = minor kubegen.packages.etcd; };
 
     system.preSwitchChecks.kubegen-versions = lib.getExe versions;
 

@@ -106,8 +106,9 @@ def test_role_modules_import_into_a_flake_that_has_hosts_and_check_evaluates_the
     site.environment |= {name: nix.environment()[name] for name in ("PATH", "NIX_CONFIG")}
     result = site.run("check", "--json", "--", *flakes.overrides(tmp_path / "flake"), status=1)
     verdicts = {verdict["node"]: verdict for verdict in json.loads(result.stdout)}
-    assert list(verdicts) == ["cp1", "w1", "w2"]  # w3 has the shape of w2
+    assert list(verdicts) == ["cp1", "w1", "w2", "w3"], "in this flake any host may differ"
     assert (verdicts["cp1"]["warnings"], verdicts["w1"]["warnings"]) == ([], ["mine"]), verdicts
     assert "nixos-system-attic" in verdicts["cp1"]["derivation"]
     assert "nixos-system-cellar" in verdicts["w1"]["derivation"]
     assert "does not import nixosModules.w2" in verdicts["w2"]["error"]
+    assert "attribute 'w3' missing" in verdicts["w3"]["error"]

@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from kubegen._compat import rebuild
 from kubegen.project import Project
-from kubegen.remote import preview, rebuild
 from kubegen.remote.ssh import Host
 from tests.site import cluster_of, described
 from tests.toolbox import nix, program
@@ -90,7 +90,7 @@ def test_a_preview_tells_the_role_the_placeholder_and_who_may_log_in(site, monke
         monkeypatch.setenv(name, value)
     cluster = Project.open(site.folder).cluster()
 
-    found = preview.evaluate(site.folder, Host.of(cluster, cluster.nodes[0]), nix.overrides("nixpkgs"))
+    found = rebuild.evaluate(site.folder, Host.of(cluster, cluster.nodes[0]), nix.overrides("nixpkgs"))
     assert found.placeholder
     assert (found.facts["NODE"], found.facts["KUBELET"], found.facts["MEMBERS"]) == ("cp1", "1.36", "cp1")
     assert list(found.units) == [unit]

@@ -10,6 +10,7 @@ from typing import Any, Self
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate.operation import Operation
 from kubegen.remote.kubectl import Api
+from kubegen.remote.ssh import Host
 
 _NAMESPACE = "--namespace=kube-system"
 _LABEL = "kubegen.io/control-plane"
@@ -47,6 +48,26 @@ class State:
         if others := self.held_back(digest):
             return f"the state that {node} runs is not applied, since {', '.join(others)} may run a newer one"
         return None if self.has(digest) else f"the state that {node} runs has not been applied yet"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What the next state would do to one object or chart."""
+
+    change: str
+    kind: str
+    namespace: str
+    name: str
+    reason: str = ""
+
+    def __str__(self) -> str:
+        name = "/".join(filter(None, (self.namespace, self.name)))
+        return f"{self.change} {self.kind} {name}" + (f": {self.reason}" if self.reason else "")
+
+
+def differences(host: Host, system: str) -> list[Difference]:
+    """As the agent of this system finds them, on a control plane whose API server is ready."""
+    return [Difference(**each) for each in json.loads(host.call(f"{system}/sw/bin/kubegen-differences"))]
 
 
 def findings(operation: Operation) -> Iterator[str]:

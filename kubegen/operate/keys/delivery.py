@@ -1,6 +1,7 @@
 """Gives a node its keys."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from kubegen.pki import deliveries
 from kubegen.pki.store import archive
@@ -25,3 +26,9 @@ def push(store: Store, host: Host, contents: Mapping[str, bytes]) -> list[str]:
     with files.locked(store.root):
         deliveries.record(store, host.name, contents)
     return output.decode(errors="replace").splitlines()
+
+
+def note(store: Store, machines: Iterable[Machine]) -> None:
+    """Keys that came with a switch are known to have arrived only when they are seen."""
+    with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
+        deliveries.seen(store, {machine.name: machine.keys for machine in machines})

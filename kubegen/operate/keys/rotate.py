@@ -12,7 +12,7 @@ from kubegen.errors import KubegenError
 from kubegen.operate import preflight
 from kubegen.operate.keys import delivery, recover, rotation_checks
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
-from kubegen.operate.rollout import plan
+from kubegen.operate.rollout import plan, steps
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.pki import catalogue, deliveries
@@ -84,7 +84,7 @@ def _check(operation: Operation, state: Generations, options: RolloutOptions) ->
         raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
     if starting and "etcd-ca" in state.new:
         for node in operation.cluster.etcd_members:
-            plan.require_quorum(operation.quorum, plan.Step(node, restarts_member=True), options)
+            plan.require_quorum(operation.quorum, steps.Step(node, restarts_member=True), options)
 
 
 def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
@@ -121,14 +121,14 @@ def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
     preflight.require(preflight.reachable(operation, nodes))
     objects = operation.node_objects()
     contents = {node.name: keyring.node_files(node) for node in nodes}
-    steps = [plan.step(operation, node, contents[node.name], objects) for node in nodes]
+    pushes = [steps.Steps(operation, objects).pushing(node, contents[node.name]) for node in nodes]
     # A killed run may have left a node in the middle of its restarts.
-    for step in steps if operation.quorum.stands else ():
+    for step in pushes if operation.quorum.stands else ():
         if step.idle:
             operation.host(step.node).call("kubegen-keys", "load")
             operation.wait_for(step.node, options.timeout)
     operation = operation.refreshed()
-    Rollout(operation, plan.stages(operation, steps, options), options, objects).run()
+    Rollout(operation, plan.stages(operation, pushes, options), options, objects).run()
 
     operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     for name, files_of_node in contents.items():

@@ -1,17 +1,16 @@
 """What a rollout can do to one node. A step is a list of these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from kubegen.cluster import Node
+from kubegen.errors import Problem
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
-from kubegen.remote import rebuild
-from kubegen.remote.preview import Preview
 from kubegen.remote.ssh import Host
+from kubegen.remote.trial import Trial
 
 
 @dataclass
@@ -24,12 +23,28 @@ class Target:
     cordoned: bool = False
     """By kubegen, in this run or an earlier one."""
     state: str = "not touched"
+    doing: str = ""
+    """The last that was said of it, while its step runs."""
+    done: bool = False
+    trial: Trial | None = None
+    """That of a system which has not been confirmed."""
+    boot_id: str | None = None
+    """Set once it has rebooted."""
+    excerpt: str = ""
+    """After a failure, the last lines of the units that did not work."""
+    notes: list[Problem] = field(default_factory=list)
 
     @property
     def host(self) -> Host:
         return self.operation.host(self.node)
 
+    def require_trial(self) -> None:
+        """The node may have given its new system up, and be healthy on the old one."""
+        if self.trial and (problem := self.trial.problem()):
+            raise problem
+
     def say(self, line: str) -> None:
+        self.doing = line
         self.operation.say(f"{self.node.name}: {line}")
 
 
@@ -46,15 +61,21 @@ class Action(ABC):
     def describe(self) -> str:
         """A few words for the plan."""
 
+    def prepare(self, target: Target) -> None:  # noqa: B027 (most need nothing)
+        """Called before any action of the step runs. It changes nothing that would have to be undone."""
+
     @abstractmethod
     def run(self, target: Target) -> None:
         """It must be safe to repeat, since an interrupted rollout is resumed by running it again."""
 
+    def confirm(self, target: Target) -> None:  # noqa: B027 (most hold from the start)
+        """Called once the node has passed its checks, to make the change last."""
+
     def finish(self, target: Target) -> None:  # noqa: B027 (most have nothing left to do)
-        """Called once the node is healthy and Ready."""
+        """Called after that, once its Node is Ready."""
 
     def undo(self, target: Target) -> bool:
-        """Called when this action or a later one has failed. False: the earlier ones must stay, too."""
+        """Called when this action, a later one or the checks fail. False: the earlier ones must stay, too."""
         return False
 
 
@@ -113,22 +134,3 @@ class PushKeys(Action):
     def undo(self, target: Target) -> bool:
         """A node has the old set or the new one, whole, and works with either."""
         return True
-
-
-@dataclass(frozen=True)
-class Switch(Action):
-    preview: Preview
-    flake: Path
-    arguments: Sequence[str] = ()
-
-    starts_system = True
-
-    def describe(self) -> str:
-        return "switch"
-
-    def run(self, target: Target) -> None:
-        target.say("switching")
-        target.state = "has its keys; switch not finished"
-        target.operation.require_lock()
-        rebuild.switch(self.flake, target.host, self.arguments, target.say)
-        target.state = "switched"

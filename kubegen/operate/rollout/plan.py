@@ -1,38 +1,17 @@
-"""Puts the nodes of a deployment, or of a push of keys, in a safe order. No I/O."""
+"""Puts the nodes of a rollout in a safe order. No I/O."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate.health.quorum import Quorum
-from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
-from kubegen.operate.preflight import minor
-from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Switch, Uncordon
-from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.preview import Preview
+from kubegen.operate.rollout.steps import Step
 from kubegen.remote.probe import Machine, is_core
 
 LARGEST_BATCH = 10
-
-
-@dataclass(frozen=True)
-class Step:
-    """What is done to one node, in order."""
-
-    node: Node
-    actions: tuple[Action, ...] = ()
-    restarts_member: bool = False
-
-    @property
-    def idle(self) -> bool:
-        return all(action.idle for action in self.actions)
-
-    @property
-    def starts_system(self) -> bool:
-        return any(action.starts_system for action in self.actions)
 
 
 @dataclass(frozen=True)
@@ -50,35 +29,11 @@ class RolloutOptions:
     timeout: float = 300
     bootstrap: bool = True
     allow_downtime: bool = False
-
-
-def step(
-    operation: Operation,
-    node: Node,
-    files: Mapping[str, bytes],
-    objects: Mapping[str, NodeObject],
-    switch: Switch | None = None,
-) -> Step:
-    """Gives the node these key files and, with `switch`, a system."""
-    machine, unit = operation.seen[node.name], operation.distro.etcd_unit
-    push = PushKeys(files, delivery.changed(files, machine))
-    restarts = operation.distro.restarts_etcd(push.changed)
-    if switch is None:
-        return Step(node, (push,), node.runs_etcd and restarts)
-    restarts = restarts or switch.preview.units.get(unit) != machine.units.get(unit)
-    return Step(
-        node, (*_draining(machine, switch.preview, objects), push, switch), node.runs_etcd and restarts
-    )
-
-
-def _draining(machine: Machine, preview: Preview, objects: Mapping[str, NodeObject]) -> list[Action]:
-    """For another minor version of the kubelet, or where an earlier run did not finish."""
-    if (found := objects.get(machine.name)) is None:
-        return []
-    if len(objects) == 1:  # its pods have nowhere else to go
-        return [Uncordon()] if found.drained else []
-    upgrades = minor(machine.facts.get("KUBELET") or found.version) != minor(preview.facts["KUBELET"])
-    return [Drain(resumed=found.drained)] if found.drained or upgrades else []
+    rollback: bool = True
+    """Whether a node goes back by itself from a system that does not work."""
+    reboot: bool | None = None
+    """As in `Steps`."""
+    allow_downgrade: bool = False
 
 
 def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> list[Stage]:

@@ -1,17 +1,19 @@
 """Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.operate.etcd import bootstrap
 from kubegen.operate.health import dns, state
 from kubegen.operate.operation import Operation
-from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.actions import Target
-from kubegen.operate.rollout.plan import RolloutOptions, Stage, Step
+from kubegen.operate.rollout import outline, plan
+from kubegen.operate.rollout.actions import Action, Target
+from kubegen.operate.rollout.plan import RolloutOptions, Stage
+from kubegen.operate.rollout.steps import Step
 from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.ssh import with_helpers
 from kubegen.remote.waiting import each
 
 _DNS_SECONDS = 90
@@ -23,6 +25,10 @@ class Rollout:
     stages: Sequence[Stage]
     options: RolloutOptions
     objects: Mapping[str, NodeObject]
+    applies_state: bool = field(default=False, kw_only=True)
+    """Whether the in-cluster state is waited for, even if no node changes."""
+    in_cluster: Sequence[state.Difference] = field(default=(), kw_only=True)
+    warnings: Sequence[str] = field(default=(), kw_only=True)
     targets: dict[str, Target] = field(init=False)
     _had_quorum: bool = field(init=False)
 
@@ -40,36 +46,36 @@ class Rollout:
 
     def describe(self) -> Iterator[str]:
         for number, stage in enumerate(self.stages, 1):
-            lines = [f"{s.node.name}: {', '.join(a.describe() for a in s.actions)}" for s in stage.steps]
-            if stage.bootstraps:
-                lines.append(f"bootstrap etcd on {stage.bootstraps.name}")
-            if stage.gate:
-                lines.append(f"wait for {', '.join(node.name for node in stage.gate)}")
-            yield f"{number:2}. " + "\n    ".join(lines)
+            yield f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, self.operation.seen))
+        if self.in_cluster:
+            yield "\n    ".join(["In the cluster:", *map(str, self.in_cluster)])
+        yield from (f"warning: {warning}" for warning in self.warnings)
 
     def report(self) -> Iterator[tuple[str, str]]:
         for name, target in self.targets.items():
             yield name, target.state + ("; cordoned" if target.cordoned else "")
 
     def run(self) -> None:
-        # A Node that never was Ready may need other nodes, or their pods, to become so.
-        running = any(found.ready for found in self.objects.values())
         steps = {step.node.name: step for step in self.steps}
-        late: list[Step] = []
         for stage in self.stages:
             self._check_quorum(stage)
-            each(self._apply, stage.steps, at_once=len(stage.steps))
+            # Members that can only become healthy together are not judged, or undone, one by one.
+            alone = {node.name for node in stage.gate} <= {step.node.name for step in stage.steps}
+            judged = {node.name for node in stage.gate if alone and not stage.bootstraps}
+            work = [(step, step.node.name in judged) for step in stage.steps]
+            each(lambda pair: self._take(*pair), work, len(work), self.operation.locks.give_up)
             if stage.bootstraps:
                 bootstrap.bootstrap_on(self.operation, stage.bootstraps)
-            for step in (steps[node.name] for node in stage.gate):
-                self._wait_until_healthy(self.targets[step.node.name])
-                if running and step.node.name in self.objects:
-                    self._finish(step)
-                elif step.starts_system and self.operation.cluster.spec.cni != "none":
-                    late.append(step)
-        for step in late:
-            self._finish(step)
-        if any(step.starts_system for step in self.steps) and any(stage.gate for stage in self.stages):
+            for step in (steps[node.name] for node in stage.gate if node.name not in judged):
+                with self._undoing(step, []):
+                    self._judge(step)
+                self._finish(step)
+        gated = [steps[node.name] for stage in self.stages for node in stage.gate]
+        for step in gated:
+            if step.starts_system and not self._is_known(step) and self.operation.cluster.spec.cni != "none":
+                self._wait_until_ready(step)
+                self._finish(step, late=True)
+        if self.applies_state or any(step.starts_system for step in gated):
             self._wait_for_workloads()
         self.operation.require_lock()
 
@@ -81,42 +87,80 @@ class Rollout:
                 raise KubegenError("etcd has lost its quorum meanwhile", "`kubegen status` tells more.")
             plan.require_quorum(quorum, stage.steps[0], self.options)
 
-    def _apply(self, step: Step) -> None:
-        target = self.targets[step.node.name]
-        for count, action in enumerate(step.actions, 1):
-            try:
+    def _take(self, step: Step, judged: bool) -> None:
+        """One node's transaction."""
+        target, begun = self.targets[step.node.name], list[Action]()
+        with self._undoing(step, begun):
+            for action in step.actions:
+                action.prepare(target)
+            for action in step.actions:
+                begun.append(action)
                 action.run(target)
-            except KubegenError:
-                with suppress(KubegenError):  # the first error is the one to tell; the report shows the rest
-                    for begun in reversed(step.actions[:count]):
-                        if not begun.undo(target):
-                            break
-                raise
+            if judged:
+                self._judge(step)
+            for action in step.actions:
+                action.confirm(target)
+        if judged:
+            self._finish(step)
+        target.state = target.state if step.actions else "unchanged"
+        target.doing, target.done = "", True
 
-    def _wait_until_healthy(self, target: Target) -> None:
+    @contextmanager
+    def _undoing(self, step: Step, begun: list[Action]) -> Iterator[None]:
+        target = self.targets[step.node.name]
+        try:
+            yield
+        except KubegenError as error:
+            with suppress(KubegenError):  # the first error is the one to tell; the report shows the rest
+                if target.state.endswith("not healthy") and not target.trial:
+                    text = with_helpers("excerpt", "failing")
+                    target.excerpt = target.host.run(text, retry=False).decode(errors="replace").strip()
+            with suppress(KubegenError):
+                for action in reversed(begun):
+                    if not action.undo(target):
+                        break
+            first, *others = error.problems
+            shown = "\n    ".join(filter(None, [first.remedy, *target.excerpt.splitlines()]))
+            error.problems = (Problem(first.message, shown), *others, *target.notes)
+            target.doing = ""
+            raise
+
+    def _is_known(self, step: Step) -> bool:
+        """A Node that never was Ready may need other nodes, or their pods, to become so: it waits."""
+        return step.node.name in self.objects and any(found.ready for found in self.objects.values())
+
+    def _judge(self, step: Step) -> None:
+        target = self.targets[step.node.name]
         target.say("waiting until it is healthy")
         before, target.state = target.state, f"{target.state}, not healthy"
-        self.operation.wait_for(target.node, self.options.timeout)
+        self.operation.wait_for(target.node, self.options.timeout, target.require_trial)
         target.state = f"{before}, healthy"
         self._had_quorum |= target.node.runs_etcd
+        if self._is_known(step):
+            self._wait_until_ready(step)
 
-    def _finish(self, step: Step) -> None:
-        node, target, found = step.node, self.targets[step.node.name], self.objects.get(step.node.name)
+    def _finish(self, step: Step, *, late: bool = False) -> None:
+        target = self.targets[step.node.name]
+        for action in reversed(step.actions) if late or self._is_known(step) else ():
+            action.finish(target)
+        target.doing = ""
+
+    def _wait_until_ready(self, step: Step) -> None:
+        node, name = step.node, step.node.name
+        target, found = self.targets[name], self.objects.get(name)
         # Keys alone need not fix a Node that was not Ready before.
         expected = step.starts_system or (found and found.ready)
-        if node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected:
-            self._wait_until_ready(target)
-        for action in reversed(step.actions):
-            action.finish(target)
-
-    def _wait_until_ready(self, target: Target) -> None:
-        name = target.node.name
+        if not (node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected):
+            return
 
         def problems() -> list[str]:
+            target.require_trial()
             try:
                 now = self.operation.api.node(name)
             except KubegenError as error:
                 return [error.problems[0].message]
+            if now and target.boot_id not in (None, now.boot_id):
+                return ["it has not reported since the reboot"]
             return [] if now and now.ready else ["it is not Ready" if now else "it has not registered"]
 
         before, target.state = target.state, f"{target.state}, Node not Ready"

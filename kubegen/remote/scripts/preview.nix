@@ -1,25 +1,69 @@
-# What kubegen must know of a host's next system before it deploys it. This needs no build.
-{ host, user }:
+# What kubegen must know of each host's next system before it builds that.
+# Most of a host's cost is nixpkgs itself, so hosts that would import it in the same way as the first share its copy.
+wanted: hosts:
 let
-  inherit (host) config options;
-  inherit (host.pkgs) lib;
-  inherit (config.services) openssh;
+  first = hosts.${(builtins.head wanted).attribute};
+  inherit (first.pkgs) lib;
 
-  account = config.users.users.${user} or null;
-  keys = account.openssh.authorizedKeys or { keys = [ ]; keyFiles = [ ]; };
-  unit = name: config.systemd.units."${name}.service".text or null;
-in
-{
-  facts = config.kubegen.operations.facts or { };
-  placeholder = lib.any (lib.hasSuffix "/flake/placeholder.nix") options.system.checks.files;
-  units = lib.mapAttrs (_: builtins.hashString "sha256")
-    (lib.filterAttrs (_: text: text != null) (lib.genAttrs [ "etcd" "k3s" ] unit));
-  login = {
-    sshd = openssh.enable;
-    ports = openssh.ports ++ lib.remove null (lib.catAttrs "port" openssh.listenAddresses);
-    permitted = account != null && (user != "root" || !lib.elem openssh.settings.PermitRootLogin [ "no" "forced-commands-only" ]);
-    sudo = config.security.sudo.enable || config.security.sudo-rs.enable;
-    keys = lib.concatLines (keys.keys ++ map builtins.readFile keys.keyFiles);
-    home = openssh.authorizedKeysInHomedir;
+  # All that goes into a host's `pkgs`. Two functions are equal only if they are one and the same.
+  recipe = { config, options, modulesPath }:
+    let inherit (config) nixpkgs; in
+    if options.nixpkgs.pkgs.isDefined then null else {
+      inherit modulesPath;
+      inherit (nixpkgs) config overlays;
+      platforms = map (platform: lib.filterAttrs (_: value: !lib.isFunction value) platform) (
+        if options.nixpkgs.hostPlatform.isDefined then [ nixpkgs.hostPlatform nixpkgs.buildPlatform ]
+        else [ nixpkgs.localSystem ] ++ lib.optional (nixpkgs.crossSystem != null) nixpkgs.crossSystem
+      );
+    };
+  usual = lib.modules.defaultOverridePriority;
+  offered =
+    if (lib.modules.mergeAttrDefinitionsWithPrio first.options._module.args).pkgs.highestPrio != usual then null
+    else recipe { inherit (first) config options; inherit (first._module.specialArgs) modulesPath; };
+  sharing = { config, options, modulesPath, ... }: {
+    _module.args.pkgs = lib.mkIf (offered != null && recipe { inherit config options modulesPath; } == offered)
+      (lib.mkOverride (usual - 1) first.pkgs);
   };
-}
+
+  describe = { attribute, node, user, alone }:
+    let
+      host = if alone then hosts.${attribute} else hosts.${attribute}.extendModules { modules = [ sharing ]; };
+      inherit (host) config options;
+      inherit (config.services) openssh;
+      account = config.users.users.${user} or null;
+      keys = account.openssh.authorizedKeys or { keys = [ ]; keyFiles = [ ]; };
+      unit = name: config.systemd.units."${name}.service".text or null;
+      toplevel = config.system.build.toplevel;
+    in
+    rec {
+      facts = config.kubegen.operations.facts or { };
+      placeholder = lib.any (lib.hasSuffix "/flake/placeholder.nix") options.system.checks.files;
+      units = lib.mapAttrs (_: builtins.hashString "sha256")
+        (lib.filterAttrs (_: text: text != null) (lib.genAttrs [ "etcd" "k3s" ] unit));
+      login = {
+        sshd = openssh.enable;
+        ports = openssh.ports ++ lib.remove null (lib.catAttrs "port" openssh.listenAddresses);
+        permitted = account != null && (user != "root" || !lib.elem openssh.settings.PermitRootLogin [ "no" "forced-commands-only" ]);
+        sudo = config.security.sudo.enable || config.security.sudo-rs.enable;
+        keys = lib.concatLines (keys.keys ++ map builtins.readFile keys.keyFiles);
+        home = openssh.authorizedKeysInHomedir;
+      };
+      system = if facts.NODE or null != node then null else {
+        derivation = toplevel.drvPath;
+        path = toplevel.outPath;
+        built_on = toplevel.system;
+        runs_on = host.pkgs.stdenv.hostPlatform.system;
+        inherit (config.system.nixos) release;
+        host_name = config.networking.hostName;
+        upgrades_itself = with config.system.autoUpgrade; enable && (flake == null || lib.hasInfix "/etc/nixos" flake);
+      };
+      inherit (config) warnings;
+    };
+
+  # One host after the other, keeping only plain data, so that each one's memory is free for the next.
+  # The trace tells which host an error belongs to.
+  add = found: each:
+    let described = builtins.trace "kubegen: evaluating ${each.node}" (describe each);
+    in builtins.deepSeq described (found ++ [ described ]);
+in
+builtins.foldl' add [ ] wanted

@@ -1,12 +1,6 @@
 # shellcheck shell=bash
-# Reports a machine's state and changes nothing. Each line holds a name and a value in base64.
-# The arguments are the node's key folder and the user that logs in. `traces` is traces.sh.
+# Reports a machine's state and changes nothing. The arguments are the node's key folder and the user that logs in.
 
-report() {
-  local value
-  value=$("${@:2}" 2>/dev/null </dev/null | base64 --wrap=0) || true
-  [[ -z $value ]] || echo "$1 $value"
-}
 has() { command -v "$1" >/dev/null; }
 either() { [[ ! -e $1 && ! -e ${2-} ]] || echo yes; }
 ctl() { kubegen-etcd ctl --dial-timeout=2s --command-timeout=3s --write-out=json "$@"; }
@@ -28,7 +22,20 @@ report traces traces "$KEY_DIR"
 report data either "$ETCD_DIR/member/wal" /var/lib/rancher/k3s/server/db
 report was-member either /var/lib/kubegen-etcd/was-member
 report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
+report trial systemctl is-active kubegen-trial.service
 report failed systemctl list-units --plain --no-legend --state=failed 'kubegen-*'
+
+boots=/nix/var/nix/profiles/system
+for profile in /nix/var/nix/profiles/system-profiles/*; do
+  [[ ! $profile -ef /run/current-system ]] || boots=$profile
+done
+report system readlink -e /run/current-system
+report next-boot readlink -e "$boots"
+report unloaded unloaded "$boots"
+report os-release cat /run/current-system/etc/os-release
+report architecture uname -m
+report host-name uname -n
+report clock date +%s
 
 report sshd systemctl is-active sshd.service sshd.socket
 report connection echo "${SSH_CONNECTION-}"

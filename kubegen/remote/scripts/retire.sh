@@ -6,7 +6,7 @@
 source /etc/kubegen/node
 cd "$KEY_DIR" || exit
 rm -f -- "$@"
-systemctl stop kubernetes.target kubegen-keys.service
-for unit in k3s.service kubegen-snapshot.timer; do
-  if systemctl is-active --quiet "$unit"; then systemctl stop "$unit"; fi
-done
+# A stop returns before the units that follow it have stopped, unless they are named too.
+mapfile -t units < <(systemctl list-units --plain --no-legend --state=active,activating \
+  'kubegen-*' 'kube-*' {kubelet,etcd,k3s}.service | cut -d ' ' -f 1)
+systemctl stop kubernetes.target "${units[@]}"

@@ -9,17 +9,20 @@ import shutil
 import subprocess
 import time
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 
 from kubegen.operate.operation import keyring_of
 from kubegen.pki.store import archive
 from kubegen.project import Project
-from kubegen.remote import preview, rebuild
+from kubegen.remote import building, preview, trial
+from kubegen.remote.preview import Preview, System
 from kubegen.render import output
 from kubegen.support import process
 from tests.site import described
 from tests.unit.operate.world import KEY, LOGIN
 
 MARKER = b"kubegen: connected\n"
+RELEASE = "VERSION_ID=26.11"
 
 
 class Failed(Exception):
@@ -37,11 +40,26 @@ class Box:
     etcd_up: bool = True
     can_lock: bool = True
     sessions: list = field(default_factory=list)
+    system: str = "old"
+    earlier: list = field(default_factory=lambda: ["older"])
+    """The generations before that one."""
+    boots: int = 0
+    says: dict = field(default_factory=dict)
+    """What its probe, and its look at a system, report beyond the usual."""
+    trial: dict = field(default_factory=dict)
 
     def drop_connections(self):
         for session in self.sessions:
             session.kill()
             session.wait()
+
+
+def report(found):
+    return b"".join(b"%s %s\n" % (k.encode(), base64.b64encode(v.encode())) for k, v in found.items() if v)
+
+
+def _lines(facts):
+    return "\n".join(f"{key}={value}" for key, value in facts.items())
 
 
 def inventory(planes=3, workers=1, top=""):
@@ -50,7 +68,7 @@ def inventory(planes=3, workers=1, top=""):
 
 
 class Fleet:
-    """Healthy, and running what `site` has rendered. `on` says what happens at an event."""
+    """Healthy, and running an old build of what `site` has rendered. `on` says what happens at an event."""
 
     def __init__(self, site, monkeypatch):
         self.site, self.events, self.on, self.now = site, [], {}, 0.0
@@ -74,14 +92,21 @@ class Fleet:
             "problems": {},
         }
         self.dns, self.cordoned = True, set()
-        start, which = process.start, shutil.which
-        self._start = start
+        self.systems = {}
+        """The facts of a system, where they are not those that were rendered."""
+        self._start = process.start
         monkeypatch.setattr(process, "feed", self._feed)
         monkeypatch.setattr(process, "start", self._lock_session)
-        monkeypatch.setattr(rebuild, "switch", lambda _flake, host, *_: self._switch(host.name))
-        monkeypatch.setattr(preview, "evaluate", lambda _flake, host, _: self._preview(host.name))
+        monkeypatch.setattr(
+            preview, "of_all", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
+        )
+        monkeypatch.setattr(building.Shipment, "deliver", lambda shipment: self._deliver(shipment.systems))
+        which = shutil.which
         monkeypatch.setattr(shutil, "which", lambda name: name if name.startswith("nixos-") else which(name))
-        real = time.monotonic
+        real, pause = time.monotonic, time.sleep
+        # A trial is followed by a thread, for which time must not leap.
+        monkeypatch.setattr(trial, "time", SimpleNamespace(monotonic=real, sleep=lambda _: pause(0.001)))
+        monkeypatch.setattr(trial, "_POLL_SECONDS", 0.001)
         monkeypatch.setattr(time, "monotonic", lambda: real() + self.now)
         monkeypatch.setattr(time, "sleep", self._sleep)
 
@@ -97,6 +122,7 @@ class Fleet:
             "CLUSTER": cluster.name,
             "CNI": cluster.spec.cni,
             "RENDERED": built.rendered[name],
+            "MEMBERS": ",".join(node.name for node in cluster.etcd_members),
         }
         facts |= dict.fromkeys(("KUBERNETES", "KUBELET"), str(cluster.version))
         return facts | ({"STATE": built.lock.state.digest} if cluster.node(name).is_control_plane else {})
@@ -114,11 +140,38 @@ class Fleet:
         self.on.pop(event, lambda: None)()
 
     def _preview(self, name):
-        return preview.Preview(self.next_facts(name), False, {}, LOGIN)
+        facts = self.next_facts(name)
+        system = System("", facts["RENDERED"], "x86_64-linux", "x86_64-linux", "26.11", name, False)
+        return Preview(facts, False, {}, LOGIN, system)
 
-    def _switch(self, name):
-        self[name].facts = self.next_facts(name)
-        self._event("switch", name)
+    def _deliver(self, systems):
+        self.built = sorted(systems)
+        self.on.pop("build", lambda: None)()
+
+    def _facts_of(self, box, system):
+        return self.systems.get(system, self.next_facts(box.name))
+
+    def _trial(self, box, command, *words):
+        """scripts/trial.sh, in short."""
+        state = box.trial
+        if command == "prepare":
+            box.trial = dict(word.split("=", 1) for word in words) | {
+                "old": (box.system, box.facts, box.says)
+            }
+        elif command == "begin":
+            box.system, box.facts, state["phase"] = state["NEW"], self._facts_of(box, state["NEW"]), "trying"
+            box.boots += state["HOW"] == "boot"
+            self._event("boot" if state["HOW"] == "boot" else "switch", box.name)
+        elif command == "decide" and words == ("keep",):
+            box.earlier = box.earlier[:-1] if state["GENERATION"] else [*box.earlier, state["old"][0]]
+            state["phase"] = "kept"
+        elif command == "decide" and state["ON_FAILURE"] == "undo":
+            box.system, box.facts, box.says = state["old"]
+            state["phase"] = "undone"
+            self._event("undo", box.name)
+        elif command == "decide":
+            state["phase"] = "left"
+        return report({"active": "active", "phase": state.get("phase"), "boot-id": str(box.boots)})
 
     def _box(self, command):
         return next(
@@ -147,6 +200,17 @@ class Fleet:
     def _answer(self, box, text, words, stdin):
         if "report identity" in text:
             return self._probe(box)
+        if words[1:2] == ["prepare"] or (words[:1] == ["bash"] and words[1].endswith("/trial.sh")):
+            return self._trial(box, *words[1 + (words[0] == "bash") :])
+        if "dry-activate" in text:
+            return report({"facts": _lines(self._facts_of(box, words[0])), "os-release": RELEASE} | box.says)
+        if "-*-link" in text:
+            rows = [*box.earlier, f"{box.system} *"]
+            return "".join(f"{number} {row}\n" for number, row in enumerate(rows, 1)).encode()
+        if words and words[0].endswith("/kubegen-differences"):
+            return b"[]"
+        if "The last lines of" in text:
+            return f"The last lines of {box.name}'s unit".encode()
         if 'kubegen-kubectl "$@"' in text:
             if not self._api_ready(box):
                 raise Failed("the API server is not ready")
@@ -168,6 +232,11 @@ class Fleet:
             self._event("push", box.name)
         elif "ss --tcp --kill" in text:
             self._event(box.name, "hangs up on", words[0])
+        elif words == ["systemctl", "reboot"]:
+            box.boots += 1
+            self._event("reboot", box.name)
+        elif "remove_pods" in text:
+            self._event("clean", box.name)
         elif words[:2] == ["systemctl", "restart"]:
             self._event(*words[1:], box.name)
         elif "systemctl stop" in text:
@@ -187,8 +256,12 @@ class Fleet:
             {"ID": self._id(n), "name": n, "peerURLs": [f"https://{a}:2380"]} for n, a in self.members.items()
         ]
         found = {
-            "identity": box.name,
-            "facts": "\n".join(f"{key}={value}" for key, value in box.facts.items()),
+            "identity": f"{box.name}\n{box.boots}",
+            "facts": _lines(box.facts),
+            "system": box.system,
+            "next-boot": box.system,
+            "architecture": "x86_64",
+            "os-release": RELEASE,
             "kubernetes-ca": box.keys.get("kube/ca.pem", b"").decode(),
             "epoch": box.keys.get("epoch", b"").decode(),
             "keys": archive.sums(box.keys).decode(),
@@ -200,9 +273,7 @@ class Fleet:
             and json.dumps([{"Status": {"header": header, "version": "3.6"}}]),
             "etcd-members": is_member and box.etcd_up and self.has_quorum and json.dumps({"members": listed}),
         }
-        return b"".join(
-            b"%s %s\n" % (k.encode(), base64.b64encode(v.encode())) for k, v in found.items() if v
-        )
+        return report(found | box.says)
 
     def _kubectl(self, verb, *words):
         if verb == "get" and words[0] in ("node", "nodes"):
@@ -211,6 +282,8 @@ class Fleet:
                 n: {"metadata": {"name": n}, "spec": {"podCIDRs": r}, "status": ready}
                 for n, r in self.nodes.items()
             }
+            for name in self.boxes.keys() & items.keys():
+                items[name]["status"] = ready | {"nodeInfo": {"bootID": str(self[name].boots)}}
             for name in self.cordoned & items.keys():
                 items[name]["spec"]["unschedulable"] = True
                 items[name]["metadata"]["annotations"] = {"kubegen.io/drained": "true"}

@@ -8,7 +8,7 @@ import pytest
 from kubegen.errors import KubegenError
 from kubegen.operate.etcd import restore
 from kubegen.operate.etcd.snapshot import Snapshot
-from kubegen.remote import rebuild
+from kubegen.remote.flags import Flags
 from tests.site import CP, W1, described
 
 
@@ -25,24 +25,28 @@ def test_stale_output_and_placeholders_are_not_deployed(site):
     assert "is not up to date" in site.refuses("deploy")
 
 
-@pytest.mark.parametrize("passed", [["--target-host", "box"], ["--flake=."], ["--rollback"]])
-def test_arguments_that_would_deploy_something_unchecked_are_refused(passed):
-    with pytest.raises(KubegenError, match="is kubegen's to set"):
-        rebuild.for_evaluation(passed)
+@pytest.mark.parametrize(
+    ("passed", "told"),
+    [
+        (["--target-host", "box"], "is kubegen's to set"),
+        (["--flake=."], "is kubegen's to set"),
+        (["--rollback"], "kubegen rollback"),
+        (["--option", "cores"], "expected 2 arguments"),
+        (["--nonsense"], "unrecognized arguments: --nonsense"),
+    ],
+)
+def test_flags_that_are_wrong_or_would_deploy_something_unchecked_are_refused(passed, told):
+    with pytest.raises(KubegenError, match=told):
+        Flags.parse(passed)
 
 
-def test_evaluation_gets_the_arguments_that_change_its_result():
-    passed = [
-        "-L",
-        "--override-input",
-        "a",
-        "path:/b?x=y",
-        "--build-host",
-        "big",
-        "--impure",
-        "--include=c=/d",
-    ]
-    assert rebuild.for_evaluation(passed) == [*passed[1:4], "--impure", "--include", "c=/d"]
+def test_each_flag_goes_to_the_step_that_it_is_for():
+    passed = "-Lj4 --override-input a path:/b?x=y --build-host big --offline -Ic=/d -s --sudo -p mine"
+    flags = Flags.parse(passed.split())
+    assert flags.evaluate == ["--override-input", "a", "path:/b?x=y", "--offline", "--include", "c=/d"]
+    assert flags.build == ["--print-build-logs", "--max-jobs", "4", "--offline"]
+    assert flags.copy == ["--offline", "--substitute-on-destination"]
+    assert (flags.build_host, flags.profile) == ("big", "/nix/var/nix/profiles/system-profiles/mine")
 
 
 @pytest.mark.parametrize("words", [["bootstrap"], ["etcd", "snapshot"], ["etcd", "restore", "cluster.yaml"]])

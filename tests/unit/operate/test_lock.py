@@ -51,5 +51,6 @@ def test_a_worker_is_not_changed_while_nobody_can_hold_the_lock(site, fleet):
 def test_nothing_more_is_changed_once_the_lock_is_lost(site, fleet, command, event):
     fleet.on[event] = fleet["cp1"].drop_connections
     assert "lost the cluster's lock on cp1" in site.run(*command.split(), status=1).output
-    assert fleet.events[-1] == event
+    undone = [event.replace("switch", "undo")] if "switch" in event else []
+    assert fleet.events[fleet.events.index(event) + 1 :] == undone
     assert fleet.now < 30

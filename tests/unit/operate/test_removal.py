@@ -23,3 +23,38 @@ def test_the_quorum_is_asked_again_after_the_drain(site, fleet):
     fleet.on["drain cp3"] = lambda: setattr(fleet["cp2"], "etcd_up", False)
     assert "without cp3, etcd would have no quorum" in site.run("remove", "cp3", "--yes", status=1).output
     assert fleet.events == ["cordon cp3", "drain cp3"]
+
+
+def test_a_live_machine_is_cleaned_after_it_has_left(site, fleet):
+    site.run("remove", "w1", "--yes")
+    assert fleet.events.index("delete w1") < fleet.events.index("clean w1")
+
+
+def test_reset_asks_first(site, fleet):
+    for words in (["w1"], ["--all"]):
+        assert "Reset these machines?" in site.run("reset", *words, status=1).output
+    for words in ([], ["w1", "--all"], ["w1", "--except=cp1"]):
+        site.run("reset", *words, "--yes", status=2)
+    assert fleet.events == []
+
+
+def test_a_node_that_is_reset_leaves_the_cluster_first(site, fleet):
+    site.run("reset", "cp3", "w1", "--yes")
+    assert fleet.events.index("leave cp3") < fleet.events.index("clean cp3")
+    assert list(fleet.nodes) == list(fleet.members) == ["cp1", "cp2"]
+
+
+def test_the_last_control_plane_goes_only_with_all(site, fleet):
+    assert "reset --all" in site.run("reset", "cp1", "cp2", "cp3", "--yes", status=1).output
+    fleet["w1"].reachable = False
+    assert "--except w1" in site.run("reset", "--all", "--yes", status=1).output
+    assert fleet.events == []
+    site.run("reset", "--all", "--except=w1", "--yes")
+    assert [set(box.keys) == {"epoch"} for box in fleet.boxes.values()] == [True, True, True, False]
+    assert not any(event.startswith("drain") for event in fleet.events)
+
+
+def test_another_clusters_machine_is_not_reset(site, fleet):
+    fleet["w1"].keys["kube/ca.pem"] = fleet["cp1"].keys["etcd/ca.pem"]
+    assert "belongs to another cluster" in site.run("reset", "--all", "--yes", status=1).output
+    assert fleet.events == []

@@ -112,15 +112,13 @@ def refuse():
     raise KubegenError("it went wrong")
 
 
-@pytest.mark.parametrize(
-    ("event", "cordoned"), [("drain w1", False), ("push w1", False), ("switch w1", True)]
-)
-def test_a_drain_is_undone_unless_the_switch_has_begun(site, fleet, event, cordoned):
+@pytest.mark.parametrize("event", ["drain w1", "push w1"])
+def test_a_drain_is_undone_when_the_switch_has_not_begun(site, fleet, event):
     fleet["w1"].facts["KUBELET"] = "1.35"
     fleet.on[event] = refuse
     output = site.run("deploy", "w1", status=1).output
     assert "it went wrong" in output
-    assert ("; cordoned" in output, "w1" in fleet.cordoned) == (cordoned, cordoned)
+    assert "; cordoned" not in output and not fleet.cordoned
     site.run("deploy", "w1")
     assert not fleet.cordoned
 

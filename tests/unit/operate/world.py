@@ -1,16 +1,18 @@
 """Clusters in any state, as a probe would report them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from kubegen.operate.operation import Operation, keyring_of, select
 from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.actions import Drain, Switch
+from kubegen.operate.rollout.actions import Drain
+from kubegen.operate.rollout.steps import Steps
 from kubegen.pki import deliveries
 from kubegen.project import Project
+from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.preview import Login, Preview
 from kubegen.remote.probe import EtcdStatus, Machine, Member
+from kubegen.remote.trial import Terms
 from tests.site import described
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFirstKeyFirstKeyFirstKey"
@@ -86,16 +88,19 @@ class World:
 
     def plan(self, *names, switch=True, unit="new", **options):
         operation = self.operation
-        steps = [
-            plan.step(
-                operation,
-                node,
+        maker = Steps(operation, self.objects, options.get("reboot"))
+        restarts = tuple(f"{name}.service" for name in UNITS if unit == "new")
+
+        def step(node):
+            files, change = (
                 self.keyring.node_files(node),
-                self.objects,
-                Switch(self.preview(node.name, unit), Path()) if switch else None,
+                Change("next", self.facts(node.name), restarts=restarts),
             )
-            for node in select(self.cluster, names)
-        ]
+            return (
+                maker.switching(node, files, change, Terms("next")) if switch else maker.pushing(node, files)
+            )
+
+        steps = list(map(step, select(self.cluster, names)))
         return plan.stages(operation, steps, plan.RolloutOptions(**options))
 
 

@@ -1,18 +1,16 @@
-"""Switches a host with nixos-rebuild."""
+"""Evaluating one host and switching it with nixos-rebuild, as the first release did."""
 
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from kubegen.errors import KubegenError
+from kubegen.remote import evaluation, preview
+from kubegen.remote.flags import Flags
+from kubegen.remote.preview import HostFails, Preview
 from kubegen.remote.ssh import Host
+from kubegen.render import nix
 from kubegen.support import process
 
-# Each of these would deploy something else, or to somewhere else, than what was checked.
-_OWNED = (
-    *("--flake", "-F", "--no-flake", "--file", "-f", "--attr", "-A", "--store-path", "--rollback"),
-    *("--target-host", "--specialisation", "-c"),
-)
 # Those of nixos-rebuild's flags that decide how a flake evaluates, and how many values each takes.
 _FOR_EVALUATION = {
     **dict.fromkeys(("--impure", "--offline", "--no-net", "--refresh", "--accept-flake-config"), 0),
@@ -25,8 +23,7 @@ _FOR_EVALUATION = {
 def for_evaluation(passed: Sequence[str]) -> list[str]:
     """Those of the arguments for nixos-rebuild that `nix eval` needs in order to see the same hosts."""
     words = [part for word in passed for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    if owned := [word for word in words if word in _OWNED]:
-        raise KubegenError(f"{owned[0]} is kubegen's to set", "Leave it out, or run nixos-rebuild yourself.")
+    Flags.parse(passed)
     found = ((at, _FOR_EVALUATION[word]) for at, word in enumerate(words) if word in _FOR_EVALUATION)
     return [word for at, values in found for word in words[at : at + 1 + values]]
 
@@ -50,3 +47,21 @@ def environment(host: Host) -> dict[str, str]:
 
 def switch(flake: Path, host: Host, passed: Sequence[str], show: Callable[[str], None]) -> None:
     process.follow(command(host, passed), show, env=environment(host), cwd=flake)
+
+
+def evaluate(flake: Path, host: Host, arguments: Sequence[str], *, adopting: Path | None = None) -> Preview:
+    """`adopting` is a module outside the flake, which takes the placeholder's place."""
+    attribute = nix.name(host.node.flake_attr)
+    system = f"hosts.{attribute}"
+    if adopting:
+        definers = f"{system}.options.system.checks.files"
+        placeholder = f'builtins.filter (file: baseNameOf file == "placeholder.nix") {definers}'
+        modules = f"[ {nix.dumps(str(adopting))} {{ disabledModules = {placeholder}; }} ]"
+        system, arguments = f"{system}.extendModules {{ modules = {modules}; }}", [*arguments, "--impure"]
+    # No node has an empty name, so the system and its assertions are left alone.
+    wanted = {"attribute": host.node.flake_attr, "node": "", "user": host.user, "alone": True}
+    function = f"hosts: {preview.function([wanted])} {{ {attribute} = {system}; }}"
+    try:
+        return Preview.parse(evaluation.of_hosts(flake, function, ["--no-write-lock-file", *arguments])[0])
+    except evaluation.Failed as error:
+        raise HostFails(host.node, error.reason) from None

@@ -10,15 +10,14 @@ from kubegen.errors import KubegenError
 from kubegen.inventory.reader.source import suggest
 from kubegen.operate import preflight
 from kubegen.operate.health import state
-from kubegen.operate.keys import delivery, leftovers
+from kubegen.operate.keys import leftovers
+from kubegen.operate.leaving import cleaning
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
-from kubegen.pki import deliveries, epochs
-from kubegen.pki.store import archive
+from kubegen.pki import deliveries
 from kubegen.pki.store.directory import Store
 from kubegen.project import Project
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine, Member, probe
-from kubegen.remote.ssh import Host, script
+from kubegen.remote.probe import Member, probe
 from kubegen.support import files
 
 # The API server goes before its etcd, so that it can hand its clients over.
@@ -76,7 +75,7 @@ def remove(
         state.withdraw(operation.api, name)
         held = leftovers.held(keyring.store, name)
         if host and machine:
-            _retire(operation, host, machine, list(held))
+            cleaning.clean(operation, host, machine, "removed")
         operation.require_lock()
         _record(project, keyring.store, name)
 
@@ -180,19 +179,6 @@ def _hang_up(operation: Operation, dead: Member) -> None:
     for name in sorted(operation.quorum.healthy):
         for url in map(urlsplit, dead.peer_urls):
             operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))
-
-
-def _retire(operation: Operation, host: Host, machine: Machine, key_files: list[str]) -> None:
-    # An empty set, newer than any that came with its system: or the next boot would unseal that again.
-    own = operation.keyring.epoch(host.name, next_revision=True)
-    revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
-    empty = {epochs.FILE: own._replace(revision=revision).dump()}
-    host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
-    host.run(script("retire"), *(path for path in key_files if path != epochs.FILE))
-    operation.say(f"{host.name}: its services are stopped, and its key files deleted")
-    if machine.has_data and not operation.distro.embeds_etcd:
-        place = host.run(script("aside"), f"removed-{operation.keyring.now:%Y%m%dT%H%M%SZ}").decode().strip()
-        operation.say(f"{host.name}: its etcd data are in {place}")
 
 
 def _record(project: Project, store: Store, name: str) -> None:

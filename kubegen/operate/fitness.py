@@ -1,0 +1,63 @@
+"""Whether a machine and its next system suit each other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+
+from kubegen.errors import Problem
+from kubegen.operate.operation import Operation
+from kubegen.operate.preflight import minor
+from kubegen.remote.preview import Preview, System
+from kubegen.remote.probe import Machine
+
+# Beyond this, tokens and new certificates are refused, and leases run out early.
+CLOCK_SECONDS = 60
+
+
+def clock(machine: Machine) -> Iterator[Problem]:
+    if abs(ahead := machine.clock_ahead) > CLOCK_SECONDS:
+        side = "ahead of" if ahead > 0 else "behind"
+        remedy = "Set the one that is wrong, and keep it right with NTP: see `timedatectl`."
+        yield Problem(f"the clock on {machine.name} is {abs(ahead):.0f} s {side} this machine's", remedy)
+
+
+def platform(machine: Machine) -> str:
+    return f"{machine.architecture}-linux"
+
+
+def architecture(machine: Machine, system: System) -> Iterator[Problem]:
+    if system.runs_on != platform(machine):
+        remedy = f"Give the node `system: {platform(machine)}`, or set `nixpkgs.hostPlatform` in its host."
+        yield Problem(
+            f"{machine.name} is {machine.architecture}, but its system is for {system.runs_on}", remedy
+        )
+
+
+def release(machine: Machine, next_release: str, *, allow_downgrade: bool) -> Iterator[Problem]:
+    """Services do not promise to read what their later versions have written."""
+    now, wanted = minor(machine.release), minor(next_release)
+    if now and wanted and wanted < now and not allow_downgrade:
+        message = f"{machine.name} runs NixOS {machine.release}, and would go back to {next_release}"
+        yield Problem(message, "Name a later `nixpkgs` in the inventory, or add --allow-downgrade.")
+
+
+def warnings(operation: Operation, previews: Mapping[str, Preview]) -> Iterator[str]:
+    systems = {name: preview.system for name, preview in previews.items() if preview.system}
+    said = defaultdict(list)
+    for name, preview in previews.items():
+        for warning in preview.warnings:
+            said[warning.strip()].append(name)
+    yield from (f"{', '.join(names)}: {warning}" for warning, names in said.items())
+    for name in (name for name, system in systems.items() if system.upgrades_itself):
+        yield f"`system.autoUpgrade` will rebuild {name} from /etc/nixos, without the cluster. Turn it off."
+    planes = [node.name for node in operation.cluster.control_planes if node.name in systems]
+    for names in _alike(planes, lambda name: systems[name].host_name):
+        yield f"{names} have one `networking.hostName`, so their API servers share an identity."
+    for names in _alike(list(operation.seen), lambda name: operation.seen[name].machine_id):
+        yield f"{names} have one /etc/machine-id, as clones do. Delete it on all but one, and reboot them."
+
+
+def _alike(names: list[str], trait: Callable[[str], str]) -> list[str]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[trait(name)].append(name)
+    return [" and ".join(group) for value, group in groups.items() if value and len(group) > 1]

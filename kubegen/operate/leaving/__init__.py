@@ -1,0 +1,1 @@
+"""Takes nodes out of the cluster, and the cluster off their machines."""

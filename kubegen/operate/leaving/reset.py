@@ -1,0 +1,86 @@
+"""`reset`: takes the cluster off machines, so that they can serve another. Every step can be repeated."""
+
+from collections.abc import Callable, Sequence
+
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError
+from kubegen.operate import preflight
+from kubegen.operate.leaving import cleaning, remove
+from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
+from kubegen.pki import deliveries
+from kubegen.project import Project
+from kubegen.remote.waiting import each
+from kubegen.support import files
+
+
+def everything(project: Project, without: Sequence[str], confirm: Callable[[], None], say: Say) -> None:
+    """Ends the cluster. Nothing is drained, since there is nowhere to go."""
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, (), without)
+    with begin(keyring, nodes, say) as operation:
+        _require_ours(operation, nodes)
+        say(f"This ends {keyring.cluster.name}, with all its pods and objects, on {_listed(nodes)}.")
+        confirm()
+        _clean(operation, nodes)
+    say("The machines are free. `kubegen deploy` starts an empty cluster on them, with the same keys;")
+    say("for new keys, run `kubegen render --new-cluster` first.")
+
+
+def some(
+    project: Project,
+    names: Sequence[str],
+    confirm: Callable[[], None],
+    say: Say,
+    *,
+    force: bool,
+    timeout: float,
+) -> None:
+    """The rest of the cluster goes on. Nodes that are still part of it leave first, as by `remove`."""
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, names)
+    with begin(keyring, nodes, say) as operation:
+        _require_ours(operation, nodes)
+        leaving = _still_in(operation, nodes)
+        say(
+            f"This takes {_listed(nodes)} out of {keyring.cluster.name}, and deletes the pods and keys there."
+        )
+        confirm()
+        _clean(operation, [node for node in nodes if node not in leaving])
+    for node in leaving:
+        remove.remove(project, node.name, lambda: None, say, force=force, timeout=timeout)
+
+
+def _require_ours(operation: Operation, nodes: Sequence[Node]) -> None:
+    machines = [operation.seen[node.name] for node in nodes]
+    preflight.require(
+        preflight.reachable(operation, nodes), *(preflight.ours(operation, m) for m in machines)
+    )
+
+
+def _still_in(operation: Operation, nodes: Sequence[Node]) -> list[Node]:
+    cluster, quorum = operation.cluster, operation.quorum
+    for kind, group in (("control plane", cluster.control_planes), ("member", cluster.etcd_members)):
+        if all(node in nodes for node in group):
+            raise KubegenError(f"no {kind} would be left", "To end the cluster, run `kubegen reset --all`.")
+    if not operation.api_ready and any(machine.has_data for machine in operation.seen.values()):
+        remedy = "Repair the cluster first, or end it with `kubegen reset --all`."
+        raise KubegenError("no API server is ready, so no node can leave the cluster", remedy)
+    inside = {*operation.node_objects(), *(quorum.voters if quorum.stands else ())}
+    inside |= {member.name for member in quorum.members}
+    # Those that are down go first, since the quorum may need the others until then.
+    return sorted(
+        (node for node in nodes if node.name in inside), key=lambda node: node.name in quorum.healthy
+    )
+
+
+def _clean(operation: Operation, nodes: Sequence[Node]) -> None:
+    def clean(node: Node) -> None:
+        cleaning.clean(operation, operation.host(node), operation.seen[node.name], "reset")
+        with files.locked(operation.keyring.store.root):
+            deliveries.forget(operation.keyring.store, node.name)
+
+    each(clean, nodes)
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    return ", ".join(node.name for node in nodes)

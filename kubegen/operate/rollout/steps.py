@@ -1,0 +1,147 @@
+"""What is done to one node, given what it is like and what is to change. No I/O."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError
+from kubegen.operate.keys import delivery
+from kubegen.operate.operation import Operation
+from kubegen.operate.preflight import minor
+from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Uncordon
+from kubegen.operate.rollout.switching import Reboot, Switch
+from kubegen.remote.changes import Change
+from kubegen.remote.kubectl import NodeObject
+from kubegen.remote.probe import Machine
+from kubegen.remote.trial import Terms
+
+
+@dataclass(frozen=True)
+class Step:
+    """What is done to one node, in order."""
+
+    node: Node
+    actions: tuple[Action, ...] = ()
+    restarts_member: bool = False
+    change: Change | None = None
+
+    @property
+    def idle(self) -> bool:
+        return all(action.idle for action in self.actions)
+
+    @property
+    def starts_system(self) -> bool:
+        return any(action.starts_system for action in self.actions)
+
+    @property
+    def drains(self) -> bool:
+        return any(isinstance(action, Drain) for action in self.actions)
+
+    @property
+    def switching(self) -> Switch | None:
+        return next((action for action in self.actions if isinstance(action, Switch)), None)
+
+    @property
+    def reboots(self) -> bool:
+        by_reboot = self.switching and self.switching.terms.by_reboot
+        return bool(by_reboot) or any(isinstance(action, Reboot) for action in self.actions)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Makes the steps of one rollout."""
+
+    operation: Operation
+    objects: Mapping[str, NodeObject]
+    reboot: bool | None = None
+    """True: wherever a part is new that only a reboot loads. None: only where no switch is possible."""
+
+    def pushing(self, node: Node, files: Mapping[str, bytes]) -> Step:
+        push = PushKeys(files, delivery.changed(files, self.operation.seen[node.name]))
+        return Step(node, (push,), node.runs_etcd and self.operation.distro.restarts_etcd(push.changed))
+
+    def rebooting(self, node: Node) -> Step:
+        self._require_remote(node)
+        return Step(node, (*self._draining(node, needed=True), Reboot()), node.runs_etcd)
+
+    def is_settled(self, node: Node, system: str) -> bool:
+        """Whether it runs and boots this system, and works. Another activation starts what has stopped."""
+        machine, found = self.operation.seen[node.name], self.objects.get(node.name)
+        awaited = node.runs_kubelet and node.settings.kubelet.wait_for_ready
+        ready = (found and found.ready) or not awaited or self.operation.cluster.spec.cni == "none"
+        works = machine.cas and ready and not machine.problems(self.operation.distro)
+        return bool(works) and machine.system == machine.next_boot == system
+
+    def staying(self, node: Node, files: Mapping[str, bytes], change: Change | None) -> Step:
+        """For a node that is settled on its system."""
+        pushing = self.pushing(node, files)
+        push = () if pushing.idle else pushing.actions
+        if self.reboot and self.operation.seen[node.name].unloaded:
+            rebooting = self.rebooting(node)
+            return replace(rebooting, actions=(*push, *rebooting.actions), change=change)
+        found = self.objects.get(node.name)
+        uncordon = (Uncordon(),) if found and found.drained else ()
+        return replace(pushing, actions=(*uncordon, *push), change=change)
+
+    def switching(self, node: Node, files: Mapping[str, bytes] | None, change: Change, terms: Terms) -> Step:
+        """Without `files`, the node's keys are left alone."""
+        machine, found = self.operation.seen[node.name], self.objects.get(node.name)
+        if change.inhibitors and self.reboot is False:
+            message = f"{node.name} can take this system only by a reboot ({change.inhibitors[0]})"
+            raise KubegenError(message, "Leave --no-reboot out, or that node.")
+        if by_reboot := bool(change.inhibitors or (self.reboot and change.unloaded)):
+            self._require_remote(node)
+        pushing = self.pushing(node, files) if files else Step(node)
+        reason = self._no_way_back(machine, change, pushes=files is not None)
+        terms = replace(terms, by_reboot=by_reboot, on_failure="commit" if reason else terms.on_failure)
+        if terms.on_failure == "undo" and machine.system == change.system:
+            terms = replace(terms, on_failure="stay")
+        upgrades = found and minor(machine.facts.get("KUBELET") or found.version) != minor(
+            change.facts["KUBELET"]
+        )
+        interrupts = f"{self.operation.distro.etcd_unit}.service" in (*change.restarts, *change.stops)
+        return Step(
+            node,
+            (
+                *self._draining(node, needed=by_reboot or bool(upgrades)),
+                *pushing.actions,
+                Switch(terms, reason),
+            ),
+            pushing.restarts_member or (node.runs_etcd and (by_reboot or interrupts)),
+            change,
+        )
+
+    def _draining(self, node: Node, *, needed: bool) -> list[Action]:
+        """Also where an earlier run did not finish."""
+        if (found := self.objects.get(node.name)) is None:
+            return []
+        if len(self.objects) == 1:  # its pods have nowhere else to go
+            return [Uncordon()] if found.drained else []
+        return [Drain(resumed=found.drained)] if found.drained or needed else []
+
+    def _no_way_back(self, machine: Machine, change: Change, *, pushes: bool) -> str | None:
+        operation, name = self.operation, machine.name
+        quorum = operation.quorum
+        joins = machine.node.runs_etcd and quorum.stands and name not in quorum.voters
+        if joins and quorum.joined_by(name).needs(name):
+            return "etcd's quorum needs it once it has joined"
+        if not (machine.cas and machine.facts):
+            return None
+        for fact in (
+            ("KUBERNETES", "KUBELET") if machine.node.runs_kubelet or machine.node.is_control_plane else ()
+        ):
+            if machine.facts[fact] != change.facts[fact]:
+                return f"Kubernetes goes from {machine.facts[fact]} to {change.facts[fact]}"
+        now = machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
+        if now and machine.has_data and minor(now) != (wanted := minor(change.facts.get("ETCD", now))):
+            return f"etcd goes from {minor(now)} to {wanted}"
+        if pushes and machine.epoch and machine.epoch.number != operation.keyring.epoch(name).number:
+            return "it gets keys of a later epoch"
+        return None
+
+    def _require_remote(self, node: Node) -> None:
+        if node.settings.ssh.local:
+            remedy = "Leave it out, and do that yourself: drain it, run `nixos-rebuild boot` and reboot."
+            raise KubegenError(
+                f"{node.name} is this machine, so kubegen cannot see it through a reboot", remedy
+            )

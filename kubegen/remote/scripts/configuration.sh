@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# Reports how this machine's system is built, with the files in a tar archive. It changes nothing.
+
+folder=/etc/nixos
+# nixos-rebuild prefers a flake, and follows a link to it.
+[[ ! -e $folder/flake.nix ]] || folder=$(dirname "$(readlink -e $folder/flake.nix)")
+
+if [[ -e $folder/flake.nix || -e $folder/configuration.nix ]]; then
+  printf 'archive '
+  tar -c -C "$folder" --dereference --hard-dereference --exclude-vcs --exclude={result,'result-*',.direnv} . | base64 --wrap=0
+  echo
+fi
+# NixOS points this path at a flake's own nixpkgs.
+if grep -qs 'nixpkgs=flake:nixpkgs' /etc/set-environment; then echo "from-flake"; fi

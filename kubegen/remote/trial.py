@@ -1,0 +1,141 @@
+"""The operator's side of scripts/trial.sh, with which a node tries a system and can go back by itself."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from kubegen.errors import KubegenError
+from kubegen.remote.flags import PROFILE
+from kubegen.remote.ssh import Host, reported, titled, with_helpers
+from kubegen.support.tables import CONSTANTS
+
+ENDS = ("kept", "undone", "left")
+
+_FILE = f"{CONSTANTS['trialDir']}/trial.sh"
+_STORE = titled("trial.sh", 'mkdir -p "${1%/*}"; cat >"$1.next"; mv "$1.next" "$1"; bash "$@"')
+_PATIENCE = 60
+_ACTIVATION = 600
+_POLL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Terms:
+    system: str
+    by_reboot: bool = False
+    on_failure: Literal["undo", "stay", "commit"] = "undo"
+    """`stay` leaves the old system as the one that boots. `commit` does not: that must never run again."""
+    timeout: float = 300
+    generation: int | None = None
+    """That of the profile to return to, in place of a new one."""
+    profile: str = PROFILE
+    install_bootloader: bool = False
+
+    @property
+    def patience(self) -> float:
+        """How long the node waits for a sign from the operator."""
+        return min(self.timeout, _PATIENCE)
+
+
+class Trial:
+    def __init__(self, host: Host, terms: Terms, show: Callable[[str], None]):
+        self.terms, self._guarded, self._show = terms, host, show
+        # Watching a trial, or ending it, is right even when the cluster's lock is lost.
+        self._host = replace(host, guard=None)
+        self.phase = self.reason = self.excerpt = self.boot_id = ""
+        self._lines, self._heard, self._changed, self._running = 0, 0.0, 0.0, True
+        self._over = threading.Event()
+
+    def prepare(self) -> None:
+        terms = self.terms
+        values = {
+            "NEW": terms.system,
+            "HOW": "boot" if terms.by_reboot else "live",
+            "ON_FAILURE": terms.on_failure,
+            "TIMEOUT": f"{terms.timeout:.0f}",
+            "PATIENCE": f"{terms.patience:.0f}",
+            "LIMIT": f"{max(terms.timeout, _ACTIVATION):.0f}",
+            "GENERATION": terms.generation or "",
+            "PROFILE": terms.profile,
+            "KEY_DIR": self._host.node.key_dir,
+            "NIXOS_INSTALL_BOOTLOADER": int(terms.install_bootloader),
+            "NIXOS_NO_CHECK": os.environ.get("NIXOS_NO_CHECK", ""),
+        }
+        text = with_helpers("trial", "report", "failing", "excerpt").encode()
+        self._guarded.run(_STORE, _FILE, "prepare", *(f"{k}={v}" for k, v in values.items()), stdin=text)
+
+    def begin(self) -> None:
+        """Until the node runs the new system, and waits for a verdict."""
+        if self._guarded.guard:
+            self._guarded.guard()
+        self.phase, self._heard = "activating", time.monotonic()
+        self._changed = self._heard
+        try:
+            self._host.call("bash", _FILE, "begin", timeout=5, retry=False)
+        except KubegenError as error:  # the link may have gone before the answer; the polls will tell
+            self._show(error.problems[0].message)
+        threading.Thread(target=self._follow, daemon=True).start()
+        self._wait_for("trying")
+
+    def keep(self) -> None:
+        """Over a new connection, since an open one outlives a broken sshd or firewall."""
+        try:
+            self._host.anew.call("bash", _FILE, "decide", "keep", timeout=10)
+        except KubegenError as error:
+            raise KubegenError(
+                f"{self._host.name} takes no new SSH connection", error.problems[0].message
+            ) from None
+        self._wait_for("kept")
+        self._over.set()
+
+    def turn_down(self) -> None:
+        """Until the node has ended the trial, or has been silent for too long. `phase` tells which."""
+        deadline, told = time.monotonic() + self.terms.patience + 2 * self.terms.timeout, False
+        while self.phase not in ENDS and self._running and time.monotonic() < deadline:
+            with suppress(KubegenError):
+                told = told or not self._host.call("bash", _FILE, "decide", "undo", timeout=5, retry=False)
+            time.sleep(_POLL_SECONDS)
+        self._over.set()
+
+    def problem(self) -> KubegenError | None:
+        """Why waiting for this node is of no use."""
+        name, terms, now = self._host.name, self.terms, time.monotonic()
+        if self.reason:
+            return KubegenError(f"the new system failed on {name}: {self.reason}")
+        if self.phase in ("undone", "left") or not self._running:
+            return KubegenError(
+                f"the trial on {name} has broken off", "See `journalctl -u kubegen-trial` there."
+            )
+        if self.phase == "booting" and now - self._changed > terms.timeout:
+            return KubegenError(f"{name} is not back {terms.timeout:g} s after it was told to reboot")
+        if now - self._heard > (terms.timeout if terms.by_reboot else terms.patience):
+            return KubegenError(f"{name} has not answered for {now - self._heard:.0f} s")
+        return None
+
+    def _wait_for(self, phase: str) -> None:
+        while self.phase != phase:
+            if problem := self.problem():
+                raise problem
+            time.sleep(0.1)
+
+    def _follow(self) -> None:
+        while self.phase not in ENDS and not self._over.wait(_POLL_SECONDS):
+            try:
+                self._poll()
+            except KubegenError:
+                self._host.hang_up()  # or all else on that connection would wait, too
+
+    def _poll(self) -> None:
+        said = reported(self._host.call("bash", _FILE, "poll", str(self._lines), timeout=5, retry=False))
+        for line in said["log"].splitlines():
+            self._show(line)
+        self._heard, phase = time.monotonic(), said["phase"]
+        if phase != self.phase:
+            self._changed = self._heard
+        self._lines = int(said["lines"] or self._lines)
+        self.excerpt, self.boot_id, self.reason = said["excerpt"], said["boot-id"], said["reason"]
+        self._running = said["active"] in ("active", "activating") or phase in (*ENDS, "booting", "returning")
+        self.phase = phase

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [render|scale|growth|kubeadm|nix]...` measures kubegen against its targets."""
+"""`python -m benchmarks [render|scale|growth|kubeadm|nix|deploy]...` measures kubegen against its targets."""
 
 import compileall
 import functools
@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import kubegen
+from benchmarks import deploying
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
@@ -143,7 +144,23 @@ def evaluation() -> Iterator[str]:
     yield row("`check` on 100 nodes, against 5", large.seconds, small.seconds, 1.5)
 
 
-GROUPS = {"render": render, "scale": scale, "growth": growth, "kubeadm": kubeadm, "nix": evaluation}
+def deploy() -> Iterator[str]:
+    check = (*KUBEGEN, "check", "--all", "--", *nix.overrides("nixpkgs"))
+    memory = timed(check, rendered(50), deploying.plain(nix.environment())).megabytes
+    yield row("memory for evaluating 50 hosts, against the limit", memory / 1000, 4, 1, "GB")
+    ours, theirs, connections = deploying.unchanged()
+    yield row("`deploy` on 8 unchanged nodes, against evaluating each", ours.seconds, theirs.seconds, 0.6)
+    yield row("its SSH connections to each node", connections, 1, 1, "")
+
+
+GROUPS = {
+    "render": render,
+    "scale": scale,
+    "growth": growth,
+    "kubeadm": kubeadm,
+    "nix": evaluation,
+    "deploy": deploy,
+}
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.
 compileall.compile_dir(Path(kubegen.__file__).parent, quiet=1)

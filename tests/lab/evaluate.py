@@ -21,6 +21,7 @@ NIX = Path(__file__).parent / "nix"
 OVERRIDES = NIX / "overrides.nix"
 INPUTS = ("nixpkgs", "impermanence", "disko")
 NOT_READ_BY_NIX = ("cluster.yaml", "cluster.lock.json")
+_PROGRAMS = f"{{ programs = [ {' '.join(map(json.dumps, sorted(PACKAGES)))} ]; }}"
 
 
 @dataclass(frozen=True)
@@ -84,14 +85,19 @@ def built(drv_paths: dict[str, str]) -> dict[str, System]:
     return dict(zip(drv_paths, map(System.at, store.build(*drv_paths.values())), strict=True))
 
 
+def inlined() -> str:
+    """The lab's modules as a Nix list that reads no file, and so suits a pure evaluation."""
+    return f"[ (({(NIX / 'system.nix').read_text()}) {_PROGRAMS}) ({OVERRIDES.read_text()}) ]"
+
+
 def _modules(modules: Sequence[Path]) -> str:
-    programs = " ".join(f'"{name}"' for name in sorted(PACKAGES))
-    system = f'(import "{NIX}/system.nix" {{ programs = [ {programs} ]; }})'
+    system = f'(import "{NIX}/system.nix" {_PROGRAMS})'
     return "[ " + " ".join([system, *(f'"{module}"' for module in modules)]) + " ]"
 
 
 def _files(flake: Path) -> list[Path]:
-    return sorted(path for path in flake.rglob("*") if path.is_file() and path.name not in NOT_READ_BY_NIX)
+    found = (path for path in flake.rglob("*") if ".git" not in path.parts)
+    return sorted(path for path in found if path.is_file() and path.name not in NOT_READ_BY_NIX)
 
 
 def _input_words(flake: Path) -> list[str]:

@@ -2,7 +2,9 @@
 
 import shlex
 import shutil
+import signal
 import subprocess
+import threading
 from contextlib import AbstractContextManager
 from ipaddress import ip_interface
 from pathlib import Path
@@ -81,6 +83,12 @@ class Node:
             )
         eventually(lambda: not self.running or self._systemd_is_up(), f"{self.name} to boot", interval=0.1)
         assert self.running, f"{self.name} did not boot:\n{console.read_text()}"
+        threading.Thread(target=self._return_from_reboot, args=[self._process], daemon=True).start()
+
+    def _return_from_reboot(self, process: subprocess.Popen) -> None:
+        """The kernel ends a namespace that asks for a reboot as if by this signal."""
+        if process.wait() == -signal.SIGHUP and process is self._process:
+            self.start()
 
     def shutdown(self) -> None:
         if self.running:
@@ -132,6 +140,10 @@ class Node:
         """Put a system into this node's store. Returns its `switch-to-configuration`."""
         store.share([system.path], self._disks)
         return f"{system.path}/bin/switch-to-configuration"
+
+    def add_to_store(self, store_paths: list[str]) -> None:
+        """Those of these paths that have been built."""
+        store.share([path for path in store_paths if store.locate(path).exists()], self._disks)
 
     def switch(self, system: System | None = None) -> str:
         """Like `nixos-rebuild switch`: fails if a unit fails or crash-loops. Returns what it did to units."""

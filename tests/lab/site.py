@@ -133,13 +133,11 @@ class Site(Cluster):
         return ["deploy", *args, "--", *nix.overrides("nixpkgs")]
 
     def deploy(self, *args: str) -> str:
-        """Render and deploy. The lab's evaluations come first only because they can then run side by side."""
+        """Render and deploy."""
         self.render()
-        known = self.inventory["nodes"]
-        systems = self.systems(*([name for name in args if name in known] or known))
         output = self.kubegen(*self.deploy_words(*args)).stdout
-        for name, system in systems.items():
-            self[name].system = system
+        for name in table(output):
+            self[name].system = System.at(running(self[name]))
         return output
 
     def forget(self, name: str) -> None:
@@ -168,9 +166,25 @@ def host_key(node: Node) -> str:
     return node.succeed("cat /etc/ssh/ssh_host_ed25519_key.pub").strip()
 
 
+def running(node: Node) -> str:
+    return node.succeed("readlink /run/current-system").strip()
+
+
 def starts(node: Node, *units: str) -> list[str]:
     """Changes whenever one of these units is started again."""
     return [node.unit_property(unit, "InvocationID") for unit in units]
+
+
+def services(node: Node) -> dict[str, str]:
+    """Each of the system's own services that is active, with what `starts` gives for it."""
+    shown = node.succeed("systemctl show --state=active --property=Id,InvocationID,FragmentPath '*.service'")
+    units = (dict(line.split("=", 1) for line in block.splitlines()) for block in shown.split("\n\n"))
+    return {unit["Id"]: unit["InvocationID"] for unit in units if unit["FragmentPath"].startswith("/etc/")}
+
+
+def logins(node: Node) -> int:
+    """How many SSH connections it has accepted since it booted."""
+    return node.succeed("journalctl --sync; journalctl --boot --output=cat").count("Accepted publickey")
 
 
 def table(output: str) -> dict[str, str]:

@@ -1,10 +1,14 @@
-"""Real Nix builds, on a store in which programs.py's stand-ins sit at the packages' own paths."""
+"""Real Nix builds, on a store in which programs.py's stand-ins sit at the packages' own paths.
+
+`python -m tests.lab.store WORDS...` builds the derivations among those words.
+"""
 
 import fcntl
 import functools
 import hashlib
 import json
 import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -114,3 +118,10 @@ def _nix_store(store: Path, *arguments: str, stdin: str = "") -> str:
     result = subprocess.run(command, input=stdin, env=nix.environment(), capture_output=True, text=True)
     assert result.returncode == 0, f"nix-store {arguments[0]} failed:\n{result.stderr}"
     return result.stdout
+
+
+if __name__ == "__main__":
+    try:
+        build(*(word.removesuffix("^out") for word in sys.argv if word.endswith(".drv^out")))
+    except AssertionError as error:
+        sys.exit(str(error))

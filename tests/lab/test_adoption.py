@@ -87,7 +87,7 @@ def test_hardware_adopts_the_machines_configuration_unless_it_would_lock_out(sit
     assert file.read_text() == placeholder and not (file.parent / "machine").exists()
 
     node.succeed("cat >/etc/nixos/base.nix", stdin=CONFIGURATION)
-    assert "Left /etc/nixos/password on the machine" in site.kubegen(*hardware).stdout
+    assert "Left /etc/nixos/password on the machine cp2" in site.kubegen(*hardware).stdout
     assert {path.name for path in file.parent.glob("machine/*")} == {"base.nix", "configuration.nix"}
     base = file.parent / "machine/base.nix"
     base.write_text(CONFIGURATION.replace("enable = true", "enable = false"))

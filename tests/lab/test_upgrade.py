@@ -80,7 +80,7 @@ def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
             victim = next(line.partition(":")[0] for line in switching if not line.startswith("cp3"))
         assert site.get(f"node/{victim}")["spec"]["unschedulable"]
         assert f"{victim}: an operation that drained it has not finished" in site.refusal("status")
-        site[victim].wait_until_fails("systemctl is-active nixos-rebuild-switch-to-configuration")
+        site[victim].wait_until_fails("systemctl is-active kubegen-trial")
         site.deploy()
 
     assert versions(site) == {f"v{KUBERNETES.version}"}

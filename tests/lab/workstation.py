@@ -1,4 +1,4 @@
-"""The operator's programs: nixpkgs' own nixos-rebuild, and the Nix and SSH that it calls."""
+"""The operator's programs: Nix, SSH, and nixpkgs' own nixos-rebuild."""
 
 import shlex
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.toolbox import nix, program
 
-from . import store
+from . import evaluate, store
 
 REBUILD = "import sys; sys.path.insert(0, sys.argv.pop(1)); from nixos_rebuild import main; main()"
 
@@ -24,7 +24,10 @@ def equip(folder: Path) -> dict[str, str]:
     for name, command in commands.items():
         (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
         (folder / name).chmod(0o755)
+    (folder / "modules.nix").write_text(evaluate.inlined())
     return {
+        "LAB_MODULES": str(folder / "modules.nix"),
+        "LAB_STORE": str(store.root()),
         "LAB_NIX": str(program("nix")),
         "LAB_PYTHON": sys.executable,
         "LAB_ANSWERS": str(nix.STORE / "lab-evaluations"),

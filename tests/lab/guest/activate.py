@@ -47,9 +47,20 @@ def write_etc(system: dict) -> None:
     Path("/etc/tmpfiles.d/nixos.conf").write_text("\n".join(system["tmpfiles"]) + "\n")
 
 
+def set_addresses(system: dict) -> None:
+    """The lab plugs a node in with the addresses and routes that are in /run/link."""
+    plugged = [word for word in Path("/run/link").read_text().split() if "/" in word]
+    before = json.loads((CURRENT / "system.json").read_text())["addresses"] if CURRENT.exists() else plugged
+    for address in set(before) - set(system["addresses"]):
+        subprocess.run(["ip", "address", "delete", address, "dev", "eth1"], stderr=subprocess.DEVNULL)
+    if set(system["addresses"]) - set(before):
+        subprocess.run(["ip", "-force", "-batch", "/run/link"], stderr=subprocess.DEVNULL)
+
+
 def activate(toplevel: Path) -> None:
     system = json.loads((toplevel / "system.json").read_text())
     socket.sethostname(system["hostName"])
+    set_addresses(system)
     add_users(system)
     write_etc(system)
     link(Path("/etc/systemd/system"), (toplevel / "units").resolve())

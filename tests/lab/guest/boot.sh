@@ -45,6 +45,10 @@ for name in vm/{overcommit_memory,panic_on_oom} kernel/{panic,panic_on_oops,keys
   mount --bind "$root/run/.${name##*/}" "$root/proc/sys/$name"
 done
 
+cat /proc/sys/kernel/random/uuid >"$root/run/.boot_id"
+mount --bind "$root/run/.boot_id" "$root/proc/sys/kernel/random/boot_id"
+echo "$link" >"$root/run/link"
+
 attach /sys -t sysfs -o ro sysfs
 legacy=0
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then

@@ -74,7 +74,11 @@ let
       etc = lib.mapAttrs'
         (_: file: lib.nameValuePair file.target { inherit (file) mode; source = "${file.source}"; })
         (lib.filterAttrs (name: file: hasEtc name && file.enable) config.environment.etc);
-      contents = links // {
+      contents = links // lib.mapAttrs' (name: file: lib.nameValuePair "etc/${name}" file.source) etc // {
+        "etc/os-release" = config.environment.etc.os-release.source;
+        "etc/systemd/system" = contents.units;
+        kernel = pkgs.writeText "kernel" config.lab.kernel;
+        kernel-params = pkgs.writeText "kernel-params" (toString config.boot.kernelParams);
         "system.json" = pkgs.writeText "system.json" (builtins.toJSON (description // { inherit etc; }));
         sw = pkgs.buildEnv { name = "system-path"; paths = packages; pathsToLink = [ "/bin" ]; ignoreCollisions = true; };
         switch-inhibitors = pkgs.writeText "switch-inhibitors" (builtins.toJSON config.system.switch.inhibitors);
@@ -89,8 +93,9 @@ let
     in
     pkgs.runCommand "${name}-${config.system.name}" { inherit checks; } ''
       mkdir -p $out/bin
-      ${lib.concatLines (lib.mapAttrsToList (name: target: "ln -s ${target} $out/${name}") contents)}
+      ${lib.concatLines (lib.mapAttrsToList (name: target: "mkdir -p $out/${dirOf name}; ln -s ${target} $out/${name}") contents)}
       echo lab > $out/nixos-version
+      echo -n "systemd 2" > $out/init-interface-version
       printf '#!/bin/sh\nexec /usr/bin/python3 -B /opt/lab/switch.py %s "$@"\n' $out > $out/bin/switch-to-configuration
       chmod +x $out/bin/switch-to-configuration
     '';
@@ -119,6 +124,12 @@ in
     type = lib.types.attrsOf lib.types.anything;
     default = { };
     description = "Values of this configuration that the tests want to read.";
+  };
+
+  options.lab.kernel = lib.mkOption {
+    type = lib.types.str;
+    default = "first";
+    description = "The text of the file that stands for the kernel.";
   };
 
   config.systemd.services.lab-nix-daemon = {

@@ -1,6 +1,7 @@
 """One cluster for all of these tests. Each leaves it healthy, with the same nodes."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Callable, Iterator
 
 import pytest
 
@@ -37,3 +38,21 @@ def site(first_deploy: tuple[Site, str, Writer]) -> Site:
     site = first_deploy[0]
     site.wait_until_ready(60)
     return site
+
+
+@pytest.fixture
+def change(site: Site) -> Iterator[Callable[..., None]]:
+    """Renders the cluster with this Nix module on all nodes, or on some. Afterwards all is as it was."""
+    site.deploy()
+    inventory = copy.deepcopy(site.inventory)
+
+    def apply(body: str, *names: str) -> None:
+        (site.flake / "change.nix").write_text(f"{{ config, lib, pkgs, ... }}: {{ {body} }}")
+        for name in names or site.inventory["nodes"]:
+            site.inventory["nodes"][name]["modules"] = ["change.nix"]
+        site.render()
+
+    yield apply
+    site.inventory = inventory
+    (site.flake / "change.nix").unlink(missing_ok=True)
+    site.deploy("--reboot")

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.lab.cluster import conditions
-from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, starts, table
+from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, logins, services, starts, table
 
 PLANES = ("cp1", "cp2", "cp3")
 
@@ -51,23 +51,12 @@ def test_a_rolling_change_restarts_one_member_at_a_time(site):
         site[name].succeed("grep -qa event-ttl=2h /proc/$(systemctl show -P MainPID kube-apiserver)/cmdline")
 
 
-def test_a_bad_configuration_stops_at_the_first_node(site):
-    before = generations(site)
-    site.inventory["scheduler"] = {"extraArgs": {"no-such-flag": "1"}}
-    site.render()
-    try:
-        with site.undisturbed():
-            output = site.refusal(*site.deploy_words("planes", "--timeout=15"))
-        (broken,) = [name for name, system in generations(site).items() if system != before[name]]
-        states = table(output)
-        assert states.pop(broken) in ("has its keys; switch not finished", "switched, not healthy")
-        assert list(states.values()) == ["not touched"] * 2
-        assert "kube-scheduler" in output
-        assert f"{broken}: kube-scheduler" in site.refusal("status")
-    finally:
-        del site.inventory["scheduler"]
-    site.deploy(broken)
-    assert generations(site) == before
+def test_with_nothing_to_change_nothing_restarts_and_each_node_gets_one_connection(site):
+    site.deploy()
+    before = {name: (services(node), logins(node)) for name, node in site.nodes.items()}
+    assert set(table(site.deploy()).values()) == {"unchanged"}
+    after = {name: (services(node), logins(node) - 1) for name, node in site.nodes.items()}
+    assert after == before
 
 
 def test_with_a_member_unreachable_nothing_is_touched_and_the_quorum_is_kept(site):

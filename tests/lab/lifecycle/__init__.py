@@ -1,0 +1,1 @@
+"""Scenarios that begin or end a cluster, and so need one of their own."""

@@ -1,0 +1,61 @@
+"""A cluster that the first release has deployed, with its own code and nixos-rebuild, is taken over."""
+
+import os
+import subprocess
+
+import pytest
+
+from tests.lab.site import Site, running, table
+from tests.toolbox import nix
+
+pytestmark = pytest.mark.long
+
+RELEASE = "77a4de3"
+INVENTORY = """
+name: inherited
+nodes:
+  cp1: {address: 10.0.0.11, role: control-plane}
+  cp2: {address: 10.0.0.12, role: control-plane}
+  cp3: {address: 10.0.0.13, role: control-plane}
+  w1: {address: 10.0.0.21}
+"""
+
+
+class OfTheRelease(Site):
+    def __init__(self, tree):
+        self.tree = tree
+        super().__init__(INVENTORY)
+
+    def kubegen(self, *args, **options):
+        first = {"PYTHONPATH": f"{self.tree}{os.pathsep}{nix.PROJECT}"} if self.tree else {}
+        return super().kubegen(*args, **{"env": self.environment | first} | options)
+
+
+@pytest.fixture
+def site(tmp_path):
+    command = ["git", "archive", RELEASE, "kubegen", "modules", "templates"]
+    if (archive := subprocess.run(command, cwd=nix.PROJECT, capture_output=True)).returncode:
+        pytest.skip(f"this checkout lacks the commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
+    with OfTheRelease(tmp_path) as site:
+        site.machines(*site.inventory["nodes"])
+        site.deploy()
+        site.tree = None
+        yield site
+
+
+def test_its_nodes_go_back_to_it_and_then_forward(site):
+    assert "PROTOCOL" not in site["cp1"].succeed("cat /etc/kubegen/node"), "the release has no such fact"
+    released = {name: running(node) for name, node in site.nodes.items()}
+    site.wait_until_ready()
+    with site.undisturbed():
+        site.inventory["scheduler"] = {"extraArgs": {"no-such-flag": "1"}}
+        site.render()
+        assert "went back to its previous system, healthy" in site.refusal(*site.deploy_words("--timeout=30"))
+        assert {name: running(node) for name, node in site.nodes.items()} == released
+
+        del site.inventory["scheduler"]
+        assert set(table(site.deploy()).values()) == {"switched, healthy"}
+        site.kubegen("status")
+        site.kubegen("rollback", "w1")
+        assert running(site["w1"]) == released["w1"]

@@ -33,6 +33,11 @@ def of_hosts(
     return json.loads(result.stdout)
 
 
+def digest(flake: Path) -> str:
+    """Of the files that Nix sees of it now."""
+    return str(json.loads(process.run([*NIX, "flake", "prefetch", "--json"], cwd=flake).stdout)["hash"])
+
+
 @contextmanager
 def telling_of_the_lock(flake: Path, say: Callable[[str], None]) -> Iterator[None]:
     before = files.read(flake / "flake.lock")

@@ -1,4 +1,4 @@
-"""Asks Nix what the hosts' next systems will be like, all in one evaluation."""
+"""Asks Nix what the hosts' next systems will be like, with many hosts in each evaluation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from kubegen.remote import evaluation
 from kubegen.render import nix
 
 _BEGINS = "trace: kubegen: evaluating "
+# One evaluation takes at least the first number of hosts, and never as many as the second.
+_FEWEST, _MOST = 6, 50
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,20 @@ def of_all(
     flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None] = lambda _: None
 ) -> dict[str, Preview]:
     """All come from one state of the flake. `show` gets each node's name as its turn comes."""
+    for _ in range(2):  # Nix itself changes the flake when it locks an input
+        before = len(nodes) > _FEWEST and evaluation.digest(flake)
+        found, evaluations = dict[str, Preview](), 0
+        while left := [node for node in nodes if node.name not in found]:
+            found |= _of_some(flake, left[:_MOST], arguments, show)
+            evaluations += 1
+        if evaluations == 1 or evaluation.digest(flake) == before:
+            return {node.name: found[node.name] for node in nodes}
+    raise KubegenError("the flake keeps changing while it is evaluated", "Finish your edits, then try again.")
+
+
+def _of_some(
+    flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None]
+) -> dict[str, Preview]:
     order, alone, begun = {node.name: node for node in nodes}, {nodes[0].name}, [nodes[0].name]
 
     def follow(line: str) -> None:
@@ -99,5 +115,4 @@ def of_all(
             alone.add(name)
             order = {name: order[name]} | order
         else:
-            previews = dict(zip(order, map(Preview.parse, found), strict=True))
-            return {node.name: previews[node.name] for node in nodes}
+            return dict(zip(order, map(Preview.parse, found), strict=False))

@@ -93,7 +93,9 @@ class Trial:
 
     def turn_down(self) -> None:
         """Until the node has ended the trial, or has been silent for too long. `phase` tells which."""
-        deadline, told = time.monotonic() + self.terms.patience + 2 * self.terms.timeout, False
+        # It may have to wait out its own time limit, and then reboot.
+        returning = 2 * self.terms.timeout if self.terms.on_failure == "undo" else 0
+        deadline, told = time.monotonic() + self.terms.patience + returning, False
         while self.phase not in ENDS and self._running and time.monotonic() < deadline:
             with suppress(KubegenError):
                 told = told or not self._host.call("bash", _FILE, "decide", "undo", timeout=5, retry=False)

@@ -28,6 +28,8 @@ class Node:
     ):
         self.name = name
         self.system = system
+        self.reboots = 0
+        """Those that it has asked for, and is back from. A command that runs during one would hold it up."""
         self._number = number
         self._folder = folder
         self._groups = groups
@@ -89,6 +91,7 @@ class Node:
         """The kernel ends a namespace that asks for a reboot as if by this signal."""
         if process.wait() == -signal.SIGHUP and process is self._process:
             self.start()
+            self.reboots += 1
 
     def shutdown(self) -> None:
         if self.running:

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kubegen.errors import KubegenError
 from kubegen.project import Project
 from kubegen.remote import preview
 from tests.site import described
@@ -91,3 +92,23 @@ def test_nix_locks_the_nixpkgs_that_the_inventory_names_and_a_render_keeps_that_
     assert json.loads(lock)["nodes"]["nixpkgs"]["locked"]["path"] == nix.tree("nixpkgs")
     site.render("--no-keys")
     assert (site / "flake.lock").read_text() == lock
+
+
+def test_hosts_of_several_evaluations_all_come_from_one_state_of_the_flake(site, monkeypatch):
+    """Each evaluation here takes one host, and answers with what a file of the flake holds."""
+    with_hosts(site, dict.fromkeys("abcdefg", ""))
+    for name, value in nix.environment().items():
+        monkeypatch.setenv(name, value)
+    nodes, file, edits = Project.open(site.folder).cluster().nodes, site / "note", ["second"]
+    file.write_text("first")
+
+    def one(_flake, left, *_):
+        if left[0].name == "c" and edits:
+            file.write_text(edits.pop())
+        return {left[0].name: file.read_text()}
+
+    monkeypatch.setattr(preview, "_of_some", one)
+    assert set(preview.of_all(site.folder, nodes, []).values()) == {"second"}
+    edits += ["third", "fourth"]
+    with pytest.raises(KubegenError, match="keeps changing"):
+        preview.of_all(site.folder, nodes, [])

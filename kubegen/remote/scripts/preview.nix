@@ -1,4 +1,4 @@
-# What kubegen must know of each host's next system before it builds that.
+# What kubegen must know of each host's next system before it builds that, for as many as fit in one process.
 # Most of a host's cost is nixpkgs itself, so hosts that would import it in the same way as the first share its copy.
 wanted: hosts:
 let
@@ -20,9 +20,9 @@ let
   offered =
     if (lib.modules.mergeAttrDefinitionsWithPrio first.options._module.args).pkgs.highestPrio != usual then null
     else recipe { inherit (first) config options; inherit (first._module.specialArgs) modulesPath; };
-  sharing = { config, options, modulesPath, ... }: {
-    _module.args.pkgs = lib.mkIf (offered != null && recipe { inherit config options modulesPath; } == offered)
-      (lib.mkOverride (usual - 1) first.pkgs);
+  fits = { config, options, ... }: modulesPath: offered != null && recipe { inherit config options modulesPath; } == offered;
+  sharing = { config, options, modulesPath, ... }@host: {
+    _module.args.pkgs = lib.mkIf (fits host modulesPath) (lib.mkOverride (usual - 1) first.pkgs);
   };
 
   describe = { attribute, node, user, alone }:
@@ -58,12 +58,14 @@ let
         upgrades_itself = with config.system.autoUpgrade; enable && (flake == null || lib.hasInfix "/etc/nixos" flake);
       };
       inherit (config) warnings;
+      # Nix frees little of it.
+      megabytes = if !alone && fits host host._module.specialArgs.modulesPath then 60 else 350;
     };
 
-  # One host after the other, keeping only plain data, so that each one's memory is free for the next.
-  # The trace tells which host an error belongs to.
+  # One host after the other, so that the trace tells which host an error belongs to.
   add = found: each:
     let described = builtins.trace "kubegen: evaluating ${each.node}" (describe each);
-    in builtins.deepSeq described (found ++ [ described ]);
+    in if lib.foldl' (sum: host: sum + host.megabytes) 0 found > 2000 then found
+    else builtins.deepSeq described (found ++ [ described ]);
 in
 builtins.foldl' add [ ] wanted

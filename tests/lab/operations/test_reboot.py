@@ -99,14 +99,13 @@ def test_a_node_that_boots_without_its_address_boots_the_old_system_again(site, 
     change(INHIBITOR + "networking.interfaces.eth1.ipv4.addresses = [ ];", "w1")
     node, words = site["w1"], site.deploy_words("w1", "--timeout=45")
     listing = f"readlink /run/current-system {PROFILE}; cat /boot/system; ls -d {PROFILE}-*"
-    before = node.succeed(listing)
+    before, reboots = node.succeed(listing), node.reboots
     with site.undisturbed("cp1"):
         if killed:
             with contextlib.closing(site.following(*words)) as lines:
                 assert "w1: rebooting into the new system\n" in lines
                 eventually(lambda: not node.running, "the reboot", interval=0.02)
-            eventually(lambda: running(node) not in before, "the new system")
-            eventually(lambda: node.succeed(listing) == before, "the old system")
+            eventually(lambda: node.reboots == reboots + 2, "a reboot into the new system, and one out of it")
         else:
             assert table(site.refusal(*words)) == {"w1": "went back to its previous system, healthy"}
             assert not cordoned(site)

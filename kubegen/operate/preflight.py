@@ -19,6 +19,7 @@ from kubegen.support.tables import CONSTANTS
 
 KUBELET_LAG = CONSTANTS["kubeletLag"]
 _CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
+_RESET = "run `kubegen reset` in that cluster's folder, or wipe it."
 
 
 def require(*groups: Iterable[Problem]) -> None:
@@ -64,13 +65,13 @@ def ours(operation: Operation, machine: Machine) -> Iterator[Problem]:
         )
         yield Problem(message, "Somebody has rotated them. Update your checkout and your key store.")
     elif any(not trusts(pem, authority.ever_trusted(ca)) for ca, pem in machine.cas.items()):
-        yield Problem(f"{name} belongs to another cluster: it has another CA", _CHECK_ADDRESS + "wipe it.")
+        yield Problem(f"{name} belongs to another cluster: it has another CA", _CHECK_ADDRESS + _RESET)
     elif facts and facts["NODE"] != name and machine.cas:
         remedy = _CHECK_ADDRESS + f"first run `kubegen remove {facts['NODE']}`."
         yield Problem(f"the machine that answers for {name} is the node {facts['NODE']}", remedy)
     elif not machine.cas and machine.traces and facts.get("CLUSTER") != operation.cluster.name:
         message = f"{name} belongs to another cluster: it has {machine.traces[0]}, and none of our keys"
-        yield Problem(message, _CHECK_ADDRESS + "wipe it.")
+        yield Problem(message, _CHECK_ADDRESS + _RESET)
 
 
 def same_etcd(operation: Operation, machine: Machine) -> Iterator[Problem]:

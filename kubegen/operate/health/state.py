@@ -78,8 +78,10 @@ def findings(operation: Operation) -> Iterator[str]:
     yield from state.failures()
 
 
-def wait_until_applied(operation: Operation, deployed: Collection[str], timeout: float) -> None:
-    """For the state that these control planes run. An earlier pass does not count: much may have happened."""
+def wait_until_applied(
+    operation: Operation, deployed: Collection[str], timeout: float, *, afresh: bool = True
+) -> None:
+    """For the state that these control planes run. `afresh`: an earlier pass does not count."""
     if not (running := _running(operation, deployed)):
         return
     if len(running) > 1:
@@ -89,7 +91,7 @@ def wait_until_applied(operation: Operation, deployed: Collection[str], timeout:
         )
     ((digest, node),) = running.items()
     operation.say("Waiting until the manifests and charts are applied")
-    start, asked, hopeless_since = time.monotonic(), False, None
+    start, asked, hopeless_since = time.monotonic(), not afresh, None
     while True:
         operation.require_lock()
         try:

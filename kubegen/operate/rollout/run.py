@@ -174,7 +174,8 @@ class Rollout:
         operation, timeout = self.operation.refreshed(), self.options.timeout
         if not operation.api_ready:
             return
-        state.wait_until_applied(operation, self.targets, timeout)
+        changed = bool(self.in_cluster) or not all(step.idle for step in self.steps)
+        state.wait_until_applied(operation, self.targets, timeout, afresh=changed)
         if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
             for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
                 operation.say(f"warning: {problem}")

@@ -29,7 +29,7 @@ def test_a_second_deployment_builds_and_changes_nothing(site, fleet):
     site.run("deploy")
     fleet.events.clear()
     assert site.run("deploy").output.count("unchanged") == 8, "in the plan and in the table"
-    assert (fleet.events, fleet.built) == (["pass"], [])
+    assert (fleet.events, fleet.built) == ([], [])
 
 
 def test_a_node_that_runs_its_system_but_does_not_work_is_activated_again(site, fleet):

@@ -133,7 +133,6 @@ def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
             where += ["--keys", str(project.named_store)]
         return shlex.join(["kubegen", *words, *where])
 
-    adopted = [node for node in cluster.nodes if not node.settings.machine and not cluster.spec.flake]
     yield "\nNext:"
     if cluster.spec.provider:
         tofu = shlex.join(["tofu", f"-chdir={project.out / 'tofu'}"])
@@ -142,9 +141,9 @@ def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
             yield f"    {command('sync', positional=True)}"
     if any(node.settings.machine for node in cluster.nodes):
         yield f"- Install NixOS on them, which wipes their disks:\n    {command('install')}"
-    if adopted:
-        yield "- Take over each installed machine's own configuration, like this one's:"
-        yield f"    {command('hardware', adopted[0].name, keys=False)}"
+    if not cluster.spec.flake and not all(node.settings.machine for node in cluster.nodes):
+        yield "- Take over each installed machine's own configuration:"
+        yield f"    {command('hardware', keys=False)}"
     yield f"- Evaluate the hosts:\n    {command('check', positional=True, keys=False)}"
     yield f"- Bring the cluster up:\n    {command('deploy')}"
     by_itself = len(cluster.etcd_members) == 1 or cluster.spec.distro.refusal(cluster, "bootstrap")

@@ -84,7 +84,7 @@ def needed(cluster: Cluster) -> tuple[Input, ...]:
 
 
 def asked_for(cluster: Cluster) -> dict[str, Json]:
-    """The inputs that follow from the key `nixpkgs`. Nix locks them."""
+    """The inputs that follow from the key `nixpkgs`, for Nix to lock. Without that key there are none."""
     if not (written := cluster.spec.nixpkgs):
         return {}
     found: dict[str, Json] = {

@@ -81,7 +81,7 @@ def findings(operation: Operation) -> Iterator[str]:
 def wait_until_applied(
     operation: Operation, deployed: Collection[str], timeout: float, *, afresh: bool = True
 ) -> None:
-    """For the state that these control planes run. `afresh`: an earlier pass does not count."""
+    """For the state that these control planes run. Unless `afresh`, an earlier pass that went well counts."""
     if not (running := _running(operation, deployed)):
         return
     if len(running) > 1:
@@ -91,12 +91,12 @@ def wait_until_applied(
         )
     ((digest, node),) = running.items()
     operation.say("Waiting until the manifests and charts are applied")
-    start, asked, hopeless_since = time.monotonic(), not afresh, None
+    start, asked, hopeless_since = time.monotonic(), False, None
     while True:
         operation.require_lock()
         try:
             state = State.read(operation.api)
-            if state.has(digest) and not asked:
+            if state.has(digest) and not asked and (afresh or state.failures()):
                 asked = True
                 _ask_for_a_pass(operation.api, state)
                 continue

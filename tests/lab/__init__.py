@@ -9,7 +9,7 @@
 
 Cluster   kubegen(*args), kubectl(*args), get, apply; render (new hosts become powered-off nodes), evaluate,
           add_module, join, deliver_keys, switch, wait_until_ready, voters, running("etcd"); flake, folder
-Site      A Cluster for kubegen's own commands, over SSH and nixos-rebuild: machines(*names), deploy,
+Site      A Cluster for kubegen's own commands, over SSH: machines(*names), deploy,
           refusal, following, status, settle, `with undisturbed():`
 Lab       A Cluster's base. Clients run in its outside namespace: run(*command) and spawn(*command) for this
           machine's programs, `with outside():` for Python's sockets, `with serve(handler, tls) as port:` for

@@ -115,7 +115,7 @@ def test_assertions_name_the_option_and_the_remedy(ha):
     }"""
     messages = "\n".join(flakes.evaluate(ha.folder, f"failures (extended hosts.cp1 ({module}))"))
     for words in (
-        "second nixpkgs",
+        "built from its source",
         "kubegen.etcd.version is 3.6",
         "kubegen.kubelet.package is 1.37.0",
         "kubegen.kube-proxy.extraArgs.{proxy-mode}",

@@ -1,5 +1,6 @@
 """A plan as people and programs read it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
@@ -11,6 +12,8 @@ from kubegen.remote.changes import Change
 from kubegen.remote.probe import Machine
 
 _UNIT_VERBS = ("restarts", "reloads", "starts", "stops")
+# Nix writes ε for a store path without a version, such as a unit or a configuration file, and ∅ for none.
+_UNVERSIONED = re.compile(r"\S+: [∅ε] → [∅ε](, [-+].*)?")
 
 
 def stage_lines(stage: Stage, seen: dict[str, Machine]) -> Iterator[str]:
@@ -56,7 +59,7 @@ def _details(step: Step, machine: Machine) -> Iterator[str]:
     yield from (f"{verb} {', '.join(units)}" for verb, units in found["units"].items() if units)
     if step.switching and not step.reboots and not any(found["units"].values()):
         yield "restarts nothing"
-    yield from (f"package {line}" for line in found["packages"])
+    yield from (f"package {line}" for line in found["packages"] if not _UNVERSIONED.fullmatch(line))
     if parts := ", ".join(found["reboot_needed_for"]):
         yield f"reboots for {parts}" if step.reboots else f"reboot needed for {parts}: add --reboot"
     if found["no_way_back"]:

@@ -136,7 +136,8 @@ def test_a_failure_without_a_trial_shows_the_units_last_lines_too(site, fleet):
 
 def test_the_plan_as_text_and_as_json(site, fleet):
     fleet["w1"].says = {"plan": "would restart the following units: kubelet.service", "unloaded": "kernel"}
-    fleet["w1"].says |= {"packages": "runc: 1.3 → 1.4, \x1b[31;1m+9.0 KiB\x1b[0m"}
+    files = "agent: ∅ → ε, +50.2 KiB\nunit-old.service: ε → ∅"
+    fleet["w1"].says |= {"packages": f"{files}\nrunc: 1.3 → 1.4, \x1b[31;1m+9.0 KiB\x1b[0m"}
     lines = site.run("deploy", "w1", "--dry-run").stdout.partition("Plan:\n")[2].splitlines()
     assert [line.strip() for line in lines] == [
         "1. w1: keep keys, switch",
@@ -147,6 +148,7 @@ def test_the_plan_as_text_and_as_json(site, fleet):
     ]
     (node,) = json.loads(site.run("deploy", "w1", "--dry-run", "--json", "--reboot").stdout)["nodes"]
     assert (node["drained"], node["rebooted"], node["reboot_needed_for"]) == (True, True, ["kernel"])
+    assert node["packages"][:2] == files.splitlines()
     assert fleet.events == []
     assert json.loads(site.run("deploy", "w1", "--json").stdout)["nodes"][0]["state"] == "switched, healthy"
 

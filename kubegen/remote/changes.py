@@ -34,10 +34,9 @@ class Change:
             {unit for found, units in planned if found == verb for unit in units.split(", ")}
             for verb in ("stop", "start", "restart", "reload")
         )
-        followers = _followers(said["followers"])
-        restarts = _with_followers(restart | (stop & start) | set(said["rekeyed"].split()), followers) - (
-            stop - start
-        )
+        restart |= (stop & start) | set(said["rekeyed"].split())
+        restart |= set(re.findall(r"(?m)^would restart (systemd)$", said["plan"]))
+        restarts = _with_followers(restart, _followers(said["followers"])) - (stop - start)
         old, new = (json.loads(said[f"{age}-switch-inhibitors"] or "{}") for age in ("old", "new"))
         old["init"], new["init"] = said["old-init-interface-version"], said["new-init-interface-version"]
         return cls(

@@ -134,10 +134,12 @@ class Trial:
         said = reported(self._host.call("bash", _FILE, "poll", str(self._lines), timeout=5, retry=False))
         for line in said["log"].splitlines():
             self._show(line)
-        self._heard, phase = time.monotonic(), said["phase"]
+        now, phase = time.monotonic(), said["phase"]
         if phase != self.phase:
-            self._changed = self._heard
+            self._changed = now
         self._lines = int(said["lines"] or self._lines)
         self.excerpt, self.boot_id, self.reason = said["excerpt"], said["boot-id"], said["reason"]
-        self._running = said["active"] in ("active", "activating") or phase in (*ENDS, "booting", "returning")
+        if state := said["active"]:  # systemd says nothing while a new version of it takes over
+            self._heard = now
+            self._running = state in ("active", "activating") or phase in (*ENDS, "booting", "returning")
         self.phase = phase

@@ -172,6 +172,11 @@ def test_what_systemd_restarts_along_is_named_and_what_only_stops_is_not_a_resta
     assert (change.starts, change.stops) == (("c.service",), ("b.service",))
 
 
+def test_a_new_systemd_is_among_the_restarts():
+    plan = "would restart systemd\nwould restart the following units: etcd.service"
+    assert Change.parse("next", report({"plan": plan})).restarts == ("etcd.service", "systemd")
+
+
 def test_clones_are_named(site, fleet):
     fleet["w1"].says = {"identity": "cp1\nanother boot"}
     assert "cp1 and w1 have one /etc/machine-id" in site.run("deploy", "--dry-run").output

@@ -60,7 +60,7 @@ def test_a_node_goes_back_when_the_operator_has_died(site, change, fault):
         with contextlib.closing(site.following(*site.deploy_words(QUICKLY))) as lines:
             victim = next(line.partition(":")[0] for line in lines if line.endswith(": switching\n"))
             eventually(lambda: running(site[victim]) not in before[victim], "the new system", interval=0.1)
-        site[victim].wait_until_fails("systemctl is-active kubegen-trial")
+        site[victim].wait_until_succeeds("[[ $(systemctl is-active kubegen-trial) == inactive ]]")
     assert systems(site) == before
     assert others(site, victim).items() <= units.items()
     assert "The trial has ended: undone." in site[victim].journal("kubegen-trial", 20)

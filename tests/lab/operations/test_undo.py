@@ -114,7 +114,7 @@ def test_a_unit_that_had_failed_before_is_no_reason_to_go_back(site, change):
 
 @long
 def test_a_systemd_that_replaces_itself_is_no_reason_to_go_back(site, change):
-    """NixOS has it do so once, when its version changes. Here it goes on until some poll has met it."""
+    """NixOS has it do so once, when its version changes. Here it goes on for many polls."""
     again = "while ((SECONDS < 8)); do /usr/bin/systemctl daemon-reexec || true; done"
     change(f'system.activationScripts.again = "{again}";', "w1")
     assert table(site.deploy("w1")) == {"w1": "switched, healthy"}

@@ -62,6 +62,10 @@ class Build:
         self._go("mod", "download", self.module)
         return Path(self._go("list", "-m", "-f={{.Dir}}", self.module).strip())
 
+    def output_of(self, file: Path) -> str:
+        """Runs a Go program of our own that imports this upstream's packages."""
+        return self._go("run", *FLAGS, "-ldflags=-s -w", file)
+
     def _go(self, *arguments: str | Path) -> str:
         return run("go", "-C", self.home, *arguments, settings=SETTINGS)
 

@@ -1,0 +1,1 @@
+"""Judges free-form flags and settings as the programs that read them will."""

@@ -34,5 +34,8 @@
     ./keys/expiry.nix
     ./etcd/snapshots.nix
     ./node/trial.nix
+    ./node/host.nix
+    ./network/proxy.nix
+    ./programs
   ];
 }

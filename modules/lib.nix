@@ -30,11 +30,12 @@ rec {
   localAPI = url "127.0.0.1" ports.api.port;
 
   # A user's one key merges into the defaults, and `null` takes a default away.
+  # `defaults` may be a function of the user's settings.
   settingsOption = kind: example: defaults: lib.mkOption {
     type = types.attrsOf (pkgs.formats.json { }).type;
     default = { };
     inherit example;
-    apply = settings: withoutNulls (lib.recursiveUpdate defaults settings);
+    apply = settings: withoutNulls (lib.recursiveUpdate (lib.toFunction defaults settings) settings);
     description = "${kind}, merged into kubegen's defaults. `null` removes a default.";
   };
 
@@ -50,6 +51,24 @@ rec {
   flagValues = value: map flagValue (lib.toList value);
   flags = set: lib.concatLists
     (lib.mapAttrsToList (name: value: map (each: "--${name}=${each}") (flagValues value)) (withoutNulls set));
+
+  # Of a flag that takes a list, with or without commas.
+  flagItems = set: name: lib.remove "" (lib.concatMap (lib.splitString ",") (flagValues (lib.defaultTo [ ] set.${name} or null)));
+
+  # What one of `kubegen.programs` is told under the first of these names: a flag with its dashes, or a field's path.
+  given = program: names: lib.findFirst (value: value != null) null (map
+    (name:
+      if lib.hasPrefix "--" name then lib.last ([ null ] ++ lib.toList (program.flags // program.more).${lib.removePrefix "--" name} or null)
+      else lib.attrByPath (lib.splitString "." name) null program.settings)
+    names);
+
+  # Of a Go duration such as 1m30s.
+  seconds = duration:
+    let
+      units = { h = 3600.0; m = 60.0; s = 1.0; ms = 0.001; };
+      span = parts: builtins.fromJSON "${toString (lib.toIntBase10 "0${lib.head parts}")}.${lib.elemAt parts 1}0" * units.${lib.last parts} or 0;
+    in
+    lib.foldl' (sum: parts: sum + span parts) 0.0 (lib.filter lib.isList (builtins.split "([0-9]*)[.]?([0-9]*)([^0-9.]+)" (toString duration)));
 
   # systemd expands `%` in nearly every setting.
   escapeSpecifiers = lib.replaceStrings [ "%" ] [ "%%" ];

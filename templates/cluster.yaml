@@ -14,6 +14,9 @@ $hosts
 #   pods: 10.244.0.0/16
 #   services: 10.96.0.0/16
 
+# Stricter defaults, after the CIS benchmark. Pods may then not use the host unless their namespace says so.
+# hardening: cis
+
 # Node settings go under `defaults`, a pool or a node; the later wins.
 # defaults:
 #   persistence: /persist  # if the root file system is wiped at boot

@@ -18,6 +18,7 @@ def wanted() -> dict[str, bytes]:
     files = {"flake.lock": inputs.flake_lock((inputs.NIXPKGS, *inputs.OPTIONAL))}
     files["docs/reference/inventory.md"] = reference.inventory().encode()
     files["docs/reference/commands.md"] = reference.commands().encode()
+    files["docs/reference/keys.md"] = reference.keys().encode()
     for name, folder in FOLDERS.items():
         with tempfile.TemporaryDirectory() as out:
             job.render(Project.open(ROOT / f"examples/{name}.yaml", Path(out)), RenderOptions(keys=False))

@@ -14,6 +14,7 @@ from kubegen.cli import main
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.validation import section_in
+from kubegen.support import tables
 from tests.nix import flakes
 from tests.site import ROOT
 
@@ -60,6 +61,50 @@ def inventory() -> str:
     sections = (f"## {title}\n\n{_table(headings, list(rows))}" for title, rows in parts.items())
     return "\n".join(
         [f"# Inventory keys\n\n{NOTE} [The inventory](../inventory.md) has the rules.\n", *sections]
+    )
+
+
+_PARTS = {
+    "control-plane": "control planes",
+    "etcd": "etcd members",
+    "kubelet": "nodes with a kubelet",
+    "issued-kubelet": "nodes with a kubelet",
+    "kube-proxy": "nodes with kube-proxy",
+}
+_NAMES = {
+    "node": "the node's name and addresses",
+    "loopback": "`localhost`, `127.0.0.1`, `::1`",
+    "api": "`kubernetes.default.svc` and its other forms, the first service address, the VIP, the endpoint",
+}
+
+
+def keys() -> str:
+    table = tables.read("keys/catalogue")
+
+    def usual(kind: str) -> list[tuple[dict, str]]:
+        entries = (each for each in table[kind].values() if each["for"][0] in _PARTS)
+        return [(each, ", ".join(_PARTS[part] for part in each["for"])) for each in entries]
+
+    leaves = [
+        (
+            f"`{each['path']}.pem`",
+            nodes,
+            each["ca"],
+            ", ".join([f"`CN={each['name']}`", *(f"`O={group}`" for group in each.get("groups", ()))]),
+            ", ".join(each.get("usages", ["client"])),
+            "; ".join(_NAMES[name] for name in each.get("names", ())),
+        )
+        for each, nodes in usual("leaves")
+    ]
+    copies = [(f"`{each['path']}`", nodes, each["of"]) for each, nodes in usual("copies")]
+    return (
+        f"# Key files\n\n{NOTE} Paths are under `kubegen.keys.dir`.\n\n"
+        "## Certificates\n\nEach has its private key beside it, with `-key.pem` in place of `.pem`.\n\n"
+        + _table(("File", "On", "Signed by", "Subject", "Used as", "Other names"), leaves)
+        + "\n## The same on every node that has them\n\n"
+        "These are the CAs' certificates, the key pair that signs service accounts' tokens, and\n"
+        "the API server's EncryptionConfiguration.\n\n"
+        + _table(("File", "On", "Name in the key store"), copies)
     )
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from kubegen.inventory.types.freeform import Data, Json
 from kubegen.inventory.types.section import Section, key
@@ -32,6 +33,14 @@ class InK3s(NamedTuple):
     takes_values: bool
 
 
+def opening(name: str, protocol: str, port: object, *sources: str) -> list[Listener]:
+    """None for a value that is not a port."""
+    number = re.fullmatch(r"(?:.*:)?([0-9]{1,5})", str(port))
+    if not (number and 0 < int(number[1]) < 65536):
+        return []
+    return [Listener(name, protocol, (int(number[1]), int(number[1])), sources)]
+
+
 class Preset(Section):
     """`true`, `false`, or a map, which turns it on."""
 
@@ -55,6 +64,21 @@ class Preset(Section):
 
     def check(self, inventory: Inventory) -> None:
         """Reports what contradicts this preset to `inventory.source`."""
+
+    def is_privileged(self) -> bool:
+        """Whether its pods use the host, so that pod security must let everything into its namespace."""
+        return False
+
+    def openings(self) -> Sequence[Listener]:
+        """`listeners`, as the user's values move them or add to them."""
+        return self.listeners
+
+    def value(self, path: str, default: Any = None) -> Any:
+        """One of the user's values, by its path with dots."""
+        found: Any = self.values
+        for name in path.split("."):
+            found = found.get(name) if isinstance(found, dict) else None
+        return default if found is None else found
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         """The chart's values, before the user's."""

@@ -3,13 +3,23 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from kubegen.addons.base import HelmRelease, Preset
+from kubegen.addons.base import HelmRelease, Preset, opening
 from kubegen.inventory.types.freeform import Json
+from kubegen.support.tables import Listener
 
 if TYPE_CHECKING:
     from kubegen.cluster.model import Network, Node
     from kubegen.inventory.loading import Inventory
     from kubegen.inventory.sections.spec import Spec
+
+# Each listens in the host's network once it is `enabled`: its port's key, its usual port, its clients.
+_SERVERS = {
+    "prometheus": ("port", 9962, "pods"),
+    "operator.prometheus": ("port", 9963, "pods"),
+    "envoy.prometheus": ("port", 9964, "pods"),
+    "hubble.metrics": ("port", 9965, "pods"),
+    "ingressController.hostNetwork": ("sharedListenerPort", 8080, "anywhere"),
+}
 
 
 class Cilium(Preset):
@@ -27,6 +37,25 @@ class Cilium(Preset):
                 ("addons", "cilium"), f"`network.cni` is {spec.cni}", "That key turns Cilium on and off."
             )
 
+    def is_privileged(self) -> bool:
+        return True
+
+    def openings(self) -> Sequence[Listener]:
+        """Beyond those that the modules open for its defaults."""
+        value, found = self.value, list[Listener]()
+        if value("encryption.enabled") and value("encryption.type") == "wireguard":
+            found += opening("cilium-wireguard", "udp", 51871, "nodes")
+        elif value("encryption.enabled"):
+            found.append(Listener("cilium-ipsec", "50", None, ("nodes",)))
+        geneve = 6081 if value("tunnelProtocol") == "geneve" else None
+        found += opening("cilium-tunnel", "udp", value("tunnelPort") or geneve, "nodes")
+        found += opening("cilium-moved-health", "tcp", value("clusterHealthPort"), "nodes", "pods")
+        found += opening("cilium-moved-hubble", "tcp", value("hubble.listenAddress"), "pods")
+        for section, (port_key, port, source) in _SERVERS.items():
+            if value(f"{section}.enabled"):
+                found += opening(f"cilium-{section}", "tcp", value(f"{section}.{port_key}", port), source)
+        return found
+
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         host, port = spec.distro.local_api([node for node in nodes if node.is_control_plane])
         values: Json = {
@@ -43,4 +72,6 @@ class Cilium(Preset):
             "sysctlfix": {"enabled": False},
         }
         # Beside kube-proxy, Cilium leaves host ports to the portmap plug-in.
+        if spec.network.mtu:
+            values["MTU"] = spec.network.mtu
         return values | {"cni": {"chainingMode": "portmap"}} if spec.kube_proxy.enable else values

@@ -25,6 +25,12 @@ class Dashboard(Preset):
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # People bring their own tokens, so the pod's account needs none of the chart's default cluster-admin.
         values: Json = {"clusterRoleBinding": {"create": False}}
+        # What the `restricted` level of pod security asks beyond the chart's own settings.
+        values["securityContext"] = {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        }
         if host := self.host:
             rule = {"host": host, "paths": [{"path": "/", "type": "Prefix"}]}
             values["ingress"] = {"enabled": True, "hosts": [rule], "tls": [{"hosts": [host]}]}

@@ -1,6 +1,14 @@
-from typing import ClassVar
+from __future__ import annotations
 
-from kubegen.addons.base import HelmRelease, InK3s, Preset
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from kubegen.addons.base import HelmRelease, InK3s, Preset, opening
+from kubegen.support import tables
+from kubegen.support.tables import Listener
+
+if TYPE_CHECKING:
+    from kubegen.inventory.loading import Inventory
 
 
 class MetricsServer(Preset):
@@ -11,3 +19,21 @@ class MetricsServer(Preset):
         "metrics-server", "https://kubernetes-sigs.github.io/metrics-server/", "3.13.1", "kube-system"
     )
     in_k3s: ClassVar = InK3s(runs_unasked=True, takes_values=False)
+
+    def check(self, inventory: Inventory) -> None:
+        kubelets = tables.port("kubelet")
+        if (
+            self.enable
+            and self.value("hostNetwork.enabled")
+            and self.value("containerPort", kubelets) == kubelets
+        ):
+            at = ("addons", "metricsServer", "values", "hostNetwork")
+            message = f"the kubelet and metrics-server would both listen on port {kubelets}"
+            inventory.source.error(at, message, "Set `containerPort` too, to 4443 say.")
+
+    def openings(self) -> Sequence[Listener]:
+        port = self.value("hostNetwork.enabled") and self.value("containerPort")
+        return opening("metrics", "tcp", port, "control-planes")
+
+    def is_privileged(self) -> bool:
+        return bool(self.value("hostNetwork.enabled"))

@@ -40,14 +40,17 @@ def schema() -> None:
 @click.command()
 @click.argument("inventory", type=PATH, default="cluster.yaml")
 @click.option("--out", type=FOLDER, help="The output folder; by default the inventory's.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @json_option
 @diagnostic_options
-def validate(inventory: Path, out: Path | None, as_json: bool) -> None:
+def validate(inventory: Path, out: Path | None, as_json: bool, strict: bool = False) -> None:
     """Report every problem of the inventory, and write nothing."""
     from kubegen.project import Project
 
     try:
         cluster = Project.open(inventory, out).cluster()
+        if strict and cluster.warnings:
+            raise KubegenError.of(cluster.warnings)
     except KubegenError as error:
         if not as_json:
             raise

@@ -1,7 +1,8 @@
 """Puts the cluster together."""
 
 from kubegen.cluster import charts, machines, ranges
-from kubegen.cluster.checks import addressing, changes, features, roles
+from kubegen.cluster.checks import addressing, changes, connections, features, hosts, listeners, roles
+from kubegen.cluster.checks import settings as program_settings
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
 from kubegen.inventory.levels import ListedNode
@@ -36,6 +37,10 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     addressing.check(inventory, network)
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
+    program_settings.check(inventory, kubernetes, etcd)
+    connections.check(inventory)
+    listeners.check(inventory)
+    hosts.check(inventory)
     machines.check(inventory, network)
     names = [listed.name for listed in inventory.nodes if listed.settings.role != "etcd"]
     fits = ranges.check(network, len(names), source)

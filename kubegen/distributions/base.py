@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kubegen.addons.base import Preset
     from kubegen.cluster import Cluster, Lock, Node
     from kubegen.inventory.loading import Inventory
+    from kubegen.inventory.reader.source import KeyPath
     from kubegen.inventory.sections.spec import Spec, Version
     from kubegen.inventory.types.freeform import Json
 
@@ -25,6 +26,8 @@ class Distribution(ABC):
     """What `network.cni` may be, the default first."""
     builds_from_source: ClassVar[bool] = False
     """Whether a minor version that nixpkgs lacks can be built from Kubernetes' own source."""
+    builds_dns_image: ClassVar[bool] = False
+    """Whether CoreDNS's image comes from Nix, and so from no registry."""
     assigns_pod_ranges: ClassVar[bool]
     """Whether it hands out the nodes' pod ranges by itself, in place of the lock."""
     etcd_unit: ClassVar[str]
@@ -62,6 +65,18 @@ class Distribution(ABC):
 
     def parts(self, spec: Spec) -> set[str]:
         """What it adds to `Cluster.parts` on every node."""
+        return set()
+
+    def more_flags(self, spec: Spec, program: str) -> dict[str, tuple[tuple[str, ...], KeyPath]]:
+        """The flags that its own settings give this program, each with its values and its place."""
+        return {}
+
+    def etcd_version(self, kubernetes: Version, asked: Version) -> Version | None:
+        """The one that runs, where that is known."""
+        return asked
+
+    def privileged_namespaces(self) -> set[str]:
+        """Those in which its own pods use the host."""
         return set()
 
     def runs_dns(self, spec: Spec) -> bool:

@@ -10,11 +10,11 @@ from kubegen.distributions import k3s_checks
 from kubegen.distributions.base import Command, Distribution
 from kubegen.errors import KubegenError
 from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.spec import Spec, Version
 from kubegen.inventory.types.freeform import Json
 
 OWN_SNAPSHOTS = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
-_BALANCER_PORT = 6444
 
 
 class K3s(Distribution):
@@ -46,13 +46,33 @@ class K3s(Distribution):
         return {"k3s": {"kubeletSettings": settings}}
 
     def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
-        return "127.0.0.1", _BALANCER_PORT
+        return "127.0.0.1", k3s_checks.BALANCER_PORT
 
     def restarts_etcd(self, changed: Collection[str]) -> bool:
         return bool(changed)
 
     def parts(self, spec: Spec) -> set[str]:
-        return {"k3s-registry"} if spec.k3s.settings.get("embedded-registry") else set()
+        settings = spec.k3s.settings
+        found = {f"k3s-{key}" for key, value in settings.items() if value is True}
+        return found | {f"k3s-flannel-{settings.get('flannel-backend')}"}
+
+    def more_flags(self, spec: Spec, program: str) -> dict[str, tuple[tuple[str, ...], KeyPath]]:
+        settings, found = spec.k3s.settings, dict[str, tuple[tuple[str, ...], KeyPath]]()
+        if program == "kube-apiserver" and (span := settings.get(flag := "service-node-port-range")):
+            found[flag] = (str(span),), ("k3s", "settings", flag)
+        given = settings.get(key := f"{program}-arg") or []
+        for index, item in enumerate(given if isinstance(given, list) else [given]):
+            name, equals, value = str(item).lstrip("-").partition("=")
+            name = name.rstrip("+-")  # with these, k3s adds to its own value
+            earlier, _ = found.get(name, ((), ()))
+            found[name] = (*earlier, value if equals else "true"), ("k3s", "settings", key, index)
+        return found
+
+    def etcd_version(self, kubernetes: Version, asked: Version) -> Version | None:
+        return Version(3, 6) if Version(1, 34) <= kubernetes <= k3s_checks.VERSIONS[1] else None
+
+    def privileged_namespaces(self) -> set[str]:
+        return {"kube-system"}  # its load balancer's pods, and the helpers of its local storage
 
     def runs_dns(self, spec: Spec) -> bool:
         return "coredns" not in _disabled(spec)

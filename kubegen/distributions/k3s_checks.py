@@ -3,12 +3,23 @@
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Version
+from kubegen.support import tables
 
 VERSIONS = (Version(1, 33), Version(1, 36))
+_OF_ONE_MACHINE = ("bind-address", "node-external-ip", "node-internal-dns", "node-external-dns")
+BALANCER_PORT = 6444
+_PORTS = dict.fromkeys(("https-listen-port", "supervisor-port", "advertise-port"), tables.port("api"))
+_PORTS |= dict.fromkeys(("apiserver-port", "lb-server-port"), BALANCER_PORT)
+_OWNED = {
+    "kube-apiserver": ("secure-port", "advertise-address"),
+    "kubelet": ("hostname-override", "node-ip"),
+    "etcd": ("name", "listen-peer-urls", "initial-cluster"),
+}
 
 
 def check(inventory: Inventory, version: Version) -> None:
     _cluster(inventory, version)
+    _settings(inventory)
     _presets(inventory)
     for node in inventory.nodes:
         _node(inventory, node)
@@ -34,6 +45,25 @@ def _cluster(inventory: Inventory, version: Version) -> None:
             source.error(at, "this does not work with k3s", remedy)
 
 
+def _settings(inventory: Inventory) -> None:
+    spec, source = inventory.spec, inventory.source
+    for key, value in spec.k3s.settings.items():
+        at = ("k3s", "settings", key)
+        if key in _OF_ONE_MACHINE and value not in (None, "0.0.0.0", "::") and len(inventory.nodes) > 1:
+            remedy = f"Set kubegen.k3s.settings.{key} for each node, in a file under its `modules`."
+            source.error(at, "this belongs to one machine, and every node would get it", remedy)
+        elif value is not None and (usual := _PORTS.get(key)) and str(value) != str(usual):
+            source.error(at, f"the nodes and their firewalls expect port {usual}", "Remove it.")
+        elif key in ("disable-apiserver", "disable-etcd", "disable-agent") and value:
+            source.error(at, "kubegen expects this part on every server", "Remove it.")
+        elif key == "private-registry" and spec.registries:
+            source.error(at, "this cannot be combined with `registries`", "Keep one of them.")
+    for program, flags in _OWNED.items():
+        for name, (_, place) in spec.distro.more_flags(spec, program).items():
+            if name in flags:
+                source.error(place, f"kubegen and k3s set --{name} themselves", "Remove it.")
+
+
 def _presets(inventory: Inventory) -> None:
     spec, source = inventory.spec, inventory.source
     for key, preset in spec.addons.presets().items():
@@ -56,7 +86,7 @@ def _node(inventory: Inventory, node: ListedNode) -> None:
     own_kubelet = "Remove it: k3s has its kubelet built in, and chooses for it."
     refusals = {
         ("role",): (settings.role == "etcd", own_etcd),
-        ("etcd",): (settings.role == "control-plane" and settings.etcd is False, own_etcd),
+        ("etcd",): (settings.etcd is (settings.role == "worker"), own_etcd),
         ("kubelet", "package"): (settings.kubelet.package, own_kubelet),
         ("kubelet", "cgroupDriver"): (settings.kubelet.cgroup_driver, own_kubelet),
         ("kubelet", "settings", "cgroupDriver"): (settings.kubelet.settings.get("cgroupDriver"), own_kubelet),

@@ -15,6 +15,7 @@ class Kubernetes(Distribution):
     catalogue = "keys/catalogue"
     pod_networks = ("routed", "cilium", "none")
     builds_from_source = True
+    builds_dns_image = True
     assigns_pod_ranges = False
     etcd_unit = "etcd"
     embeds_etcd = False

@@ -69,9 +69,14 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
             source.drop((*here, "pool"))
             pool = None
         if found := entry.address or found:
-            result.append(
-                ListedNode(name, found, pool, entry.flake_attr or name, merge(inherited[pool], entry))
-            )
+            settings = merge(inherited[pool], entry)
+            if settings.etcd and settings.role == "worker" and not entry.etcd:
+                # On a shared level, this key has always concerned the control planes alone.
+                settings = settings.model_copy(update={"etcd": None})
+                if pool and spec.pools[pool].etcd:
+                    remedy = "Write `etcd: true` on each worker that is to be a member."
+                    source.warn(("pools", pool, "etcd"), "this makes no worker a member", remedy)
+            result.append(ListedNode(name, found, pool, entry.flake_attr or name, settings))
             continue
         if not (source.lost(*here) or source.lost("pools", name.rpartition("-")[0])):
             source.error(here, "the node has no address", "Add `address:`, one for each family.")

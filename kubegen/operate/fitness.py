@@ -52,6 +52,10 @@ def warnings(operation: Operation, previews: Mapping[str, Preview]) -> Iterator[
     planes = [node.name for node in operation.cluster.control_planes if node.name in systems]
     for names in _alike(planes, lambda name: systems[name].host_name):
         yield f"{names} have one `networking.hostName`, so their API servers share an identity."
+    yield from clones(operation)
+
+
+def clones(operation: Operation) -> Iterator[str]:
     for names in _alike(list(operation.seen), lambda name: operation.seen[name].machine_id):
         yield f"{names} have one /etc/machine-id, as clones do. Delete it on all but one, and reboot them."
 

@@ -164,6 +164,7 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
         yield f"{name} is a member of etcd, but not in the inventory: run `kubegen remove {name}`"
     for name in sorted(objects.keys() - listed):
         yield f"the Node {name} is not in the inventory: run `kubegen remove {name}`"
+    yield from fitness.clones(operation)
     if operation.api_ready:
         yield from state.findings(operation)
         yield from dns.problems(operation)

@@ -1,6 +1,7 @@
 """The option values for what runs in and beside the cluster."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from kubegen.cluster import Cluster
@@ -13,6 +14,7 @@ from kubegen.render import nix
 def shared(cluster: Cluster, out: Path) -> Json:
     spec, attached = cluster.spec, cluster.inventory.attachments
     objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
+    objects["kubegen-namespaces"] = _privileged(cluster, objects)
     return {
         "manifests": {
             "objects": objects,
@@ -37,6 +39,25 @@ def shared(cluster: Cluster, out: Path) -> Json:
         "tailscale": spec.tailscale
         and {"authKeyFile": spec.tailscale.auth_key_file, "extraUpFlags": spec.tailscale.extra_up_flags},
     }
+
+
+def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:
+    """The Namespaces that need the label. One that is among the user's `objects` gets it there."""
+    distro, label = cluster.spec.distro, {"pod-security.kubernetes.io/enforce": "privileged"}
+    own = (preset for preset in cluster.presets if preset.is_privileged() and not distro.brings(preset))
+    names = {preset.release.namespace for preset in own} | distro.privileged_namespaces()
+    theirs = [
+        x
+        for items in objects.values()
+        for x in items
+        if x["kind"] == "Namespace" and x["metadata"]["name"] in names
+    ]
+    for item in theirs:
+        item["metadata"] = item["metadata"] | {"labels": label | (item["metadata"].get("labels") or {})}
+    return [
+        Verbatim(apiVersion="v1", kind="Namespace", metadata={"name": name, "labels": label})
+        for name in sorted(names - {item["metadata"]["name"] for item in theirs})
+    ]
 
 
 def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:

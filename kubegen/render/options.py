@@ -5,9 +5,8 @@ from pathlib import Path
 
 from kubegen.cluster import Cluster, Node, ports
 from kubegen.cluster.values import Verbatim, pruned
-from kubegen.inventory.sections.node import Kubelet, Reserved
+from kubegen.inventory.sections.node import Kubelet
 from kubegen.inventory.types.freeform import Arguments, Json
-from kubegen.inventory.types.section import merge
 from kubegen.pki.store import encrypted
 from kubegen.render import extras, nix
 from kubegen.support import tables
@@ -32,6 +31,11 @@ def shared(cluster: Cluster, out: Path) -> Json:
             },
             "nodes": {node.name: _row(node) for node in cluster.nodes},
         },
+        "hardening": spec.hardening,
+        "featureGates": Verbatim(spec.feature_gates),
+        "proxy": spec.proxy
+        and {"http": spec.proxy.http, "https": spec.proxy.https, "except": spec.proxy.exceptions},
+        "pod-network": {"mtu": spec.network.mtu},
         "etcd": {
             "snapshots": {"schedule": spec.etcd.snapshots.schedule, "keep": spec.etcd.snapshots.keep},
             "extraArgs": _flags(spec.etcd.extra_args),
@@ -68,7 +72,12 @@ def host(cluster: Cluster, node: Node) -> Json:
     settings = node.settings
     values = pruned(
         {
-            "node": {"name": node.name, "interface": settings.interface},
+            "node": {
+                "name": node.name,
+                "interface": settings.interface,
+                "sysctls": {name: value for name, value in settings.sysctls.items() if value is not None},
+                "kernelModules": settings.kernel_modules,
+            },
             "keys": {
                 "dir": node.key_dir,
                 "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE),
@@ -86,7 +95,7 @@ def host(cluster: Cluster, node: Node) -> Json:
             }
         )
     if node.runs_kubelet and settings.kubelet.model_fields_set:
-        configuration = cluster.spec.distro.kubelet_options(_kubelet_settings(settings.kubelet))
+        configuration = cluster.spec.distro.kubelet_options(Verbatim(settings.kubelet.configuration()))
         values |= pruned(_joined({"kubelet": _kubelet(settings.kubelet)}, configuration))
     for component, enabled in _components(cluster, node).items():
         if enabled:
@@ -137,18 +146,6 @@ def _row(node: Node) -> Json:
     }
 
 
-def _kubelet_settings(kubelet: Kubelet) -> Json:
-    typed = {
-        "systemReserved": _reserved(kubelet.system_reserved),
-        "kubeReserved": _reserved(kubelet.kube_reserved),
-        "cgroupDriver": kubelet.cgroup_driver,
-        "hairpinMode": kubelet.hairpin_mode,
-        "volumePluginDir": kubelet.volume_plugin_dir,
-        "clusterDNS": kubelet.cluster_dns,
-    }
-    return Verbatim(merge(pruned(typed), kubelet.settings))
-
-
 def _kubelet(kubelet: Kubelet) -> Json:
     return {
         "extraArgs": _flags(kubelet.extra_args),
@@ -158,10 +155,6 @@ def _kubelet(kubelet: Kubelet) -> Json:
         ],
         "package": kubelet.package and nix.Package(kubelet.package),
     }
-
-
-def _reserved(reserved: Reserved) -> Json:
-    return {key: getattr(reserved, field) for key, field in Reserved.spellings().items()}
 
 
 def _flags(arguments: Arguments) -> Verbatim:

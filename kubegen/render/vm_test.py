@@ -10,8 +10,14 @@ from kubegen.render import nix
 
 
 def values(cluster: Cluster) -> Json:
-    workers = {node.pool: node for node in reversed(cluster.nodes) if node.role == "worker"}
-    booted = [node for node in cluster.nodes if node.role != "worker" or workers[node.pool] is node]
+    workers = {
+        node.pool: node for node in reversed(cluster.nodes) if node.role == "worker" and not node.runs_etcd
+    }
+    booted = [
+        node
+        for node in cluster.nodes
+        if node.role != "worker" or node.runs_etcd or workers[node.pool] is node
+    ]
     return {
         "catalogue": nix.Path(f"../modules/{cluster.spec.distro.catalogue}.toml"),
         "names": {"api": _spelt(catalogue.api_names(cluster)), "loopback": _spelt(catalogue.LOOPBACK)},

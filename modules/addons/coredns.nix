@@ -44,6 +44,7 @@ let
     containers = [ container ];
     dnsPolicy = "Default";
     priorityClassName = "system-cluster-critical";
+    securityContext.seccompProfile.type = "RuntimeDefault";
     serviceAccountName = metadata.name;
     tolerations = map (key: { inherit key; operator = "Exists"; }) tolerated;
     # The second pod waits for a second node. Otherwise both would start, and stay, on the first that is Ready.

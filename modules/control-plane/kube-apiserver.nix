@@ -2,15 +2,19 @@
 let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
-    adminKubectl adminsBinding catalogue clusterRoleBinding commas credential extraArgsOption flags isIPv6 paths
+    adminKubectl adminsBinding catalogue clusterRoleBinding commas credential extraArgsOption flagItems flags given isIPv6 paths
     ports portsFor sandbox service url;
   inherit (config.kubegen) cluster etcd node packages;
   cfg = config.kubegen.kube-apiserver;
 
+  program = config.kubegen.programs.kube-apiserver;
   key = credential "kube-apiserver";
   jsonMap = types.attrsOf (pkgs.formats.json { }).type;
   address = lib.head node.addresses;
   logs = "/var/log/kube-apiserver";
+  # The sandbox lets it write only where systemd makes it a folder of its own.
+  auditFolder = dirOf (toString (given program [ "--audit-log-path" ]));
+  moreLogs = lib.optional (builtins.match "/var/log/[A-Za-z0-9_./-]+" auditFolder != null && auditFolder != logs) auditFolder;
 
   keyFlags = {
     client-ca-file = paths.ca;
@@ -99,7 +103,7 @@ in
       enable = mkOption {
         type = types.listOf types.str;
         default = [ ];
-        example = [ "AlwaysPullImages" ];
+        example = [ "DenyServiceExternalIPs" ];
         description = "Admission plug-ins to add to NodeRestriction and the defaults.";
       };
       disable = mkOption {
@@ -114,22 +118,35 @@ in
         example = { PodSecurity = { apiVersion = "pod-security.admission.config.k8s.io/v1"; kind = "PodSecurityConfiguration"; defaults.enforce = "baseline"; }; };
         description = "Each plug-in's configuration, under its name.";
       };
+      defaults = mkOption {
+        type = types.lazyAttrsOf types.raw;
+        default = { };
+        internal = true;
+        description = "The plug-ins that kubegen adds, each with its configuration or null.";
+      };
     };
     extraArgs = extraArgsOption { max-requests-inflight = 800; };
   };
 
   config = lib.mkIf cfg.enable {
-    assertions = [{
-      assertion = node.addresses != [ ] && cfg.etcdServers != [ ];
-      message = "kubegen.kube-apiserver needs kubegen.node.addresses, and kubegen.etcd or kubegen.cluster.etcdMembers.";
-    }];
+    assertions = [
+      {
+        assertion = node.addresses != [ ] && cfg.etcdServers != [ ];
+        message = "kubegen.kube-apiserver needs kubegen.node.addresses, and kubegen.etcd or kubegen.cluster.etcdMembers.";
+      }
+      {
+        assertion = config.kubegen.coredns.enable -> !lib.elem "AlwaysPullImages" (flagItems program.flags "enable-admission-plugins");
+        message = "AlwaysPullImages would pull CoreDNS's image, which no registry has. Remove it, or turn kubegen.coredns off and install DNS as a chart.";
+      }
+    ];
+
+    kubegen.programs.kube-apiserver = { inherit defaults; };
 
     systemd.services.kube-apiserver = lib.mkMerge [
       (service {
         description = "Kubernetes API server";
         gate = lib.concatMapStringsSep " || " etcdAnswers cfg.etcdServers;
-        command = [ "${packages.kubernetes}/bin/kube-apiserver" ]
-          ++ flags (import ./api-policy.nix { inherit config kubegenLib lib; } defaults);
+        command = [ "${packages.kubernetes}/bin/kube-apiserver" ] ++ flags program.flags;
       })
       sandbox
       # While its only member restarts, it would hold every request. So it hands its clients over first.
@@ -138,7 +155,7 @@ in
         after = [ "etcd.service" ]; # and so it stops first
         serviceConfig = {
           User = "kube-apiserver";
-          LogsDirectory = baseNameOf logs;
+          LogsDirectory = toString (map (lib.removePrefix "/var/log/") ([ logs ] ++ moreLogs));
           LogsDirectoryMode = "0700";
           LimitNOFILE = 1048576;
           TimeoutStopSec = 20;

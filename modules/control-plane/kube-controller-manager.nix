@@ -35,11 +35,13 @@ in
   };
 
   config = lib.mkIf cfg.enable {
+    kubegen.programs.${name} = { inherit defaults; };
+
     systemd.services.${name} = lib.mkMerge [
       (unprivileged {
         description = "Kubernetes controller manager";
         gate = kubectlAnswers client [ "get" "--raw=/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication" ];
-        command = [ "${packages.kubernetes}/bin/${name}" ] ++ flags (defaults // cfg.extraArgs);
+        command = [ "${packages.kubernetes}/bin/${name}" ] ++ flags config.kubegen.programs.${name}.flags;
       })
       { after = [ "kube-apiserver.service" ]; serviceConfig.RuntimeDirectory = name; }
     ];

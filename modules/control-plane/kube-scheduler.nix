@@ -29,11 +29,13 @@ in
   };
 
   config = lib.mkIf cfg.enable {
+    kubegen.programs.${name} = { inherit defaults; };
+
     systemd.services.${name} = lib.mkMerge [
       (unprivileged {
         description = "Kubernetes scheduler";
         gate = kubectlAnswers client [ "get" "--raw=/api/v1/namespaces/kube-system/configmaps/extension-apiserver-authentication" ];
-        command = [ "${config.kubegen.packages.kubernetes}/bin/${name}" ] ++ flags (defaults // cfg.extraArgs);
+        command = [ "${config.kubegen.packages.kubernetes}/bin/${name}" ] ++ flags config.kubegen.programs.${name}.flags;
       })
       { after = [ "kube-apiserver.service" ]; }
     ];

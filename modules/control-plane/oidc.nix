@@ -1,4 +1,4 @@
-# By flags, which unlike an authentication file also work beside k3s' own.
+# By flags, which unlike an authentication file also work beside k3s' own. Hardening may need the file.
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
@@ -61,10 +61,20 @@ in
       example = lib.literalExpression "builtins.readFile ./issuer-ca.pem";
       description = "The issuer's CA, as PEM text.";
     };
+    authenticator = mkOption {
+      type = types.raw;
+      default = {
+        issuer = { url = cfg.issuer; audiences = [ cfg.clientID ]; } // lib.optionalAttrs (cfg.ca != null) { certificateAuthority = cfg.ca; };
+        claimMappings = { username = { claim = cfg.usernameClaim; prefix = if cfg.usernamePrefix == "-" then "" else cfg.usernamePrefix; }; }
+          // lib.optionalAttrs (cfg.groupsClaim != "") { groups = { claim = cfg.groupsClaim; prefix = cfg.groupsPrefix; }; };
+      };
+      internal = true;
+      description = "The same, for an authentication file.";
+    };
   };
 
   config = lib.mkIf cfg.enable {
-    kubegen.kube-apiserver.extraArgs = {
+    kubegen.programs.kube-apiserver.defaults = {
       oidc-issuer-url = cfg.issuer;
       oidc-client-id = cfg.clientID;
       oidc-username-claim = cfg.usernameClaim;
@@ -72,7 +82,7 @@ in
       oidc-groups-claim = cfg.groupsClaim;
       oidc-groups-prefix = cfg.groupsPrefix;
       oidc-ca-file = lib.mapNullable (pem: "${pkgs.writeText "oidc-ca.pem" pem}") cfg.ca;
-      oidc-signing-algs = lib.mkDefault "RS256,RS384,RS512,ES256,ES384,ES512,PS256,PS384,PS512";
+      oidc-signing-algs = "RS256,RS384,RS512,ES256,ES384,ES512,PS256,PS384,PS512";
     };
 
     kubegen.manifests.objects.kubegen-oidc = lib.optional (cfg.adminGroups != [ ])

@@ -3,7 +3,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) isIPv6 localAPI portsFor script service;
+  inherit (kubegenLib) isIPv6 keyFile localAPI paths portsFor script service;
   inherit (config.kubegen) cluster node;
   cfg = config.kubegen.vip;
 
@@ -11,11 +11,15 @@ let
   controlPlanes = lib.filter (row: lib.elem (lib.head row.addresses) cluster.apiServers) (lib.attrValues cluster.nodes);
   peers = vip: lib.remove (inFamilyOf vip node.addresses) (map (row: inFamilyOf vip row.addresses) controlPlanes);
 
+  # Read from the key folder at each call, so that new keys do not restart keepalived.
+  client = keyFile (if config.kubegen.k3s.enable then paths.super-admin else paths.apiserver-kubelet-client);
   ready = script "api-ready" {
     runtimeInputs = [ pkgs.curl ];
+    runtimeEnv = { CA = keyFile paths.ca; CLIENT = client; };
     text = ''
-      status=$(curl --silent --insecure --max-time 2 --output /dev/null --write-out '%{http_code}' ${localAPI}/readyz)
-      [[ $status == 200 || $status == 401 ]]
+      status=$(curl --silent --max-time 2 --cacert "$CA" --cert "''${CLIENT//:/\\:}.pem" --key "$CLIENT-key.pem" \
+        --output /dev/null --write-out '%{http_code}' ${localAPI}/readyz)
+      [[ $status == 200 ]]
     '';
   };
 
@@ -47,7 +51,7 @@ let
     global_defs {
       vrrp_version 3
       enable_script_security
-      script_user nobody ${config.users.users.nobody.group}
+      script_user root
     }
     vrrp_script api {
       script "${lib.getExe ready}"

@@ -5,10 +5,9 @@ let
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (cluster) network;
-  apiFlags = import ../control-plane/api-policy.nix { inherit config kubegenLib lib; };
 
   row = cluster.nodes.${node.name} or { };
-  arguments = set: map (lib.removePrefix "--") (flags set);
+  arguments = name: map (lib.removePrefix "--") (flags kubegen.programs.${name}.flags);
 
   everyNode = {
     node-name = node.name;
@@ -17,7 +16,8 @@ let
     node-taint = map (taint: "${taint.key}${lib.optionalString (taint ? value) "=${taint.value}"}:${taint.effect}") (row.taints or [ ]);
     flannel-iface = node.interface;
     resolv-conf = if network.upstreamDNS == [ ] then null else resolvConf network.upstreamDNS;
-    kubelet-arg = arguments kubegen.kubelet.extraArgs;
+    kubelet-arg = arguments "kubelet";
+    kube-proxy-arg = arguments "kube-proxy";
   };
 
   servers = {
@@ -29,10 +29,10 @@ let
     service-node-port-range = network.nodePorts;
     secrets-encryption = true;
     write-kubeconfig-mode = "0600";
-    etcd-arg = arguments kubegen.etcd.extraArgs;
-    kube-controller-manager-arg = arguments kubegen.kube-controller-manager.extraArgs;
-    kube-scheduler-arg = arguments kubegen.kube-scheduler.extraArgs;
-    kube-apiserver-arg = arguments (apiFlags { audit-log-path = "/var/lib/rancher/k3s/server/logs/audit.log"; });
+    etcd-arg = arguments "etcd";
+    kube-controller-manager-arg = arguments "kube-controller-manager";
+    kube-scheduler-arg = arguments "kube-scheduler";
+    kube-apiserver-arg = arguments "kube-apiserver";
   } // (if network.cni == "flannel" then { flannel-ipv6-masq = lib.any isIPv6 network.pods; }
   else { flannel-backend = "none"; disable-network-policy = true; });
 

@@ -4,7 +4,7 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     adminKubectl adminsBinding credential json pathsIn ports portsFor script service settingsOption url;
-  inherit (config.kubegen) cluster node;
+  inherit (config.kubegen) cluster featureGates node;
   cfg = config.kubegen.k3s;
 
   isServer = lib.elem (lib.head node.addresses) cluster.apiServers;
@@ -16,6 +16,18 @@ let
 
   configuration = json "k3s" (import ./configuration.nix { inherit config kubegenLib lib isServer; });
   environmentFile = "/run/kubegen-k3s/environment";
+  shutdown = import ../node/shutdown.nix { inherit config kubegenLib lib; } cfg.kubeletSettings;
+  inherit (config.services.k3s) gracefulNodeShutdown;
+
+  # As in ports.toml.
+  parts = map (key: "k3s-${key}") (lib.attrNames (lib.filterAttrs (_: value: value == true) cfg.settings))
+    ++ [ "k3s-flannel-${toString (cfg.settings.flannel-backend or "")}" ];
+  inside = name: enable: {
+    inherit enable;
+    more = lib.listToAttrs (map
+      (item: let pair = lib.splitString "=" (lib.removePrefix "--" item); in lib.nameValuePair (lib.head pair) (lib.concatStringsSep "=" (lib.tail pair)))
+      (lib.reverseList (lib.toList (cfg.settings."${name}-arg" or [ ]))));
+  };
 
   prepare = script "k3s-prepare" {
     text = ./prepare.sh;
@@ -56,7 +68,7 @@ in
       description = "Packaged components to leave out.";
     };
     settings = settingsOption "k3s' config.yaml" { embedded-registry = true; } { };
-    kubeletSettings = settingsOption "KubeletConfiguration" { maxPods = 200; } { };
+    kubeletSettings = settingsOption "KubeletConfiguration" { maxPods = 200; } (lib.optionalAttrs (featureGates != { }) { inherit featureGates; });
   };
 
   config = lib.mkIf cfg.enable {
@@ -76,7 +88,7 @@ in
       # At its usual place, so that k3s also reads config.yaml.d beside it.
       configPath = "/etc/rancher/k3s/config.yaml";
       extraKubeletConfig = cfg.kubeletSettings;
-      gracefulNodeShutdown.enable = lib.mkDefault true;
+      gracefulNodeShutdown = lib.mapAttrs (_: lib.mkDefault) (shutdown // { enable = shutdown != { }; });
     };
     environment.etc."rancher/k3s/config.yaml".source = configuration;
 
@@ -104,13 +116,23 @@ in
     environment.systemPackages = lib.optional isServer (adminKubectl cfg.package);
 
     kubegen = {
+      programs = lib.mkMerge [
+        (lib.genAttrs [ "etcd" "kube-apiserver" "kube-controller-manager" "kube-scheduler" ] (name: inside name isServer))
+        {
+          kube-apiserver.defaults.audit-log-path = "/var/lib/rancher/k3s/server/logs/audit.log";
+          kubelet = inside "kubelet" true // {
+            settings = lib.optionalAttrs gracefulNodeShutdown.enable { inherit (gracefulNodeShutdown) shutdownGracePeriod; } // cfg.kubeletSettings;
+          };
+          kube-proxy = inside "kube-proxy" (cfg.settings.disable-kube-proxy or false != true) // { settings = { }; };
+        }
+      ];
       keys.consumers.k3s = [ token paths.agent-token ];
       keys.consumers.kubegen-k3s = [ paths.ca ] ++ lib.optionals isServer caFiles;
       manifests.objects.kubegen-rbac = [ adminsBinding ];
       firewall.open = lib.concatMap portsFor ([ "kubelet" ]
         ++ lib.optionals isServer [ "control-plane" "etcd" ]
         ++ lib.optional (cluster.network.cni == "flannel") "flannel"
-        ++ lib.optional (cfg.settings.embedded-registry or false == true) "k3s-registry");
+        ++ parts);
       # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
       persistence.directories = lib.genAttrs [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ] (_: { });
     };

@@ -22,7 +22,7 @@ let
       KEY_DIR = kubegen.keys.dir;
       WARN_DAYS = cfg.days;
       SERVERS = lib.concatLines
-        (map (name: "${name} ${hostPort address ports.${name}.port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
+        (map (name: "${name} ${hostPort address (lib.head (kubegen.sockets.${name} or [ ports.${name} ])).port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
     };
   };
 in

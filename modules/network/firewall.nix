@@ -3,7 +3,7 @@
 let
   inherit (lib) mkOption types;
   inherit (kubegenLib) byFamily commas nftSet ports;
-  inherit (config.kubegen) cluster;
+  inherit (config.kubegen) cluster sockets;
   inherit (config.networking) firewall nftables;
   cfg = config.kubegen.firewall;
 
@@ -22,12 +22,16 @@ let
   fromTable = name:
     let entry = ports.${name};
     in { inherit (entry) protocol from; ports = lib.optional (entry ? port) entry.port; };
+  isExposed = socket: !(lib.hasPrefix "127." socket.address || lib.elem socket.address [ "::1" "localhost" ]);
+  # Those that follow a program's settings.
+  moved = name: lib.unique (map (socket: fromTable name // { ports = [ socket.port ]; }) (lib.filter isExposed sockets.${name}));
+  named = name: if sockets ? ${name} then moved name else [ (fromTable name) ];
   withAddresses = opening: opening // {
     from =
       if opening.from == null || lib.elem "anywhere" opening.from then null
       else lib.concatMap (source: sources.${source} or [ source ]) opening.from;
   };
-  openings = map withAddresses (map fromTable (lib.unique cfg.open) ++ cfg.allow);
+  openings = map withAddresses (lib.concatMap named (lib.unique (cfg.open ++ lib.attrNames sockets)) ++ cfg.allow);
 
   span = separator: opening: lib.concatMapStringsSep separator toString (lib.unique opening.ports);
   perFamily = rule: opening: lib.concatStrings

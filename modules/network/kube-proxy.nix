@@ -4,7 +4,7 @@ let
   inherit (kubegenLib)
     commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers pair paths script service
     settingsOption;
-  inherit (config.kubegen) cluster node packages;
+  inherit (config.kubegen) cluster featureGates node packages;
   cfg = config.kubegen.kube-proxy;
 
   name = "kube-proxy";
@@ -13,6 +13,7 @@ let
     if cfg.kubeconfig != null then credential name cfg.kubeconfig
     else kubeconfig { inherit name stem; server = node.apiServer; };
   ipvs = cfg.settings.mode or null == "ipvs";
+  scheduler = if cfg.settings.ipvs.scheduler or "" == "" then "rr" else cfg.settings.ipvs.scheduler;
 
   dropStaleChains = script "kube-proxy-stale-chains" { text = ./stale-chains.sh; runtimeInputs = [ pkgs.nftables ]; };
 
@@ -35,6 +36,8 @@ in
       clusterCIDR = commas cluster.network.pods;
       hostnameOverride = node.name;
       mode = if lib.versionAtLeast packages.kubernetes.version "1.31" then "nftables" else "iptables";
+    } // lib.optionalAttrs (featureGates != { }) {
+      inherit featureGates;
     } // lib.optionalAttrs (node.addresses != [ ]) {
       bindAddress = lib.head node.addresses;
       nodePortAddresses = map (address: "${address}/${if isIPv6 address then "128" else "32"}")
@@ -55,14 +58,16 @@ in
       }
     ];
 
-    boot.kernelModules = [ "nf_conntrack" ] ++ lib.optionals ipvs [ "ip_vs" "ip_vs_rr" "ip_vs_wrr" "ip_vs_sh" ];
+    boot.kernelModules = [ "nf_conntrack" ] ++ lib.optionals ipvs (lib.unique [ "ip_vs" "ip_vs_rr" "ip_vs_wrr" "ip_vs_sh" "ip_vs_${scheduler}" ]);
+
+    kubegen.programs.${name}.defaults.config = json name cfg.settings;
 
     systemd.services.${name} = lib.mkMerge [
       (service {
         description = "Kubernetes service proxy";
         # It gives up on a Node that does not appear, and starts over when the Node's addresses change.
         gate = kubectlAnswers cfg.settings.clientConnection.kubeconfig [ "get" "--raw=/api/v1/nodes/${cfg.settings.hostnameOverride}" ];
-        command = [ "${packages.kubernetes}/bin/${name}" ] ++ flags ({ config = json name cfg.settings; } // cfg.extraArgs);
+        command = [ "${packages.kubernetes}/bin/${name}" ] ++ flags config.kubegen.programs.${name}.flags;
       })
       # Both sets of tools, since it also clears away the rules of the mode that ran before.
       { path = with pkgs; [ conntrack-tools iptables kmod nftables ] ++ lib.optional ipvs ipset; }

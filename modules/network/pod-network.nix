@@ -32,6 +32,29 @@ let
     ];
   };
 
+  # The uplink's, where this host's configuration gives it.
+  isUplink = name: addresses: name == node.interface || node.interface == null && lib.intersectLists addresses node.addresses != [ ];
+  declared = lib.mapAttrsToList
+    (name: link: if isUplink name (lib.catAttrs "address" (link.ipv4.addresses ++ link.ipv6.addresses)) then link.mtu else null)
+    config.networking.interfaces;
+
+  # Otherwise the machine knows, once it has its address: DHCP may bring an MTU along.
+  found = "/run/cni/kubegen";
+  writeConflist = script "cni-configuration" {
+    runtimeInputs = [ pkgs.gnused pkgs.iproute2 ];
+    runtimeEnv = { ADDRESS = lib.head node.addresses; INTERFACE = toString node.interface; };
+    text = ''
+      until read -r _ interface _ < <(ip -oneline address show to "$ADDRESS"); do sleep 1; done
+      mtu=$(<"/sys/class/net/''${INTERFACE:-$interface}/mtu")
+      ((mtu < 65536)) || mtu=1500 # the address is on the loopback interface
+      mkdir -p ${found}
+      sed "s/\"mtu\":null/\"mtu\":$mtu/" ${written}/10-kubegen.conflist >${found}/new
+      # containerd notices a rename inside the folder, but not a file that is moved into it.
+      mv ${found}/new ${found}/10-kubegen.conflist
+    '';
+  };
+  written = pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist);
+
   # One unit for each family, with a line for each other node: its pod range, then its address.
   routes = family: address: services:
     let
@@ -62,10 +85,11 @@ in
   options.kubegen.pod-network = {
     enable = lib.mkEnableOption "the host's part of the pod network that `kubegen.cluster.network.cni` names";
     mtu = mkOption {
-      type = types.ints.positive;
-      default = 1500;
+      type = types.nullOr types.ints.positive;
+      default = lib.findFirst (mtu: mtu != null) null declared;
+      defaultText = lib.literalMD "the uplink's, if `networking.interfaces` gives it";
       example = 9000;
-      description = "The pods' MTU on the `routed` network.";
+      description = "The pods' MTU on the `routed` network. When null, it is read from the uplink at boot.";
     };
   };
 
@@ -102,10 +126,13 @@ in
         message = "The routed pod network needs one of kubegen.node.podRanges for each of kubegen.node.addresses.";
       }];
 
-      kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir =
-        "${pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist)}";
+      kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir = if cfg.mtu == null then found else "${written}";
 
       systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {
+        kubegen-cni = lib.mkIf (cfg.mtu == null) (lib.mkMerge [
+          (service { description = "Give the pod network the uplink's MTU"; command = [ (lib.getExe writeConflist) ]; })
+          { before = [ "containerd.service" ]; serviceConfig = { Restart = lib.mkForce "on-failure"; RemainAfterExit = true; }; }
+        ]);
         kubegen-masquerade = nftTable "kubegen-masquerade" "Masquerade pods that leave the cluster" ''
           chain postrouting {
             type nat hook postrouting priority srcnat + 10;

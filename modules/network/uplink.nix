@@ -8,7 +8,7 @@ let
   address = lib.head node.addresses;
   family = if isIPv6 address then "ip6" else "ip";
   peers = map (row: lib.head row.addresses) (lib.attrValues cluster.nodes);
-  guarded = map (name: toString ports.${name}.port) [ "etcd-client" "etcd-peer" "kubelet" ];
+  guarded = lib.unique (map (each: toString each.port) ([ ports.etcd-client ports.etcd-peer ports.kubelet ] ++ kubegen.sockets.kubelet));
 
   forwardsIPv6 = kubegen.pod-network.enable && (byFamily cluster.network.pods).ip6 != [ ];
   needsAdvertisements = forwardsIPv6 && networking.defaultGateway6 == null;

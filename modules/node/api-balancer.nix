@@ -3,11 +3,21 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) hostPort ports unprivileged;
-  inherit (config.kubegen) cluster kube-proxy kubelet;
+  inherit (kubegenLib) credential hostPort pair paths ports script unprivileged;
+  inherit (config.kubegen) cluster kube-proxy kubelet kubelet-bootstrap;
   cfg = config.kubegen.api-balancer;
 
-  # TLS passes through, so only the health check goes unverified. It gets 401 where anonymous requests are off.
+  name = "kubegen-api-balancer";
+  # Where anonymous requests are off, the answer to one is 401 whether or not the server is ready.
+  # So the health check borrows a certificate, if this node has one from the start.
+  stem =
+    if kube-proxy.enable && kube-proxy.kubeconfig == null then paths.kube-proxy
+    else if kubelet.enable && kubelet.kubeconfig == null && !kubelet-bootstrap.enable then paths.kubelet-client
+    else null;
+  identity = "/run/${name}/client.pem";
+  join = script "api-balancer-identity" { text = "cat ${toString (map (credential name) (pair stem))} >${identity}"; };
+
+  # TLS passes through, so only the health check goes unverified.
   configuration = pkgs.writeText "api-balancer.cfg" ''
     global
       log stdout format raw daemon notice
@@ -27,8 +37,8 @@ let
       timeout client 4h
       timeout server 4h
       option httpchk GET /readyz
-      http-check expect status 200,401
-      default-server check check-ssl verify none inter 1s fall 2 rise 1 on-marked-down shutdown-sessions
+      http-check expect status ${if stem == null then "200,401" else "200"}
+      default-server check check-ssl verify none${lib.optionalString (stem != null) " crt ${identity}"} inter 1s fall 2 rise 1 on-marked-down shutdown-sessions
       ${lib.concatStringsSep "\n  " (map (address: "server ${address} ${hostPort address ports.api.port}") cluster.apiServers)}
       ${cfg.extraConfig}
   '';
@@ -51,12 +61,17 @@ in
   };
 
   config = lib.mkIf cfg.enable {
-    systemd.services.kubegen-api-balancer = lib.mkMerge [
+    systemd.services.${name} = lib.mkMerge [
       (unprivileged {
         description = "Node-local balancer for the Kubernetes API";
         command = [ (lib.getExe cfg.package) "-db" "-f" configuration ];
       })
       { before = [ "kubelet.service" "kube-proxy.service" ]; serviceConfig.SuccessExitStatus = 143; }
+      (lib.mkIf (stem != null) {
+        serviceConfig = { ExecStartPre = lib.getExe join; RuntimeDirectory = name; RuntimeDirectoryMode = "0700"; };
+      })
     ];
+
+    kubegen.keys.consumers = lib.mkIf (stem != null) { ${name} = pair stem; };
   };
 }

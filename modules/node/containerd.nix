@@ -6,6 +6,9 @@ let
   cfg = config.kubegen.containerd;
 
   reference = image: "${image.imageName}:${image.imageTag}";
+  hasDataset = lib.any
+    (fs: fs.mountPoint == "/var/lib/containerd/io.containerd.snapshotter.v1.zfs" && fs.fsType == "zfs")
+    (lib.attrValues config.fileSystems);
 
   load = script "load-images" {
     text = ./images.sh;
@@ -46,7 +49,14 @@ in
   };
 
   config = lib.mkIf cfg.enable {
-    virtualisation.containerd = { enable = true; inherit (cfg) settings; };
+    virtualisation.containerd.enable = true;
+    virtualisation.containerd.settings = lib.mkMerge [
+      cfg.settings
+      # nixpkgs chooses zfs on any host with ZFS, but that snapshotter needs a dataset of its own.
+      (lib.mkIf (config.boot.zfs.enabled && !hasDataset) {
+        plugins."io.containerd.grpc.v1.cri".containerd.snapshotter = lib.mkOverride 1400 "overlayfs";
+      })
+    ];
 
     kubegen.containerd.images.pause = lib.mkDefault (pkgs.dockerTools.buildImage {
       name = "kubegen.invalid/pause";
@@ -62,6 +72,7 @@ in
       stopIfChanged = false;
       path = [ pkgs.nftables pkgs.util-linux ];
       unitConfig.RequiresMountsFor = [ "/var/lib/containerd" ];
+      serviceConfig.LimitNOFILE = lib.mkDefault 1048576; # pods inherit it, and systemd's own is 1024
     };
 
     systemd.services.kubegen-images = {

@@ -20,7 +20,7 @@ done
 
 # A unit also counts as running while it waits for the API. These ports have self-signed certificates.
 while read -r name url; do
-  [[ -z $name ]] || curl --silent --fail --insecure --noproxy '*' --max-time 5 --output /dev/null "$url" ||
+  [[ -z $name ]] || curl --silent --fail --globoff --insecure --noproxy '*' --max-time 5 --output /dev/null "$url" ||
     problem "$name does not answer"
 done <<<"$PROBES"
 

@@ -56,7 +56,7 @@ in
       };
     })
 
-    { kubegen.kube-apiserver.extraArgs.enable-bootstrap-token-auth = true; }
+    { kubegen.kube-apiserver.extraArgs.enable-bootstrap-token-auth = lib.mkDefault true; }
 
     (lib.mkIf kubegen.kube-controller-manager.enable {
       kubegen.kube-controller-manager.extraArgs = {

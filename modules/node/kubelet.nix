@@ -1,10 +1,10 @@
-{ config, kubegenLib, lib, pkgs, ... }:
+{ config, options, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     commas constants credential escapePath extraArgsOption flags json kubeconfig pair paths portsFor resolvConf
     script service settingsOption;
-  inherit (config.kubegen) cluster node packages;
+  inherit (config.kubegen) cluster featureGates node packages;
   inherit (cluster) network;
   cfg = config.kubegen.kubelet;
 
@@ -27,6 +27,8 @@ let
     node-ip = if node.addresses == [ ] then null else commas node.addresses;
     node-labels = if labels == [ ] then null else commas labels;
   };
+
+  isUnset = option: option.highestPrio == (lib.mkOptionDefault null).priority;
 
   minor = package: lib.toInt (lib.versions.minor package.version);
   behind = minor packages.kubernetes - minor cfg.package;
@@ -62,7 +64,7 @@ in
       example = "kube/kubelet.kubeconfig";
       description = "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificates that kubegen issues.";
     };
-    settings = settingsOption "KubeletConfiguration" { maxPods = 200; } ({
+    settings = settingsOption "KubeletConfiguration" { maxPods = 200; } (given: {
       apiVersion = "kubelet.config.k8s.io/v1beta1";
       kind = "KubeletConfiguration";
       authentication = { anonymous.enabled = false; webhook.enabled = true; x509.clientCAFile = key paths.ca; };
@@ -79,9 +81,13 @@ in
         if network.upstreamDNS != [ ] then "${resolvConf network.upstreamDNS}"
         else if config.services.resolved.enable then "/run/systemd/resolve/resolv.conf"
         else "/etc/resolv.conf";
-      shutdownGracePeriod = "30s";
-      shutdownGracePeriodCriticalPods = "10s";
       volumePluginDir = "${root}/volumeplugins";
+    } // import ./shutdown.nix { inherit config kubegenLib lib; } given
+    // lib.optionalAttrs (featureGates != { }) {
+      inherit featureGates;
+    } // lib.optionalAttrs (lib.versionAtLeast cfg.package.version "1.33") {
+      # Or one threshold of the user's would turn the others off. An empty set means just that.
+      mergeDefaultEvictionSettings = given.evictionHard or null != { };
     } // lib.optionalAttrs issued {
       tlsCertFile = key "${paths.kubelet-server}.pem";
       tlsPrivateKeyFile = key "${paths.kubelet-server}-key.pem";
@@ -134,10 +140,18 @@ in
         }
       ];
 
+      warnings = lib.optional (cfg.settings.clusterDNS or [ ] == [ ] || !config.kubegen.coredns.enable && isUnset options.kubegen.coredns.enable) ''
+        Pods on this host get no cluster DNS from kubegen. Set kubegen.cluster.network.dns, and kubegen.coredns.enable
+        to true, or to false if you run your own.
+      '' ++ lib.optional (!config.kubegen.pod-network.enable && isUnset options.kubegen.pod-network.enable || isUnset options.kubegen.cluster.network.cni) ''
+        This host gets no pod network from kubegen, so its Node will not be Ready. Set kubegen.pod-network.enable, and
+        kubegen.cluster.network.cni to "routed", or to "none" if you install your own.
+      '';
+
       systemd.services.kubelet = lib.mkMerge [
         (service {
           description = "Kubernetes node agent";
-          command = [ "${cfg.package}/bin/kubelet" ] ++ flags (defaults // cfg.extraArgs);
+          command = [ "${cfg.package}/bin/kubelet" ] ++ flags config.kubegen.programs.kubelet.flags;
         })
         {
           wants = [ "containerd.service" ];
@@ -146,14 +160,12 @@ in
             ++ config.system.fsPackages
             ++ lib.optional config.boot.zfs.enabled config.boot.zfs.package;
           unitConfig.RequiresMountsFor = [ root ] ++ map (mount: ''"${mount.target}"'') cfg.extraMounts;
-          serviceConfig.ExecStartPre = lib.getExe ownPeerGroup;
+          serviceConfig.ExecStartPre = [ (lib.getExe ownPeerGroup) ];
           serviceConfig.StateDirectory = baseNameOf root;
         }
       ];
 
-      # The kubelet holds a shutdown up for its pods only as long as logind lets it.
-      services.logind.settings.Login.InhibitDelayMaxSec = lib.mkDefault 30;
-
+      kubegen.programs.kubelet = { inherit defaults; };
       kubegen.keys.consumers.kubelet = [ paths.ca ]
         ++ (if issued then pair paths.kubelet-client ++ pair paths.kubelet-server else [ cfg.kubeconfig ]);
       kubegen.firewall.open = portsFor "kubelet";

@@ -2,21 +2,20 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) commas constants hostPort script url;
+  inherit (kubegenLib) commas constants hostPort script;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (config.services) k3s;
 
   minor = package: lib.versions.majorMinor package.version;
 
-  controller = name: port: lib.optional (kubegen.${name}.enable && kubegen.${name}.extraArgs.bind-address or null == null)
-    "${name} ${url "127.0.0.1" (toString (kubegen.${name}.extraArgs.secure-port or port))}/healthz";
-  kubeletPort = kubegen.kubelet.settings.healthzPort or 10248;
-  probes = controller "kube-controller-manager" 10257 ++ controller "kube-scheduler" 10259
-    ++ lib.optional (kubegen.kubelet.enable && kubeletPort != 0)
-    "kubelet http://${hostPort (kubegen.kubelet.settings.healthzBindAddress or "127.0.0.1") kubeletPort}/healthz"
-    ++ lib.optional (kubegen.kube-proxy.enable && !kubegen.kube-proxy.settings ? healthzBindAddress)
-    "kube-proxy http://127.0.0.1:10256/livez";
+  probe = program: entry: scheme: path: lib.optionals kubegen.${program}.enable (map
+    ({ address, port }: "${program} ${scheme}://${hostPort (if lib.elem address [ "0.0.0.0" "::" ] then "127.0.0.1" else address) port}/${path}")
+    kubegen.sockets.${entry});
+  probes = probe "kube-controller-manager" "kube-controller-manager" "https" "healthz"
+    ++ probe "kube-scheduler" "kube-scheduler" "https" "healthz"
+    ++ probe "kubelet" "kubelet-health" "http" "healthz"
+    ++ probe "kube-proxy" "kube-proxy-health" "http" "livez";
 
   health = script "kubegen-health" {
     text = ./health.sh;

@@ -18,9 +18,9 @@ ROUTED = """
 name: routed
 network: { upstreamDNS: [192.0.2.53] }
 keys: { kubelets: bootstrap }
+hardening: cis
 apiServer:
   vip: [192.0.2.10, "2001:db8::10"]
-  admission: { settings: { PodSecurity: { kind: PodSecurityConfiguration } } }
   oidc: { issuer: "https://id.example.org", clientID: k, ca: ca.pem }
 registries:
   docker.io: { mirrors: "https://mirror.example.org", ca: ca.pem, credentialsFile: /run/pull }
@@ -96,6 +96,62 @@ def test_a_check_at_build_time_can_fail(sites, tmp_path, module, complaint):
     (tmp_path / "wrong.nix").write_text(module)
     with pytest.raises(AssertionError, match=complaint):
         evaluate.hosts(sites["routed"].folder, ["cp1"], tmp_path / "wrong.nix")
+
+
+def program_checks(site, modules):
+    """For each module and program, the derivation in which that program reads its settings."""
+    each = " ".join(
+        f"""(builtins.head (builtins.filter (check: check.name == "{name}-reads-its-settings")
+          (extended hosts.cp1 {{ kubegen = {{ {module} }}; }}).config.system.checks)).drvPath"""
+        for name, module in modules
+    )
+    return dict(zip(modules, flakes.evaluate(site.folder, f"[ {each} ]"), strict=True))
+
+
+STOPS = {
+    ("etcd", 'etcd.extraArgs.quota-backend-bytes = "8Gi";'): "ETCD_QUOTA_BACKEND_BYTES",
+    ("kube-apiserver", 'kube-apiserver.auditPolicy.rules = [{ level = "metadata"; }];'): "Unsupported value",
+    ("kube-apiserver", "kube-apiserver.admission.settings.PodSecurity.a = 1;"): "PodSecurity",
+    (
+        "kube-controller-manager",
+        'kube-controller-manager.extraArgs.controllers = "nope";',
+    ): "known controllers",
+    ("kube-scheduler", "kube-scheduler.extraArgs.nope = 1;"): "unknown flag: --nope",
+    ("kubelet", 'kubelet.settings.failSwapOn = "no";'): "failSwapOn of type bool",
+    ("kube-proxy", "featureGates.Nope = true;"): "unrecognized feature gate: Nope",
+}
+# Each excludes one of kubegen's defaults, those of the hardened profile among them.
+GIVE_WAY = [
+    ("kube-apiserver", 'kube-apiserver.extraArgs.authorization-config = "/etc/authorization.yaml";'),
+    ("kube-apiserver", "kube-apiserver.extraArgs.anonymous-auth = false;"),
+    ("kube-apiserver", 'kube-apiserver.extraArgs.oidc-required-claim = "a=b";'),
+    (
+        "kube-apiserver",
+        'kube-apiserver.extraArgs.disable-admission-plugins = "NodeRestriction,EventRateLimit";',
+    ),
+    ("kube-apiserver", 'kube-apiserver.extraArgs.admission-control = "NodeRestriction";'),
+    ("kube-apiserver", "kube-apiserver.extraArgs.admission-control-config-file = null;"),
+    ("kubelet", 'kubelet.settings.shutdownGracePeriod = "5s";'),
+    ("kubelet", "kubelet.settings.shutdownGracePeriod = null;"),
+    ("kubelet", 'kubelet.settings.shutdownGracePeriodCriticalPods = "1m";'),
+    ("kubelet", "kubelet.settings.shutdownGracePeriodByPodPriority = [{ shutdownGracePeriodSeconds = 9; }];"),
+    (
+        "kubelet",
+        """featureGates = { GracefulNodeShutdown = false; GracefulNodeShutdownBasedOnPodPriority = false;
+          WindowsGracefulNodeShutdown = false; };""",
+    ),
+]
+
+
+def test_each_program_reads_what_is_set_in_nix(sites):
+    for case, derivation in program_checks(sites["routed"], list(STOPS)).items():
+        with pytest.raises(AssertionError, match=rf"(?s){STOPS[case]}.*{case[0]} would not start"):
+            store.build(derivation)
+
+
+def test_a_default_gives_way_to_a_setting_that_excludes_it(sites):
+    outputs = store.build(*program_checks(sites["routed"], GIVE_WAY).values())
+    assert all(store.locate(each).exists() for each in outputs)
 
 
 def test_a_placeholder_does_not_build(sites):

@@ -15,7 +15,7 @@ from . import flakes
 INVENTORY = example("ha").replace(
     "nodes:",
     """
-  admission: { enable: AlwaysPullImages, settings: { PodSecurity: { kind: PodSecurityConfiguration } } }
+  admission: { enable: DenyServiceExternalIPs, settings: { PodNodeSelector: { a: b } } }
   auditPolicy: { rules: [{ level: Request }] }
   extraArgs: { audit-log-maxage: null, enable-admission-plugins: NamespaceExists }
 etcd: { extraArgs: { quota-backend-bytes: 8589934592 } }
@@ -82,10 +82,10 @@ def test_containerd_follows_the_kubelets_cgroup_driver(facts, files):
 
 def test_audit_admission_and_extra_flags(facts, files):
     api = flags(facts, "kube-apiserver")
-    assert api["enable-admission-plugins"] == "NodeRestriction,AlwaysPullImages,NamespaceExists"
+    assert api["enable-admission-plugins"] == "NodeRestriction,DenyServiceExternalIPs,NamespaceExists"
     assert "audit-log-maxage" not in api
     assert json.loads(files["audit-policy.json"])["rules"] == [{"level": "Request"}]
-    assert json.loads(files["admission.json"])["plugins"][0]["name"] == "PodSecurity"
+    assert json.loads(files["admission.json"])["plugins"][0]["name"] == "PodNodeSelector"
     assert '"ETCD_QUOTA_BACKEND_BYTES=8589934592"' in facts["units"][0]
 
 
@@ -108,6 +108,9 @@ def test_assertions_name_the_option_and_the_remedy(ha):
       kubegen.packages.etcd = pkgs.etcd_3_5;
       kubegen.kubelet.package = pkgs.kubernetes // { version = "1.37.0"; };
       kubegen.kube-proxy.extraArgs.proxy-mode = "ipvs";
+      kubegen.kube-apiserver.admission.enable = [ "AlwaysPullImages" ];
+      kubegen.kubelet.settings.failSwapOn = true;
+      zramSwap.enable = true;
       kubegen.persistence.enable = true;
       fileSystems."/persist" = { device = "/dev/sda"; fsType = "ext4"; };
       networking.nameservers = [ "127.0.0.1" ];
@@ -119,6 +122,8 @@ def test_assertions_name_the_option_and_the_remedy(ha):
         "kubegen.etcd.version is 3.6",
         "kubegen.kubelet.package is 1.37.0",
         "kubegen.kube-proxy.extraArgs.{proxy-mode}",
+        "would pull CoreDNS's image",
+        "This host has swap",
         "needs impermanence",
         "neededForBoot = true",
         "network.upstreamDNS",

@@ -33,7 +33,7 @@ def test_versions(written, minor):
 
 def test_settings_follow_yaml_1_2():
     written = "{ a: no, b: 010, c: 0o10, d: 1.10, e: 2024-01-01, f: 12:34, g: True, h: '1', i: 1e3, j: ~ }"
-    settings = cluster_of(described(f"scheduler: {{ settings: {written} }}")).spec.scheduler.settings
+    settings = cluster_of(described(f"kubeProxy: {{ settings: {written} }}")).spec.kube_proxy.settings
     assert (
         json.dumps(list(settings.values()))
         == '["no", 10, 8, 1.1, "2024-01-01", "12:34", true, "1", 1000.0, null]'
@@ -98,14 +98,14 @@ def test_later_levels_win_maps_merge_lists_replace_and_null_removes():
               kubelet:
                 systemReserved: { cpu: 1, memory: 1Gi }
                 kubeReserved: { cpu: 1 }
-                extraArgs: [--v=2, --x=1, --x=2, --bare]
-                settings: { evictionHard: { a: 1, b: 1 } }
+                extraArgs: [--v=2, --vmodule=a=1, --vmodule=b=2, --seccomp-default]
+                settings: { unread: { a: 1, b: 1 } }
             pools:
               p:
                 labels: { b: 2, c: null }
                 taints: [t:NoExecute, t:PreferNoSchedule]
                 firewall: { allow: 22 }
-                kubelet: { systemReserved: { memory: 2Gi }, settings: { evictionHard: { b: 2 } } }
+                kubelet: { systemReserved: { memory: 2Gi }, settings: { unread: { b: 2 } } }
             """,
             CP,
             "w1: { pool: p, address: 192.0.2.21, persistence: null, taints: { u: null }, labels: ,"
@@ -119,8 +119,8 @@ def test_later_levels_win_maps_merge_lists_replace_and_null_removes():
     assert [opening.port for opening in node.settings.firewall.allow] == [(22, 22)]
     assert (kubelet.system_reserved.cpu, kubelet.system_reserved.memory) == ("1", "2Gi")
     assert kubelet.kube_reserved.cpu is None
-    assert kubelet.extra_args == {"v": None, "x": ("1", "2"), "bare": ("true",)}
-    assert kubelet.settings == {"evictionHard": {"a": 1, "b": 2}}
+    assert kubelet.extra_args == {"v": None, "vmodule": ("a=1", "b=2"), "seccomp-default": ("true",)}
+    assert kubelet.settings == {"unread": {"a": 1, "b": 2}}
     assert (node.key_dir, cluster.node("cp1").key_dir) == ("/var/lib/kubegen/keys", "/disk/keys")
 
 

@@ -69,7 +69,7 @@ CASES = [
     node("../w1: { address: 192.0.2.21 }", "../w1"),
     node("w1: {}", "no address"),
     worker("role: wroker", "Did you mean worker?"),
-    worker("etcd: true", "contradicts"),
+    worker("role: etcd, etcd: false", "contradicts"),
     worker("schedulable: false", "taints"),
     worker("role: etcd, labels: { a: b }", "no kubelet"),
     worker("flakeAttr: cp1", "cp1 and w1"),

@@ -24,8 +24,23 @@ def check(inventory: Inventory, version: Version) -> None:
             source.error(("manifests", name), "names with `kubegen-` are kubegen's own", "Choose another.")
     if spec.nixpkgs and spec.flake:
         source.error(("nixpkgs",), "your own flake chooses its nixpkgs", "Remove this key, or `flake`.")
+    if spec.proxy and not (spec.proxy.http or spec.proxy.https or source.lost("proxy")):
+        source.error(("proxy",), "there is no proxy to use", "Add `http:` with its URL.")
+    _mtu(inventory)
     _oidc(inventory)
     _tailnet(inventory)
+
+
+def _mtu(inventory: Inventory) -> None:
+    spec, source, at = inventory.spec, inventory.source, ("network", "mtu")
+    if spec.network.mtu is None:
+        return
+    if spec.cni not in ("routed", "cilium"):
+        remedy = "Remove it. Flannel takes the uplink's, and a pod network of your own has its own setting."
+        source.error(at, f"this does not reach the pod network {spec.cni}", remedy)
+    addresses = spec.network.pods or [each for node in inventory.nodes[:1] for each in node.addresses]
+    if spec.network.mtu < 1280 and any(each.version == 6 for each in addresses):
+        source.error(at, "IPv6 needs at least 1280", "Raise it.")
 
 
 def _oidc(inventory: Inventory) -> None:

@@ -100,7 +100,8 @@ def _unused(inventory: Inventory) -> None:
             used[at, reason] = used.get((at, reason), False) or applies or lost(inventory, node, "machine")
     for (at, reason), applies in used.items():
         if not applies:
-            inventory.source.error(at, f"this applies only to {reason}", "Remove it, or add what it lacks.")
+            remedy = "No node that has this setting is one. Remove it."
+            inventory.source.error(at, f"this applies only to {reason}", remedy)
 
 
 def _uses(inventory: Inventory, node: ListedNode) -> Iterator[tuple[KeyPath, str, bool]]:

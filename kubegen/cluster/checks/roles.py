@@ -1,8 +1,8 @@
 """Checks that the nodes' roles and settings add up to a cluster that can run."""
 
-from pathlib import PurePosixPath
-
+from kubegen.cluster import told
 from kubegen.cluster.model import Network
+from kubegen.cluster.told import Told
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -14,8 +14,8 @@ _UNUSABLE_ADDRESSES = 3
 
 
 def runs_etcd(node: ListedNode) -> bool:
-    role = node.settings.role
-    return role == "etcd" or (role == "control-plane" and node.settings.etcd is not False)
+    role, asked = node.settings.role, node.settings.etcd
+    return role == "etcd" or (role == "control-plane" if asked is None else asked)
 
 
 def all_known(inventory: Inventory) -> bool:
@@ -31,10 +31,12 @@ def check(inventory: Inventory, network: Network) -> None:
     if all_known(inventory):
         _counts(inventory)
     _proxy(inventory)
+    for _, kubelet in told.kubelets(inventory):
+        _room_for_pods(inventory, kubelet, network)
     attributes: dict[str, str] = {}
     for node in inventory.nodes:
         _own_entry(inventory, node)
-        _kubelet(inventory, node, network)
+        _taints(inventory, node)
         if (other := attributes.setdefault(node.flake_attr, node.name)) != node.name:
             message = f"{other} and {node.name} are both {node.flake_attr!r} in the flake"
             inventory.source.error(("nodes", node.name, "flakeAttr"), message, "Give each its own.")
@@ -56,6 +58,7 @@ def _proxy(inventory: Inventory) -> None:
     if (mode := proxy.settings.get("mode")) not in (None, *PROXY_MODES):
         at = ("kubeProxy", "settings", "mode")
         inventory.source.error(at, f"{mode!r} is not a mode of kube-proxy", suggest(str(mode), PROXY_MODES))
+        inventory.source.drop(at)
     if not proxy.enable and inventory.spec.cni in ("routed", "flannel"):
         message = "nothing else implements Services on this pod network, so DNS will not work"
         inventory.source.warn(("kubeProxy", "enable"), message, "Run a service proxy of your own.")
@@ -67,7 +70,7 @@ def _own_entry(inventory: Inventory, node: ListedNode) -> None:
     entry = inventory.spec.nodes.get(node.name)
     if entry is None or role == "control-plane" or source.lost(*here, "role") or source.lost(*here, "pool"):
         return
-    if entry.etcd is not None and entry.etcd != (role == "etcd"):
+    if role == "etcd" and entry.etcd is False:
         source.error((*here, "etcd"), f"this contradicts the role {role}", "Change `role`, or remove it.")
     if entry.schedulable is not None and entry.schedulable != (role == "worker"):
         remedy = "Remove it. `taints` keep pods off a worker."
@@ -77,29 +80,22 @@ def _own_entry(inventory: Inventory, node: ListedNode) -> None:
             source.error((*here, key), "a node with the role etcd runs no kubelet", "Remove it.")
 
 
-def _kubelet(inventory: Inventory, node: ListedNode, network: Network) -> None:
-    source, kubelet = inventory.source, node.settings.kubelet
-    max_pods = kubelet.settings.get("maxPods") or DEFAULT_MAX_PODS
+def _room_for_pods(inventory: Inventory, kubelet: Told, network: Network) -> None:
+    name, given = kubelet.given("--max-pods", "maxPods")
+    asked = int(given) if str(given).isdecimal() else 0
+    max_pods = asked or DEFAULT_MAX_PODS
     for pods, mask in zip(network.pods, network.node_masks, strict=True):
         room = 2 ** (pods.max_prefixlen - mask) - _UNUSABLE_ADDRESSES
-        if node.settings.role == "etcd" or (isinstance(max_pods, int) and max_pods <= room):
-            continue
-        at = node.origin(source, "kubelet", "settings", "maxPods")
-        source.error(
-            at if "maxPods" in kubelet.settings else ("network", "nodeMask"),
-            f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods!r}",
-            f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`.",
-        )
-    firsts: dict[str, int] = {}
-    for index, mount in enumerate(kubelet.extra_mounts):
-        if (earlier := firsts.setdefault(mount.target, index)) != index:
-            other = kubelet.extra_mounts[earlier]
-            at = (*node.origin(source, "kubelet", "extraMounts"), index)
-            source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
+        if max_pods > room:
+            inventory.source.error(
+                kubelet.at(name) if asked else ("network", "nodeMask"),
+                f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods}",
+                f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`.",
+            )
+
+
+def _taints(inventory: Inventory, node: ListedNode) -> None:
     for key, effects in node.settings.taints.items():
         if effects and len({effect for _, effect in effects}) < len(effects):
-            source.error(node.origin(source, "taints"), f"{key} has one effect twice", "Keep one.")
-    for index, mount in enumerate(kubelet.extra_mounts):
-        if PurePosixPath(mount.target).parts[1] in ("nix", "proc", "sys"):
-            at = (*node.origin(source, "kubelet", "extraMounts"), index)
-            source.error(at, f"a mount at {mount.target} would hide the system's own", "Choose another.")
+            at = node.origin(inventory.source, "taints")
+            inventory.source.error(at, f"{key} has one effect twice", "Keep one.")

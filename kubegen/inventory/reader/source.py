@@ -81,7 +81,7 @@ class Source:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A remedy for a word that is not among `choices`."""
     by_lower = {choice.lower(): choice for choice in choices}
-    if close := get_close_matches(word[:100].lower(), by_lower, n=1):
+    if close := get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.7):
         return f"Did you mean {by_lower[close[0]]}?"
     named = [*by_lower.values()][:_NAMED_AT_MOST] + ["and more"] * (len(by_lower) > _NAMED_AT_MOST)
     return f"Choose from: {', '.join(named)}." if named else "None is defined."

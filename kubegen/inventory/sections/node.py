@@ -5,12 +5,13 @@ from typing import Annotated, ClassVar, Literal
 
 from kubegen.inventory.reader.source import suggest
 from kubegen.inventory.sections import owned
+from kubegen.inventory.sections.host import KernelModule, Sysctls
 from kubegen.inventory.sections.machine import Gateways, MachineSettings
 from kubegen.inventory.sections.ssh import Ssh
-from kubegen.inventory.types.addresses import AnyAddress, Interfaces, PortRange, SourceRange
+from kubegen.inventory.types.addresses import AnyAddress, Interfaces, PortRange, Range, source_range
 from kubegen.inventory.types.freeform import Arguments, Json, Settings, flags_without, settings_without
 from kubegen.inventory.types.labels import Bytes, Cores, Count, Labels, Taints
-from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.section import Section, key, merge
 from kubegen.inventory.types.values import (
     Bool,
     Domain,
@@ -30,10 +31,12 @@ from kubegen.inventory.types.values import (
 from kubegen.support.tables import DEFAULTS
 
 MAX_NODES = 5000
+GROUPS = ("pods", "nodes", "control-planes", "etcd-members")
 
 Role = Literal["control-plane", "worker", "etcd"]
 _ROLES: dict[str, Role] = {
     "controlplane": "control-plane",
+    "controller": "control-plane",
     "master": "control-plane",
     "server": "control-plane",
     "worker": "worker",
@@ -54,6 +57,14 @@ def _protocol(value: str) -> str:
     return value.lower()
 
 
+def _source(value: str) -> Range | str:
+    if value in GROUPS:
+        return value
+    if re.fullmatch(r"[A-Za-z_ -]+", value):
+        raise Invalid(f"{shown(value)} is neither an address nor a group", suggest(value, GROUPS))
+    return source_range(value)
+
+
 _interface = matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}", "an interface's name", "Write it like enp1s0.")
 _attribute = matching(
     r"[A-Za-z_][\w-]*(\.[A-Za-z_][\w-]*)*", "an attribute of nixpkgs", "Write it like kubernetes."
@@ -65,6 +76,10 @@ class Reserved(Section):
     memory: Bytes | None = key(None, "Bytes, such as `500Mi`.")
     ephemeral_storage: Bytes | None = key(None, "Bytes of disk.", alias="ephemeral-storage")
     pid: Count | None = key(None, "Process ids.")
+
+    def amounts(self) -> Json:
+        found = ((written, getattr(self, name)) for written, name in self.spellings().items())
+        return {written: amount for written, amount in found if amount is not None}
 
 
 class Mount(Section):
@@ -98,14 +113,29 @@ class Kubelet(Section):
     )
     wait_for_ready: Bool = key(True, "Whether a deployment waits for this Node to be Ready.")
 
+    def configuration(self) -> Json:
+        """The KubeletConfiguration that these keys come to."""
+        typed = {
+            "systemReserved": self.system_reserved.amounts(),
+            "kubeReserved": self.kube_reserved.amounts(),
+            "cgroupDriver": self.cgroup_driver,
+            "hairpinMode": self.hairpin_mode,
+            "volumePluginDir": self.volume_plugin_dir,
+            "clusterDNS": [*map(str, self.cluster_dns)],
+        }
+        return merge({name: value for name, value in typed.items() if value}, self.settings)
+
 
 class Opening(Section):
     shorthand: ClassVar[Json] = {"type": ["string", "integer"]}
 
     port: PortRange = key(..., "A port, or a range such as `8000-8100`.")
     protocol: Annotated[str, scalar(_protocol)] = key("tcp", "`tcp`, `udp` or `sctp`.")
-    sources: Many[SourceRange] | None = key(
-        None, "Addresses or ranges; anywhere unless given.", alias="from", min_length=1
+    sources: Many[Annotated[Range | str, scalar(_source)]] | None = key(
+        None,
+        "Addresses, ranges, `pods`, `nodes`, `control-planes` or `etcd-members`; anywhere unless given.",
+        alias="from",
+        min_length=1,
     )
 
     @classmethod
@@ -123,7 +153,10 @@ class Containerd(Section):
 
 class NodeSettings(Section):
     role: Annotated[Role, scalar(_role)] = key("worker", "`control-plane`, `worker` or `etcd`.")
-    etcd: Bool | None = key(None, "Whether a control plane runs etcd; it does unless told.")
+    etcd: Bool | None = key(
+        None,
+        "Whether it is an etcd member. A control plane is unless told; a worker is if its own entry says so.",
+    )
     schedulable: Bool | None = key(
         None, "Whether a control plane runs pods; unless told, only when there is no worker."
     )
@@ -142,6 +175,8 @@ class NodeSettings(Section):
     gpu: Annotated[str, choice("nvidia")] | None = key(
         None, "`nvidia`: its driver, which is unfree, and runtime."
     )
+    sysctls: Sysctls = key({}, "Kernel settings, such as `vm.max_map_count`.")
+    kernel_modules: Many[KernelModule] = key((), "Kernel modules to load at boot.")
     firewall: Firewall = key(Firewall, "The host's firewall.")
     persistence: LastingPath | None = key(None, "impermanence's root, if `/` is wiped at boot.")
     key_dir: LastingPath | None = key(

@@ -25,6 +25,7 @@ API_SERVER_FLAGS = {
             "proxy-client-*-file",
             "requestheader-allowed-names",
             "service-account-*key-file",
+            "service-account-signing-endpoint",
         ),
         _KEYS,
     ),

@@ -10,6 +10,7 @@ from kubegen import distributions
 from kubegen.addons import Addons
 from kubegen.distributions.base import Distribution
 from kubegen.inventory.sections import owned
+from kubegen.inventory.sections.host import Proxy
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.providers import DnsServices, Providers
 from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
@@ -80,6 +81,7 @@ def _policy(written: object) -> str | Json:
 
 
 Plugin = Annotated[str, scalar(matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity."))]
+Gate = Annotated[str, scalar(matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate", "Write it like MemoryQoS."))]
 Release = Annotated[Version, scalar(version)]
 Server = Annotated[Endpoint, scalar(endpoint)]
 Days = Annotated[int, number(1, 36500)]
@@ -113,6 +115,9 @@ class Network(Section):
     )
     cni: Annotated[str, choice("routed", "cilium", "flannel", "none")] | None = key(
         None, "The pod network: `routed`, or with k3s its own `flannel`, unless given."
+    )
+    mtu: Annotated[int, number(576, 65535)] | None = key(
+        None, "The MTU between the nodes, from which the pods' follows; each node's uplink's unless given."
     )
 
 
@@ -202,6 +207,11 @@ class Spec(Section):
         None, "The hosts' NixOS: a channel's name, or a flake reference. `nixos-unstable` unless given."
     )
     flake: LocalPath | None = key(None, "Your own flake, if the hosts live there.")
+    hardening: Annotated[str, choice("cis")] | None = key(
+        None, "`cis`: stricter defaults, after the CIS benchmark."
+    )
+    feature_gates: dict[Gate, Bool] = key({}, "For all of Kubernetes' programs at once.")
+    proxy: Proxy | None = key(None, "An HTTP proxy for the hosts, their images and the charts.")
     network: Network = key(Network, "Ranges, DNS and the pod network.")
     api_server: ApiServer = key(ApiServer, "The API server.")
     etcd: Etcd = key(Etcd, "etcd.")
@@ -240,5 +250,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 def json_schema() -> Json:
     """The JSON Schema for editors."""
-    schema = Spec.model_json_schema(schema_generator=_WithoutTitles)
+    from kubegen.inventory.programs.schema import add_to  # which nothing else needs
+
+    add_to(schema := Spec.model_json_schema(schema_generator=_WithoutTitles))
     return {"$schema": _WithoutTitles.schema_dialect, **schema, "title": "kubegen inventory"}

@@ -28,6 +28,8 @@ _chart = matching(
     r"(oci://[^\s@]+/)?\w[\w.-]*", "a chart's name", "Give its name, an oci:// reference, or use `path`."
 )
 
+Word = Annotated[str, scalar(matching(r"(?s).*\S.*", "a name", "Give one; the API server stops without it."))]
+
 # Objects, YAML text, files or `hostFile`; `attachments` tells them apart, since it needs the files for that.
 Manifest = Annotated[
     object,
@@ -62,8 +64,8 @@ class Oidc(Section):
     issuer: Annotated[
         str, scalar(matching(r"https://[^\s?#@]+", "an issuer", "Give its https:// URL, as in its tokens."))
     ] = key(..., "The issuer's URL.")
-    client_id: Text = key(..., "The audience of the tokens.", alias="clientID")
-    username_claim: Text = key(DEFAULTS["oidc"]["usernameClaim"], "The claim that names the user.")
+    client_id: Word = key(..., "The audience of the tokens.", alias="clientID")
+    username_claim: Word = key(DEFAULTS["oidc"]["usernameClaim"], "The claim that names the user.")
     username_prefix: Text = key(DEFAULTS["oidc"]["usernamePrefix"], "Put before each user's name.")
     groups_claim: Text = key(DEFAULTS["oidc"]["groupsClaim"], "The claim that lists the groups.")
     groups_prefix: Text = key(

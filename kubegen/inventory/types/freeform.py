@@ -10,8 +10,8 @@ from pydantic import BeforeValidator, GetPydanticSchema, PlainValidator, WithJso
 
 from kubegen.inventory.reader.document import Plain, is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.types.section import Removable, Spelling, listed_as_map
-from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown
+from kubegen.inventory.types.section import Removable, listed_as_map
+from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown, text
 
 Json: TypeAlias = dict[str, Any]
 # Each flag with its values; `None` takes a default flag away.
@@ -22,6 +22,10 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 # Nix's module system and `toJSON` act on these names, so they would not stay data.
 _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
+# Most flags take a map as `a=1,b=2`. These take `a<1,b<2`, and those are repeated for each pair.
+THRESHOLDS = ("eviction-hard", "eviction-soft")
+ONE_PAIR_EACH = ("cpu-manager-policy-options", "topology-manager-policy-options", "oidc-required-claim")
+_ANY_SPELLING = {"type": ["object", "array", "string"]}
 
 
 def resolve(tree: object, path: KeyPath = (), *, octal: bool = False) -> Any:
@@ -89,13 +93,31 @@ def settings_without(owned: Mapping[str, str]) -> PlainValidator:
         for dotted, remedy in owned.items():
             *parents, last = dotted.split(".")
             inner: Any = result
-            for parent in parents:
+            for depth, parent in enumerate(parents, 1):
+                if isinstance(inner, dict) and inner.get(parent, {}) is None:
+                    message = f"this would take away {dotted}, which kubegen sets"
+                    raise Invalid(message, "Remove only the keys inside it.", tuple(parents[:depth]))
                 inner = inner.get(parent) if isinstance(inner, dict) else None
             if isinstance(inner, dict) and last in inner:
                 raise Invalid(f"kubegen sets {dotted} itself", remedy, (*parents, last))
         return result
 
     return PlainValidator(parse, json_schema_input_type=Json)
+
+
+def _named(item: object) -> object:
+    match item:
+        case {"name": str(name), "value": value, **others} if not others:
+            return f"{name}={text(_listing(name, value))}"
+    return item
+
+
+def _listing(flag: str, value: object) -> object:
+    if not isinstance(value, dict) or not all(isinstance(each, str) for each in value.values()):
+        return value
+    sign = "<" if flag.lstrip("-") in THRESHOLDS else "="
+    pairs = [f"{key}{sign}{each}" for key, each in value.items()]
+    return pairs if flag.lstrip("-") in ONE_PAIR_EACH else ",".join(pairs)
 
 
 def flags_without(owned: Mapping[str, str]) -> Any:
@@ -121,12 +143,21 @@ def flags_without(owned: Mapping[str, str]) -> Any:
                     raise Invalid(f"{key} is given with and without dashes", "Keep one.", (key,))
         return written
 
+    def spelled_out(written: object) -> object:
+        """kubeadm's items of `name` and `value`, and a map as a flag's value."""
+        if isinstance(written, list):
+            return [_named(item) for item in written]
+        if isinstance(written, dict):
+            return {key: _listing(key, value) for key, value in written.items()}
+        return written
+
     name = Annotated[str, scalar(flag), WithJsonSchema({"type": "string"})]
     flags = Annotated[
         dict[name, Removable[Many[Text]]],
         BeforeValidator(distinct),
         BeforeValidator(listed_as_map(split, repeatable=True)),
-        Spelling,
+        BeforeValidator(spelled_out),
+        GetPydanticSchema(None, lambda _core, _handler: _ANY_SPELLING.copy()),
     ]
     return GetPydanticSchema(lambda _source, handler: handler.generate_schema(flags))
 

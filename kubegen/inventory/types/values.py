@@ -38,10 +38,10 @@ def shown(value: object) -> str:
 def text(value: object) -> str:
     if isinstance(value, str):
         return str(value)
-    raise Invalid(
-        f"expected text, not {shown(value)}",
-        "Give one value. Text in brackets or ending in a colon, as IPv6 addresses may, needs quotes.",
-    )
+    remedy = "Give one value."
+    if isinstance(value, list | dict) and any(re.match(r"[0-9a-fA-F]*:", str(each)) for each in value):
+        remedy += " Text in brackets or ending in a colon, as IPv6 addresses may, needs quotes."
+    raise Invalid(f"expected text, not {shown(value)}", remedy)
 
 
 def scalar(parse: Callable[[str], object], schema: dict[str, Any] = ANY_SCALAR) -> Any:

@@ -99,11 +99,13 @@ class Steps:
         upgrades = found and minor(machine.facts.get("KUBELET") or found.version) != minor(
             change.facts["KUBELET"]
         )
+        # Running containers keep the CPUs and the memory that the old policy gave them.
+        reassigns = machine.facts.get("MANAGERS", "") != change.facts.get("MANAGERS", "")
         interrupts = f"{self.operation.distro.etcd_unit}.service" in (*change.restarts, *change.stops)
         return Step(
             node,
             (
-                *self._draining(node, needed=by_reboot or bool(upgrades)),
+                *self._draining(node, needed=by_reboot or bool(upgrades) or reassigns),
                 *pushing.actions,
                 Switch(terms, reason),
             ),

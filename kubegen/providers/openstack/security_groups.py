@@ -49,7 +49,7 @@ def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expres
     for node in cluster.nodes:
         groups = {_role(node): _role_rules(cluster, cloud, node, sources)}
         if node.settings.firewall.allow:
-            groups[f"allow_{_level(cluster, node)}"] = _own_rules(node, sources["anywhere"])
+            groups[f"allow_{_level(cluster, node)}"] = _own_rules(node, sources)
         for group, found in groups.items():
             rules.setdefault(group, set()).update(found)
         memberships[node.name] = [Expression(f"{_GROUP}.{group}") for group in groups]
@@ -61,6 +61,8 @@ def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expres
 
 
 def _role(node: Node) -> str:
+    if node.role == "worker" and node.runs_etcd:
+        return "worker-with-etcd"
     return "control-plane-without-etcd" if node.is_control_plane and not node.runs_etcd else node.role
 
 
@@ -104,9 +106,11 @@ def _role_rules(
         yield from (Rule(None, None, source) for source in (*sources["nodes"], *sources["pods"]))
 
 
-def _own_rules(node: Node, anywhere: list[Range | Peers]) -> Iterator[Rule]:
+def _own_rules(node: Node, sources: dict[str, list[Range | Peers]]) -> Iterator[Rule]:
     for opening in node.settings.firewall.allow:
-        yield from (Rule(opening.protocol, opening.port, source) for source in opening.sources or anywhere)
+        for written in opening.sources or ["anywhere"]:
+            found = sources[written] if isinstance(written, str) else [written]
+            yield from (Rule(opening.protocol, opening.port, source) for source in found)
 
 
 def _add_rule(tofu: File, group: str, rule: Rule) -> None:

@@ -10,7 +10,11 @@ in
     # A node shares the machine's kernel and disk, and may lack CAP_SYS_RESOURCE.
     kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".restrict_oom_score_adj = true;
     kubegen.kube-proxy.settings.conntrack.maxPerCore = 0;
-    kubegen.kubelet.settings = { evictionHard."nodefs.available" = "0%"; imageGCHighThresholdPercent = 100; failCgroupV1 = false; };
+    kubegen.kubelet.settings = {
+      evictionHard = lib.genAttrs [ "nodefs.available" "nodefs.inodesFree" "imagefs.available" "imagefs.inodesFree" ] (_: "0%");
+      imageGCHighThresholdPercent = 100;
+      failCgroupV1 = false;
+    };
 
     # This check needs a kernel as a library. Here the real kernel gets the rules.
     networking.nftables.checkRuleset = false;

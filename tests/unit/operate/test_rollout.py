@@ -147,3 +147,10 @@ def test_verbose_names_what_runs_on_the_nodes_and_shows_no_key(site, fleet):
         assert line in shown
     assert "BEGIN" not in shown
     assert site.run("keys", "push", "w1").stderr == ""
+
+
+def test_another_policy_of_the_cpu_manager_drains_the_node(site, fleet):
+    fleet["w1"].facts["MANAGERS"] = "static"
+    site.edit("192.0.2.101", "192.0.2.101, kubelet: { settings: { cpuManagerPolicy: none } }").render()
+    site.run("deploy", "w1")
+    assert fleet.events.index("drain w1") < fleet.events.index("switch w1")

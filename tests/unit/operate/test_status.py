@@ -33,3 +33,8 @@ def test_keys_count_as_delivered_once_they_are_seen(site, fleet):
         box.keys = {path: (site.store / "hosts" / name / path).read_bytes() for path in box.keys}
     site.run("status")
     assert "not delivered" not in site.run("keys", "status").output
+
+
+def test_clones_of_one_machine(site, fleet):
+    fleet["w1"].says = {"identity": "cp1\nanother boot"}
+    assert "cp1 and w1 have one /etc/machine-id" in findings(site)

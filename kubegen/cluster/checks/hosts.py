@@ -1,0 +1,114 @@
+"""Refuses node settings that would harm the host, or that clash with what the modules set there."""
+
+from pathlib import PurePosixPath
+from typing import Any
+
+from kubegen.cluster import told
+from kubegen.inventory.levels import ListedNode
+from kubegen.inventory.loading import Inventory
+from kubegen.support.tables import CONSTANTS, DEFAULTS
+
+_CRI = ("plugins", "io.containerd.grpc.v1.cri")
+# A mount at one of these, or above it, hides what the system or the cluster has there.
+_IN_USE = (
+    *("/bin/sh", "/boot", "/dev/null", "/usr/bin", "/var/lib/nixos"),
+    *("/etc/kubegen", "/etc/ssh", "/etc/systemd/system", "/run/containerd", "/run/credentials"),
+    *("/run/current-system", "/run/systemd", "/run/wrappers"),
+)
+# Their owners, or `reset`, empty these.
+_STATE = (
+    "/var/lib/etcd",
+    "/var/lib/kubelet",
+    "/var/lib/containerd",
+    "/var/lib/rancher",
+    DEFAULTS["snapshotDir"],
+)
+_CNI = "Remove it: `network.cni` decides where the plug-ins and their settings are."
+_FORWARDING = (
+    *("net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding"),
+    *("net.bridge.bridge-nf-call-iptables", "net.bridge.bridge-nf-call-ip6tables"),
+)
+
+
+def check(inventory: Inventory) -> None:
+    local = [node for node in inventory.nodes if node.settings.ssh.local]
+    for node in local[1:]:
+        message = f"{local[0].name} and {node.name} cannot both be this machine"
+        inventory.source.error(node.origin(inventory.source, "ssh", "local"), message, "Set it on one node.")
+    for node in inventory.nodes:
+        settings = node.settings
+        if settings.key_dir:
+            _key_dir(inventory, node, PurePosixPath(settings.key_dir))
+        if settings.kubelet.extra_mounts:
+            _mounts(inventory, node)
+        if settings.sysctls and settings.role != "etcd":
+            _sysctls(inventory, node)
+        if settings.containerd.settings and settings.role != "etcd":
+            _containerd(inventory, node)
+
+
+def _key_dir(inventory: Inventory, node: ListedNode, folder: PurePosixPath) -> None:
+    """A delivery takes over the folder's `etcd` and `kube`."""
+    if clash := next((each for each in _STATE if (folder / "etcd").is_relative_to(each)), None):
+        message = f"the keys need a folder of their own, and {clash} is in use"
+        remedy = "Choose one like /var/lib/kubegen/keys."
+        inventory.source.error(node.origin(inventory.source, "keyDir"), message, remedy)
+
+
+def _mounts(inventory: Inventory, node: ListedNode) -> None:
+    source, settings = inventory.source, node.settings
+    firsts: dict[str, int] = {}
+    keys = settings.key_dir or f"{settings.persistence or DEFAULTS['stateDir']}/keys"
+    for index, mount in enumerate(settings.kubelet.extra_mounts):
+        at, target = (*node.origin(source, "kubelet", "extraMounts"), index), PurePosixPath(mount.target)
+        if (earlier := firsts.setdefault(mount.target, index)) != index:
+            other = settings.kubelet.extra_mounts[earlier]
+            source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
+        hides = any(PurePosixPath(each).is_relative_to(target) for each in (*_IN_USE, keys))
+        if target.parts[1] in ("nix", "proc", "sys") or (hides and mount.source != mount.target):
+            source.error(at, f"a mount at {mount.target} would hide the system's own", "Choose another.")
+
+
+def _sysctls(inventory: Inventory, node: ListedNode) -> None:
+    source, settings = inventory.source, node.settings
+    needed = dict.fromkeys(_FORWARDING, (1, "the pod network"))
+    if any(each.version == 6 for each in inventory.spec.network.pods or node.addresses):
+        needed["net.ipv6.conf.all.forwarding"] = 1, "the pod network"
+    kubelet = told.of_kubelet(inventory, node.name, node.pool, settings.kubelet)
+    protects = kubelet.turns_on("--protect-kernel-defaults", "protectKernelDefaults")
+    needed |= {name: (value, "the kubelet") for name, value in CONSTANTS["kubeletSysctls"].items()}
+    for name, value in settings.sysctls.items():
+        wanted, who = needed.get(name.replace("/", "."), (value, ""))
+        if value not in (None, wanted):
+            resets = who == "the kubelet" and not protects
+            message = f"{who} {'sets this back to' if resets else 'needs this to be'} {wanted}"
+            source.error(node.origin(source, "sysctls", name), message, "Remove it.", warning=resets)
+
+
+def _containerd(inventory: Inventory, node: ListedNode) -> None:
+    spec, source, absent = inventory.spec, inventory.source, object()
+    # For each setting: whether kubegen sets it, the one value that agrees, and why.
+    ours: dict[tuple[str, ...], tuple[object, object, str]] = {
+        ("version",): (True, 2, "NixOS writes this file in version 2. Use that version's keys."),
+        ("grpc", "address"): (
+            "containerRuntimeEndpoint" not in node.settings.kubelet.settings,
+            "/run/containerd/containerd.sock",
+            "Remove it: the kubelet and kubegen look for the usual socket.",
+        ),
+        (*_CRI, "registry", "config_path"): (spec.registries, absent, "Remove it, or `registries`."),
+        (*_CRI, "registry", "mirrors"): (spec.registries, absent, "Move them to `registries`."),
+        (*_CRI, "cni", "conf_dir"): (True, "/etc/cni/net.d" if spec.cni != "routed" else absent, _CNI),
+        (*_CRI, "cni", "bin_dir"): (spec.cni != "routed", "/opt/cni/bin", _CNI),
+        (*_CRI, "enable_cdi"): (node.settings.gpu, True, "Remove it: `gpu` needs it."),
+    }
+    for path, (applies, agrees, remedy) in ours.items():
+        value: Any = node.settings.containerd.settings
+        for key in path:
+            value = value.get(key, absent) if isinstance(value, dict) else absent
+        if applies and value not in (absent, agrees) and (value is not None or path[0] == "plugins"):
+            at = node.origin(source, "containerd", "settings", *path)
+            source.error(at, "this clashes with what kubegen sets", remedy)
+    disabled = node.settings.containerd.settings.get("disabled_plugins")
+    if isinstance(disabled, list) and any(".cri" in f".{each}" for each in disabled):
+        at = node.origin(source, "containerd", "settings", "disabled_plugins")
+        source.error(at, "the kubelet talks to containerd through the cri plug-in", "Leave it on.")

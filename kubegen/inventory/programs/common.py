@@ -1,0 +1,142 @@
+"""The rules of the libraries that Kubernetes' programs share: gates, logging, TLS and leader election."""
+
+import re
+
+from kubegen.inventory.programs.reading import Reading, unknown
+from kubegen.inventory.programs.rules import (
+    Below,
+    Rule,
+    between,
+    each,
+    gated,
+    like,
+    listed,
+    one_of,
+    positive,
+    when,
+)
+from kubegen.inventory.reader.source import KeyPath
+
+SHARED_GATES = "shared gates"
+"""Where a reading keeps the gates that the inventory sets for all programs."""
+
+
+def gates(reading: Reading) -> None:
+    """Comes first, since other rules ask which gates are on."""
+    program, known = reading.program, reading.program.table["gates"]
+    release = "etcd" if program.name == "etcd" else "Kubernetes"
+    places: dict[str, KeyPath] = {}
+    for name in (SHARED_GATES, "featureGates", "--feature-gates"):
+        for at, value in reading.each(f"{name}.*"):
+            places[str(at[-1])], reading.gates[str(at[-1])] = at, value
+    emulates = reading.has("--emulated-version") or reading.has("--min-compatibility-version")
+    for gate, value in reading.gates.items():
+        if gate not in known:
+            others = {each.version: each.table["gates"] for each in program.other_versions()}
+            message = f"{release} {program.version} has no feature gate {gate}"
+            reading.stop(places[gate], message, unknown(gate, known, others))
+        elif known[gate]["locked"] and value != known[gate]["default"] and not emulates:
+            message = f"in {release} {program.version}, {gate} is always {'off' if value else 'on'}"
+            reading.stop(places[gate], message, "Remove it.")
+    for gate in filter(reading.is_on, known) if places and not emulates else ():
+        for needed in (other for other in known[gate]["needs"] if not reading.is_on(other)):
+            at = places.get(needed) or places.get(gate) or next(iter(places.values()))
+            remedy = f"Turn {needed} on, or {gate} off."
+            reading.stop(at, f"{gate} is on, and needs the feature gate {needed}", remedy)
+
+
+def logging(format_: str, modules: str, flush: str, alpha: str) -> list[Rule]:
+    """Each program has its own names for these settings."""
+
+    def modules_need_text(reading: Reading) -> None:
+        if reading.has(modules) and reading.get(modules) and reading.get(format_) == "json":
+            reading.stop(modules, "this works only with logs as text", f"Remove it, or {format_}.")
+
+    return [
+        each(format_, one_of("text", "json")),
+        gated(format_, "LoggingBetaOptions", lambda value: value == "json"),
+        gated(alpha, "LoggingAlphaOptions"),
+        each(flush, positive),
+        each(f"{modules}.filePattern", like(r"[^=,]+", "kubelet*")),
+        modules_need_text,
+    ]
+
+
+LOGGING_FIELDS = logging(
+    "logging.format", "logging.vmodule", "logging.flushFrequency", "logging.options.*.infoBufferSize"
+)
+
+
+def burst(name: str, rate: str) -> Rule:
+    return when(lambda reading: (reading.get(rate) or 0) > 0, each(name, positive))
+
+
+def hidden_metrics(name: str) -> Rule:
+    def rule(reading: Reading) -> None:
+        major, minor = reading.program.version.split(".")
+        each(name, one_of("", f"{major}.{int(minor) - 1}"))(reading)
+
+    return rule
+
+
+def tls(ciphers: str, version: str, curves: str) -> list[Rule]:
+    return [
+        listed(ciphers, "ciphers", "cipher suite"),
+        listed(version, "tlsVersions", "version of TLS", also=[""]),
+        each(curves, lambda number: one_of("23", "24", "25", "29", "4587", "4588", "4589")(str(number))),
+    ]
+
+
+def leader_election(enabled: str, lease: str, renew: str, retry: str, lock: str) -> Rule:
+    return when(
+        lambda reading: reading.get(enabled),
+        each(f"{lease} {renew} {retry}", positive),
+        each(lock, one_of("leases")),
+        Below(renew, lease),
+        Below(retry, renew, factor=1.2),
+    )
+
+
+LEADER_ELECTION_FLAGS = leader_election(
+    "--leader-elect",
+    "--leader-elect-lease-duration",
+    "--leader-elect-renew-deadline",
+    "--leader-elect-retry-period",
+    "--leader-elect-resource-lock",
+)
+
+
+def _earlier_versions(reading: Reading) -> None:
+    major, minor = reading.program.version.split(".")
+    choices = [f"{major}.{int(minor) - back}" for back in range(4)]
+    each(
+        "--emulated-version --min-compatibility-version",
+        lambda value: one_of(*choices)(re.sub(r"^(kube=)?v?", "", value)),
+    )(reading)
+
+
+def _uid_header(reading: Reading) -> None:
+    if (headers := reading.get("--requestheader-uid-headers")) and "X-Remote-Uid" not in headers:
+        reading.stop("--requestheader-uid-headers", "the usual header is missing", "Add X-Remote-Uid.")
+
+
+# The API server, the controller manager and the scheduler.
+SERVER = [
+    *logging(
+        "--logging-format",
+        "--vmodule",
+        "--log-flush-frequency",
+        " ".join(
+            f"--log-{kind}-{name}"
+            for kind in ("text", "json")
+            for name in ("split-stream", "info-buffer-size")
+        ),
+    ),
+    *tls("--tls-cipher-suites", "--tls-min-version", "--tls-curve-preferences"),
+    hidden_metrics("--show-hidden-metrics-for-version"),
+    _earlier_versions,
+    each("--secure-port", between(0, 65535)),
+    each("--allow-metric-labels", like(r"\"?[\w:]+,\w+=.*", "metric,label=value")),
+    _uid_header,
+    each("--requestheader-username-headers --requestheader-group-headers", like(r"\s*\S.*", "X-Remote-User")),
+]

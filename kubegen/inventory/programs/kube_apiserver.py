@@ -1,0 +1,229 @@
+"""What stops the API server: in its flags, its audit policy and its admission settings."""
+
+from kubegen.inventory.programs import common, grammar
+from kubegen.inventory.programs.reading import Reading, unknown
+from kubegen.inventory.programs.rules import (
+    Below,
+    Rule,
+    between,
+    distinct,
+    each,
+    excludes,
+    gated,
+    like,
+    listed,
+    needs,
+    not_negative,
+    one_of,
+    positive,
+    required,
+    when,
+)
+from kubegen.inventory.types.values import DNS_NAME
+
+_ENABLE, _DISABLE = "--enable-admission-plugins", "--disable-admission-plugins"
+_OIDC = (
+    "--oidc-issuer-url --oidc-client-id --oidc-ca-file --oidc-username-claim --oidc-username-prefix "
+    "--oidc-groups-claim --oidc-groups-prefix --oidc-required-claim --oidc-signing-algs"
+)
+_KINDS = {
+    "PodSecurity": (
+        r"pod-security\.admission\.config\.k8s\.io/v1(alpha1|beta1)?",
+        "PodSecurityConfiguration",
+    ),
+    "EventRateLimit": (r"eventratelimit\.admission\.k8s\.io/v1alpha1", "Configuration"),
+}
+_LEVELS = one_of("privileged", "baseline", "restricted")
+_SECURITY, _LIMITS = "admission.PodSecurity", "admission.EventRateLimit.limits"
+
+
+def _files(reading: Reading) -> None:
+    """Replaces the audit policy and each plug-in's settings by what the server reads of them."""
+    program, files = reading.program, reading.program.table["files"]
+    if "audit" in reading.values:
+        reading.values["audit"] = reading.read_file(reading.values["audit"], files["audit"], ("audit",))
+    settings, known = reading.values.get("admission", {}), program.table["names"]["admission"]
+    for name, data in list(settings.items()):
+        at = ("admission", name)
+        if name not in known:
+            reading.warn(at, f"{program} has no such plug-in, and ignores this", unknown(name, known, {}))
+        elif name in _KINDS and data is not None and _runs(reading, name):
+            settings[name] = reading.read_file(data, files[name], at, strict=name == "PodSecurity")
+            group, kind = _KINDS[name]
+            example = group.replace("\\", "").partition("(")[0]
+            for field, test in (("apiVersion", like(group, example)), ("kind", one_of(kind))):
+                if settings[name] is not None and field not in data:
+                    reading.stop(
+                        at, f"`{field}` is missing", f"Add `apiVersion: {example}` and `kind: {kind}`."
+                    )
+                each(f"admission.{name}.{field}", test)(reading)
+        elif name in _KINDS:
+            del settings[name]
+
+
+def _runs(reading: Reading, plugin: str) -> bool:
+    if plugin == "PodSecurity":
+        return plugin not in (reading.get(_DISABLE) or ())
+    return plugin in (reading.get(_ENABLE) or ())
+
+
+def _plugins(reading: Reading) -> None:
+    enabled, disabled = (reading.get(name) or () for name in (_ENABLE, _DISABLE))
+    for index, name in enumerate(enabled):
+        if name in disabled:
+            reading.stop((_ENABLE, index), f"{name} is both turned on and off", "Keep one of them.")
+        has_settings = reading.has(f"admission.{name}") or reading.has("--admission-control-config-file")
+        if name in ("EventRateLimit", "ImagePolicyWebhook") and not has_settings:
+            remedy = f"Give them as `apiServer.admission.settings.{name}`."
+            reading.stop((_ENABLE, index), f"{name} does not start without settings", remedy)
+
+
+def _authorization(reading: Reading) -> None:
+    modes = reading.get("--authorization-mode") or ()
+    for mode, flag in (
+        ("ABAC", "--authorization-policy-file"),
+        ("Webhook", "--authorization-webhook-config-file"),
+    ):
+        if mode in modes and not reading.get(flag):
+            reading.stop("--authorization-mode", f"{mode} needs {flag}", "Set that too, or remove the mode.")
+        elif reading.get(flag) and mode not in modes:
+            reading.stop(flag, f"this needs the mode {mode}", f"Set `authorization-mode: Node,RBAC,{mode}`.")
+
+
+def _oidc_pair(reading: Reading) -> None:
+    given = [name for name in _OIDC.split() if reading.has(name)]
+    if given and not (reading.get("--oidc-issuer-url") and reading.get("--oidc-client-id")):
+        reading.stop(given[0], "this needs an issuer and a client id", "Use `apiServer.oidc`.")
+
+
+def _apis(reading: Reading) -> None:
+    """It refuses only an unknown group. It passes over an unknown version of one that it knows."""
+    known = reading.program.table["names"]["apis"]
+    groups = {"api", "v1", "apiextensions.k8s.io", "apiregistration.k8s.io"}
+    groups |= {each.partition("/")[0] for each in known}
+    for at, value in reading.each("--runtime-config.*"):
+        api = str(at[-1])
+        if api.partition("/")[0] not in groups:
+            report = reading.stop if "/" in api else reading.warn
+            report(at, f"{reading.program} has no API {api}", unknown(api, known, {}))
+        with reading.at(at):
+            grammar.boolean(value or "true")
+
+
+def _audit_rules(reading: Reading) -> None:
+    for at, rules in reading.each("audit.rules"):
+        for index, rule in enumerate(item or {} for item in rules):
+            if rule.get("nonResourceURLs") and (rule.get("resources") or rule.get("namespaces")):
+                reading.stop((*at, index), "a rule is for resources or for other URLs", "Make it two rules.")
+            for resource in (item or {} for item in rule.get("resources", ())):
+                if resource.get("resourceNames") and not resource.get("resources"):
+                    reading.stop((*at, index), "`resourceNames` needs `resources`", "Add them.")
+
+
+def _node_port(reading: Reading) -> None:
+    port = reading.get("--kubernetes-service-node-port")
+    first, last = reading.get("--service-node-port-range")
+    if port and not first <= port <= last:
+        remedy = f"Give one from {first} to {last}."
+        reading.stop("--kubernetes-service-node-port", f"{port} is not a NodePort", remedy)
+
+
+def _requests(reading: Reading) -> None:
+    names = ("--max-requests-inflight", "--max-mutating-requests-inflight")
+    if reading.get("--enable-priority-and-fairness") and not any(map(reading.get, names)):
+        reading.stop(names[0], f"this and {names[1]} cannot both be zero", "Raise one of them.")
+
+
+def _audit_backend(name: str) -> list[Rule]:
+    flag = f"--audit-{name}"
+    return [
+        each(f"{flag}-mode", one_of("batch", "blocking", "blocking-strict")),
+        each(f"{flag}-version", one_of("audit.k8s.io/v1")),
+        each(f"{flag}-truncate-max-event-size", positive),
+        Below(f"{flag}-truncate-max-event-size", f"{flag}-truncate-max-batch-size", or_equal=True),
+        when(
+            lambda reading: reading.get(f"{flag}-mode") == "batch",
+            each(f"{flag}-batch-buffer-size {flag}-batch-max-size", positive),
+            needs(f"{flag}-batch-throttle-enable", f"{flag}-batch-throttle-qps"),
+            needs(f"{flag}-batch-throttle-enable", f"{flag}-batch-throttle-burst"),
+        ),
+    ]
+
+
+RULES: list[Rule] = [
+    *common.SERVER,
+    _files,
+    listed(f"{_ENABLE} {_DISABLE} --admission-control", "admission", "admission plug-in"),
+    excludes("--admission-control", f"{_ENABLE} {_DISABLE}"),
+    _plugins,
+    each(" ".join(f"{_SECURITY}.defaults.{mode}" for mode in ("enforce", "audit", "warn")), _LEVELS),
+    each(
+        " ".join(f"{_SECURITY}.defaults.{mode}-version" for mode in ("enforce", "audit", "warn")),
+        like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36"),
+    ),
+    each(f"{_SECURITY}.exemptions.namespaces", like(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", "kube-system")),
+    *(distinct(f"{_SECURITY}.exemptions.{name}") for name in ("namespaces", "usernames", "runtimeClasses")),
+    required("admission.EventRateLimit", "limits"),
+    *(required(_LIMITS, name) for name in ("type", "qps", "burst")),
+    each(f"{_LIMITS}.type", one_of("Server", "Namespace", "User", "SourceAndObject")),
+    each(f"{_LIMITS}.qps {_LIMITS}.burst {_LIMITS}.cacheSize", positive),
+    # Auditing
+    each("audit.apiVersion", one_of("audit.k8s.io/v1")),
+    each("audit.kind", one_of("Policy")),
+    required("audit.rules", "level"),
+    each("audit.rules.level", one_of("None", "Metadata", "Request", "RequestResponse")),
+    each(
+        "audit.omitStages audit.rules.omitStages",
+        one_of("RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"),
+    ),
+    each("audit.rules.nonResourceURLs", like(r"\*|/[^*]*\*?", "/healthz or /api/*")),
+    each("audit.rules.resources.group", like(rf"\*|{DNS_NAME}", "apps")),
+    _audit_rules,
+    each("--audit-log-format", one_of("json", "legacy")),
+    each("--audit-log-maxage --audit-log-maxbackup --audit-log-maxsize", not_negative),
+    *_audit_backend("log"),
+    when(lambda reading: reading.get("--audit-webhook-config-file"), *_audit_backend("webhook")),
+    # Who may do what
+    each("--authorization-mode", one_of("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")),
+    distinct("--authorization-mode"),
+    excludes("--authorization-config", "--authorization-mode --authorization-webhook-config-file"),
+    _authorization,
+    excludes("--authentication-config", _OIDC),
+    _oidc_pair,
+    each("--oidc-issuer-url", like(r"https://[^\s?#@]+", "https://login.example.org")),
+    each(
+        "--oidc-signing-algs",
+        one_of(*(f"{kind}{bits}" for kind in ("RS", "ES", "PS") for bits in (256, 384, 512))),
+    ),
+    each("--service-account-issuer", like(r".+", "https://api.example.org")),
+    distinct("--service-account-issuer"),
+    each("--service-account-jwks-uri", like(r"|https://.+", "https://api.example.org/openid/v1/jwks")),
+    each("--service-account-max-token-expiration", lambda span: span and between(3600, 2**32, "s")(span)),
+    # Serving
+    each("--max-requests-inflight --max-mutating-requests-inflight --min-request-timeout", not_negative),
+    each("--livez-grace-period --request-timeout --storage-initialization-timeout", not_negative),
+    each("--shutdown-delay-duration --shutdown-watch-termination-grace-period", not_negative),
+    each("--goaway-chance", between(0, 0.02)),
+    each("--apiserver-count", positive),
+    each("--endpoint-reconciler-type", one_of("", "lease", "master-count", "none")),
+    each("--storage-backend", one_of("", "etcd3")),
+    each(
+        "--storage-media-type",
+        one_of("", "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"),
+    ),
+    each("--watch-cache-sizes", like(r"[^#]+#[0-9]+", "pods#0")),
+    each("--etcd-servers-overrides", like(r"[^#/]*/[^#/]+#[^#]+", "/events#https://192.0.2.31:2379")),
+    each("--cors-allowed-origins", like(r".*(\^|//).*(\$|:).*", "//example\\.org(:|$)")),
+    each(
+        "--strict-transport-security-directives",
+        like(r"max-age=.*|includeSubDomains|preload", "max-age=3600"),
+    ),
+    gated("--peer-ca-file --peer-advertise-ip --peer-advertise-port", "UnknownVersionInteroperabilityProxy"),
+    needs("--emulation-forward-compatible", "--emulated-version"),
+    needs("--runtime-config-emulation-forward-compatible", "--emulated-version"),
+    Below("--coordinated-leadership-renew-deadline", "--coordinated-leadership-lease-duration"),
+    Below("--coordinated-leadership-retry-period", "--coordinated-leadership-renew-deadline"),
+    _node_port,
+    _requests,
+    _apis,
+]

@@ -27,8 +27,10 @@ CA = certificates.issue_ca("outside", certificates.new_key("ecdsa-p256"), dateti
 _SIGNING_KEY = certificates.new_key("rsa-2048")
 
 
-def tls(folder):
-    leaf = Leaf("server", "outside", "outside", usages=("server",), names=frozenset([ip_address(HOST)]))
+def tls(folder, *names):
+    leaf = Leaf(
+        "server", "outside", "outside", usages=("server",), names=frozenset([ip_address(HOST), *names])
+    )
     pair = certificates.issue(leaf, CA, "ecdsa-p256", datetime.now(UTC), _DAY)
     (folder / "outside.pem").write_bytes(b"".join(pair.files("server").values()))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)

@@ -1,4 +1,4 @@
-"""`python -m benchmarks [render|scale|growth|kubeadm|nix|deploy]...` measures kubegen against its targets."""
+"""`python -m benchmarks [GROUP]...` measures kubegen against its targets. `GROUPS` has their names."""
 
 import compileall
 import functools
@@ -18,6 +18,15 @@ from tests.toolbox import nix, program
 
 FLOOR = Path(__file__).with_name("floor.py")
 RENDER = (*KUBEGEN, "render")
+UNJUDGED = (
+    sys.executable,
+    "-c",
+    """import sys, types
+for name in ("connections", "listeners", "settings"):
+    sys.modules[f"kubegen.cluster.checks.{name}"] = types.SimpleNamespace(check=lambda *_: None)
+from kubegen.cli import main
+main()""",
+)
 BARE = """{ lib, ... }: {
   nixpkgs.hostPlatform = "x86_64-linux";
   boot.loader.grub.enable = false;
@@ -65,6 +74,20 @@ def render() -> Iterator[str]:
     yield row("1,000 nodes with nothing to change, against the floor", ours.seconds, least.seconds, 1)
     ours, least = side_by_side(9, lambda: timed((*KUBEGEN, "--help"), rendered(3)), lambda: floor(3))
     yield row("`--help`, against the floor for 3 nodes", ours.seconds, least.seconds, 0.5)
+
+
+def validate() -> Iterator[str]:
+    for nodes in (3, 1000):
+        sides = (
+            functools.partial(timed, (*each, "validate"), rendered(nodes)) for each in (KUBEGEN, UNJUDGED)
+        )
+        ours, without = side_by_side(15, *sides)
+        yield row(
+            f"`validate` of {nodes:,} nodes, against one that judges nothing",
+            ours.seconds,
+            without.seconds,
+            1.1,
+        )
 
 
 def scale() -> Iterator[str]:
@@ -155,6 +178,7 @@ def deploy() -> Iterator[str]:
 
 GROUPS = {
     "render": render,
+    "validate": validate,
     "scale": scale,
     "growth": growth,
     "kubeadm": kubeadm,

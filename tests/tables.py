@@ -5,7 +5,9 @@ import re
 import subprocess
 from pathlib import Path
 
+from kubegen.inventory.programs import table
 from kubegen.inventory.programs.table import FOLDER
+from kubegen.support import resources
 from tests.toolbox import go
 
 SOURCES = Path(go.__file__).with_name("tables")
@@ -14,6 +16,9 @@ BUILDS = {
     f"kubernetes-{go.PREVIOUS_KUBERNETES.minor}": go.PREVIOUS_KUBERNETES,
     f"etcd-{go.ETCD.minor}": go.ETCD,
 }
+LACKING = resources.MODULES / "programs/lacking-gates.toml"
+# With these, a program ends just after it has set its gates.
+ENDS_EARLY = {"kubelet": "--node-labels=kubernetes.io/refused=", "kube-proxy": "--write-config-to=/dev/null"}
 
 
 def helped(program: Path) -> set[str]:
@@ -24,15 +29,40 @@ def helped(program: Path) -> set[str]:
 
 def made(name: str) -> str:
     build, upstream = BUILDS[name], name.partition("-")[0]
-    table = {"release": build.version} | json.loads(build.output_of(SOURCES / f"{upstream}.go"))
+    found = {"release": build.version} | json.loads(build.output_of(SOURCES / f"{upstream}.go"))
     if build is go.ETCD:
         # Its main package adds a few to those of the library. The help also shows some that are gone.
-        etcd, flags = build.program("etcd"), table["programs"]["etcd"]["flags"]
+        etcd, flags = build.program("etcd"), found["programs"]["etcd"]["flags"]
         for flag in helped(etcd) - flags.keys():
             said = subprocess.run([etcd, "--version", f"--{flag}=?"], capture_output=True, text=True).stderr
             if "not defined" not in said:
                 flags[flag] = {"default": "", "type": "string"}
-    return _lines(table) + "\n"
+    else:
+        for program, own in found["programs"].items():
+            own["lacksGates"] = _lacking(build.program(program), found["gates"])
+    return _lines(found) + "\n"
+
+
+def _lacking(program: Path, gates: dict) -> list[str]:
+    """The Go program knows the gates of all. Each real one names the first that it does not know."""
+    found = []
+    while True:
+        listing = ",".join(f"{gate}={each['default']}" for gate, each in gates.items() if gate not in found)
+        words = [program, f"--feature-gates={listing}", ENDS_EARLY.get(program.name, "--version")]
+        said = subprocess.run(words, capture_output=True, text=True, timeout=60).stderr
+        if not (unknown := re.search(r"unrecognized feature gate: (\w+)", said)):
+            return sorted(found)
+        found.append(unknown[1])
+
+
+def for_the_modules() -> str:
+    """The gates that each program lacks in any version, though another has them."""
+    names = table.every_version("kubelet")[0].table["programs"]
+    lacking = {
+        name: {gate for each in table.every_version(name) for gate in each.lacks_gates} for name in names
+    }
+    lines = (f"{name} = {json.dumps(sorted(gates))}\n" for name, gates in lacking.items() if gates)
+    return "# Feature gates that only the other programs have. Made from the programs.\n" + "".join(lines)
 
 
 def _lines(value: object, indent: str = "") -> str:
@@ -53,3 +83,4 @@ if __name__ == "__main__":
         old.unlink()
     for file, content in contents.items():
         file.write_text(content)
+    LACKING.write_text(for_the_modules())

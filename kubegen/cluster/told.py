@@ -77,11 +77,14 @@ def of_kubelet(inventory: Inventory, name: str, pool: str | None, kubelet: Kubel
     return _told(inventory, "kubelet", levels, kubelet.extra_args, kubelet.configuration())
 
 
-def kubelets(inventory: Inventory) -> Iterator[tuple[ListedNode, Told]]:
-    """For one node of each group that shares all its settings."""
-    nodes = (node for node in reversed(inventory.nodes) if node.settings.role != "etcd")
-    for node in {id(node.settings.kubelet): node for node in nodes}.values():
-        yield node, of_kubelet(inventory, node.name, node.pool, node.settings.kubelet)
+def kubelets(inventory: Inventory) -> Iterator[tuple[list[ListedNode], Told]]:
+    """For each group of nodes that share all its settings."""
+    groups: dict[int, list[ListedNode]] = {}
+    for node in inventory.nodes:
+        if node.settings.role != "etcd":
+            groups.setdefault(id(node.settings.kubelet), []).append(node)
+    for nodes in groups.values():
+        yield nodes, of_kubelet(inventory, nodes[0].name, nodes[0].pool, nodes[0].settings.kubelet)
 
 
 def _told(

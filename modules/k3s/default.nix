@@ -4,7 +4,8 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     adminKubectl adminsBinding credential json pathsIn ports portsFor script service settingsOption url;
-  inherit (config.kubegen) cluster featureGates node;
+  inherit (config.kubegen) cluster node;
+  featureGates = config.kubegen.programs.kubelet.gates;
   cfg = config.kubegen.k3s;
 
   isServer = lib.elem (lib.head node.addresses) cluster.apiServers;

@@ -4,7 +4,8 @@ let
   inherit (kubegenLib)
     commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers pair paths script service
     settingsOption;
-  inherit (config.kubegen) cluster featureGates node packages;
+  inherit (config.kubegen) cluster node packages;
+  featureGates = config.kubegen.programs.kube-proxy.gates;
   cfg = config.kubegen.kube-proxy;
 
   name = "kube-proxy";

@@ -4,7 +4,8 @@ let
   inherit (kubegenLib)
     commas constants credential escapePath extraArgsOption flags json kubeconfig pair paths portsFor resolvConf
     script service settingsOption;
-  inherit (config.kubegen) cluster featureGates node packages;
+  inherit (config.kubegen) cluster node packages;
+  featureGates = config.kubegen.programs.kubelet.gates;
   inherit (cluster) network;
   cfg = config.kubegen.kubelet;
 

@@ -7,11 +7,12 @@ let
 
   internal = type: default: description: mkOption { inherit type default description; internal = true; };
   values = types.lazyAttrsOf types.raw;
-  gates = lib.mapAttrsToList (gate: on: "${gate}=${lib.boolToString on}") kubegen.featureGates;
+  lacking = lib.importTOML ./lacking-gates.toml;
 
   flagsOf = name:
     let
       inherit (kubegen.${name}) extraArgs;
+      gates = lib.mapAttrsToList (gate: on: "${gate}=${lib.boolToString on}") kubegen.programs.${name}.gates;
       merged =
         if name == "kube-apiserver" then import ../control-plane/api-policy.nix { inherit config kubegenLib lib; }
         else kubegen.programs.${name}.defaults // extraArgs;
@@ -52,13 +53,14 @@ in
       type = types.attrsOf types.bool;
       default = { };
       example = { MemoryQoS = true; };
-      description = "Feature gates for all of Kubernetes' programs. A program's own win over these.";
+      description = "Feature gates for all of Kubernetes' programs that have them. A program's own win over these.";
     };
 
     programs = lib.genAttrs [ "etcd" "kube-apiserver" "kube-controller-manager" "kube-scheduler" "kubelet" "kube-proxy" ] (name: {
       enable = internal types.bool kubegen.${name}.enable "Whether it runs on this host.";
       defaults = internal values { } "kubegen's own flags.";
       flags = internal types.raw (flagsOf name) "Those, and the user's.";
+      gates = internal types.raw (removeAttrs kubegen.featureGates lacking.${name} or [ ]) "Those of `featureGates` that it has.";
       more = internal values { } "Flags that reach it through k3s' own settings.";
       settings = internal types.raw (kubegen.${name}.settings or { }) "Its configuration file.";
     });

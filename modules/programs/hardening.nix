@@ -31,6 +31,10 @@ in
     description = "Stricter defaults, after the CIS benchmark for Kubernetes.";
   };
 
+  # nixpkgs writes 1, which audit tools do not take for true.
+  config.services.etcd.extraConf = lib.mkIf (kubegen.hardening == "cis" && kubegen.etcd.enable)
+    (lib.genAttrs [ "CLIENT_CERT_AUTH" "PEER_CLIENT_CERT_AUTH" ] (_: lib.mkDefault "true"));
+
   config.kubegen = lib.mkIf (kubegen.hardening == "cis") {
     programs = {
       kube-apiserver.defaults = {
@@ -40,7 +44,7 @@ in
         tls-cipher-suites = commas ciphers;
       };
       kube-controller-manager.defaults = { terminated-pod-gc-threshold = 1000; tls-cipher-suites = commas ciphers; };
-      kube-scheduler.defaults.tls-cipher-suites = commas ciphers;
+      kube-scheduler.defaults = { profiling = false; tls-cipher-suites = commas ciphers; };
     };
 
     kube-apiserver.admission.defaults = {

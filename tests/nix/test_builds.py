@@ -120,8 +120,9 @@ STOPS = {
     ("kubelet", 'kubelet.settings.failSwapOn = "no";'): "failSwapOn of type bool",
     ("kube-proxy", "featureGates.Nope = true;"): "unrecognized feature gate: Nope",
 }
-# Each excludes one of kubegen's defaults, those of the hardened profile among them.
+# Each excludes one of kubegen's defaults, those of the hardened profile among them; or is not for all.
 GIVE_WAY = [
+    ("kube-scheduler", "featureGates.ControllerManagerReleaseLeaderElectionLockOnExit = true;"),
     ("kube-apiserver", 'kube-apiserver.extraArgs.authorization-config = "/etc/authorization.yaml";'),
     ("kube-apiserver", "kube-apiserver.extraArgs.anonymous-auth = false;"),
     ("kube-apiserver", 'kube-apiserver.extraArgs.oidc-required-claim = "a=b";'),

@@ -9,6 +9,7 @@ from tests.lab import lab
 
 def test_there_is_a_table_for_each_version_that_the_lab_runs():
     assert {file.stem for file in table.FOLDER.iterdir()} == tables.BUILDS.keys()
+    assert tables.LACKING.read_text() == tables.for_the_modules()
 
 
 @pytest.mark.parametrize(

@@ -26,9 +26,9 @@ def check(inventory: Inventory) -> None:
     _controllers(inventory.source, programs, planes)
     for name in ("kube-proxy", "kube-scheduler"):
         _kind(inventory.source, programs[name])
-    for node, kubelet in told.kubelets(inventory):
+    for nodes, kubelet in told.kubelets(inventory):
         _kind(inventory.source, kubelet)
-        _kubelet(inventory, node, kubelet)
+        _kubelet(inventory, nodes, kubelet)
 
 
 def _api_server(inventory: Inventory, api: Told, planes: int) -> None:
@@ -129,16 +129,15 @@ def _kind(source: Source, each: Told) -> None:
             source.error(each.at(key), f"{each.program} cannot read its settings without this", "Remove it.")
 
 
-def _kubelet(inventory: Inventory, node: ListedNode, kubelet: Told) -> None:
+def _kubelet(inventory: Inventory, nodes: list[ListedNode], kubelet: Told) -> None:
     spec, source = inventory.spec, inventory.source
     if not (kubelet.flags or kubelet.settings or spec.feature_gates):
         return
     name, address = kubelet.given("--address", "address")
-    if address not in _EVERY_ADDRESS:
-        sharing = (each for each in inventory.nodes if each.settings.kubelet is node.settings.kubelet)
-        if other := next((n for n in sharing if address not in [str(a.ip) for a in n.addresses]), None):
-            message = f"the API server could not reach the kubelet of {other.name}"
-            source.error(kubelet.at(name), message, "Remove it, or give each node its own address.")
+    elsewhere = (node for node in nodes if address not in [str(each.ip) for each in node.addresses])
+    if address not in _EVERY_ADDRESS and (other := next(elsewhere, None)):
+        message = f"the API server could not reach the kubelet of {other.name}"
+        source.error(kubelet.at(name), message, "Remove it, or give each node its own address.")
     if off := kubelet.turns_off("--enable-server", "enableServer"):
         source.warn(kubelet.at(off), "logs, exec and metrics will not work", "Remove it.")
     if kubelet.given("--root-dir")[1] not in (None, "/var/lib/kubelet"):

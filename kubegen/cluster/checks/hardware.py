@@ -100,7 +100,7 @@ def _unused(inventory: Inventory) -> None:
             used[at, reason] = used.get((at, reason), False) or applies or lost(inventory, node, "machine")
     for (at, reason), applies in used.items():
         if not applies:
-            remedy = "No node that has this setting is one. Remove it."
+            remedy = f"Remove it, or give it to {reason}."
             inventory.source.error(at, f"this applies only to {reason}", remedy)
 
 

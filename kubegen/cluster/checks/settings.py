@@ -19,7 +19,7 @@ def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:
         elif name != "kube-proxy" or spec.kube_proxy.enable:
             is_told = each.flags or each.settings or spec.feature_gates
             _judge(inventory, _hardened(each) if spec.hardening else each, kubernetes, is_told)
-    for node, each in told.kubelets(inventory):
+    for (node, *_), each in told.kubelets(inventory):
         kubelet = node.settings.kubelet
         if not kubelet.package:
             _judge(inventory, each, kubernetes, each.flags or kubelet.settings)

@@ -28,7 +28,11 @@ def gates(reading: Reading) -> None:
     places: dict[str, KeyPath] = {}
     for name in (SHARED_GATES, "featureGates", "--feature-gates"):
         for at, value in reading.each(f"{name}.*"):
-            places[str(at[-1])], reading.gates[str(at[-1])] = at, value
+            if (gate := str(at[-1])) not in program.lacks_gates:
+                places[gate], reading.gates[gate] = at, value
+            elif name != SHARED_GATES:
+                remedy = "Move it to `featureGates`, from where it reaches the programs that have it."
+                reading.stop(at, f"{program} has no feature gate {gate}", remedy)
     emulates = reading.has("--emulated-version") or reading.has("--min-compatibility-version")
     for gate, value in reading.gates.items():
         if gate not in known:

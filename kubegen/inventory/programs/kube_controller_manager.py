@@ -2,7 +2,7 @@
 
 from kubegen.inventory.programs import common
 from kubegen.inventory.programs.reading import Reading
-from kubegen.inventory.programs.rules import Rule, between, doubt, each, listed, one_of, positive
+from kubegen.inventory.programs.rules import Rule, between, doubt, each, listed, never, one_of, positive
 
 _WORKERS = (
     *("cron-job", "daemonset", "device-taint-eviction", "ephemeralvolume", "horizontal-pod-autoscaler"),
@@ -15,6 +15,12 @@ def _workers(reading: Reading) -> None:
     doubt(" ".join(name for name in reading.values if name.startswith("--concurrent-")), positive)(reading)
 
 
+def _garbage_collector(reading: Reading) -> None:
+    if reading.is_on("StorageVersionMigrator") and not reading.get("--enable-garbage-collector"):
+        message = "the feature gate StorageVersionMigrator needs this"
+        reading.stop("--enable-garbage-collector", message, "Remove one of them.")
+
+
 RULES: list[Rule] = [
     *common.SERVER,
     common.LEADER_ELECTION_FLAGS,
@@ -25,7 +31,9 @@ RULES: list[Rule] = [
     each("--attach-detach-reconcile-sync-period", between(1, unit="s")),
     each("--cidr-allocator-type", one_of("", "RangeAllocator")),
     each("--cloud-provider", one_of("", "external")),
-    each("--legacy-service-account-token-clean-up-period", positive),
+    each("--legacy-service-account-token-clean-up-period --horizontal-pod-autoscaler-sync-period", positive),
     common.burst("--kube-api-burst", "--kube-api-qps"),
     _workers,
+    doubt("--enable-leader-migration", never("Remove it: no cloud controller is left in this program.")),
+    _garbage_collector,
 ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import cache
 from typing import Any, NamedTuple
 
 from kubegen.inventory.programs import grammar
@@ -68,8 +69,7 @@ class Reading:
         for _, value in self.each(name):
             return value
         if not name.startswith("--"):
-            defaults = Reading(self.program).read_file(self.program.defaults, self.program.fields)
-            return next((value for _, value in _under(defaults, name.split("."), ())), None)
+            return next((value for _, value in _under(_defaults(self.program), name.split("."), ())), None)
         known = self.program.flags.get(name[2:], {})
         default = known.get("default", "").strip("[]")
         return grammar.flag(name[2:], known["type"], default) if default else None
@@ -151,6 +151,11 @@ class Reading:
                 yield name, value
 
 
+@cache
+def _defaults(program: Program) -> Any:
+    return Reading(program).read_file(program.defaults, program.fields)
+
+
 def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]) -> str:
     """The remedy for a name that this version lacks. `others` has the names of the other versions."""
     if versions := [version for version, names in others.items() if name in names]:
@@ -159,6 +164,11 @@ def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]
         )
     if len(known := list(known)) <= 12:
         return suggest(name, known)
+    return _nearest(name, tuple(known))
+
+
+@cache  # thousands of nodes may have one typo
+def _nearest(name: str, known: tuple[str, ...]) -> str:
     by_lower = {each.lower(): each for each in known}
     if close := get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.75):
         return f"Did you mean {by_lower[close[0]]}?"

@@ -96,7 +96,7 @@ def like(pattern: str, example: str) -> Test:
 def never(remedy: str) -> Test:
     def test(value: object) -> None:
         if value:
-            raise Invalid("the program does not run with this", remedy)
+            raise Invalid("this does not work", remedy)
 
     return test
 

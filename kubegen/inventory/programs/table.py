@@ -1,7 +1,7 @@
 """The tables of what each version of a program can be told. They are made from the programs themselves."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,7 +16,7 @@ Shape: TypeAlias = "str | list[Shape] | dict[str, Shape]"
 class Program:
     name: str
     version: str
-    table: dict[str, Any]
+    table: dict[str, Any] = field(compare=False, repr=False)
     """The whole table of its release, which it shares with the other programs in it."""
 
     def __str__(self) -> str:
@@ -35,6 +35,11 @@ class Program:
     def defaults(self) -> dict[str, Any]:
         return self._part("defaults")
 
+    @property
+    def lacks_gates(self) -> list[str]:
+        """Those that only other programs of its release have."""
+        return list(self._part("lacksGates"))
+
     def other_versions(self) -> list["Program"]:
         return [each for each in every_version(self.name) if each.version != self.version]
 
@@ -47,6 +52,7 @@ def upstream(program: str) -> str:
     return "etcd" if program == "etcd" else "kubernetes"
 
 
+@cache
 def versions(program: str) -> list[str]:
     """The minor versions that have a table."""
     return sorted(file.stem.partition("-")[2] for file in FOLDER.glob(f"{upstream(program)}-*.json"))

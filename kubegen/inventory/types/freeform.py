@@ -24,7 +24,7 @@ _NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
 # Most flags take a map as `a=1,b=2`. These take `a<1,b<2`, and those are repeated for each pair.
 THRESHOLDS = ("eviction-hard", "eviction-soft")
-ONE_PAIR_EACH = ("cpu-manager-policy-options", "topology-manager-policy-options", "oidc-required-claim")
+ONE_PAIR_EACH = ("cpu-manager-policy-options", "oidc-required-claim")
 _ANY_SPELLING = {"type": ["object", "array", "string"]}
 
 

@@ -81,7 +81,8 @@ class Running:
     def _environment(self, sample: Sample) -> dict[str, str]:
         if self.name != "etcd":
             return self.environment
-        own = {"data-dir": "/tmp/data", "initial-cluster-state": "new"}
+        members = "{ETCD_NAME}={ETCD_INITIAL_ADVERTISE_PEER_URLS}".format_map(self.environment)
+        own = {"data-dir": "/tmp/data", "initial-cluster": members, "initial-cluster-state": "new"}
         given = {name: ",".join(texts) for name, texts in self._flags(sample).items()}
         return self.environment | {
             f"ETCD_{key.upper().replace('-', '_')}": x for key, x in (own | given).items()

@@ -55,7 +55,8 @@ def gates(program: Program) -> list[Sample]:
     names = [
         name for name in (*program.table["gates"], "NoSuchGate") if not re.fullmatch(values.HOST_GATES, name)
     ]
-    return [Sample(gates={name: on}, names=frozenset([name])) for name in names for on in (True, False)]
+    shared = [name for name in names if name not in program.lacks_gates]  # as the modules pass them on
+    return [Sample(gates={name: on}, names=frozenset([name])) for name in shared for on in (True, False)]
 
 
 def _is_free(program: Program, name: str) -> bool:

@@ -44,7 +44,7 @@ def disagreements(box, name, build, errors=None, groups=None):
     program, chance = table.of(name, build.minor), random.Random(f"{SEED} {name}")
     gates = samples.gates(program)
     by_verdict = {"error": [], "warning": [], "silent": []}
-    for each in samples.single(program) + chance.sample(gates, min(len(gates), 12 * (groups or 20))):
+    for each in samples.single(program) + gates:
         by_verdict[each.verdict(program)].append(each)
     for each in by_verdict.values():
         chance.shuffle(each)
@@ -61,12 +61,14 @@ def disagreements(box, name, build, errors=None, groups=None):
         for each in passed:
             if words := running.stops(each):
                 yield f"passed, but it stops: {words}    {each}"
-    print(f"{program}: {len(refused)} refused; {sum(len(each.names) for each in passed)} passed")
+    print(
+        f"{program}: {len(refused)} refused, {len(passed)} groups of the {len(by_verdict['silent'])} passed"
+    )
 
 
 @pytest.mark.parametrize(("name", "build"), CURRENT, ids=label)
 def test_a_seeded_choice(box, name, build):
-    assert not (found := list(disagreements(box, name, build, errors=12, groups=2))), "\n".join(found)
+    assert not (found := list(disagreements(box, name, build, errors=10, groups=1))), "\n".join(found)
 
 
 @pytest.mark.long

@@ -58,7 +58,12 @@ NAMED = {
     "tlsCurvePreferences": ([29], [7]),
     "show-hidden-metrics-for-version": ("1.34", "1.35"),
     "showHiddenMetricsForVersion": ("1.34", "1.35"),
-    "feature-gates": ("ContainerStopSignals=true", "ContainerStopSignals", "InitialCorruptCheck=true"),
+    "feature-gates": (
+        "ContainerStopSignals=true",
+        "ContainerStopSignals",
+        "InitialCorruptCheck=true",
+        "ControllerManagerReleaseLeaderElectionLockOnExit=true",
+    ),
     "featureGates": ({"ContainerStopSignals": True}, {"ContainerStopSignals": "true"}),
     "allow-metric-labels": ("apiserver_request_total,verb=GET", "a=b"),
     "cloud-provider": ("external", "aws"),

@@ -3,6 +3,8 @@
 import pytest
 
 from kubegen.errors import KubegenError
+from tests.site import described
+from tests.unit.operate.fleet import Fleet
 
 MANIFEST = "manifests: { a: { apiVersion: v1, kind: ConfigMap, metadata: { name: a } } }\nnodes:"
 
@@ -154,3 +156,13 @@ def test_another_policy_of_the_cpu_manager_drains_the_node(site, fleet):
     site.edit("192.0.2.101", "192.0.2.101, kubelet: { settings: { cpuManagerPolicy: none } }").render()
     site.run("deploy", "w1")
     assert fleet.events.index("drain w1") < fleet.events.index("switch w1")
+
+
+def test_a_worker_that_is_a_member_is_deployed_among_the_members(site, monkeypatch):
+    nodes = ("cp1: { role: control-plane, address: 192.0.2.11 }", "a1: { address: 192.0.2.20 }")
+    members = [f"w{n}: {{ address: 192.0.2.2{n}, etcd: true }}" for n in (1, 2)]
+    site.write(described("", *nodes, *members)).render()
+    fleet = Fleet(site, monkeypatch)
+    site.edit("name: demo", "name: demo\netcd: { extraArgs: { log-level: warn } }").render()
+    site.run("deploy")
+    assert (set(switched(fleet)[:3]), switched(fleet)[3:]) == ({"cp1", "w1", "w2"}, ["a1"])

@@ -48,6 +48,9 @@ in
     (lib.mkIf me.kubelet.enable {
       kubegen.kubelet = { enable = true; kubeconfig = lib.mkDefault "kube/kubelet.kubeconfig"; };
       kubegen.pod-network.enable = true;
+      # In this style, DNS and the pod network are the user's own. Even their `mkDefault` wins over these.
+      kubegen.coredns.enable = lib.mkOverride 1400 false;
+      kubegen.cluster.network.cni = lib.mkOverride 1400 "none";
     })
     (lib.mkIf me.mountPersistence {
       kubegen.persistence = { enable = true; root = "/disk"; };

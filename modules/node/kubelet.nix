@@ -141,7 +141,7 @@ in
         }
       ];
 
-      warnings = lib.optional (cfg.settings.clusterDNS or [ ] == [ ] || !config.kubegen.coredns.enable && isUnset options.kubegen.coredns.enable) ''
+      warnings = lib.optional (if config.kubegen.coredns.enable then cfg.settings.clusterDNS or [ ] == [ ] else isUnset options.kubegen.coredns.enable) ''
         Pods on this host get no cluster DNS from kubegen. Set kubegen.cluster.network.dns, and kubegen.coredns.enable
         to true, or to false if you run your own.
       '' ++ lib.optional (!config.kubegen.pod-network.enable && isUnset options.kubegen.pod-network.enable || isUnset options.kubegen.cluster.network.cni) ''

@@ -95,8 +95,9 @@ def seen_by_a_new_pod(cluster, name, path):
 
 def test_node_settings_show_on_the_node_and_follow_an_edit(cluster, box):
     role = "node-role.kubernetes.io"
+    # With the kubelet's own threshold of 100Mi, which the lab's thresholds for the disks must not turn off.
     assert settings_of(cluster) == {
-        "reserved": [amount("250m"), amount("600Mi")],
+        "reserved": [amount("250m"), amount("700Mi")],
         "labels": {"tier": "gold", "dropped": "yes", f"{role}/storage": "", f"{role}/control-plane": ""},
         "taints": {"dedicated=storage:PreferNoSchedule"},
     }
@@ -113,7 +114,7 @@ def test_node_settings_show_on_the_node_and_follow_an_edit(cluster, box):
 
     def followed():
         assert settings_of(cluster) == {
-            "reserved": [amount("350m"), amount("1124Mi")],
+            "reserved": [amount("350m"), amount("1224Mi")],
             "labels": {"tier": "silver", "by-hand": "kept", f"{role}/edge": "", f"{role}/control-plane": ""},
             "taints": {"busy=very:PreferNoSchedule"},
         }

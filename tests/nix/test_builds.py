@@ -36,7 +36,7 @@ FILES = {
 }
 HOSTS = {
     "routed": (ROUTED, ["cp1"]),
-    "presets": (EVERYTHING, ["cp1"]),
+    "presets": (EVERYTHING.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
     "k3s": (example("k3s"), ["server-0", "agent"]),
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
 }

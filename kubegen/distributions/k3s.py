@@ -54,7 +54,8 @@ class K3s(Distribution):
     def parts(self, spec: Spec) -> set[str]:
         settings = spec.k3s.settings
         found = {f"k3s-{key}" for key, value in settings.items() if value is True}
-        return found | {f"k3s-flannel-{settings.get('flannel-backend')}"}
+        backend = settings.get("flannel-backend")
+        return found | {f"k3s-flannel-{backend}"} if backend else found
 
     def more_flags(self, spec: Spec, program: str) -> dict[str, tuple[tuple[str, ...], KeyPath]]:
         settings, found = spec.k3s.settings, dict[str, tuple[tuple[str, ...], KeyPath]]()

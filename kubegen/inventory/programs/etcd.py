@@ -48,7 +48,7 @@ def _old_and_new(reading: Reading) -> None:
     for name in list(reading.values):
         if name.startswith("--experimental-") and reading.has(new := name.replace("experimental-", "", 1)):
             reading.stop(name, f"this is the old name of {new}", "Keep only that.")
-        elif _OLD_GATES.get(name) in reading.gates:
+        elif name in _OLD_GATES and _OLD_GATES[name] in " ".join(reading.gates):  # so loosely does etcd look
             reading.stop(
                 name, f"this is the old way to set {_OLD_GATES[name]}", "Keep only the feature gate."
             )

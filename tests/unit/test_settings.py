@@ -52,6 +52,7 @@ ERRORS = {
     "featureGates: { CPUManagerPolicyOptions: false }": "always on",
     "featureGates: { GracefulNodeShutdown: false }": "needs the feature gate GracefulNodeShutdown",
     kubelet("maxPods: -5"): "must not be negative",
+    kubelet("serializeImagePulls: true, maxParallelImagePulls: 4"): "Set `serializeImagePulls: false`",
     kubelet("cgroupDriver: sytemd"): "Did you mean systemd?",
     kubelet("failSwapOn: no"): "not the text 'no'",
     "scheduler: { settings: { percentageOfNodesToscore: 5 } }": "Did you mean percentageOfNodesToScore?",
@@ -166,6 +167,22 @@ def test_a_problem_is_reported_once_on_the_level_and_line_that_has_it():
     """
     found = problems(top, CP, "p-1: { kubelet: { extraArgs: { --max-pods: -1 } } }")
     assert [each.line for each in found] == [4, 7, 12, 15]
+
+
+def test_a_plug_in_is_reported_on_its_own_line():
+    top = """
+        apiServer:
+          extraArgs:
+            enable-admission-plugins: NoSuchOne
+          admission:
+            enable:
+              - Priority
+              - PodSecurty
+              - EventRateLimit
+            disable:
+              - NoSuchOther
+    """
+    assert [each.line for each in problems(top)] == [4, 8, 9, 11]
 
 
 def test_raising_the_version_names_all_that_the_new_one_lacks(site):

@@ -126,6 +126,11 @@ def _shutdown_period(seconds: float) -> None:
         between(1, unit="s")(seconds)
 
 
+def _one_pull(count: int) -> None:
+    if count > 1:
+        raise Invalid("images are pulled one at a time", "Set `serializeImagePulls: false`, or remove this.")
+
+
 def _sysctl(name: str) -> None:
     namespaced = r"(kernel[./](shm|msg)|fs[./]mqueue[./]|net[./])[a-z0-9_./-]*\*?|kernel[./](sem|domainname)"
     like(namespaced, "net.core.somaxconn or kernel.msg*; it must be one that a pod has for itself")(name)
@@ -181,7 +186,7 @@ RULES: list[Rule] = [
     when(lambda reading: reading.has("imageMaximumGCAge"), Below("imageMinimumGCAge", "imageMaximumGCAge")),
     when(
         lambda reading: reading.has("serializeImagePulls") and reading.get("serializeImagePulls"),
-        each("maxParallelImagePulls", between(1, 1)),
+        each("maxParallelImagePulls", _one_pull),
     ),
     each(
         "imagePullCredentialsVerificationPolicy",

@@ -50,8 +50,10 @@ class Reading:
 
     def _written(self, at: KeyPath | str) -> KeyPath:
         path: KeyPath = tuple(at.split(".")) if isinstance(at, str) else at
-        flags = (flag for start, flag in self._by_flag.items() if path[: len(start)] == start)
-        return next(((flag,) for flag in flags), path)
+        for start, flag in self._by_flag.items():
+            if path[: len(start)] == start:
+                return (flag, *path[len(start) :])
+        return path
 
     def is_from_flag(self, name: str) -> bool:
         return str(self._written(name)[0]).startswith("--")

@@ -115,6 +115,7 @@ WARNINGS = {
     "scheduler: { extraArgs: { kube-api-qps: 100 } }": "ignores this",
     "network: { nodePorts: 80-32767 }": "2379 (etcd-client), 2380 (etcd-peer), 6443 (api), 10250 (kubelet)",
     api("service-node-port-range: 1-100"): "22 (ssh)",
+    containerd("root: /data/containerd"): "only /var/lib/containerd",
     api("audit-log-path: /srv/audit.log"): "under /var/log",
     "defaults: { kubelet: { extraArgs: { eviction-hard: { memory.available: 1Gi } } } }": "every threshold",
     api("no-such-flag: 1") + "\nkubernetesVersion: 1.37": "not checked for Kubernetes 1.37",

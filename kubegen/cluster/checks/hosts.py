@@ -112,3 +112,7 @@ def _containerd(inventory: Inventory, node: ListedNode) -> None:
     if isinstance(disabled, list) and any(".cri" in f".{each}" for each in disabled):
         at = node.origin(source, "containerd", "settings", "disabled_plugins")
         source.error(at, "the kubelet talks to containerd through the cri plug-in", "Leave it on.")
+    for key, usual in (("root", "/var/lib/containerd"), ("state", "/run/containerd")):
+        if node.settings.containerd.settings.get(key) not in (None, usual):
+            at = node.origin(source, "containerd", "settings", key)
+            source.warn(at, f"kubegen keeps and cleans only {usual}", "Mount your folder there instead.")

@@ -10,11 +10,12 @@ from tests.lab.waiting import eventually
 
 long = pytest.mark.long
 
+UNKNOWN_FLAG = 'kubegen.kubelet.extraArgs.no-such-flag = "1";'
 # Each with what the operator is told.
 FAULTS = {
     "ssh": ("services.openssh.openFirewall = false;", "takes no new SSH connection"),
     "address": ("networking.interfaces.eth1.ipv4.addresses = [ ];", "has not answered for"),
-    "crash": ('kubegen.kubelet.extraArgs.no-such-flag = "1";', "unknown flag: --no-such-flag"),
+    "crash": (f"{UNKNOWN_FLAG} kubegen.checks.enable = false;", "unknown flag: --no-such-flag"),
     "hang": (
         'systemd.services.kubelet.serviceConfig.ExecStart = lib.mkForce "${pkgs.coreutils}/bin/sleep inf";',
         "The last lines of kubelet.service",
@@ -125,9 +126,10 @@ def test_a_systemd_that_replaces_itself_is_no_reason_to_go_back(site, change):
     [
         ('assertions = [{ assertion = false; message = "not on a Tuesday"; }];', "not on a Tuesday"),
         ('system.checks = [ (pkgs.runCommand "doomed" { } "echo no luck; exit 1") ];', "no luck"),
+        (UNKNOWN_FLAG, "kubelet would not start with these flags"),
         ('system.preSwitchChecks.picky = "echo not here; exit 1";', "not here"),
     ],
-    ids=["assertion", "build", "check"],
+    ids=["assertion", "build", "flag", "check"],
 )
 @long
 def test_a_host_that_fails_before_its_turn_changes_and_drains_no_node(site, change, module, told):

@@ -103,12 +103,21 @@ def packed(program: Program, samples: list[Sample], size: int) -> Iterator[Sampl
         group, left, count = Sample(), [], 0
         for each in samples:
             fits = count < size and not any(_overlap(a, b) for a in group.names for b in each.names)
-            if fits and (group + each).verdict(program) == "silent":
+            if fits and not _shares_a_port(group + each) and (group + each).verdict(program) == "silent":
                 group, count = group + each, count + 1
             else:
                 left.append(each)
         samples = left
         yield group
+
+
+def _shares_a_port(sample: Sample) -> bool:
+    """Refused by the check of each node's listeners, which no program's own verdict includes."""
+    first, second = (
+        str(sample.flags.get(flag, [sample.settings.get(name)])[-1])
+        for flag, name in (("port", "port"), ("read-only-port", "readOnlyPort"))
+    )
+    return first == second and first.isdigit() and first != "0"
 
 
 def _overlap(first: str, second: str) -> bool:

@@ -102,6 +102,12 @@ in
           example = "routed";
           description = "The pod network.";
         };
+        tunnel = mkOption {
+          type = types.nullOr (types.enum [ "vxlan" ]);
+          default = null;
+          example = "vxlan";
+          description = "How the `routed` network reaches nodes on other links.";
+        };
       };
     };
 

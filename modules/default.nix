@@ -37,5 +37,8 @@
     ./node/host.nix
     ./network/proxy.nix
     ./programs
+    ./network/policy.nix
+    ./addons/load-balancer.nix
+    ./addons/local-storage.nix
   ];
 }

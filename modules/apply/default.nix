@@ -3,7 +3,7 @@
 let
   inherit (lib) mkOption types;
   inherit (kubegenLib) constants credential json kubeconfig localAPI pair paths script unprivileged;
-  inherit (config.kubegen) cluster node;
+  inherit (config.kubegen) cluster load-balancer node;
   cfg = config.kubegen.manifests;
 
   name = "kubegen-apply";
@@ -62,6 +62,18 @@ let
         example = "/run/secrets/app.yaml";
         description = "A file on the host with more values.";
       };
+      credentialsFile = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "/run/secrets/charts";
+        description = "A file on the host that holds `user:password` for the repository.";
+      };
+      ca = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = lib.literalExpression "builtins.readFile ./charts-ca.pem";
+        description = "The repository's CA, as PEM text.";
+      };
       needs = mkOption {
         type = types.listOf types.str;
         default = [ ];
@@ -72,6 +84,11 @@ let
         type = types.bool;
         default = false;
         description = "Install it, then never touch it again.";
+      };
+      crdsOnly = mkOption {
+        type = types.bool;
+        default = false;
+        description = "Apply only its CRDs, make no release, and never delete them.";
       };
       timeout = mkOption {
         type = types.ints.positive;
@@ -90,10 +107,10 @@ let
   shared = {
     inherit (cluster) nodes serial;
     inherit (cfg) approveKubelets hostFiles objects;
-    charts = lib.mapAttrs (_: each: each // { path = stored each.path; }) cfg.charts;
+    charts = lib.mapAttrs (_: each: each // { path = stored each.path; ca = lib.mapNullable (builtins.toFile "chart-ca.pem") each.ca; }) cfg.charts;
     controlPlanes = lib.attrNames
       (lib.filterAttrs (_: row: lib.any (address: lib.elem address cluster.apiServers) (row.addresses or [ ])) cluster.nodes);
-  };
+  } // lib.optionalAttrs load-balancer.enable { loadBalancer = { inherit (load-balancer) hostPorts; }; };
   digest = builtins.substring 0 16 (builtins.hashString "sha256" (builtins.toJSON shared));
 
   state = shared // {
@@ -106,7 +123,7 @@ let
     runtimeEnv.KEY_DIR = config.kubegen.keys.dir;
     text = "exec ${toString command} ${toString (map (file: ''"$KEY_DIR/${file}"'') ([ paths.ca ] ++ pair stem))}";
   };
-  readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null) (lib.attrValues cfg.charts);
+  readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null || each.credentialsFile != null) (lib.attrValues cfg.charts);
 in
 {
   options.kubegen.manifests = {

@@ -22,6 +22,7 @@ in
 
     # No chart or image can be fetched, so the built-in pod network and DNS stand in for any other.
     manifests.charts = lib.mkForce { };
+    manifests.objects.kubegen-metallb = lib.mkForce [ ];
     cluster.network.cni = lib.mkForce (if k3s.enable then "flannel" else "routed");
     coredns.enable = lib.mkForce kubelet.enable;
     kube-proxy.enable = lib.mkForce kubelet.enable;

@@ -15,8 +15,8 @@ let
     inherit nodes;
     control-planes = withAllFamilies cluster.apiServers;
     etcd-members = lib.attrValues cluster.etcdMembers;
-    # Other pod networks may give a pod its node's address on the way.
-    pods = cluster.network.pods ++ lib.optionals (cluster.network.cni != "routed") nodes;
+    # Across a router, and in other pod networks, a pod may get its node's address on the way.
+    pods = cluster.network.pods ++ lib.optionals (cluster.network.cni != "routed" || cluster.network.tunnel != null) nodes;
   };
 
   fromTable = name:

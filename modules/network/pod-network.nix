@@ -1,15 +1,18 @@
 # What any pod network needs of the host, and `routed`: a bridge on each node, and static routes between them.
+# With a tunnel, the routes to nodes on other links lead through VXLAN.
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily nftSet nftTable script service;
-  inherit (config.kubegen) cluster kubelet node;
+  inherit (kubegenLib) byFamily constants isIPv6 nftSet nftTable ports portsFor script service;
+  inherit (config.kubegen) cluster kubelet network-policy node;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;
 
   routed = network.cni == "routed";
-  podInterfaces = [ "cni0" "veth*" "flannel*" "cilium*" "lxc*" "cali*" ];
+  tunnels = routed && network.tunnel != null;
+  podInterfaces = [ "cni0" "veth*" "flannel*" "cilium*" "lxc*" "cali*" ] ++ lib.optionals tunnels [ "kubegen4" "kubegen6" ];
   pods = byFamily network.pods;
+  overhead = if tunnels then constants.tunnelOverhead.${if pods.ip6 == [ ] then "4" else "6"} else 0;
 
   conflist = {
     cniVersion = "1.0.0";
@@ -21,7 +24,7 @@ let
         isDefaultGateway = true;
         hairpinMode = kubelet.settings.hairpinMode or null == "hairpin-veth";
         promiscMode = kubelet.settings.hairpinMode or null == "promiscuous-bridge";
-        inherit (cfg) mtu;
+        mtu = lib.mapNullable (mtu: mtu - overhead) cfg.mtu;
         ipam = {
           type = "host-local";
           ranges = map (subnet: [{ inherit subnet; }]) node.podRanges;
@@ -48,38 +51,60 @@ let
       mtu=$(<"/sys/class/net/''${INTERFACE:-$interface}/mtu")
       ((mtu < 65536)) || mtu=1500 # the address is on the loopback interface
       mkdir -p ${found}
-      sed "s/\"mtu\":null/\"mtu\":$mtu/" ${written}/10-kubegen.conflist >${found}/new
+      sed "s/\"mtu\":null/\"mtu\":${if tunnels then "$((mtu - ${toString overhead}))" else "$mtu"}/" ${written}/10-kubegen.conflist >${found}/new
       # containerd notices a rename inside the folder, but not a file that is moved into it.
       mv ${found}/new ${found}/10-kubegen.conflist
     '';
   };
   written = pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist);
 
-  # One unit for each family, with a line for each other node: its pod range, then its address.
+  # Every node can work it out for every other, so nothing needs to be learnt.
+  macOf = address:
+    let digest = builtins.hashString "sha256" address;
+    in lib.concatStringsSep ":" ([ "02" ] ++ lib.genList (at: builtins.substring (2 * at) 2 digest) 5);
+
+  # One unit for each family, with a line for each other node.
   routes = family: address: services:
     let
-      line = row: "${lib.elemAt row.podRanges family} ${lib.elemAt row.addresses family}";
+      line = row:
+        let peer = lib.elemAt row.addresses family;
+        in toString ([ (lib.elemAt row.podRanges family) peer ] ++ lib.optional tunnels (macOf peer));
       others = lib.filter (row: row ? podRanges) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
-      version = if lib.hasInfix ":" address then "6" else "4";
+      version = if isIPv6 address then "6" else "4";
     in
     lib.nameValuePair "kubegen-routes-ipv${version}" (service {
       description = "Routes to the other nodes' IPv${version} pods";
       command = [
-        (lib.getExe (script "keep-routes" { text = ./routes.sh; runtimeInputs = [ pkgs.iproute2 ]; }))
+        (lib.getExe (script "keep-routes" { text = ./routes.sh; runtimeInputs = [ pkgs.ethtool pkgs.gnused pkgs.iproute2 ]; }))
         "-${version}"
         address
         (toString node.interface)
         services
         (pkgs.writeText "pod-routes" (lib.concatLines (map line others)))
-      ];
+      ] ++ lib.optionals tunnels
+        (map toString [ (lib.elemAt node.podRanges family) (macOf address) ports.vxlan.port overhead cfg.mtu ]);
     });
 
   # Nodes have routes to all pods, so they see a pod's own address. The rest of the world sees its node's.
   masquerade = family: ranges:
-    let nodes = lib.concatMap (row: lib.optionals (row ? podRanges) row.addresses) (lib.attrValues cluster.nodes);
-    in lib.optionalString (ranges != [ ]) ''
-      ${family} saddr ${nftSet ranges} ${family} daddr != ${nftSet (ranges ++ (byFamily nodes).${family})} fib daddr type unicast masquerade
-    '';
+    let
+      addressesOf = rows: (byFamily (lib.concatMap (row: row.addresses) rows)).${family};
+      rows = lib.attrValues cluster.nodes;
+      nodes = addressesOf (lib.filter (row: row ? podRanges) rows);
+      fromPods = "${family} saddr ${nftSet ranges}";
+      closed = entry: "${fromPods} ${family} daddr ${nftSet (addressesOf rows)} ${entry.protocol} dport ${toString entry.port} return\n";
+    in
+    lib.optionalString (ranges != [ ]) (
+      # These ports admit nodes alone, so no pod may borrow a node's address for them.
+      lib.optionalString (tunnels || network-policy.enable)
+        (lib.concatMapStrings closed [ ports.etcd-client ports.etcd-peer ports.vxlan ])
+      # A router has no route back to a pod. And whatever enters the tunnel must be answered through it.
+      + lib.optionalString tunnels ''
+        ${fromPods} ${family} daddr ${nftSet nodes} rt ${family} nexthop != ${nftSet nodes} snat ${family} to ${lib.head (byFamily node.addresses).${family}}
+        oifname { "kubegen4", "kubegen6" } ${family} saddr != ${nftSet ranges} masquerade
+      ''
+      + "${fromPods} ${family} daddr != ${nftSet (ranges ++ nodes)} fib daddr type unicast masquerade\n"
+    );
 in
 {
   options.kubegen.pod-network = {
@@ -89,7 +114,7 @@ in
       default = lib.findFirst (mtu: mtu != null) null declared;
       defaultText = lib.literalMD "the uplink's, if `networking.interfaces` gives it";
       example = 9000;
-      description = "The pods' MTU on the `routed` network. When null, it is read from the uplink at boot.";
+      description = "The MTU between the nodes of the `routed` network. Pods get it, less what a tunnel takes. When null, it is read from the uplink at boot.";
     };
   };
 
@@ -126,6 +151,7 @@ in
         message = "The routed pod network needs one of kubegen.node.podRanges for each of kubegen.node.addresses.";
       }];
 
+      kubegen.firewall.open = lib.optionals tunnels (portsFor "tunnel");
       kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir = if cfg.mtu == null then found else "${written}";
 
       systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {

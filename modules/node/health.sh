@@ -24,4 +24,9 @@ while read -r name url; do
     problem "$name does not answer"
 done <<<"$PROBES"
 
+for check in $CHECKS; do
+  said=$("$check")
+  [[ -z $said ]] || problem "$said"
+done
+
 exit "$status"

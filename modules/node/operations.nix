@@ -22,6 +22,7 @@ let
     runtimeInputs = [ config.systemd.package pkgs.curl ];
     runtimeEnv = {
       PROBES = lib.concatLines probes;
+      CHECKS = toString (map lib.getExe kubegen.operations.checks);
       MORE_UNITS = lib.optionalString kubegen.kubelet.enable "containerd.service";
     };
   };
@@ -41,6 +42,12 @@ in
     default = { };
     internal = true;
     description = "What `kubegen deploy` compares between the running system and the next.";
+  };
+  options.kubegen.operations.checks = mkOption {
+    type = types.listOf types.package;
+    default = [ ];
+    internal = true;
+    description = "More programs for `kubegen-health`. Each prints a line for what does not work.";
   };
   options.kubegen.operations.rendered = mkOption {
     type = types.attrsOf types.str;

@@ -14,6 +14,7 @@ from threading import Thread
 import differences
 from api import Api, ApiError
 from approver import Approver
+from balancer import Balancer
 from nodes import Nodes
 from passes import Passes
 from repair import Repair
@@ -46,6 +47,7 @@ def main() -> None:
     passes = Passes(api, state)
     steps = [(passes.step, INTERVAL), (Nodes(api, state).step, INTERVAL)]
     steps.append((Repair(api, state, passes.wanted).step, REPAIR_INTERVAL))
+    steps.append((Balancer(api, state).step, INTERVAL))
     if state["approveKubelets"]:
         steps.append((Approver(api, state).step, INTERVAL))
     threads = [Thread(target=repeat, args=step, daemon=True) for step in steps]

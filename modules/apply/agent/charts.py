@@ -2,27 +2,22 @@
 
 import hashlib
 import json
-import subprocess
-import time
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
-from pathlib import Path
-from tempfile import NamedTemporaryFile, TemporaryFile
 
+import crds
 import releases
-from api import Api, Json
-from record import HeldRecord
+import sources
+from api import Api, ApiError, Json
+from helm import Failed, Helm, read
+from record import HeldRecord, Record
 
 _DIGEST = "kubegen.io/digest"
 
 
-class Failed(Exception):
-    pass
-
-
 def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[str, str]:
     """Returns the problem of each chart that has one. It holds up only the charts that need it."""
-    helm, problems = _Helm(api, record), {}
+    installer, problems = _Installer(api, record), {}
     known: Json = record.get("charts", {})
 
     for name, before in list(known.items()):
@@ -30,7 +25,7 @@ def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[s
             continue
         try:
             if not before["once"]:
-                helm.run("uninstall", name, f"--namespace={before['namespace']}", "--ignore-not-found")
+                installer.uninstall(name, before["namespace"])
         except Failed as error:
             problems[name] = str(error)
         else:
@@ -47,9 +42,15 @@ def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[s
         if waiting := [needed for needed in chart["needs"] if needed in problems]:
             problems[name] = f"it needs {waiting[0]}"
             continue
+        if chart["crdsOnly"]:
+            try:
+                installer.apply_crds(name, chart)
+            except (Failed, ApiError) as error:
+                problems[name] = str(error)
+            continue
         record.write(charts=(known := known | {name: {"namespace": chart["namespace"], "once": False}}))
         try:
-            helm.install(name, chart, wait=any(name in needs for needs in graph.values()))
+            installer.install(name, chart, wait=any(name in needs for needs in graph.values()))
         except Failed as error:
             problems[name] = str(error)
         else:
@@ -60,16 +61,15 @@ def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[s
 
 def change(api: Api, name: str, chart: Json) -> str | None:
     """What a pass would do to this release."""
+    if chart["crdsOnly"]:
+        return None if crds.are_current(api, Record(api), name, _digest(chart)) else "install"
     if not (found := releases.revisions(api, name, chart["namespace"])):
         return "install"
     return None if _is_current(found[0]["labels"], chart, _digest(chart)) else "upgrade"
 
 
 def _digest(chart: Json) -> str:
-    try:
-        host_values = Path(chart["valuesFile"]).read_bytes() if chart["valuesFile"] else b""
-    except OSError as error:
-        raise Failed(f"{chart['valuesFile']}: {error.strerror}") from None
+    host_values = read(chart["valuesFile"]) if chart["valuesFile"] else b""
     source = [chart[key] for key in ("chart", "repository", "version", "path", "values")]
     return hashlib.sha256(json.dumps(source).encode() + host_values).hexdigest()[:32]
 
@@ -78,10 +78,11 @@ def _is_current(labels: Mapping[str, str], chart: Json, digest: str) -> bool:
     return labels.get("status") == "deployed" and (chart["once"] or labels.get(_DIGEST) == digest)
 
 
-class _Helm:
+class _Installer:
     def __init__(self, api: Api, record: HeldRecord):
         self.api = api
         self.record = record
+        self.helm = Helm(record.keep)
 
     def install(self, name: str, chart: Json, *, wait: bool) -> None:
         digest = _digest(chart)
@@ -89,26 +90,23 @@ class _Helm:
             return
 
         print(f"Installing the chart {name}.")
-        with NamedTemporaryFile("w", encoding="utf-8") as values:
-            json.dump(chart["values"], values, ensure_ascii=False)
-            values.flush()
-            options = {
-                "namespace": chart["namespace"],
-                "repo": chart["repository"],
-                "version": chart["version"],
-                "values": values.name,
-                "labels": f"{_DIGEST}={digest}",
-                "timeout": f"{chart['timeout']}s",
-                "history-max": 5,
-            }
-            self.run(
-                *("upgrade", "--install", "--create-namespace", "--reset-values"),
-                *(f"--{option}={value}" for option, value in options.items() if value),
-                *([f"--values={chart['valuesFile']}"] if chart["valuesFile"] else []),
-                *(["--wait"] if wait else []),
-                name,
-                chart["path"] or chart["chart"],
-            )
+        self.helm.run_on(
+            name,
+            chart,
+            *("upgrade", "--install", "--create-namespace", "--reset-values", "--history-max=5"),
+            *(f"--labels={_DIGEST}={digest}", f"--timeout={chart['timeout']}s"),
+            *(["--wait"] if wait else []),
+        )
+
+    def uninstall(self, name: str, namespace: str) -> None:
+        self.helm.run("uninstall", name, f"--namespace={namespace}", "--ignore-not-found")
+
+    def apply_crds(self, name: str, chart: Json) -> None:
+        if not crds.are_current(self.api, self.record, name, digest := _digest(chart)):
+            print(f"Applying the CRDs of the chart {name}.")
+            version = self.api.request("GET", "/version")["gitVersion"]
+            text = self.helm.run_on(name, chart, "template", "--include-crds", f"--kube-version={version}")
+            crds.apply(self.api, self.record, name, digest, sources.parse(text))
 
     def latest(self, name: str, namespace: str) -> dict[str, str]:
         """The labels of the release's newest revision."""
@@ -120,18 +118,3 @@ class _Helm:
             # We hold the lease, so the Helm of ours that began this is gone. No other would ever go on.
             self.api.request("DELETE", f"{folder}/{metadata['name']}")
         return {}
-
-    def run(self, *arguments: str) -> None:
-        with TemporaryFile("w+", errors="replace") as errors:
-            helm = subprocess.Popen(["helm", *arguments], stdout=subprocess.DEVNULL, stderr=errors)
-            try:
-                while helm.poll() is None:
-                    self.record.keep()
-                    time.sleep(0.2)
-            finally:
-                helm.kill()
-                helm.wait()
-            errors.seek(0)
-            if helm.returncode:
-                text = errors.read()
-                raise Failed(" ".join(text[max(text.find("Error:"), 0) :].split())[:500])

@@ -6,6 +6,7 @@ import charts
 import objects
 import sources
 from api import Api, ApiError, Json
+from helm import Failed
 from objects import Cluster, Reference
 from record import Record
 
@@ -60,7 +61,7 @@ def _charts(api: Api, record: Record, wanted: Json) -> Iterator[Json]:
         try:
             if change := charts.change(api, name, chart):
                 yield _entry(change, "chart", chart["namespace"], name)
-        except charts.Failed as error:
+        except Failed as error:
             yield _entry("may fail to install", "chart", chart["namespace"], name, str(error))
 
 

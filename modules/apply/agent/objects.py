@@ -79,9 +79,13 @@ def converge(api: Api, record: HeldRecord, groups: Mapping[str, list[Json] | Non
     return {name: "; ".join(found[:_NAMED_AT_MOST]) for name, found in problems.items()}
 
 
+def is_ours(present: Json) -> bool:
+    return _CREATED in present["metadata"].get("annotations", {})
+
+
 def marked(item: Json, present: Json | None) -> Json:
     """With the note that kubegen has created it, unless somebody else has."""
-    if present and _CREATED not in present["metadata"].get("annotations", {}):
+    if present and not is_ours(present):
         return item
     annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
     return item | {"metadata": item["metadata"] | {"annotations": annotations}}

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from threading import Event
 
+import crds
 import objects
 import releases
 import sources
@@ -31,7 +32,10 @@ class Repair:
             if _should_last(item) and not cluster.has(item):
                 self._restore(group, item, cluster.apply)
         for name, chart in self.state["charts"].items():
-            if not chart["once"]:
+            if chart["crdsOnly"]:
+                if not crds.are_there(self.api, record, name):
+                    self._hand_over(f"chart {name}")
+            elif not chart["once"]:
                 self._chart(cluster, name, chart["namespace"])
         return ""
 

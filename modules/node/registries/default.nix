@@ -35,7 +35,7 @@ in
     });
     default = { };
     example = { "docker.io".mirrors = [ "https://mirror.example.org" ]; };
-    description = "Settings for image pulls, by the registry's host.";
+    description = "Settings for image pulls, by the registry's host. The mirrors of `*` serve every registry that has none of its own.";
   };
 
   config = lib.mkIf (registries != { } && (containerd.enable || k3s.enable)) {

@@ -47,7 +47,7 @@ def hosts_toml(registry: Json, registries: Json, auths: dict[str, str]) -> str:
 def k3s_registries(registries: Json, auths: dict[str, str]) -> Json:
     configs: Json = {host: {"auth": {"auth": auth}} for host, auth in auths.items()}
     for name, registry in registries.items():
-        for host in (name, *(urlsplit(mirror).netloc for mirror in registry["mirrors"])):
+        for host in sorted({name, *(urlsplit(mirror).netloc for mirror in registry["mirrors"])} - {"*"}):
             if ca := ca_of(host, registries, registry):
                 configs.setdefault(host, {})["tls"] = {"ca_file": ca}
     return {
@@ -56,11 +56,27 @@ def k3s_registries(registries: Json, auths: dict[str, str]) -> Json:
     }
 
 
+def inheriting(registries: Json) -> Json:
+    """A runtime that finds a registry's own entry does not look at the one for all."""
+    if not (every := registries.get("*")):
+        return registries
+    mirrors = {urlsplit(mirror).netloc for mirror in every["mirrors"]}
+    plain: Json = {"mirrors": [], "ca": None, "credentialsFile": None}
+    found = dict.fromkeys(mirrors, plain) | registries
+    for host, own in found.items():
+        if host in mirrors:
+            found[host] = own | {"ca": own["ca"] or every["ca"]}
+        elif not own["mirrors"]:
+            found[host] = own | {"mirrors": every["mirrors"]}
+    return found
+
+
 def main(description: Path, folder: Path) -> None:
-    registries = json.loads(description.read_text())
+    registries = inheriting(json.loads(description.read_text()))
+    folders = {"_default" if host == "*" else host: registry for host, registry in registries.items()}
     auths = credentials(registries)
     docker = {"https://index.docker.io/v1/" if h == "docker.io" else h: {"auth": a} for h, a in auths.items()}
-    files = {f"hosts/{host}/hosts.toml": hosts_toml(r, registries, auths) for host, r in registries.items()}
+    files = {f"hosts/{host}/hosts.toml": hosts_toml(r, registries, auths) for host, r in folders.items()}
     files[".docker/config.json"] = json.dumps({"auths": docker})
     files["k3s.json"] = json.dumps(k3s_registries(registries, auths))
     for name, text in files.items():
@@ -68,7 +84,7 @@ def main(description: Path, folder: Path) -> None:
         (folder / "new").write_text(text)
         (folder / "new").replace(folder / name)
     for stale in (folder / "hosts").iterdir():
-        if stale.name not in registries:
+        if stale.name not in folders:
             shutil.rmtree(stale)
 
 

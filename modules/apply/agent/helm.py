@@ -1,0 +1,91 @@
+"""Runs Helm, with a chart's values and its repository's login."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from urllib.parse import urlsplit
+
+from api import Json
+
+
+class Failed(Exception):
+    pass
+
+
+def read(file: str) -> bytes:
+    try:
+        return Path(file).read_bytes()
+    except OSError as error:
+        raise Failed(f"{file}: {error.strerror}") from None
+
+
+class Helm:
+    def __init__(self, keep_lease: Callable[[], None]):
+        self.keep_lease = keep_lease
+
+    def run_on(self, name: str, chart: Json, *command: str) -> bytes:
+        # A home of its own, so that no login outlasts the installation.
+        with TemporaryDirectory() as home:
+            values = Path(home, "values.json")
+            values.write_text(json.dumps(chart["values"], ensure_ascii=False), encoding="utf-8")
+            source, repository = self.log_in(chart, home)
+            options = {
+                "namespace": chart["namespace"],
+                "repo": repository,
+                "ca-file": chart["ca"],
+                "version": chart["version"],
+                "values": values,
+            }
+            return self.run(
+                *command,
+                *(f"--{option}={value}" for option, value in options.items() if value),
+                *([f"--values={chart['valuesFile']}"] if chart["valuesFile"] else []),
+                name,
+                source,
+                home=home,
+            )
+
+    def log_in(self, chart: Json, home: str) -> tuple[str, str | None]:
+        """Gives the chart and its repository as Helm then knows them. No password is on a command line."""
+        if chart["path"] or not chart["credentialsFile"]:
+            return chart["path"] or chart["chart"], chart["repository"]
+        user, colon, password = read(chart["credentialsFile"]).strip().partition(b":")
+        if not colon:
+            raise Failed(f"{chart['credentialsFile']} does not hold user:password")
+        login = [f"--username={os.fsdecode(user)}", "--password-stdin"]
+        login += [f"--ca-file={chart['ca']}"] if chart["ca"] else []
+        if chart["repository"]:
+            self.run("repo", "add", "private", chart["repository"], *login, home=home, stdin=password)
+            return f"private/{chart['chart']}", None
+        self.run("registry", "login", urlsplit(chart["chart"]).netloc, *login, home=home, stdin=password)
+        return chart["chart"], None
+
+    def run(self, *arguments: str, home: str | None = None, stdin: bytes = b"") -> bytes:
+        environment = os.environ | ({"HOME": home} if home else {})
+        with (
+            TemporaryFile() as given,
+            TemporaryFile() as output,
+            TemporaryFile("w+", errors="replace") as errors,
+        ):
+            given.write(stdin)
+            given.seek(0)
+            helm = subprocess.Popen(
+                ["helm", *arguments], env=environment, stdin=given, stdout=output, stderr=errors
+            )
+            try:
+                while helm.poll() is None:
+                    self.keep_lease()
+                    time.sleep(0.2)
+            finally:
+                helm.kill()
+                helm.wait()
+            errors.seek(0)
+            if helm.returncode:
+                text = errors.read()
+                raise Failed(" ".join(text[max(text.find("Error:"), 0) :].split())[:500])
+            output.seek(0)
+            return output.read()

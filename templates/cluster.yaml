@@ -7,12 +7,18 @@ $hosts
 #   endpoint: api.example.org
 #   vip: 192.0.2.10
 
-# The ranges cannot change once the cluster has run. These defaults hold 256 nodes.
-# `routed` needs all nodes on one link and no registry, and does not enforce NetworkPolicy.
-# network:
-#   cni: routed
-#   pods: 10.244.0.0/16
-#   services: 10.96.0.0/16
+network:
+  policy: true  # NetworkPolicy is enforced
+  # tunnel: vxlan  # if a router lies between the nodes
+  # The ranges cannot change once the cluster has run. These defaults hold 256 nodes.
+  # pods: 10.244.0.0/16
+  # services: 10.96.0.0/16
+
+addons:
+  localStorage: true  # volume claims get a folder on their node
+  loadBalancer: true  # LoadBalancer Services get the nodes' addresses
+  # traefik: true  # Ingress, on ports 80 and 443
+  # metricsServer: true  # kubectl top
 
 # Stricter defaults, after the CIS benchmark. Pods may then not use the host unless their namespace says so.
 # hardening: cis

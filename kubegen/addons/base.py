@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from kubegen.inventory.sections.workloads import CA, CREDENTIALS_FILE, NO_PASSWORD, Chart, Repository
 from kubegen.inventory.types.freeform import Data, Json
-from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import Bool, Pinned
+from kubegen.inventory.types.section import Section, key, merge
+from kubegen.inventory.types.values import Bool, HostPath, LocalPath, Pinned
 from kubegen.support.tables import Listener
 
 if TYPE_CHECKING:
@@ -45,14 +46,20 @@ class Preset(Section):
     """`true`, `false`, or a map, which turns it on."""
 
     shorthand: ClassVar[Json] = {"type": "boolean"}
+    refused: ClassVar = NO_PASSWORD
 
     release: ClassVar[HelmRelease]
     in_k3s: ClassVar[InK3s | None] = None
     listeners: ClassVar[Sequence[Listener]] = ()
     """What every node with a kubelet opens for it."""
+    images: ClassVar[Sequence[str]] = ()
+    """Those of the tested version. For any other, and without these, `show --images` asks Helm."""
 
     enable: Bool | None = key(None, "Whether it runs.")
     version: Pinned | None = key(None, "Another version of the chart than the tested one.")
+    repository: Repository | None = key(None, "Another place that has the chart, such as a mirror.")
+    credentials_file: HostPath | None = CREDENTIALS_FILE
+    ca: LocalPath | None = CA
     values: Data = key({}, "Merged into the preset's values.")
 
     @classmethod
@@ -64,6 +71,13 @@ class Preset(Section):
 
     def check(self, inventory: Inventory) -> None:
         """Reports what contradicts this preset to `inventory.source`."""
+
+    def check_addresses(self, inventory: Inventory, network: Network) -> None:
+        """Like `check`, for what needs the cluster's ranges."""
+
+    def provides(self) -> set[str]:
+        """The parts that it gives to applications, as `cluster.needs` names them."""
+        return set()
 
     def is_privileged(self) -> bool:
         """Whether its pods use the host, so that pod security must let everything into its namespace."""
@@ -83,3 +97,29 @@ class Preset(Section):
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         """The chart's values, before the user's."""
         return {}
+
+    def k3s_values(self) -> Json:
+        """Those for k3s' own chart of this program."""
+        return self.values
+
+    def objects(self, nodes: Sequence[Node]) -> list[Json]:
+        """What goes into the cluster beside the chart."""
+        return []
+
+    def charts(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
+        """Its releases, by name."""
+        values = merge(self.own_values(spec, network, nodes), self.values)
+        return {self.release.name: self.chart(self.version or self.release.version, values)}
+
+    def chart(self, version: str, values: Json) -> Chart:
+        return Chart.model_construct(
+            repository=self.repository or self.release.repository,
+            version=version,
+            namespace=self.release.namespace,
+            values=values,
+            ca=self.ca,
+            credentials_file=self.credentials_file,
+        )
+
+    def known_images(self) -> Sequence[str]:
+        return () if self.version or self.values else self.images

@@ -36,6 +36,19 @@ class Cilium(Preset):
             source.error(
                 ("addons", "cilium"), f"`network.cni` is {spec.cni}", "That key turns Cilium on and off."
             )
+        other = self.value("routingMode") == "native" or self.value("tunnelProtocol", "vxlan") != "vxlan"
+        if spec.network.tunnel and self.is_on(spec) and other:
+            source.error(
+                ("network", "tunnel"), "`addons.cilium.values` choose another way", "Keep one of them."
+            )
+
+    def provides(self) -> set[str]:
+        switches = {
+            "load-balancer": self.value("l2announcements.enabled") or self.value("bgpControlPlane.enabled"),
+            "ingress": self.value("ingressController.enabled"),
+            "gateway": self.value("gatewayAPI.enabled"),
+        }
+        return {"policy", *filter(switches.get, switches)}
 
     def is_privileged(self) -> bool:
         return True

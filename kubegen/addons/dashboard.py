@@ -19,6 +19,7 @@ class Dashboard(Preset):
     release: ClassVar = HelmRelease(
         "headlamp", "https://kubernetes-sigs.github.io/headlamp/", "0.43.0", "headlamp"
     )
+    images: ClassVar = ("ghcr.io/headlamp-k8s/headlamp:v0.43.0",)
 
     host: Domain | None = key(None, "The name of its Ingress; none is made without one.")
 

@@ -18,6 +18,7 @@ class MetricsServer(Preset):
     release: ClassVar = HelmRelease(
         "metrics-server", "https://kubernetes-sigs.github.io/metrics-server/", "3.13.1", "kube-system"
     )
+    images: ClassVar = ("registry.k8s.io/metrics-server/metrics-server:v0.8.1",)
     in_k3s: ClassVar = InK3s(runs_unasked=True, takes_values=False)
 
     def check(self, inventory: Inventory) -> None:

@@ -5,20 +5,49 @@ from typing import TYPE_CHECKING, ClassVar
 
 from kubegen.addons.base import HelmRelease, InK3s, Preset, opening
 from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.section import key, merge
+from kubegen.inventory.types.values import Bool
 from kubegen.support import tables
 from kubegen.support.tables import Listener
 
 if TYPE_CHECKING:
     from kubegen.cluster.model import Network, Node
     from kubegen.inventory.sections.spec import Spec
+    from kubegen.inventory.sections.workloads import Chart
+
+# Traefik's own chart has dropped the Gateway API's CRDs. This one has 1.5.1, which Traefik 3.7 wants.
+_CRDS, _CRDS_VERSION = "traefik-crds", "1.18.0"
+_GATEWAY: Json = {
+    "providers": {"kubernetesGateway": {"enabled": True}},
+    # Like an Ingress, a route may come from any namespace.
+    "gateway": {"listeners": {"web": {"namespacePolicy": {"from": "All"}}}},
+}
 
 
 class Traefik(Preset):
     """An ingress controller on ports 80 and 443 of the nodes."""
 
     release: ClassVar = HelmRelease("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
+    images: ClassVar = ("docker.io/library/traefik:v3.7.11",)
     in_k3s: ClassVar = InK3s(runs_unasked=False, takes_values=True)
     listeners: ClassVar = (tables.listener("http"), tables.listener("https"))
+
+    gateway: Bool = key(False, "Also serve the Gateway API, and install its CRDs.")
+
+    def provides(self) -> set[str]:
+        serves_routes = self.gateway or self.value("providers.kubernetesGateway.enabled")
+        return {"ingress", "gateway"} if serves_routes else {"ingress"}
+
+    def charts(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
+        own = super().charts(spec, network, nodes)
+        if not self.gateway:
+            return own
+        later = {name: chart.model_copy(update={"needs": (_CRDS,)}) for name, chart in own.items()}
+        crds = self.chart(_CRDS_VERSION, {"gatewayAPI": True, "traefik": False})
+        return {_CRDS: crds.model_copy(update={"crds_only": True}), **later}
+
+    def k3s_values(self) -> Json:
+        return merge(_GATEWAY if self.gateway else {}, self.values)
 
     def is_privileged(self) -> bool:
         return True
@@ -36,7 +65,11 @@ class Traefik(Preset):
         return found
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
-        service = {"type": "ClusterIP"} | (
+        # Where a Service can have an address of its own, that one outlasts any node.
+        has_pool = {"metallb", "load-balancer"} <= spec.addons.provided(
+            spec
+        ) and not spec.addons.load_balancer
+        service = {"type": "LoadBalancer" if has_pool else "ClusterIP"} | (
             {"ipFamilyPolicy": "PreferDualStack"} if network.families[1:] else {}
         )
         return {
@@ -48,4 +81,4 @@ class Traefik(Preset):
             "service": {"spec": service},
             # A second pod on the same node could not have the ports.
             "updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},
-        }
+        } | (_GATEWAY if self.gateway else {})

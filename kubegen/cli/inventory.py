@@ -14,6 +14,7 @@ from kubegen.cli.common import FOLDER, PATH, diagnostic_options, json_option, wi
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
+    from kubegen.cluster import Cluster
     from kubegen.project import Project
 
 
@@ -66,13 +67,18 @@ def validate(inventory: Path, out: Path | None, as_json: bool, strict: bool = Fa
 @click.command()
 @with_project(keys=False)
 @click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
+@click.option("--images", is_flag=True, help="List the images and charts that a closed site must mirror.")
 @json_option
-def show(project: Project, mermaid: bool, as_json: bool) -> None:
+def show(project: Project, mermaid: bool, as_json: bool, images: bool = False) -> None:
     """Show the cluster that follows from the inventory."""
     from kubegen.cluster.ranges import listed
     from kubegen.render import overview
 
+    if mermaid and images:
+        raise click.UsageError("Give --mermaid or --images, not both.")
     cluster = project.cluster()
+    if images:
+        return _show_images(cluster, as_json)
     if as_json:
         return terminal.print_json(overview.data(cluster))
     if mermaid:
@@ -96,6 +102,25 @@ def show(project: Project, mermaid: bool, as_json: bool) -> None:
             for n in cluster.nodes
         ),
     )
+
+
+def _show_images(cluster: Cluster, as_json: bool) -> None:
+    """Only the images go to the standard output, so that a loop can read them."""
+    from kubegen.project import images
+
+    wanted = images.of(cluster)
+    if as_json:
+        problems = [asdict(each) for each in wanted.unknown]
+        terminal.print_json({"images": wanted.images, "charts": wanted.charts, "problems": problems})
+    else:
+        for image in wanted.images:
+            click.echo(image)
+        for chart in wanted.charts:
+            place = f" from {chart['repository']}" if chart["repository"] else ""
+            click.echo(f"also the chart {chart['chart']} {chart['version']}{place}", err=True)
+        terminal.print_problems(wanted.unknown)
+    if not all(each.warning for each in wanted.unknown):
+        raise click.exceptions.Exit(1)
 
 
 COMMANDS = (init, schema, validate, show)

@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from kubegen.addons.base import Preset
 from kubegen.cluster.model import Network, Node
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import Source, suggest
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.sections.workloads import Chart
-from kubegen.inventory.types.freeform import Json
-from kubegen.inventory.types.section import merge
 
 
 def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
     """Each comes after those that it needs."""
     spec, source = inventory.spec, inventory.source
     charts = {
-        preset.release.name: _chart(preset, preset.own_values(spec, network, nodes))
+        name: chart
         for preset in spec.addons.presets().values()
         if preset.is_on(spec) and not spec.distro.brings(preset)
+        for name, chart in preset.charts(spec, network, nodes).items()
     }
     for name, chart in sorted(spec.charts.items()):
         _check(source, name, chart)
@@ -36,7 +35,7 @@ def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> d
         order = TopologicalSorter(
             {name: sorted(chart.needs) for name, chart in charts.items()}
         ).static_order()
-        return {name: charts[name] for name in order if name in charts}
+        return {name: _with_login(spec, name, charts[name]) for name in order if name in charts}
     except CycleError as error:
         circle = error.args[1]
         source.error(("charts", circle[0], "needs"), f"{' needs '.join(circle[::-1])}", "Break the circle.")
@@ -52,13 +51,21 @@ def _check(source: Source, name: str, chart: Chart) -> None:
     if chart.path:
         if chart.repository or chart.chart or chart.version:
             source.error(here, "a local chart has no `repository`, `chart` or `version`", "Remove them.")
+        if chart.credentials_file or chart.ca:
+            source.error(here, "a local chart needs no `credentialsFile` or `ca`", "Remove them.")
     elif bool(chart.repository) == reference:
         source.error(here, "the chart needs one source", "Give `repository`, an oci:// `chart`, or `path`.")
     elif not chart.version:
         source.error(here, "the chart is not pinned", "Add `version`.")
 
 
-def _chart(preset: Preset, values: Json) -> Chart:
-    _, repository, version, namespace = preset.release
-    fields = {"repository": repository, "version": preset.version or version, "namespace": namespace}
-    return Chart.model_construct(None, **fields, values=merge(values, preset.values))
+def _with_login(spec: Spec, name: str, chart: Chart) -> Chart:
+    """A registry has one login for images and charts."""
+    reference, _ = chart.source(name)
+    if not (reference.startswith("oci://") and (registry := spec.registries.get(reference.split("/")[2]))):
+        return chart
+    login = {
+        "ca": chart.ca or registry.ca,
+        "credentials_file": chart.credentials_file or registry.credentials_file,
+    }
+    return chart.model_copy(update=login)

@@ -1,7 +1,16 @@
 """Puts the cluster together."""
 
-from kubegen.cluster import charts, machines, ranges
-from kubegen.cluster.checks import addressing, changes, connections, features, hosts, listeners, roles
+from kubegen.cluster import charts, machines, needs, ranges
+from kubegen.cluster.checks import (
+    addressing,
+    applications,
+    changes,
+    connections,
+    features,
+    hosts,
+    listeners,
+    roles,
+)
 from kubegen.cluster.checks import settings as program_settings
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
@@ -37,6 +46,8 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     addressing.check(inventory, network)
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
+    applications.check(inventory, kubernetes)
+    needs.check(inventory)
     program_settings.check(inventory, kubernetes, etcd)
     connections.check(inventory)
     listeners.check(inventory)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from kubegen.cluster import told
+from kubegen.cluster import machines, told
 from kubegen.cluster.model import Cluster, Node
 from kubegen.cluster.told import Told
 from kubegen.inventory.loading import Inventory
@@ -81,6 +81,14 @@ def opened(cluster: Cluster, node: Node) -> list[Listener]:
     )
     moved = [replace(tables.listener(x.name), ports=(x.port, x.port)) for x in movable if x.is_exposed]
     return [*fixed, *moved, *of_presets(cluster, node)]
+
+
+def of_hosts(cluster: Cluster) -> dict[str, str]:
+    """What uses each port on some node's address, by its number and protocol."""
+    kinds = {(n.role, n.runs_etcd, id(n.settings.kubelet)): n for n in cluster.nodes if n.runs_kubelet}
+    listeners = (each for node in kinds.values() for each in opened(cluster, node))
+    found = {f"{each.ports[0]}/{each.protocol.upper()}": each.name for each in listeners if each.ports}
+    return found | {f"{port}/TCP": "ssh" for node in cluster.nodes for port in machines.ssh_ports(node)}
 
 
 def of_presets(cluster: Cluster, node: Node) -> list[Listener]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 
 if TYPE_CHECKING:
     from kubegen.addons.base import Preset
@@ -81,6 +81,18 @@ class Distribution(ABC):
 
     def runs_dns(self, spec: Spec) -> bool:
         return spec.addons.coredns
+
+    def provides(self, spec: Spec) -> set[str]:
+        """The parts that it gives to applications unasked, as `cluster.needs` names them."""
+        return set()
+
+    def images(self, spec: Spec) -> Collection[str]:
+        """Those that its modules' own objects pull."""
+        return ()
+
+    def unlisted_images(self) -> Iterator[Problem]:
+        """A warning, if it pulls images of its own choosing."""
+        yield from ()
 
     def brings(self, preset: Preset) -> bool:
         """Whether it runs this preset's program by itself."""

@@ -1,14 +1,14 @@
 """k3s: one program that holds etcd, the control plane and the kubelet."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from kubegen.addons.base import Preset
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.cluster.values import Verbatim, pruned
 from kubegen.distributions import k3s_checks
 from kubegen.distributions.base import Command, Distribution
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.spec import Spec, Version
@@ -35,9 +35,9 @@ class K3s(Distribution):
 
     def shared_options(self, cluster: Cluster) -> Json:
         objects = {
-            f"kubegen-{preset.release.name}": [_helm_chart_config(preset.release.name, preset.values)]
+            f"kubegen-{preset.release.name}": [_helm_chart_config(preset.release.name, preset.k3s_values())]
             for preset in cluster.presets
-            if self.brings(preset) and preset.values
+            if self.brings(preset) and preset.k3s_values()
         }
         own = {"founder": cluster.founder, "disable": _disabled(cluster.spec), "settings": _settings(cluster)}
         return {"k3s": own, "manifests": {"objects": objects}}
@@ -78,6 +78,20 @@ class K3s(Distribution):
     def runs_dns(self, spec: Spec) -> bool:
         return "coredns" not in _disabled(spec)
 
+    def provides(self, spec: Spec) -> set[str]:
+        off = _disabled(spec)
+        enforces = spec.network.policy is not False and not spec.k3s.settings.get("disable-network-policy")
+        has = {
+            "load-balancer": "servicelb" not in off,
+            "storage": "local-storage" not in off,
+            "policy": enforces,
+        }
+        return set(filter(has.get, has))
+
+    def unlisted_images(self) -> Iterator[Problem]:
+        remedy = "Add `config.services.k3s.package.airgap-images` to `services.k3s.images` on each node."
+        yield Problem("k3s' own images are not listed", remedy, warning=True)
+
     def brings(self, preset: Preset) -> bool:
         return preset.in_k3s is not None
 
@@ -96,6 +110,11 @@ class K3s(Distribution):
 
 def _disabled(spec: Spec) -> list[str]:
     off = {*spec.k3s.disable, *([] if spec.addons.coredns else ["coredns"])}
+    if spec.addons.local_storage.enable is False:
+        off.add("local-storage")
+    has_another = {"metallb", "load-balancer"} <= spec.addons.provided(spec)
+    if spec.addons.load_balancer is False or (has_another and not spec.addons.load_balancer):
+        off.add("servicelb")
     for preset in spec.addons.presets().values():
         if preset.in_k3s and not (preset.in_k3s.runs_unasked if preset.enable is None else preset.enable):
             off.add(preset.release.name)
@@ -123,6 +142,7 @@ def _settings(cluster: Cluster) -> Verbatim:
         "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
     }
     ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
+    ours["disable-network-policy"] = spec.network.policy is False
     settings = Verbatim(pruned(ours) | spec.k3s.settings)
     for key, values in pruned(arguments).items():
         theirs = settings.get(key) or []

@@ -21,6 +21,7 @@ def check(inventory: Inventory, version: Version) -> None:
     _cluster(inventory, version)
     _settings(inventory)
     _presets(inventory)
+    _own_parts(inventory)
     for node in inventory.nodes:
         _node(inventory, node)
 
@@ -76,8 +77,28 @@ def _presets(inventory: Inventory) -> None:
             )
         elif preset.version:
             source.error(("addons", key, "version"), refusal, f"Remove it: k3s brings its own {name}.")
+        if preset.repository or preset.ca or preset.credentials_file:
+            source.error(("addons", key), refusal, f"k3s brings its own {name}, from no repository.")
         if preset.enable and name in spec.k3s.disable:
             source.error(("k3s", "disable"), f"`addons` asks for {name}", "Keep one of them.")
+
+
+def _own_parts(inventory: Inventory) -> None:
+    """These keys stand for k3s' own parts, which its settings must then leave on."""
+    spec, settings = inventory.spec, inventory.spec.k3s.settings
+    storage, is_flannel = spec.addons.local_storage, spec.cni == "flannel"
+    contradictions = {
+        ("addons", "loadBalancer"): spec.addons.load_balancer and "servicelb" in spec.k3s.disable,
+        ("addons", "localStorage"): storage.enable
+        and ("local-storage" in spec.k3s.disable or "default-local-storage-path" in settings),
+        ("network", "policy"): is_flannel and spec.network.policy and settings.get("disable-network-policy"),
+        ("network", "tunnel"): spec.network.tunnel and settings.get("flannel-backend") not in (None, "vxlan"),
+    }
+    for at in filter(contradictions.get, contradictions):
+        inventory.source.error(at, "this is k3s' own part, and `k3s` says otherwise", "Keep one of them.")
+    if not storage.default:
+        remedy = "Remove it: k3s makes its class the default."
+        inventory.source.error(("addons", "localStorage", "default"), "this does not work with k3s", remedy)
 
 
 def _node(inventory: Inventory, node: ListedNode) -> None:

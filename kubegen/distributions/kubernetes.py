@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from kubegen.cluster import Cluster, Node
+from kubegen.cluster import Cluster, Node, ports
 from kubegen.cluster.values import Verbatim
 from kubegen.distributions.base import Distribution
 from kubegen.inventory.loading import Inventory
@@ -41,9 +41,14 @@ class Kubernetes(Distribution):
     def shared_options(self, cluster: Cluster) -> Json:
         runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
         has_gpu = any(node.settings.gpu for node in cluster.nodes)
+        spec, is_routed = cluster.spec, cluster.spec.cni == "routed"
         return {
+            "cluster": {"network": {"tunnel": is_routed and spec.network.tunnel}},
+            "network-policy": {"enable": is_routed and spec.network.policy},
+            "load-balancer": spec.addons.load_balancer
+            and {"enable": True, "hostPorts": ports.of_hosts(cluster)},
             "etcd": {"version": str(cluster.etcd_version)},
-            "kube-proxy": {"settings": Verbatim(cluster.spec.kube_proxy.settings)},
+            "kube-proxy": {"settings": Verbatim(spec.kube_proxy.settings)},
             "manifests": {
                 "objects": {"kubegen-nvidia": has_gpu and [Verbatim(runtime, metadata={"name": "nvidia"})]}
             },
@@ -51,6 +56,11 @@ class Kubernetes(Distribution):
 
     def kubelet_options(self, settings: Json) -> Json:
         return {"kubelet": {"settings": settings}}
+
+    def images(self, spec: Spec) -> Collection[str]:
+        return (
+            [*tables.CONSTANTS["localStorage"]["images"].values()] if spec.addons.local_storage.enable else []
+        )
 
     def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
         if len(control_planes) == 1:

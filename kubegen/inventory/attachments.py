@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.reader import document
+from kubegen.inventory.reader import document, manifest_files
 from kubegen.inventory.reader.document import Tree
 from kubegen.inventory.reader.limits import BYTES_PER_VALUE
 from kubegen.inventory.reader.source import Source
@@ -47,6 +47,8 @@ def read(spec: Spec, source: Source) -> Attachments:
                 manifests[name] = list(reader.objects(manifest))
     cas = {("registries", host, "ca"): registry.ca for host, registry in spec.registries.items()}
     cas["apiServer", "oidc", "ca"] = spec.api_server.oidc.ca if spec.api_server.oidc else None
+    cas |= {("charts", name, "ca"): chart.ca for name, chart in spec.charts.items()}
+    cas |= {("addons", name, "ca"): preset.ca for name, preset in spec.addons.presets().items()}
     for at, path in cas.items():
         if path:
             with reader.at(*at):
@@ -115,13 +117,10 @@ class _Reader:
 
     def objects(self, manifest: object, *, nested: bool = False) -> Iterator[Json]:
         if isinstance(manifest, str) and not nested:
-            is_text = "\n" in manifest or ": " in manifest
-            manifest, nested = (
-                self._once(manifest, partial(self._inline, manifest))
-                if is_text
-                else self.documents(manifest),
-                True,
-            )
+            if not ("\n" in manifest or ": " in manifest):
+                yield from self._from_files(manifest)
+                return
+            manifest, nested = self._once(manifest, partial(self._inline, manifest)), True
         if isinstance(manifest, dict) and _is_list(manifest):
             manifest, nested = _items(manifest), True
         if isinstance(manifest, list):
@@ -131,6 +130,13 @@ class _Reader:
             self._objects.append(found := _object(manifest))
             nix_safe(found, seen=self._safe)
             yield found
+
+    def _from_files(self, written: str) -> Iterator[Json]:
+        for file in manifest_files.named_by(written, self.source):
+            try:
+                yield from self.objects(self.documents(file), nested=True)
+            except Invalid as error:
+                raise error if file == written else Invalid(f"{file}: {error}", error.remedy) from None
 
     def _inline(self, yaml: str) -> list[Tree]:
         try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate import fitness, preflight
-from kubegen.operate.health import state
+from kubegen.operate.health import links, state
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, Say, begin, select
 from kubegen.operate.rollout import plan
@@ -88,7 +88,10 @@ def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping
         *(preflight.same_network(operation, machine) for machine in seen),
         preflight.free_ranges(operation, objects),
         preflight.same_members(operation, nodes),
+        links.problems(operation),
     )
+    for note in links.notes(operation):
+        operation.say(note)
 
 
 def _evaluate(

@@ -67,7 +67,7 @@ class HostFails(KubegenError):
 
 def function(wanted: Sequence[Mapping[str, object]]) -> str:
     """In Nix, from a flake's hosts to their previews."""
-    source = (resources.files(__package__) / "scripts/preview.nix").read_text()
+    source = (resources.files(__package__) / "preview.nix").read_text()
     return f"({source}) {nix.dumps(wanted)}"
 
 

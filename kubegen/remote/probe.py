@@ -6,11 +6,13 @@ import shlex
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from ipaddress import ip_interface, ip_network
 from typing import Any, Self
 
 from kubegen.cluster import Cluster, Node
 from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.types.addresses import IP, Range
 from kubegen.pki.epochs import Epoch
 from kubegen.remote.ssh import Host, reported, with_helpers
 from kubegen.remote.waiting import each
@@ -100,6 +102,8 @@ class Machine:
     host_name: str = ""
     clock_ahead: float = 0
     """Of this machine's clock, by at least so many seconds. It is negative for one that is behind."""
+    links: Mapping[IP, frozenset[Range]] = field(default_factory=dict)
+    """For each of its addresses, what that interface reaches without a router."""
 
     @classmethod
     def parse(cls, node: Node, output: bytes) -> Self:
@@ -143,6 +147,7 @@ class Machine:
             release=variables(said["os-release"]).get("VERSION_ID", ""),
             architecture=said["architecture"],
             host_name=said["host-name"],
+            links=_links(said["addresses"], said["links"]),
         )
 
     @property
@@ -175,6 +180,14 @@ class Machine:
         if self.node.is_control_plane and not self.api_ready:
             found.append("the API server is not ready")
         return [*found, *self.service_problems]
+
+
+def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
+    direct = re.findall(r"(?m)^([0-9a-f]*[.:][0-9a-f.:/]+) dev (\S+)", routes)
+    return {
+        ip_interface(address).ip: frozenset(ip_network(to) for to, through in direct if through == device)
+        for device, address in re.findall(r"(?m)^[0-9]+: (\S+) +inet6? (\S+)", addresses)
+    }
 
 
 def variables(text: str) -> dict[str, str]:

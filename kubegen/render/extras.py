@@ -15,12 +15,16 @@ def shared(cluster: Cluster, out: Path) -> Json:
     spec, attached = cluster.spec, cluster.inventory.attachments
     objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
     objects["kubegen-namespaces"] = _privileged(cluster, objects)
+    for preset in cluster.presets:
+        if own := preset.objects(cluster.nodes):
+            objects[f"kubegen-{preset.release.name}"] = list(map(Verbatim, own))
     return {
         "manifests": {
             "objects": objects,
             "hostFiles": dict(attached.host_manifests),
             "charts": {name: _chart(cluster, name, chart, out) for name, chart in cluster.charts.items()},
         },
+        "local-storage": _local_storage(cluster),
         "oidc": _oidc(cluster),
         "kubelet-bootstrap": spec.keys.kubelets == "bootstrap"
         and {"enable": True, "days": spec.keys.leaf_days},
@@ -61,20 +65,28 @@ def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list
 
 
 def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:
-    source: Json = {"chart": chart.chart or name, "repository": chart.repository, "version": chart.version}
+    reference, repository = chart.source(name)
+    source: Json = {"chart": reference, "repository": repository, "version": chart.version}
     if chart.path:
         relative = os.path.relpath(cluster.inventory.path(chart.path).resolve(), out.resolve() / "hosts")
         source = {"path": nix.Path(relative), "digest": cluster.inventory.attachments.chart_digests[name]}
-    elif chart.repository and chart.repository.startswith("oci://"):
-        source |= {"chart": f"{chart.repository.rstrip('/')}/{source['chart']}", "repository": None}
     return source | {
         "namespace": chart.namespace,
         "values": Verbatim(chart.values),
         "valuesFile": chart.values_file,
+        "credentialsFile": chart.credentials_file,
+        "ca": cluster.inventory.attachments.certificates.get(chart.ca or ""),
         "needs": chart.needs,
         "once": chart.once or None,
+        "crdsOnly": chart.crds_only or None,
         "timeout": max(round(chart.timeout), 1) if "timeout" in chart.model_fields_set else None,
     }
+
+
+def _local_storage(cluster: Cluster) -> Verbatim | None:
+    storage = cluster.spec.addons.local_storage
+    given = {name: getattr(storage, name) for name in ("path", "default") if name in storage.model_fields_set}
+    return Verbatim(enable=True, **given) if storage.enable else None
 
 
 def _oidc(cluster: Cluster) -> Json | None:

@@ -64,7 +64,8 @@ def shared(cluster: Cluster, out: Path) -> Json:
 
 def in_cluster(shared: Json) -> Json:
     """The part of the shared values that decides what the control planes put into the cluster."""
-    keys = ("cluster", "manifests", "oidc", "kubelet-bootstrap", "coredns")
+    keys: tuple[str, ...] = ("cluster", "manifests", "oidc", "kubelet-bootstrap", "coredns")
+    keys += ("network-policy", "load-balancer", "local-storage")
     return {key: shared[key] for key in keys if key in shared}
 
 

@@ -16,7 +16,8 @@ from .test_presets import EVERYTHING
 
 ROUTED = """
 name: routed
-network: { upstreamDNS: [192.0.2.53] }
+network: { upstreamDNS: [192.0.2.53], policy: true, tunnel: vxlan }
+addons: { loadBalancer: true, localStorage: { path: '/srv/$a-b' } }
 keys: { kubelets: bootstrap }
 hardening: cis
 apiServer:

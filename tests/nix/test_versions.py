@@ -11,6 +11,7 @@ IN_THE_LAB = {
     "containerd": go.CONTAINERD.minor,
     "coredns": go.COREDNS.minor,
     "runc": RUNC_MINOR,
+    "kube-router": "2.7",  # network/policy-rules.sh knows its chains
 }
 
 

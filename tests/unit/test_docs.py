@@ -34,6 +34,8 @@ def blocks(page, *languages):
 
 def kubegen_words(line):
     """The arguments of the kubegen command on this line, if there is one."""
+    if "kubegen" not in line:
+        return None
     words = shlex.split(re.split(r" [|>] ", line.removeprefix("$ ").rpartition("&& ")[2])[0], comments=True)
     return words[1:] if words and words[0].endswith("kubegen") else None
 

@@ -88,7 +88,7 @@ CASES = [
     node(W1, "w1 has no IPv6 address", first=DUAL),
     node("w1: { address: 10.244.0.5 }", "10.244.0.5", "10.244.0.0/16"),
     node("w1: { address: 10.96.0.5 }", "10.96.0.0/16"),
-    node("w1: { address: 198.51.100.21 }", "192.0.2.0/24", "cni", first=CP.replace(".11", ".11/24")),
+    node("w1: { address: 198.51.100.21 }", "192.0.2.0/24", "tunnel", first=CP.replace(".11", ".11/24")),
     top("apiServer: { vip: 192.0.2.11 }", "cp1 (line 4)"),
     top("apiServer: { vip: 10.96.0.5 }", "service range"),
     top('apiServer: { vip: "2001:db8::1" }', "no such address"),

@@ -224,7 +224,7 @@ def test_flags_may_be_spelt_as_kubeadm_does_and_a_value_as_a_map():
 def test_a_worker_may_be_a_member_of_etcd(site):
     nodes = (
         *PLANES[:2],
-        "w1: { role: worker, etcd: true, address: 198.51.100.21 }",
+        "w1: { role: worker, etcd: true, address: 192.0.2.21 }",
         "w2: { address: 192.0.2.22 }",
     )
     assert "warning" not in site.write(described("", *nodes)).render()

@@ -1,6 +1,7 @@
 """Checks that the nodes' addresses, the VIP and the ranges can share one network."""
 
 from collections.abc import Iterator
+from ipaddress import ip_network
 from itertools import product
 
 from kubegen.cluster.model import Network
@@ -9,16 +10,25 @@ from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.addresses import IP, Range
 
+_USUAL_PREFIX = {4: 24, 6: 64}
+_TUNNEL = "The `routed` pod network needs one link. Set `network.tunnel: vxlan` to cross routers."
+_OR_PREFIX = "If they do share one, add its prefix length to their addresses. `deploy` asks the machines."
+
 
 def check(inventory: Inventory, network: Network) -> None:
     _distinct(inventory)
     _vip(inventory)
-    if inventory.spec.cni == "routed" and not inventory.source.lost("network", "cni"):
+    spec, lost = inventory.spec, inventory.source.lost
+    if spec.cni == "routed" and not (
+        spec.network.tunnel or lost("network", "cni") or lost("network", "tunnel")
+    ):
         _one_link(inventory)
     if not inventory.source.lost("network", "pods") and not inventory.source.lost("network", "services"):
         _families(inventory, network)
         _outside_ranges(inventory, network)
         _resolvers(inventory, network)
+        for preset in spec.addons.presets().values():
+            preset.check_addresses(inventory, network)
 
 
 def _address_of(inventory: Inventory, node: ListedNode) -> KeyPath:
@@ -99,8 +109,23 @@ def _one_link(inventory: Inventory) -> None:
                 inventory.source.error(
                     _address_of(inventory, node),
                     f"{each.ip} is not on {link}, the link of {_described(inventory, owner)}",
-                    "The `routed` pod network needs all nodes on one link. Choose another `network.cni`.",
+                    _TUNNEL,
                 )
+    for family in _USUAL_PREFIX.keys() - narrowest.keys():
+        if pair := _seemingly_apart(nodes, family):
+            message = f"{pair[1].name} seems to be on another link than {_described(inventory, pair[0])}"
+            inventory.source.warn(_address_of(inventory, pair[1]), message, f"{_TUNNEL} {_OR_PREFIX}")
+
+
+def _seemingly_apart(nodes: list[ListedNode], family: int) -> tuple[ListedNode, ListedNode] | None:
+    """Two nodes that are further apart than a usual link, or than this many nodes would need."""
+    own = [(each.ip, node) for node in nodes for each in node.addresses if each.version == family]
+    if not own:
+        return None
+    first, reference = own[0]
+    prefix = min(_USUAL_PREFIX[family], first.max_prefixlen - (8 * len(own)).bit_length())
+    link = ip_network((first, prefix), strict=False)
+    return next(((reference, node) for address, node in own if address not in link), None)
 
 
 def _vip(inventory: Inventory) -> None:
@@ -114,6 +139,12 @@ def _vip(inventory: Inventory) -> None:
         elif own.network.num_addresses > 1 and vip not in own.network:
             message = f"{vip} is not on {own.network}, the link of {_described(inventory, node)}"
             inventory.source.error(("apiServer", "vip"), message, remedy)
+    known = {link.version for link, _ in _links(control_planes)}
+    for vip in (vip for vip in inventory.spec.api_server.vip if vip.version not in known):
+        if pair := _seemingly_apart(control_planes, vip.version):
+            message = f"it needs one link, and {pair[0].name} and {pair[1].name} seem to be on two"
+            remedy = f"Use `apiServer.endpoint` instead. {_OR_PREFIX}"
+            inventory.source.warn(("apiServer", "vip"), message, remedy)
 
 
 def _resolvers(inventory: Inventory, network: Network) -> None:

@@ -4,6 +4,7 @@ from ipaddress import ip_network
 
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Version
+from kubegen.support.tables import CONSTANTS
 
 _OTHER_OIDC_FLAGS = ("oidc-required-claim", "oidc-signing-algs")
 TAILNET = (ip_network("100.64.0.0/10"), ip_network("fd7a:115c:a1e0::/48"))
@@ -39,8 +40,9 @@ def _mtu(inventory: Inventory) -> None:
         remedy = "Remove it. Flannel takes the uplink's, and a pod network of your own has its own setting."
         source.error(at, f"this does not reach the pod network {spec.cni}", remedy)
     addresses = spec.network.pods or [each for node in inventory.nodes[:1] for each in node.addresses]
-    if spec.network.mtu < 1280 and any(each.version == 6 for each in addresses):
-        source.error(at, "IPv6 needs at least 1280", "Raise it.")
+    least = 1280 + (CONSTANTS["tunnelOverhead"]["6"] if spec.network.tunnel else 0)
+    if spec.network.mtu < least and any(each.version == 6 for each in addresses):
+        source.error(at, f"IPv6 needs at least {least}", "Raise it.")
 
 
 def _oidc(inventory: Inventory) -> None:

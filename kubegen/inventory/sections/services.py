@@ -12,7 +12,10 @@ _HOST = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
 _BY_FILE = "It would enter the Nix store. Put it in a file on each host, and name that in `{}`."
 
 RegistryHost = Annotated[
-    str, scalar(matching(_HOST, "a registry's host", "Write it like docker.io or registry.example.org:5000."))
+    str,
+    scalar(
+        matching(rf"{_HOST}|\*", "a registry's host", 'Write it like docker.io, example.org:5000 or "*".')
+    ),
 ]
 Mirror = Annotated[
     str,

@@ -119,6 +119,8 @@ class Network(Section):
     mtu: Annotated[int, number(576, 65535)] | None = key(
         None, "The MTU between the nodes, from which the pods' follows; each node's uplink's unless given."
     )
+    policy: Bool | None = key(None, "Whether NetworkPolicy is enforced. On `routed` it is not unless given.")
+    tunnel: Annotated[str, choice("vxlan")] | None = key(None, "`vxlan` lets the pod network cross routers.")
 
 
 class Admission(Section):
@@ -223,7 +225,7 @@ class Spec(Section):
     charts: dict[Name, Chart] = key({}, "Helm releases, by name.")
     addons: Addons = key(Addons, "Presets.")
     registries: dict[RegistryHost, Registry] = key(
-        {}, "Mirrors, CAs and credentials, by the registry's host."
+        {}, 'Mirrors, CAs and credentials, by the registry\'s host; `"*"` stands for all.'
     )
     tailscale: Tailscale | None = key(None, "Joins every host to a tailnet.")
     k3s: K3s = key(K3s, "For `distribution: k3s`.", alias="k3s")

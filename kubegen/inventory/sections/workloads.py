@@ -39,23 +39,41 @@ Manifest = Annotated[
 ]
 
 
+Repository = Annotated[str, scalar(_repository)]
+
+# What a repository may ask for, on a chart or a preset.
+CREDENTIALS_FILE = key(None, "A file on each control plane that holds `user:password` for the repository.")
+CA = key(None, "A file with the repository's CA.")
+NO_PASSWORD = dict.fromkeys(("username", "password"), "It would enter the Nix store. Use `credentialsFile`.")
+
+
 class Chart(Section):
-    repository: Annotated[str, scalar(_repository)] | None = key(
-        None, "A Helm repository or an OCI registry."
-    )
+    refused: ClassVar[Mapping[str, str]] = NO_PASSWORD
+
+    repository: Repository | None = key(None, "A Helm repository or an OCI registry.")
     chart: Annotated[str, scalar(_chart)] | None = key(
         None, "Its name there, by default the release's; or a whole oci:// reference."
     )
     version: Pinned | None = key(None, "The chart's version.")
     path: LocalPath | None = key(None, "A local chart inside the flake, in place of those three.")
+    credentials_file: HostPath | None = CREDENTIALS_FILE
+    ca: LocalPath | None = CA
     namespace: Name = key(DEFAULTS["chart"]["namespace"], "Made when missing.")
     values: Data = key({}, "They enter the Nix store.")
     values_file: HostPath | None = key(None, "More values, such as secret ones, on each control plane.")
     needs: Many[Name] = key((), "Charts that must be ready first.")
     once: Bool = key(False, "Install it, then never touch it again.")
+    crds_only: Bool = key(False, "Apply only its CRDs, make no release, and never delete them.")
     timeout: Seconds = key(
         float(DEFAULTS["chart"]["timeout"]), "For its hooks, and for it to be ready when another needs it."
     )
+
+    def source(self, release: str) -> tuple[str, str | None]:
+        """The chart and its repository, as Helm takes them."""
+        name = self.chart or release
+        if self.repository and self.repository.startswith("oci://"):
+            return f"{self.repository.rstrip('/')}/{name}", None
+        return name, self.repository
 
 
 class Oidc(Section):

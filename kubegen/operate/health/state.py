@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from kubegen.cluster import needs
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate.operation import Operation
 from kubegen.remote.kubectl import Api
@@ -111,6 +112,22 @@ def wait_until_applied(
         if now >= start + timeout or (hopeless_since and now >= hopeless_since + _GRACE_SECONDS):
             raise KubegenError.of(problems)
         time.sleep(1)
+
+
+def unmet_needs(operation: Operation) -> Iterator[str]:
+    """Only the cluster knows what the user's charts have made."""
+    if not (operation.cluster.spec.charts and (lacking := needs.missing(operation.cluster.inventory))):
+        return
+    kinds = "networkpolicies,services,persistentvolumeclaims,statefulsets,ingresses"
+    selection = ("--all-namespaces", "--selector=app.kubernetes.io/managed-by=Helm", "--output=json")
+    items = json.loads(operation.api.kubectl("get", kinds, *selection))["items"]
+    waiting = [item for item in items if not _is_served(item.get("status", {}))]
+    yield from (f"{message}. {remedy}" for message, remedy in needs.unmet(waiting, lacking))
+
+
+def _is_served(status: Mapping[str, Any]) -> bool:
+    """By something that the inventory does not show."""
+    return bool(status.get("loadBalancer") or status.get("readyReplicas"))
 
 
 def withdraw(api: Api, node: str) -> None:

@@ -11,7 +11,7 @@ from kubegen.inventory.reader.source import suggest
 from kubegen.operate import preflight
 from kubegen.operate.health import state
 from kubegen.operate.keys import leftovers
-from kubegen.operate.leaving import cleaning
+from kubegen.operate.leaving import cleaning, volumes
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki import deliveries
 from kubegen.pki.store.directory import Store
@@ -54,6 +54,7 @@ def remove(
         _check(operation, name)
 
         say(f"{name} will leave {cluster.name}." + ("" if host else " Its machine does not answer."))
+        volumes.announce(operation, [name])
         confirm()
         operation.api.hosts.sort(key=lambda each: each.name == name)
         # The pods of a dead node go with its Node, and no disruption budget should hold that up.

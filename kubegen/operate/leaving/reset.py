@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
-from kubegen.operate.leaving import cleaning, remove
+from kubegen.operate.leaving import cleaning, remove, volumes
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
 from kubegen.pki import deliveries
 from kubegen.project import Project
@@ -20,6 +20,7 @@ def everything(project: Project, without: Sequence[str], confirm: Callable[[], N
     with begin(keyring, nodes, say) as operation:
         _require_ours(operation, nodes)
         say(f"This ends {keyring.cluster.name}, with all its pods and objects, on {_listed(nodes)}.")
+        volumes.announce(operation, [node.name for node in nodes])
         confirm()
         _clean(operation, nodes)
     say("The machines are free. `kubegen deploy` starts an empty cluster on them, with the same keys;")
@@ -44,6 +45,7 @@ def some(
         say(
             f"This takes {_listed(nodes)} out of {keyring.cluster.name}, and deletes the pods and keys there."
         )
+        volumes.announce(operation, [node.name for node in nodes])
         confirm()
         _clean(operation, [node for node in nodes if node not in leaving])
     for node in leaving:

@@ -176,6 +176,8 @@ class Rollout:
             return
         changed = bool(self.in_cluster) or not all(step.idle for step in self.steps)
         state.wait_until_applied(operation, self.targets, timeout, afresh=changed)
+        for warning in state.unmet_needs(operation) if changed else ():
+            operation.say(f"warning: {warning}")
         if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
             for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
                 operation.say(f"warning: {problem}")

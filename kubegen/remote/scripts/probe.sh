@@ -4,6 +4,7 @@
 has() { command -v "$1" >/dev/null; }
 either() { [[ ! -e $1 && ! -e ${2-} ]] || echo yes; }
 ctl() { kubegen-etcd ctl --dial-timeout=2s --command-timeout=3s --write-out=json "$@"; }
+links() { { ip -4 -oneline route show; ip -6 -oneline route show; } | grep -v ' via '; }
 digests() { cd "$1" && find -L ./* -type f -exec sha256sum {} +; }
 
 KEY_DIR=$1 ETCD_DIR=/var/lib/etcd
@@ -36,6 +37,8 @@ report os-release cat /run/current-system/etc/os-release
 report architecture uname -m
 report host-name uname -n
 report clock date +%s
+report addresses ip -oneline address show scope global
+report links links
 
 report sshd systemctl is-active sshd.service sshd.socket
 report connection echo "${SSH_CONNECTION-}"

@@ -91,7 +91,7 @@ class Fleet:
             "done": self["cp1"].facts["STATE"],
             "problems": {},
         }
-        self.dns, self.cordoned = True, set()
+        self.dns, self.cordoned, self.volumes = True, set(), []
         self.systems = {}
         """The facts of a system, where they are not those that were rendered."""
         self._start = process.start
@@ -288,6 +288,8 @@ class Fleet:
                 items[name]["spec"]["unschedulable"] = True
                 items[name]["metadata"]["annotations"] = {"kubegen.io/drained": "true"}
             return {"items": list(items.values())} if words[0] == "nodes" else items.get(words[1])
+        if (verb, words[0]) == ("get", "persistentvolumes"):
+            return {"items": self.volumes}
         if verb == "get":
             return self._configmaps(words[0])
         if verb == "patch" and words[0] == "configmap":

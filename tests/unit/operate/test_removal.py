@@ -1,5 +1,7 @@
 """`remove` on stand-in machines."""
 
+import pytest
+
 from kubegen.pki.epochs import Epoch
 
 
@@ -35,6 +37,21 @@ def test_reset_asks_first(site, fleet):
         assert "Reset these machines?" in site.run("reset", *words, status=1).output
     for words in ([], ["w1", "--all"], ["w1", "--except=cp1"]):
         site.run("reset", *words, "--yes", status=2)
+    assert fleet.events == []
+
+
+def volume(claim, *hosts):
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": hosts}]}
+    spec = {"claimRef": {"namespace": "shop", "name": claim}, "capacity": {"storage": "1Gi"}}
+    spec |= {"nodeAffinity": {"required": {"nodeSelectorTerms": [term]}}} if hosts else {}
+    return {"metadata": {"name": f"pvc-{claim}"}, "spec": spec}
+
+
+@pytest.mark.parametrize("command", ["remove", "reset"])
+def test_the_volumes_of_a_node_are_named_before_the_question(site, fleet, command):
+    fleet.volumes = [volume("here", "w1"), volume("there", "cp1"), volume("both", "w1", "cp1"), volume("nfs")]
+    said = site.run(command, "w1", status=1).output
+    assert said.count("shop/") == 1 and said.index("shop/here (1Gi)") < said.index("[y/N]")
     assert fleet.events == []
 
 

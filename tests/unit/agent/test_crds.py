@@ -1,0 +1,29 @@
+"""A chart of which only the CRDs are applied."""
+
+import crds
+from lease import Lease
+from record import HeldRecord, Record
+
+from .cluster import Server, item
+
+FOLDER = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def crd(name, version):
+    return item(name, "CustomResourceDefinition", spec=version)
+
+
+def test_only_missing_ones_and_its_own_are_written():
+    api = Server()
+    api.put(f"{FOLDER}/theirs", crd("theirs", "later"))
+    record = HeldRecord(Record(api), Lease(api, "cp1"))
+    for version in ("first", "second"):
+        assert not crds.are_current(api, record, "chart", version)
+        crds.apply(
+            api, record, "chart", version, [crd("ours", version), crd("theirs", version), item("other")]
+        )
+        assert crds.are_current(api, record, "chart", version)
+    assert [api.get(f"{FOLDER}/{name}")["spec"] for name in ("ours", "theirs")] == ["second", "later"]
+    assert not [path for path in api.objects if path.endswith("/other")]
+    api.delete(f"{FOLDER}/ours")
+    assert not crds.are_there(api, record, "chart")

@@ -22,6 +22,7 @@ Writer    `with Writer(cluster) as writer:` keeps writing; then writer.lost() an
 workloads web(cluster) gives a pod on each node; pod_spec, manifest and ready_pods make others
 
 A host's own settings, such as `services.openssh.enable`, go into `files` and the inventory's `modules`.
+A node with an address in network.FAR is on a second link, behind a router.
 A bare node runs only that sshd and Nix's daemon. Each node has a Nix store of its own.
 
 A test that shares a cluster must pass before or after any other: it leaves the cluster healthy, and asserts

@@ -1,4 +1,4 @@
-"""A lab: some nodes on one link, and the outside from which clients reach them."""
+"""A lab: some nodes on one link or two, and the outside from which clients reach them."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ from typing import ClassVar, Self
 
 import pytest
 
-from tests.toolbox import nix
+from tests.toolbox import nix, program
 from tests.toolbox.sources import CACHE, DEBIAN, HELM, RUNC, Unavailable, host_programs
 
 from . import cgroups, network
@@ -86,6 +86,8 @@ class Lab:
             "link set lo up",
             "link add lan address 02:00:00:00:00:fe type bridge mcast_snooping 0",
             "link set lan up",
+            "link add far address 02:00:00:00:00:fd type bridge mcast_snooping 0",
+            "link set far up",
             *(network.add_address(address, "lo") for address in network.OUTSIDE.values()),
         )
 
@@ -109,12 +111,22 @@ class Lab:
         if name in self.nodes:
             self.nodes[name].crash()
         gateways = network.gateways(system.description["addresses"])
-        network.ip(self.namespace, *(network.add_address(gateway, "lan") for gateway in gateways))
+        if (link := network.link_of(system.description["addresses"])) == "far":
+            self._become_router()
+        network.ip(self.namespace, *(network.add_address(gateway, link) for gateway in gateways))
         number = self._numbers.setdefault(name, len(self._numbers) + 1)
         folder = Path(tempfile.mkdtemp(prefix=f"node{number}-", dir=self.folder))
         groups = [group / f"node{number}" for group in self.groups]
         self.nodes[name] = Node(name, number, system, folder, groups, self.namespace)
         return self.nodes[name]
+
+    def _become_router(self) -> None:
+        settings = {"ipv4/ip_forward": 1, "ipv6/conf/all/forwarding": 1}
+        settings |= {f"bridge/bridge-nf-call-{tool}": 0 for tool in ("iptables", "ip6tables")}
+        with self.outside():
+            for name, value in settings.items():
+                Path("/proc/sys/net", name).write_text(str(value))
+        self.run(program("nft"), "--file=-", input=f"flush ruleset\n{network.STRICT_ROUTER}")
 
     def outside(self) -> contextlib.AbstractContextManager[None]:
         """Within this, Python's own sockets, servers and threads are made in the outside namespace."""

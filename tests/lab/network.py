@@ -1,17 +1,31 @@
-"""A lab's one link, and the outside world beyond it: a network namespace with no route to anywhere else."""
+"""A lab's links, and the outside world beyond them: a network namespace with no route to anywhere else."""
 
 import contextlib
 import ctypes
 import os
 import subprocess
 from collections.abc import Iterator
-from ipaddress import ip_interface
+from ipaddress import ip_interface, ip_network
 from pathlib import Path
 
 # Addresses of the outside that are not on the nodes' link, by IP version.
 OUTSIDE = {4: "198.51.100.1", 6: "2001:db8:ffff::1"}
 
+# A node with such an address is on a second link, and the outside routes between the two.
+FAR = (ip_network("203.0.113.0/24"), ip_network("2001:db8:2::/64"))
+# It forwards nothing from a source that it has no route back to, through that same link.
+STRICT_ROUTER = """table inet router {
+  chain forward {
+    type filter hook forward priority filter;
+    fib saddr . iif oif missing counter drop
+  }
+}"""
+
 CLONE_NEWNET = 0x40000000
+
+
+def link_of(addresses: list[str]) -> str:
+    return "far" if any(ip_interface(addresses[0]).ip in subnet for subnet in FAR) else "lan"
 
 
 def gateways(addresses: list[str]) -> list[str]:

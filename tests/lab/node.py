@@ -46,6 +46,10 @@ class Node:
         return [str(ip_interface(address).ip) for address in self.system.description["addresses"]]
 
     @property
+    def _bridge(self) -> str:
+        return network.link_of(self.addresses)
+
+    @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
@@ -68,6 +72,7 @@ class Node:
             "disks": " ".join(disks),
             "outside": self._outside,
             "port": f"port{self._number}",
+            "bridge": self._bridge,
             "mac": f"02:00:00:00:01:{self._number:02x}",
             "link": "\n".join(self._link_commands()),
             "nameserver": network.OUTSIDE[ip_interface(self.addresses[0]).version],
@@ -127,7 +132,7 @@ class Node:
         network.ip(self._outside, f"link set port{self._number} nomaster")
 
     def unblock(self) -> None:
-        network.ip(self._outside, f"link set port{self._number} master lan")
+        network.ip(self._outside, f"link set port{self._number} master {self._bridge}")
 
     # Generations
 

@@ -9,7 +9,9 @@ import shutil
 import subprocess
 from pathlib import Path, PurePosixPath
 
-from tests.toolbox import go
+import pytest
+
+from tests.toolbox import go, nix
 from tests.toolbox.sources import DEBIAN, HELM, RUNC
 
 OWN = Path(__file__).parent / "standins"
@@ -43,7 +45,7 @@ LINKED = {
     "xz": "xz-utils",
     **{name: name for name in ("age", "curl", "ethtool", "jq", "kmod", "openssl", "procps", "socat", "sudo")},
     **{name: name for name in ("bzip2", "diffutils", "file", "findutils", "gzip", "patch", "shellcheck")},
-    **{name: name for name in ("jshon", "moreutils", "pigz", "rsync")},
+    **{name: name for name in ("ipset", "jshon", "moreutils", "pigz", "rsync")},
 }
 # The builds of each package, one for each minor version that the lab can run.
 BUILT = {
@@ -58,14 +60,23 @@ COPIED = {"runc": (RUNC, "runc"), "kubernetes-helm": (HELM, "helm"), "busybox": 
 # Small converters that nixpkgs' builders call.
 WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
 
-PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN})
+# Programs that whoever runs the tests may provide. Without one, its tests skip.
+PROVIDED = {"kube-router": nix.INPUTS / "bin/kube-router"}
+
+PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED})
 
 
 def recipe() -> str:
     """Changes when a stand-in would."""
     sources = [DEBIAN, RUNC, HELM, go.PAUSE, *(build.source for each in BUILT.values() for build in each)]
     files = [Path(__file__), Path(__file__).with_name("derivation.py"), *sorted(OWN.iterdir())]
-    return repr([source.folder.name for source in sources] + [file.read_text() for file in files])
+    provided = [path.exists() and path.stat().st_mtime for path in PROVIDED.values()]
+    return repr([source.folder.name for source in sources] + [file.read_text() for file in files] + provided)
+
+
+def require(package: str) -> None:
+    if not PROVIDED[package].exists():
+        pytest.skip(f"no {package} at {PROVIDED[package]}")
 
 
 def on_host(path: str | PurePosixPath) -> Path:
@@ -84,6 +95,8 @@ def fill(folder: Path, package: str, version: str, output: str) -> None:
                 (binaries / path.name).symlink_to(path)
     for path in _files(package, version, output):
         os.link(path.resolve(), binaries / path.name)
+    if package in PROVIDED and PROVIDED[package].exists():
+        shutil.copy(PROVIDED[package], binaries)
     if package in WRITTEN:
         shutil.copy(OWN / WRITTEN[package], binaries)
     if (binaries / "busybox").exists():

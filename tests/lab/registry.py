@@ -44,6 +44,10 @@ def layer(files: dict[str, Path | Link | str], mode: int = 0o755) -> bytes:
 
 def registry(images: dict[str, Image], credentials: str | None = None) -> type[BaseHTTPRequestHandler]:
     """A handler for these images, each by its `name:tag`."""
+    return serving(image_files(images), credentials)
+
+
+def image_files(images: dict[str, Image]) -> dict:
     files = {}
     for reference, image in images.items():
         name, tag = reference.split(":")
@@ -53,16 +57,27 @@ def registry(images: dict[str, Image], credentials: str | None = None) -> type[B
             "config": image.config,
             "rootfs": {"type": "layers", "diff_ids": list(map(_digest, image.layers))},
         }
-        config = json.dumps(settings).encode()
-        parts = {
-            "config": _descriptor("config.v1+json", config),
-            "layers": [_descriptor("layer.v1.tar", each) for each in image.layers],
-        }
-        manifest = json.dumps({"schemaVersion": 2, "mediaType": MANIFEST, **parts}).encode()
-        files |= {f"/v2/{name}/manifests/{each}": (MANIFEST, manifest) for each in (tag, _digest(manifest))}
-        for blob in (config, *image.layers):
-            files[f"/v2/{name}/blobs/{_digest(blob)}"] = "application/octet-stream", blob
-    return serving(files, credentials)
+        layers = [("oci.image.layer.v1.tar", each) for each in image.layers]
+        files |= _artifact(name, tag, ("oci.image.config.v1+json", json.dumps(settings).encode()), *layers)
+    return files
+
+
+def chart_files(name: str, archive: bytes, described: dict) -> dict:
+    """A Helm chart as an OCI registry has it."""
+    config = "cncf.helm.config.v1+json", json.dumps(described).encode()
+    files = _artifact(name, described["version"], config, ("cncf.helm.chart.content.v1.tar+gzip", archive))
+    return files | {"/v2/": ("application/json", b"{}")}
+
+
+def _artifact(name: str, tag: str, *blobs: tuple[str, bytes]) -> dict:
+    """Each blob comes with its type. The first is the configuration."""
+    config, *layers = (_descriptor(*each) for each in blobs)
+    parts = {"schemaVersion": 2, "mediaType": MANIFEST, "config": config, "layers": layers}
+    manifest = json.dumps(parts).encode()
+    files = {f"/v2/{name}/manifests/{each}": (MANIFEST, manifest) for each in (tag, _digest(manifest))}
+    return files | {
+        f"/v2/{name}/blobs/{_digest(blob)}": ("application/octet-stream", blob) for _, blob in blobs
+    }
 
 
 def serving(files, credentials=None):
@@ -99,4 +114,4 @@ def _digest(content: bytes) -> str:
 
 
 def _descriptor(kind: str, blob: bytes) -> dict:
-    return {"mediaType": f"application/vnd.oci.image.{kind}", "digest": _digest(blob), "size": len(blob)}
+    return {"mediaType": f"application/vnd.{kind}", "digest": _digest(blob), "size": len(blob)}

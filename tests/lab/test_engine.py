@@ -59,9 +59,9 @@ def test_a_unit_that_lacks_a_tool_on_its_path_crash_loops_and_fails_the_switch(c
     assert "jq: command not found" in box.journal("broken")
 
 
-def test_the_outside_has_no_device_but_the_nodes_link_and_no_route_beyond(cluster):
+def test_the_outside_has_no_device_but_the_nodes_links_and_no_route_beyond(cluster):
     with cluster.outside():
-        assert {name for _, name in socket.if_nameindex()} == {"lo", "lan", "port1"}
+        assert {name for _, name in socket.if_nameindex()} == {"lo", "lan", "far", "port1"}
         for family, address in ((socket.AF_INET, "203.0.113.1"), (socket.AF_INET6, "2001:db8:eeee::1")):
             with socket.socket(family) as client:
                 assert client.connect_ex((address, 80)) == errno.ENETUNREACH

@@ -34,11 +34,11 @@ class TellsTheClientItsAddress(BaseHTTPRequestHandler):
         pass
 
 
-def fetch(where, address, port):
+def fetch(where, address, port, timeout=3):
     """From the outside or from a node: `where` enters that network."""
     with (
         where(),
-        build_opener(ProxyHandler({})).open(f"http://{host_port(address, port)}/", timeout=3) as reply,
+        build_opener(ProxyHandler({})).open(f"http://{host_port(address, port)}/", timeout=timeout) as reply,
     ):
         return reply.read().decode().strip()
 

@@ -100,7 +100,7 @@ DEBIAN = Source(
         *("nix-bin", "shellcheck", "age", "openssl", "curl", "jq", "git"),
         *("python3", "python3-cryptography", "python3-yaml"),
         *("systemd", "systemd-sysv", "libnss-systemd", "dbus", "kmod", "procps", "gawk", "xz-utils"),
-        *("iproute2", "iptables", "nftables", "conntrack", "ethtool", "socat", "iputils-ping"),
+        *("iproute2", "iptables", "nftables", "ipset", "conntrack", "ethtool", "socat", "iputils-ping"),
         *("containernetworking-plugins", "busybox-static", "haproxy", "keepalived"),
         *("make", "patch", "file", "bzip2", "perl", "python3-tomli-w", "jshon", "moreutils", "pigz", "rsync"),
         *("openssh-server", "openssh-client", "sudo"),
@@ -115,4 +115,5 @@ RUNC_MINOR = "1.4"
 RUNC = Source("runc", (f"runc={RUNC_MINOR}",), _conda)
 HELM = Source("helm", ("kubernetes-helm",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
+TRAEFIK = Source("traefik", ("traefik=3.7",), _conda)
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)

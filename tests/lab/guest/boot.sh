@@ -7,7 +7,7 @@ read -r pid _ </proc/self/stat
 echo "$pid" >"$folder/pid"
 
 ip link add eth1 address "$mac" type veth peer name "$port" netns "$outside"
-nsenter --net="$outside" ip link set "$port" master lan up
+nsenter --net="$outside" ip link set "$port" master "$bridge" up
 ip -batch - <<<"$link"
 
 root=$folder/root

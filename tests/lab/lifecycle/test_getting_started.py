@@ -1,12 +1,12 @@
 """docs/getting-started.md, typed in line by line."""
 
-import sys
-
 import pytest
 
+from tests.lab import programs
+from tests.lab.reader import Reader
 from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, Site
 from tests.lab.writer import Writer
-from tests.toolbox import go, nix
+from tests.toolbox import nix
 from tests.unit.test_docs import blocks
 
 pytestmark = pytest.mark.long
@@ -26,6 +26,7 @@ FLAKE = """{
 
 
 def test_it_makes_a_cluster_of_machines_with_channels_and_with_a_flake():
+    programs.require("kube-router")
     (inventory,) = blocks(PAGE, "yaml")
     with Site(inventory) as site:
         site.machines(*site.inventory["nodes"])
@@ -37,23 +38,10 @@ def test_it_makes_a_cluster_of_machines_with_channels_and_with_a_flake():
             node.succeed("cat >/etc/nixos/hardware-configuration.nix", stdin=CONFIGURATION)
         site["two"].succeed("cat >/etc/nixos/flake.nix", stdin=FLAKE)
 
-        folder, programs, inputs = site.folder / "new", site.folder / "bin", site.folder / "inputs"
-        folder.mkdir()
-        inputs.mkdir()
-        (inputs / "nixpkgs").symlink_to(nix.on_disk(nix.tree("nixpkgs")))
-        (programs / "kubectl").symlink_to(go.KUBERNETES.program("kubectl"))
-        (programs / "kubegen").write_text(f'#!/bin/sh\nexec {sys.executable} -m kubegen "$@"\n')
-        (programs / "kubegen").chmod(0o755)
-        (programs / "nixos-rebuild").unlink()
-        site.kubeconfig.unlink()
-        site.environment["KUBEGEN_INPUTS"] = str(inputs)
-
-        said = {}
-        for line in (
-            line.removeprefix("$ ") for block in blocks(PAGE, "console") for line in block.splitlines()
-        ):
-            said[line] = site.run("bash", "-c", line, cwd=folder, env=site.environment).stdout
-            print("$", line, said[line], sep="\n")
+        (folder := site.folder / "new").mkdir()
+        reader, said = Reader(site, folder), {}
+        for line in Reader.lines(PAGE):
+            said[line] = reader.type(line)
             if line.startswith("kubegen init"):
                 (folder / "cluster.yaml").write_text(inventory)
 

@@ -1,10 +1,14 @@
 """A cluster that the first release has deployed, with its own code and nixos-rebuild, is taken over."""
 
 import os
+import re
 import subprocess
+import time
 
 import pytest
 
+from tests.lab import workloads
+from tests.lab.applications.services import balanced, connects, deny_all, published
 from tests.lab.site import Site, running, table
 from tests.toolbox import nix
 
@@ -44,6 +48,24 @@ def site(tmp_path):
         yield site
 
 
+def has_gained_nothing(site):
+    """Of what the newer keys turn on."""
+    pods = workloads.web(site)
+    site.apply(balanced("waiting", 8000))
+    deny_all(site)
+    time.sleep(10)  # three rounds of the agent
+    assert connects(pods[0], pods[-1].addresses[0], 8080)
+    assert not published(site, "waiting")
+    names = site.kubectl("get", "namespaces,storageclasses,clusterroles,crds", "--output=name")
+    assert not re.search("local-path|local-storage|network-policy|metallb|gateway", names)
+    for node in site.nodes.values():
+        state = node.succeed(
+            "ls -R /etc/systemd/system/ /sys/class/net /var/lib/kubegen*", "/usr/sbin/iptables-save"
+        )
+        assert not re.search("(?i)kube-router|policy|kubegen[46]|kubegen-volumes|8472", state)
+    assert pods[0].run("cat /sys/class/net/eth0/mtu") == "1500"
+
+
 def test_its_nodes_go_back_to_it_and_then_forward(site):
     assert "PROTOCOL" not in site["cp1"].succeed("cat /etc/kubegen/node"), "the release has no such fact"
     released = {name: running(node) for name, node in site.nodes.items()}
@@ -57,5 +79,6 @@ def test_its_nodes_go_back_to_it_and_then_forward(site):
         del site.inventory["scheduler"]
         assert set(table(site.deploy()).values()) == {"switched, healthy"}
         site.kubegen("status")
+        has_gained_nothing(site)
         site.kubegen("rollback", "w1")
         assert running(site["w1"]) == released["w1"]

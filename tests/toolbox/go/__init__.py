@@ -151,6 +151,27 @@ CONFORMANCE = Build(
     },
     KUBERNETES_VERSION,
 )
+METALLB = Build(
+    "metallb",
+    "metallb",
+    "go.universe.tf/metallb",
+    {name: f"go.universe.tf/metallb/{name}" for name in ("controller", "speaker")},
+    {},
+)
+LOCAL_PATH = Build(
+    "local-path",
+    "local-path",
+    "github.com/rancher/local-path-provisioner",
+    {"local-path-provisioner": "github.com/rancher/local-path-provisioner"},
+    {},
+)
+METRICS_SERVER = Build(
+    "metrics-server",
+    "metrics-server",
+    "sigs.k8s.io/metrics-server",
+    {"metrics-server": "sigs.k8s.io/metrics-server/cmd/metrics-server"},
+    {"k8s.io/client-go/pkg/version.gitVersion": "v{version}"},
+)
 
 
 def _compile_pause(folder: Path, _: tuple[str, ...]) -> None:

@@ -162,16 +162,23 @@ class Fleet:
             box.system, box.facts, state["phase"] = state["NEW"], self._facts_of(box, state["NEW"]), "trying"
             box.boots += state["HOW"] == "boot"
             self._event("boot" if state["HOW"] == "boot" else "switch", box.name)
-        elif command == "decide" and words == ("keep",):
+        elif command == "decide" and state["phase"] == "trying":  # the first verdict stands
+            self._end_trial(box, *words)
+        elif command == "poll":
+            return report({"active": "active", "phase": state["phase"], "boot-id": str(box.boots)})
+        return None
+
+    def _end_trial(self, box, verdict):
+        state = box.trial
+        if verdict == "keep":
             box.earlier = box.earlier[:-1] if state["GENERATION"] else [*box.earlier, state["old"][0]]
             state["phase"] = "kept"
-        elif command == "decide" and state["ON_FAILURE"] == "undo":
+        elif state["ON_FAILURE"] == "undo":
             box.system, box.facts, box.says = state["old"]
             state["phase"] = "undone"
             self._event("undo", box.name)
-        elif command == "decide":
+        else:
             state["phase"] = "left"
-        return report({"active": "active", "phase": state.get("phase"), "boot-id": str(box.boots)})
 
     def _box(self, command):
         return next(

@@ -8,6 +8,8 @@ from .node import Node
 from .waiting import eventually
 from .working import WorkingCluster, containers
 
+pytestmark = pytest.mark.long
+
 INVENTORY = """
 name: six
 apiServer: { vip: "2001:db8:7::10" }

@@ -7,6 +7,8 @@ from tests.toolbox import nix
 from .node import PROFILE
 from .site import Site
 
+pytestmark = pytest.mark.long
+
 INVENTORY = """
 name: rebuilt
 nodes:
@@ -82,7 +84,6 @@ def test_pre_switch_checks_stop_a_switch_and_an_inhibitor_leaves_only_a_boot(sit
     assert (running(site), after_a_reboot(site)) == ("first", "second")
 
 
-@pytest.mark.long
 def test_a_member_refuses_a_snapshot_schedule_that_its_systemd_cannot_read(site):
     (site.flake / "mine.nix").write_text('{ kubegen.etcd.snapshots.schedule = "0 3 * * *"; }')
     assert "Pre-switch check 'kubegen-snapshots' failed" in rebuild(site, "switch", status=1)

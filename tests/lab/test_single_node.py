@@ -128,6 +128,7 @@ def test_a_mount_may_have_any_name(box):
     assert box.succeed("echo here > '/srv/$a b/file'; cat '/mnt/é €𝄞/file'") == "here\n"
 
 
+@pytest.mark.long
 def test_a_deleted_label_and_taint_return(cluster):
     before = settings_of(cluster)
     (taint,) = before["taints"]

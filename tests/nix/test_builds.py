@@ -151,6 +151,7 @@ def test_each_program_reads_what_is_set_in_nix(sites):
             store.build(derivation)
 
 
+@pytest.mark.long
 def test_a_default_gives_way_to_a_setting_that_excludes_it(sites):
     outputs = store.build(*program_checks(sites["routed"], GIVE_WAY).values())
     assert all(store.locate(each).exists() for each in outputs)

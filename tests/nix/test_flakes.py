@@ -93,6 +93,7 @@ nodes:
 """
 
 
+@pytest.mark.long
 def test_role_modules_import_into_a_flake_that_has_hosts_and_check_evaluates_them(tmp_path):
     (tmp_path / "flake").mkdir()
     (tmp_path / "flake/flake.nix").write_text(USERS_FLAKE)

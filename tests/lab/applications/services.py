@@ -32,6 +32,6 @@ def deny_all(cluster):
 
 def connects(pod, address, port):
     """Any answer to the handshake counts, so that a TLS port does too."""
-    url = f"telnet://{host_port(address, port)}"
+    url = f"http://{host_port(address, port)}"
     curl = f"chroot /host /usr/bin/curl --silent --max-time 2 --write-out ' %{{num_connects}}' '{url}'"
     return pod.run(f"{curl} </dev/null | tail -c 1") == "1"

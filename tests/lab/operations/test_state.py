@@ -17,6 +17,7 @@ def seen(site):
     return names & {"first", "second"}, taints & {"busy"}
 
 
+@pytest.mark.long
 def test_deleted_dns_is_reported_and_returns(site):
     planes = site.running("kube-apiserver")
     for node in planes:

@@ -126,6 +126,7 @@ def test_writes_go_on_and_none_is_lost_whichever_control_plane_dies(cluster):
     print("longest pauses, in seconds:", [round(writer.longest_pause(), 1) for writer in writers])
 
 
+@pytest.mark.long
 def test_a_reinstalled_member_rejoins(cluster):
     first, before, identity = cluster["cp1"], cluster.voters(), cluster_id(cluster["cp1"])
     first.crash()

@@ -13,6 +13,8 @@ from tests.toolbox import program
 
 from .services import balanced, connects, published, refusal
 
+pytestmark = pytest.mark.long
+
 INVENTORY = """
 name: racks
 network: { tunnel: vxlan, pods: [10.244.0.0/16, "fd00:10:244::/56"] }

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import kubegen
-from benchmarks import deploying
+from benchmarks import deploying, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
@@ -176,6 +176,11 @@ def deploy() -> Iterator[str]:
     yield row("its SSH connections to each node", connections, 1, 1, "")
 
 
+def status() -> Iterator[str]:
+    large, small = looking.status()
+    yield row("`status` on 100 nodes, against 5", large.seconds, small.seconds, 3)
+
+
 GROUPS = {
     "render": render,
     "validate": validate,
@@ -184,6 +189,7 @@ GROUPS = {
     "kubeadm": kubeadm,
     "nix": evaluation,
     "deploy": deploy,
+    "status": status,
 }
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.

@@ -40,5 +40,8 @@
     ./network/policy.nix
     ./addons/load-balancer.nix
     ./addons/local-storage.nix
+    ./etcd/upkeep.nix
+    ./etcd/upload.nix
+    ./addons/metrics.nix
   ];
 }

@@ -205,6 +205,9 @@ rec {
   # A sandboxed service that keeps no state, under a user of its own.
   unprivileged = arguments: lib.mkMerge [ (service arguments) sandbox { serviceConfig.DynamicUser = true; } ];
 
+  # For `system.preSwitchChecks`: systemd ignores a timer whose schedule it cannot read.
+  checkSchedule = schedule: "${config.systemd.package}/bin/systemd-analyze calendar -- ${lib.escapeShellArg schedule} >/dev/null";
+
   # A unit that keeps one nftables table of our own, whichever back end the firewall has.
   nftTable = name: description: content:
     let

@@ -20,6 +20,14 @@ addons:
   # traefik: true  # Ingress, on ports 80 and 443
   # metricsServer: true  # kubectl top
 
+etcd:
+  defragment: weekly  # where that frees enough
+  # snapshots:  # without an upload, they are lost with the machines
+  #   upload: { to: "backups:etcd", configFile: /run/secrets/rclone.conf, recipients: operator.pub }
+
+# Lets pods scrape etcd, the scheduler, the controller manager and kube-proxy.
+# metrics: true
+
 # Stricter defaults, after the CIS benchmark. Pods may then not use the host unless their namespace says so.
 # hardening: cis
 

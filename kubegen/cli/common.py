@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from kubegen.errors import KubegenError
 
@@ -31,6 +32,19 @@ class PassesOn(click.Command):
         end = args.index("--") if "--" in args else len(args)
         rest = super().parse_args(ctx, args[:end])
         ctx.params["passed"] = tuple(args[end + 1 :])
+        return rest
+
+
+class InventoryOrNames(click.Command):
+    """Takes a sole one of its `names` for --inventory, if it is a path or leads to an inventory."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        rest = super().parse_args(ctx, args)
+        names: Sequence[str] = ctx.params.get("names") or ()
+        if len(names) == 1 and ctx.get_parameter_source("inventory") is ParameterSource.DEFAULT:
+            path = Path(names[0])
+            if {".", "/"} & set(names[0]) or path.is_file() or (path / "cluster.yaml").is_file():
+                ctx.params |= {"inventory": path, "names": ()}
         return rest
 
 

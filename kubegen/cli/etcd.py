@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli.common import PATH, confirmation, timeout_option, with_project, yes_option
+from kubegen.cli import terminal
+from kubegen.cli.common import PATH, confirmation, json_option, timeout_option, with_project, yes_option
+from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -26,7 +29,7 @@ def bootstrap(project: Project, force: bool, timeout: int) -> None:
 
 @click.group()
 def etcd() -> None:
-    """Back up and restore the cluster's data."""
+    """Back up, restore and defragment the cluster's data."""
 
 
 @etcd.command()
@@ -41,14 +44,50 @@ def snapshot(project: Project, file: Path | None) -> None:
     click.echo(found, err=ownership.is_stream(found.file))
 
 
+@etcd.command("list")
+@with_project(positional=False)
+@json_option
+def list_snapshots(project: Project, as_json: bool) -> None:
+    """List the snapshots, the newest last. They are in the key store, on the members, or uploaded."""
+    from kubegen.inventory.types.sizes import spelt
+    from kubegen.operate.etcd import backups
+
+    found = backups.everywhere(project, click.echo)
+    if as_json:
+        terminal.print_json([asdict(each) for each in found.backups])
+    elif found.backups:
+        rows = ((f"{each.taken:%Y-%m-%d %H:%M}", spelt(each.size), each.name) for each in found.backups)
+        terminal.print_table(("TAKEN (UTC)", "SIZE", "SNAPSHOT"), rows)
+    elif not found.problems:
+        click.echo("There is no snapshot yet. `kubegen etcd snapshot` takes one.")
+    if found.problems:
+        raise KubegenError.of(found.problems)
+
+
 @etcd.command()
-@click.argument("file", type=click.Path(path_type=Path, exists=True, dir_okay=False))
+@with_project(positional=False)
+def defragment(project: Project) -> None:
+    """Shrink each member's file in turn. The leader is last. If etcd was full, it takes writes again."""
+    from kubegen.operate.etcd import defragment
+
+    defragment.defragment(project, click.echo)
+
+
+def _file_or_name(ctx: click.Context, parameter: click.Parameter, value: str) -> str:
+    return str(click.Path(exists=":" not in value, dir_okay=False).convert(value, parameter, ctx))
+
+
+@etcd.command()
+@click.argument("file", metavar="SNAPSHOT", type=click.Path(), callback=_file_or_name)
 @with_project(positional=False)
 @click.option("--force", is_flag=True, help="Go on even though most members do not answer.")
 @timeout_option
 @yes_option
-def restore(project: Project, file: Path, force: bool, timeout: int, yes: bool) -> None:
-    """Replace all that the cluster holds with the snapshot FILE. The old data are kept on the members."""
+def restore(project: Project, file: str, force: bool, timeout: int, yes: bool) -> None:
+    """Replace all that the cluster holds with SNAPSHOT.
+
+    That is a file, or a name from `etcd list`. The old data are kept on the members.
+    """
     from kubegen.operate.etcd import restore
 
     confirm = confirmation("Restore it?", yes=yes)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli import deploy, etcd, terminal
+from kubegen.cli import deploy, etcd, looking
 from kubegen.cli.common import (
     PassesOn,
     confirmation,
-    json_option,
     nix_arguments,
     timeout_option,
     with_project,
     yes_option,
 )
+from kubegen.cli.status import status
 
 if TYPE_CHECKING:
-    from kubegen.operate.status import Status
     from kubegen.project import Project
 
 _force_option = click.option(
@@ -47,43 +45,6 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
             click.echo(f"Left /etc/nixos/{path} on the machine {name}: it looks secret.")
     if hidden := git.untracked(project.out, written):
         click.echo(summary.git_add(project, hidden))
-
-
-@click.command()
-@with_project()
-@json_option
-def status(project: Project, as_json: bool) -> None:
-    """Show the nodes, etcd and the served certificates. Exit with 1 if anything needs attention."""
-    from kubegen.operate import status
-
-    found = status.status(project)
-    if as_json:
-        terminal.print_json(asdict(found))
-    else:
-        _print_status(found)
-    if found.findings:
-        raise click.exceptions.Exit(1)
-
-
-def _print_status(found: Status) -> None:
-    terminal.print_table(
-        ("NODE", "ROLE", "STATE", "VERSION", "SERVED CERTIFICATES UNTIL"),
-        (
-            (r.node, r.role, r.state, r.version or "", str(min(r.certificates.values(), default=""))[:10])
-            for r in found.nodes
-        ),
-    )
-    members = [
-        (row.node, m.id, m.cluster, m.version, m.role, "ok" if m.healthy else "no quorum", m.hash or "")
-        for row in found.nodes
-        if (m := row.etcd)
-    ]
-    if members:
-        click.echo()
-        terminal.print_table(("MEMBER", "ID", "CLUSTER", "VERSION", "ROLE", "HEALTH", "DATA HASH"), members)
-    click.echo("\nNeeds attention:" if found.findings else "\nNothing needs attention.")
-    for finding in found.findings:
-        click.echo(f"- {finding}")
 
 
 @click.command()
@@ -134,4 +95,5 @@ def reset(
 COMMANDS: tuple[click.Command, ...] = (
     *(hardware, deploy.deploy, deploy.rollback, deploy.reboot),
     *(etcd.bootstrap, status, remove, reset, etcd.etcd),
+    *(looking.ssh, looking.logs, looking.support),
 )

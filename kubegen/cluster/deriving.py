@@ -10,6 +10,7 @@ from kubegen.cluster.checks import (
     hosts,
     listeners,
     roles,
+    upkeep,
 )
 from kubegen.cluster.checks import settings as program_settings
 from kubegen.cluster.lock import Lock
@@ -47,6 +48,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
     applications.check(inventory, kubernetes)
+    upkeep.check(inventory)
     needs.check(inventory)
     program_settings.check(inventory, kubernetes, etcd)
     connections.check(inventory)

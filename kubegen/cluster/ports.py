@@ -49,7 +49,12 @@ def sockets(
         running["kubelet"] = told.of_kubelet(inventory, name, pool, settings.kubelet)
         running |= {"kube-proxy": programs["kube-proxy"]} if inventory.spec.kube_proxy.enable else {}
     entries = ((each, entry) for each, entry in tables.PORTS.items() if entry.get("program") in running)
-    found = (each for key, entry in entries for each in _moved(key, entry, running[entry["program"]]))
+    found: list[Socket] = []
+    for key, entry in entries:
+        if inventory.spec.metrics and "scrapedAt" in entry:
+            found.append(Socket(key, "", entry["scrapedAt"], ("metrics",)))
+        else:
+            found += _moved(key, entry, running[entry["program"]])
     return [each for each in found if each.port]
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kubegen.inventory.sections.spec import Spec, Version
     from kubegen.inventory.types.freeform import Json
 
-Command = Literal["bootstrap", "etcd snapshot", "etcd restore", "keys rotate"]
+Command = Literal["bootstrap", "etcd snapshot", "etcd restore", "etcd list", "etcd defragment", "keys rotate"]
 
 
 class Distribution(ABC):

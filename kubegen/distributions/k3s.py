@@ -103,8 +103,11 @@ class K3s(Distribution):
         if command == "keys rotate":
             remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
             return KubegenError("k3s keeps its keys in its own datastore", remedy)
-        by_itself = f"{cluster.founder} starts the cluster by itself."
-        remedy = by_itself if command == "bootstrap" else OWN_SNAPSHOTS
+        remedy = {
+            "bootstrap": f"{cluster.founder} starts the cluster by itself.",
+            "etcd list": "Use `k3s etcd-snapshot list` on a server.",
+            "etcd defragment": "It defragments whenever it starts. Restart k3s on one server at a time.",
+        }.get(command, OWN_SNAPSHOTS)
         return KubegenError("this command is not for k3s, which runs its own etcd", remedy)
 
 

@@ -34,6 +34,7 @@ def _cluster(inventory: Inventory, version: Version) -> None:
     refusals = {
         ("etcd", "version"): (spec.etcd.version, "Remove it: k3s has its etcd built in."),
         ("etcd", "snapshots"): (source.has(("etcd", "snapshots")), "Use `k3s.settings.etcd-snapshot-*`."),
+        ("etcd", "defragment"): (spec.etcd.defragment, "Remove it: k3s defragments whenever it starts."),
         ("keys", "kubelets"): (spec.keys.kubelets != "issued", "Remove it: k3s issues the kubelets' keys."),
         ("scheduler", "settings"): (spec.scheduler.settings, "Use `scheduler.extraArgs`."),
         ("kubeProxy", "settings"): (

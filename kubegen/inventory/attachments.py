@@ -17,8 +17,9 @@ from kubegen.inventory.reader.source import Source
 from kubegen.inventory.secrets import is_secret
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json, nix_safe, resolve
-from kubegen.inventory.types.values import Invalid, host_path, shown, text
+from kubegen.inventory.types.values import Invalid, host_path, recipient, shown, text
 
+_LOOKS_LIKE_A_KEY = re.compile(r"^\s*(age1\w{20}|(ssh|ecdsa|sk)-\S+\s|AAAA)|AGE-SECRET-KEY|PRIVATE KEY")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
 
 
@@ -31,6 +32,8 @@ class Attachments:
     certificates: Mapping[str, str]
     """The PEM text of each CA file, by its path as written."""
     chart_digests: Mapping[str, str]
+    upload_recipients: tuple[str, ...] = ()
+    """The public keys to which snapshots are encrypted."""
 
 
 def read(spec: Spec, source: Source) -> Attachments:
@@ -60,7 +63,11 @@ def read(spec: Spec, source: Source) -> Attachments:
         if chart.path:
             with reader.at("charts", name, "path"):
                 digests[name] = chart_digest(source.beside(chart.path))
-    return Attachments(policy, manifests, host_manifests, certificates, digests)
+    upload, recipients = spec.etcd.snapshots.upload, []
+    for index, entry in enumerate(upload.recipients or spec.keys.recipients if upload else ()):
+        with reader.at("etcd", "snapshots", "upload", "recipients", index):
+            recipients += _recipients(entry, source)
+    return Attachments(policy, manifests, host_manifests, certificates, digests, tuple(recipients))
 
 
 def read_limited(file: Path) -> bytes:
@@ -77,7 +84,7 @@ class _Reader:
         self._objects: list[Json] = []  # keeps alive what `_safe` knows by its id
 
     @contextmanager
-    def at(self, *path: str) -> Iterator[None]:
+    def at(self, *path: str | int) -> Iterator[None]:
         """Reports what goes wrong in the block as a problem of that key."""
         try:
             yield
@@ -190,6 +197,22 @@ def _certificates(content: bytes) -> str:
     if not (found := _CERTIFICATE.findall(content.decode(errors="replace").replace("\r", ""))):
         raise Invalid("the file holds no certificate", "Give it in PEM form.")
     return "\n".join(found) + "\n"
+
+
+def _recipients(written: str, source: Source) -> list[str]:
+    """One key, or those in a file. No message repeats what may be a private key."""
+    if _LOOKS_LIKE_A_KEY.search(written):
+        return [recipient(written)]
+    content = read_limited(source.beside(written)).decode("utf-8-sig", errors="replace")
+    if "PRIVATE KEY" in content or "AGE-SECRET-KEY" in content:
+        raise Invalid(f"{written} holds a private key", "Give its public half.")
+    lines = [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]
+    if not lines:
+        raise Invalid(f"{written} holds no key", "Give it one public key on each line.")
+    try:
+        return list(map(recipient, lines))
+    except Invalid as error:
+        raise Invalid(f"{written} has a line that is no public key for age", error.remedy) from None
 
 
 def _chart_digest(chart: Path) -> str:

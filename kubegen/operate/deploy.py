@@ -118,6 +118,7 @@ def _check_hosts(
             fitness.release(m, system.release, allow_downgrade=options.allow_downgrade)
             for m, system in systems
         ),
+        *(fitness.quota(machine, found.facts) for machine, found in pairs),
         preflight.skew(operation, previews, objects),
     )
 

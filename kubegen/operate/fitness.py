@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
 from kubegen.errors import Problem
+from kubegen.inventory.types.sizes import spelt
+from kubegen.operate.health import wear
 from kubegen.operate.operation import Operation
 from kubegen.operate.preflight import minor
 from kubegen.remote.preview import Preview, System
@@ -18,6 +20,16 @@ def clock(machine: Machine) -> Iterator[Problem]:
         side = "ahead of" if ahead > 0 else "behind"
         remedy = "Set the one that is wrong, and keep it right with NTP: see `timedatectl`."
         yield Problem(f"the clock on {machine.name} is {abs(ahead):.0f} s {side} this machine's", remedy)
+
+
+def quota(machine: Machine, facts: Mapping[str, str]) -> Iterator[Problem]:
+    """`facts` are those of its next system."""
+    wanted = wear.declared_quota(facts)
+    if machine.etcd and wanted <= machine.etcd.size and wanted < wear.quota(machine):
+        message = f"etcd on {machine.name} holds {spelt(machine.etcd.size)}: a quota of {spelt(wanted)}"
+        yield Problem(
+            f"{message} would stop all writes", "Raise `etcd.quota`, or run `kubegen etcd defragment`."
+        )
 
 
 def platform(machine: Machine) -> str:

@@ -1,24 +1,24 @@
 """The state of a running cluster, and what in it needs attention."""
 
-import base64
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from cryptography import x509
 
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.operate import fitness, preflight
-from kubegen.operate.health import dns, state
+from kubegen.operate.health import dns, state, wear
 from kubegen.operate.keys import delivery
-from kubegen.operate.operation import Operation, keyring_of
+from kubegen.operate.operation import Operation, keyring_of, select
 from kubegen.pki import certificates, epochs
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.remote import connections
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine, probe_all
+from kubegen.remote.probe import Machine, is_core, survey
+from kubegen.remote.vitals import Disk
 from kubegen.remote.waiting import each
 
 # The file behind each server's certificate.
@@ -41,6 +41,13 @@ class MemberRow:
     size: int
     hash: str | None = None
     """Of its data up to a revision that all healthy members have, and from their last compaction."""
+    in_use: int = 0
+    quota: int = 0
+    alarms: list[str] = field(default_factory=list)
+    snapshot_age: int | None = None
+    uploads: bool = False
+    upload_age: int | None = None
+    """Sizes are in bytes, and ages in seconds."""
 
 
 @dataclass
@@ -54,6 +61,9 @@ class Row:
     """When the certificate that each server presents expires."""
     attention: list[str] = field(default_factory=list)
     reboot_needed: bool = False
+    disks: list[Disk] = field(default_factory=list)
+    clock_ahead: int | None = None
+    """Of this machine's clock, in seconds."""
 
 
 @dataclass
@@ -66,104 +76,140 @@ class Status:
         return [*self.attention, *(f"{row.node}: {each}" for row in self.nodes for each in row.attention)]
 
 
-def status(project: Project) -> Status:
+def status(project: Project, names: Sequence[str] = ()) -> Status:
+    """Of the cluster as a whole, and of these nodes and pools: all of them for no name."""
     keyring = keyring_of(project)
+    chosen = {node.name for node in select(keyring.cluster, names)}
+    asked = (node for node in keyring.cluster.nodes if node.name in chosen or is_core(node))
     with connections.shared():
-        operation = Operation(keyring, probe_all(keyring.cluster, (), keyring.cluster.nodes))
+        operation = Operation(keyring, survey(keyring.cluster, asked))
         objects, seen = operation.node_objects(), operation.seen.values()
-        rows = each(lambda machine: _row(operation, machine, objects), seen)
+        rows = [_row(operation, machine, objects.get(machine.name)) for machine in seen]
         delivery.note(keyring.store, (m for m in seen if m.cas and not any(preflight.ours(operation, m))))
         found = [
             *_rendered(project, operation, rows),
             *_cluster(operation, objects),
             *_hashes(operation, rows),
         ]
-    return Status(rows, found)
+    return Status([row for row in rows if row.node in chosen], found)
+
+
+def _told(problem: Problem) -> str:
+    return f"{problem.message}. {problem.remedy}"
 
 
 def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterator[str]:
     try:
         wanted = project.current_output()[1].rendered
     except KubegenError as error:
-        yield f"{error.problems[0].message}: run `kubegen render`"
+        yield f"{error.problems[0].message}. Run `kubegen render`."
         return
     for row in rows:
         if (facts := operation.seen[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
-            row.attention.append("it does not run what was rendered: run `kubegen deploy`")
+            row.attention.append("it does not run what was rendered. Run `kubegen deploy`.")
 
 
-def _row(operation: Operation, machine: Machine, objects: Mapping[str, NodeObject]) -> Row:
-    node, found = machine.node, objects.get(machine.name)
+def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Row:
     phase = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
     if found and not machine.error:
         phase = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
-    row = Row(node.name, node.role, phase, found.version if found else None)
-    row.attention += [
-        p.message for p in (*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine))
-    ]
-    row.attention += machine.problems(operation.distro)
-    if node.runs_kubelet and operation.api_ready and not (found and found.ready):
-        row.attention.append("its Node is not Ready" if found else "it has no Node")
-    if found and found.drained:
-        row.attention.append("an operation that drained it has not finished")
-    if not machine.facts:
-        return row
-    row.attention += [problem.message for problem in fitness.clock(machine)]
-    if machine.on_trial:
-        row.attention.append("it is trying a system")
-    elif reason := machine.reboot_reason:
-        row.state, row.reboot_needed = f"{row.state}, reboot needed", True
-        row.attention.append(f"reboot needed ({reason}): run `kubegen reboot {node.name}`")
-    row.attention += [f"{unit} has failed" for unit in machine.failed_units]
-    if node.runs_kubelet and preflight.minor(machine.facts["KUBERNETES"]) != operation.cluster.version:
-        row.attention.append(f"it runs {machine.facts['KUBERNETES']}, not {operation.cluster.version}")
-    if etcd := machine.etcd:
-        voter = machine.name in operation.quorum.voters or not operation.quorum.members
-        role = "leader" if etcd.leads else "follower" if voter else "no vote"
-        healthy = bool(machine.members)
-        row.etcd = MemberRow(etcd.id, etcd.cluster_id, etcd.version, role, healthy, etcd.revision, etcd.size)
-        row.attention += [f"etcd reports: {error}" for error in etcd.errors]
-    try:
-        row.attention += list(_certificates(operation, machine, row))
-    except KubegenError as error:
-        row.attention.append(error.problems[0].message)
+    row = Row(machine.name, machine.node.role, phase, found.version if found else None)
+    if not machine.error:
+        row.disks, row.clock_ahead = list(machine.vitals.disks), round(machine.clock_ahead)
+    problems = [*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine)]
+    problems += [*_work(operation, machine), *_node(operation, machine, found)]
+    if machine.facts:
+        if machine.reboot_reason and not machine.on_trial:
+            row.state, row.reboot_needed = f"{row.state}, reboot needed", True
+        row.etcd = _member(operation, machine)
+        problems += [*_system(operation, machine), *fitness.clock(machine), *wear.of_machine(machine)]
+        problems += _certificates(operation, machine, row)
+    row.attention += map(_told, problems)
     return row
 
 
-def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[str]:
-    now = operation.keyring.now
-    stored = operation.keyring.stored_files(machine.node)
+def _work(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    name = machine.name
+    remedy = f"See `kubegen logs {name}`." if machine.facts else "Run `kubegen deploy`."
+    if machine.error:
+        remedy = f"Try `kubegen ssh {name}`. If the machine is gone for good, run `kubegen remove {name}`."
+    yield from (Problem(problem.rstrip("."), remedy) for problem in machine.problems(operation.distro))
+    for error in machine.etcd.errors if machine.etcd else ():
+        if "alarm:" not in error:  # those are the whole cluster's
+            yield Problem(f"etcd reports: {error}", f"See `kubegen logs {name} etcd`.")
+
+
+def _node(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
+    name = machine.name
+    if machine.facts and machine.node.runs_kubelet and operation.api_ready and not (found and found.ready):
+        remedy = f"See `kubectl describe node {name}`." if found else f"See `kubegen logs {name}`."
+        yield Problem("its Node is not Ready" if found else "it has no Node", remedy)
+    if found and found.drained:
+        yield Problem("an operation that drained it has not finished", "Run that command again.")
+
+
+def _system(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    if machine.on_trial:
+        yield Problem("it is trying a system", "Wait: it keeps that one, or goes back, within minutes.")
+    elif reason := machine.reboot_reason:
+        yield Problem(f"reboot needed ({reason})", f"Run `kubegen reboot {machine.name}`.")
+    running, wanted = machine.facts["KUBERNETES"], operation.cluster.version
+    if machine.node.runs_kubelet and preflight.minor(running) != wanted:
+        yield Problem(f"it runs {running}, not {wanted}", "Run `kubegen deploy`.")
+
+
+def _member(operation: Operation, machine: Machine) -> MemberRow | None:
+    if not (etcd := machine.etcd):
+        return None
+    voter = machine.name in operation.quorum.voters or not operation.quorum.members
+    role = "leader" if etcd.leads else "follower" if voter else "no vote"
+    return MemberRow(
+        *(etcd.id, etcd.cluster_id, etcd.version, role, bool(machine.members), etcd.revision, etcd.size),
+        in_use=etcd.in_use,
+        quota=wear.quota(machine),
+        alarms=sorted({error.partition("alarm:")[2].strip() for error in etcd.errors} - {""}),
+        snapshot_age=machine.vitals.snapshot_age,
+        uploads="UPLOAD_TO" in machine.facts,
+        upload_age=machine.vitals.upload_age,
+    )
+
+
+def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[Problem]:
+    now, push = operation.keyring.now, "Run `kubegen keys push`."
+    try:
+        stored = operation.keyring.stored_files(machine.node)
+    except KubegenError as error:
+        yield error.problems[0]
+        return
     outdated = delivery.changed(stored, machine)
     if missing := outdated - machine.keys.keys() - {epochs.FILE}:
-        yield f"it lacks the key file {min(missing)}: run `kubegen keys push`"
+        yield Problem(f"it lacks the key file {min(missing)}", push)
     elif outdated:
-        newer = (
-            "other" if machine.epoch and machine.epoch > operation.keyring.epoch(machine.name) else "newer"
-        )
-        yield f"the key store has {newer} keys for it: run `kubegen keys push`"
-    served = operation.host(machine.node).call("kubegen-certificates", "served", retry=False)
-    for words in (line.split() for line in served.decode(errors="replace").splitlines()):
-        if len(words) != 2 or (name := words[0]) not in _SERVED:
-            continue
-        certificate = x509.load_der_x509_certificate(base64.b64decode(words[1]))
+        is_ahead = machine.epoch and machine.epoch > operation.keyring.epoch(machine.name)
+        yield Problem(f"the key store has {'other' if is_ahead else 'newer'} keys for it", push)
+    for name in filter(_SERVED.get, machine.vitals.served):
+        certificate = x509.load_der_x509_certificate(machine.vitals.served[name])
         row.certificates[name] = end = certificate.not_valid_after_utc
         if certificates.expiring(certificate, now):
             verb = "expired" if end <= now else "expires"
-            yield f"the certificate that {name} serves {verb} on {end:%Y-%m-%d}"
+            remedy = "Run `kubegen keys renew`, then `kubegen keys push`."
+            yield Problem(f"the certificate that {name} serves {verb} on {end:%Y-%m-%d}", remedy)
         wanted = None if _SERVED[name] in outdated else stored.get(_SERVED[name])
         if wanted and x509.load_pem_x509_certificate(wanted) != certificate:
-            yield f"{name} has not loaded its new certificate"
+            remedy = f"See `kubegen logs {machine.name} kubegen-keys`, which restarts it."
+            yield Problem(f"{name} has not loaded its new certificate", remedy)
 
 
 def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[str]:
     listed = {node.name for node in operation.cluster.nodes}
     if not operation.quorum.stands:
-        yield "etcd has no quorum"
+        yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore`."
+    yield from map(_told, wear.of_etcd(operation.seen.values()))
     members = {node.name for node in operation.cluster.etcd_members}
     for name in sorted({member.name or member.id for member in operation.quorum.members} - members):
-        yield f"{name} is a member of etcd, but not in the inventory: run `kubegen remove {name}`"
+        yield f"{name} is a member of etcd, but not in the inventory. Run `kubegen remove {name}`."
     for name in sorted(objects.keys() - listed):
-        yield f"the Node {name} is not in the inventory: run `kubegen remove {name}`"
+        yield f"the Node {name} is not in the inventory. Run `kubegen remove {name}`."
     yield from fitness.clones(operation)
     if operation.api_ready:
         yield from state.findings(operation)
@@ -188,4 +234,4 @@ def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
 
     each(ask, members)
     if any(len(digests) > 1 for digests in by_compaction.values()):
-        yield f"etcd's members hold different data at revision {revision}: `kubegen remove` the odd one"
+        yield f"etcd's members hold different data at revision {revision}. `kubegen remove` the odd one."

@@ -14,12 +14,16 @@ from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.types.addresses import IP, Range
 from kubegen.pki.epochs import Epoch
-from kubegen.remote.ssh import Host, reported, with_helpers
+from kubegen.remote.ssh import Host, reported, script, with_helpers
+from kubegen.remote.vitals import Vitals
 from kubegen.remote.waiting import each
 from kubegen.support.tables import CONSTANTS
 
 # A node that names none speaks the first.
 PROTOCOL: int = CONSTANTS["protocol"]
+
+_AT_ONCE = 50  # each takes four open files, and macOS allows 256
+_DROPPED = re.compile(r"Connection (closed|reset)|kex_exchange_identification")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,10 @@ class EtcdStatus:
     size: int
     leads: bool
     errors: tuple[str, ...]
+    in_use: int = 0
+    """The part of `size` that a defragmentation would leave."""
+    quota: int = 0
+    """etcd 3.5 does not say."""
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
@@ -58,6 +66,8 @@ class EtcdStatus:
             size=status.get("dbSize", 0),
             leads=status.get("leader") == header["member_id"],
             errors=tuple(status.get("errors", ())),
+            in_use=status.get("dbSizeInUse", 0),
+            quota=status.get("dbSizeQuota", 0),
         )
 
 
@@ -104,6 +114,8 @@ class Machine:
     """Of this machine's clock, by at least so many seconds. It is negative for one that is behind."""
     links: Mapping[IP, frozenset[Range]] = field(default_factory=dict)
     """For each of its addresses, what that interface reaches without a router."""
+    vitals: Vitals = field(default_factory=Vitals)
+    """Empty unless the probe has asked for them."""
 
     @classmethod
     def parse(cls, node: Node, output: bytes) -> Self:
@@ -148,6 +160,7 @@ class Machine:
             architecture=said["architecture"],
             host_name=said["host-name"],
             links=_links(said["addresses"], said["links"]),
+            vitals=Vitals.parse(said),
         )
 
     @property
@@ -195,8 +208,9 @@ def variables(text: str) -> dict[str, str]:
     return dict(word.split("=", 1) for word in shlex.split(text) if "=" in word)
 
 
-def probe(host: Host, *, retry: bool = False) -> Machine:
-    text, asked = with_helpers("probe", "report", "traces", "unloaded"), time.time()
+def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
+    text, asked = with_helpers("probe", "report", "traces", "unloaded", "failing"), time.time()
+    text += script("health/vitals") if vitals else ""
     try:
         output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)
     except KubegenError as error:
@@ -211,6 +225,23 @@ def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] =
     attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
     seen = each(lambda attempt: probe(Host.of(cluster, attempt[0]), retry=attempt[1]), attempts)
     return {machine.name: machine for machine in sorted(seen, key=lambda machine: machine.name)}
+
+
+def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
+    """With their vitals, and many at once. Only the core's connections stay open."""
+
+    def look(host: Host) -> Machine:
+        return probe(host if is_core(host.node) else host.anew, vitals=True)
+
+    hosts = [Host.of(cluster, node) for node in nodes]
+    direct = (host for host in hosts if "ProxyCommand" not in host.settings)
+    seen = {machine.name: machine for machine in each(look, direct, _AT_ONCE)}
+    # The user's own config may name a jump host too, and its sshd drops connections when too many come.
+    dropped = {
+        name for name, machine in seen.items() if machine.error and _DROPPED.search(machine.error.message)
+    }
+    others = (host for host in hosts if host.name in dropped or host.name not in seen)
+    return dict(sorted((seen | {machine.name: machine for machine in each(look, others)}).items()))
 
 
 def is_core(node: Node) -> bool:

@@ -36,10 +36,8 @@ def shared(cluster: Cluster, out: Path) -> Json:
         "proxy": spec.proxy
         and {"http": spec.proxy.http, "https": spec.proxy.https, "except": spec.proxy.exceptions},
         "pod-network": {"mtu": spec.network.mtu},
-        "etcd": {
-            "snapshots": {"schedule": spec.etcd.snapshots.schedule, "keep": spec.etcd.snapshots.keep},
-            "extraArgs": _flags(spec.etcd.extra_args),
-        },
+        "metrics": {"enable": spec.metrics},
+        "etcd": _etcd(cluster),
         "kube-apiserver": {
             "auditPolicy": Verbatim(cluster.inventory.attachments.audit_policy or {}),
             "admission": {
@@ -65,7 +63,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
 def in_cluster(shared: Json) -> Json:
     """The part of the shared values that decides what the control planes put into the cluster."""
     keys: tuple[str, ...] = ("cluster", "manifests", "oidc", "kubelet-bootstrap", "coredns")
-    keys += ("network-policy", "load-balancer", "local-storage")
+    keys += ("network-policy", "load-balancer", "local-storage", "metrics")
     return {key: shared[key] for key in keys if key in shared}
 
 
@@ -102,6 +100,26 @@ def host(cluster: Cluster, node: Node) -> Json:
         if enabled:
             values.setdefault(component, {})["enable"] = True
     return values
+
+
+def _etcd(cluster: Cluster) -> Json:
+    etcd, upload = cluster.spec.etcd, cluster.spec.etcd.snapshots.upload
+    return {
+        "quota": etcd.quota,
+        "defragment": etcd.defragment,
+        "snapshots": {
+            "schedule": etcd.snapshots.schedule,
+            "keep": etcd.snapshots.keep,
+            "upload": upload
+            and {
+                "to": upload.to,
+                "configFile": upload.config_file,
+                "recipients": cluster.inventory.attachments.upload_recipients,
+                "keep": upload.keep,
+            },
+        },
+        "extraArgs": _flags(etcd.extra_args),
+    }
 
 
 def _components(cluster: Cluster, node: Node) -> dict[str, bool]:

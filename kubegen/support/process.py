@@ -3,13 +3,14 @@
 import logging
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from os import environ
+from os import environ, execvp
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NoReturn
 
 from kubegen.errors import KubegenError
 
@@ -49,6 +50,16 @@ def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
         return subprocess.Popen([str(word) for word in command], **options)
     except FileNotFoundError:
         raise missing(str(command[0])) from None
+
+
+def become(command: Sequence[str]) -> NoReturn:
+    """It takes the place of this process, with its terminal, its signals and its exit status."""
+    _log.debug("$ %s", shlex.join(command))
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # which Python ignores, and would pass on ignored
+    try:
+        execvp(command[0], list(command))
+    except FileNotFoundError:
+        raise missing(command[0]) from None
 
 
 def feed(

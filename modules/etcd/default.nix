@@ -105,7 +105,7 @@ in
           name = lib.toUpper (lib.replaceStrings [ "-" ] [ "_" ] flag);
           value = escapeSpecifiers (commas (flagValues value));
         })
-        (lib.filterAttrs (_: value: value != null) cfg.extraArgs);
+        (lib.filterAttrs (_: value: value != null) config.kubegen.programs.etcd.flags);
     };
 
     systemd.services.etcd = lib.mkMerge [

@@ -1,7 +1,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants escapeSpecifiers keyFile paths ports sandbox script url;
+  inherit (kubegenLib) checkSchedule constants escapeSpecifiers keyFile paths ports sandbox script url;
   inherit (config.kubegen) etcd node packages;
   inherit (config.services.etcd) dataDir;
   cfg = etcd.snapshots;
@@ -52,9 +52,8 @@ in
 
   config = lib.mkIf etcd.enable {
     environment.systemPackages = [ command ];
-    # systemd ignores a timer that it cannot read, and no snapshot would ever be taken.
-    system.preSwitchChecks.kubegen-snapshots = lib.mkIf cfg.enable
-      "${config.systemd.package}/bin/systemd-analyze calendar -- ${lib.escapeShellArg cfg.schedule} >/dev/null";
+    kubegen.operations.facts.SNAPSHOT_DIR = cfg.dir;
+    system.preSwitchChecks.kubegen-snapshots = lib.mkIf cfg.enable (checkSchedule cfg.schedule);
     systemd.tmpfiles.rules = [ "d ${quoted cfg.dir} 0700 root root" ];
     kubegen.persistence.directories.${cfg.dir} = { mode = "0700"; };
 

@@ -11,12 +11,13 @@ let
   withAllFamilies = primaries: lib.unique
     (primaries ++ lib.concatMap (row: lib.optionals (lib.elem (lib.head row.addresses) primaries) row.addresses) rows);
   nodes = lib.concatMap (row: row.addresses) rows;
+  # Across a router, in other pod networks, and to a host without pods, a pod may get its node's address on the way.
+  seesPods = cluster.network.cni == "routed" && cluster.network.tunnel == null && config.kubegen.node.podRanges != [ ];
   sources = {
     inherit nodes;
     control-planes = withAllFamilies cluster.apiServers;
     etcd-members = lib.attrValues cluster.etcdMembers;
-    # Across a router, and in other pod networks, a pod may get its node's address on the way.
-    pods = cluster.network.pods ++ lib.optionals (cluster.network.cni != "routed" || cluster.network.tunnel != null) nodes;
+    pods = cluster.network.pods ++ lib.optionals (!seesPods) nodes;
   };
 
   fromTable = name:

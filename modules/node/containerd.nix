@@ -91,6 +91,9 @@ in
       };
     };
 
+    environment.systemPackages = [ pkgs.cri-tools ];
+    environment.etc."crictl.yaml".text = lib.mkDefault "runtime-endpoint: unix:///run/containerd/containerd.sock\n";
+
     boot.kernelModules = [ "overlay" ];
     kubegen.persistence.directories."/var/lib/containerd".mode = "0711";
   };

@@ -37,6 +37,12 @@ let
   };
 in
 {
+  options.kubegen.operations.diskPercent = mkOption {
+    type = types.ints.between 1 100;
+    default = constants.defaults.diskPercent;
+    example = 95;
+    description = "How full one of this host's disks is when `kubegen status` reports it.";
+  };
   options.kubegen.operations.facts = mkOption {
     type = types.attrsOf types.str;
     default = { };
@@ -69,6 +75,7 @@ in
       SERVICES = commas cluster.network.services;
       DOMAIN = cluster.network.domain;
       MEMBERS = commas (lib.attrNames cluster.etcdMembers);
+      DISK_PERCENT = toString kubegen.operations.diskPercent;
       CNI = cluster.network.cni;
       RENDERED = commas (lib.attrValues kubegen.operations.rendered);
     } // lib.optionalAttrs kubegen.etcd.enable { ETCD = minor kubegen.packages.etcd; };

@@ -17,7 +17,7 @@ from typing import ClassVar, Self
 import pytest
 
 from tests.toolbox import nix, program
-from tests.toolbox.sources import CACHE, DEBIAN, HELM, RUNC, Unavailable, host_programs
+from tests.toolbox.sources import CACHE, DEBIAN, HELM, RCLONE, RUNC, Unavailable, host_programs
 
 from . import cgroups, network
 from .evaluate import System
@@ -28,7 +28,7 @@ from .node import Node
 def why_unavailable() -> str | None:
     try:
         host_programs({"ip": "iproute2", "unshare": "util-linux", "nsenter": "util-linux"})
-        for source in (DEBIAN, RUNC, HELM):
+        for source in (DEBIAN, RUNC, HELM, RCLONE):
             source.require()
     except Unavailable as error:
         return str(error)

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 import pytest
 
 from tests.toolbox import go, nix
-from tests.toolbox.sources import DEBIAN, HELM, RUNC
+from tests.toolbox.sources import DEBIAN, HELM, RCLONE, RUNC
 
 OWN = Path(__file__).parent / "standins"
 
@@ -54,9 +54,15 @@ BUILT = {
     "etcd": (go.ETCD,),
     "containerd": (go.CONTAINERD,),
     "coredns": (go.COREDNS,),
+    "cri-tools": (go.CRI_TOOLS,),
 }
 # A source, and the one program of it that a package holds.
-COPIED = {"runc": (RUNC, "runc"), "kubernetes-helm": (HELM, "helm"), "busybox": (DEBIAN, "busybox")}
+COPIED = {
+    "runc": (RUNC, "runc"),
+    "kubernetes-helm": (HELM, "helm"),
+    "rclone": (RCLONE, "rclone"),
+    "busybox": (DEBIAN, "busybox"),
+}
 # Small converters that nixpkgs' builders call.
 WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
 
@@ -68,7 +74,8 @@ PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED})
 
 def recipe() -> str:
     """Changes when a stand-in would."""
-    sources = [DEBIAN, RUNC, HELM, go.PAUSE, *(build.source for each in BUILT.values() for build in each)]
+    builds = (build.source for each in BUILT.values() for build in each)
+    sources = [DEBIAN, RUNC, HELM, RCLONE, go.PAUSE, *builds]
     files = [Path(__file__), Path(__file__).with_name("derivation.py"), *sorted(OWN.iterdir())]
     provided = [path.exists() and path.stat().st_mtime for path in PROVIDED.values()]
     return repr([source.folder.name for source in sources] + [file.read_text() for file in files] + provided)

@@ -20,6 +20,11 @@ network: { upstreamDNS: [192.0.2.53], policy: true, tunnel: vxlan }
 addons: { loadBalancer: true, localStorage: { path: '/srv/$a-b' } }
 keys: { kubelets: bootstrap }
 hardening: cis
+metrics: true
+etcd:
+  defragment: weekly
+  snapshots:
+    upload: { to: "a b:it's $HOME/%n", configFile: /run/$a b, recipients: operator.pub, keep: all }
 apiServer:
   vip: [192.0.2.10, "2001:db8::10"]
   oidc: { issuer: "https://id.example.org", clientID: k, ca: ca.pem }
@@ -90,8 +95,9 @@ def test_an_image_holds_the_program_that_it_starts(built, name):
     [
         ("{ kubegen.containerd.settings.debug.level = 7; }", "failed to unmarshal TOML"),
         ('{ system.preSwitchChecks.mine = "rm $1"; }', "SC2086"),
+        (f'{{ kubegen.etcd.snapshots.upload.recipients = [ "age1{"q" * 58}" ]; }}', "age: error"),
     ],
-    ids=["containerd", "ShellCheck"],
+    ids=["containerd", "ShellCheck", "age"],
 )
 def test_a_check_at_build_time_can_fail(sites, tmp_path, module, complaint):
     (tmp_path / "wrong.nix").write_text(module)

@@ -10,6 +10,7 @@ IN_THE_LAB = {
     "etcd": go.ETCD.minor,
     "containerd": go.CONTAINERD.minor,
     "coredns": go.COREDNS.minor,
+    "cri-tools": go.CRI_TOOLS.minor,
     "runc": RUNC_MINOR,
     "kube-router": "2.7",  # network/policy-rules.sh knows its chains
 }

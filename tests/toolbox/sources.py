@@ -86,6 +86,11 @@ def _debian(folder: Path, packages: tuple[str, ...]) -> None:
     run("mmdebstrap", "--variant=minbase", f"--include={','.join(packages)}", "trixie", folder)
 
 
+def _unpacked(folder: Path, packages: tuple[str, ...]) -> None:
+    host_programs({"mmdebstrap": "mmdebstrap"})
+    run("mmdebstrap", "--variant=extract", f"--include={','.join(packages)}", "trixie", folder)
+
+
 def _conda(folder: Path, packages: tuple[str, ...]) -> None:
     run("micromamba", "create", "--yes", "--prefix", folder, "--channel", "conda-forge", *packages)
 
@@ -116,4 +121,7 @@ RUNC = Source("runc", (f"runc={RUNC_MINOR}",), _conda)
 HELM = Source("helm", ("kubernetes-helm",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 TRAEFIK = Source("traefik", ("traefik=3.7",), _conda)
+RCLONE = Source("rclone", ("rclone",), _conda)
+SEAWEEDFS = Source("seaweedfs", ("seaweedfs",), _conda)
+PROMETHEUS = Source("prometheus", ("prometheus",), _unpacked)  # conda-forge's cannot read EndpointSlices
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)

@@ -1,10 +1,20 @@
-"""etcd's scheduled snapshots."""
+"""etcd's scheduled snapshots, and where they are sent."""
 
+import re
 import shutil
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import Invalid, number, scalar, shown
+from kubegen.inventory.types.values import (
+    HostPath,
+    Invalid,
+    LocalPath,
+    Many,
+    number,
+    scalar,
+    shown,
+    whole_number,
+)
 from kubegen.support import process
 
 
@@ -18,8 +28,38 @@ def calendar(value: str) -> str:
     raise Invalid(f"{shown(value)} is not a systemd calendar expression", remedy)
 
 
-class Snapshots(Section):
-    schedule: Annotated[str, scalar(calendar)] | None = key(
-        None, "A systemd calendar expression; every six hours unless given."
+def _remote(value: str) -> str:
+    if value.isprintable() and re.fullmatch(r"\w[\w .+@-]*:(?!//).*", value):
+        return value
+    # Not quoted, since rclone's other ways to name a remote can hold a password.
+    remedy = "Write it like backups:prod/etcd, and define `[backups]` in `configFile`."
+    raise Invalid("this is not the name of one of rclone's remotes, with a folder there", remedy)
+
+
+def _count_or_all(value: str) -> int | str:
+    return value if value == "all" else whole_number(1, 100000)(value)
+
+
+Schedule = Annotated[str, scalar(calendar)]
+
+
+class Upload(Section):
+    refused: ClassVar = dict.fromkeys(
+        ("config", "accessKey", "secretKey", "password"),
+        "It would enter the Nix store. Put it in a file on each member, and name that in `configFile`.",
     )
+
+    to: Annotated[str, scalar(_remote)] = key(..., "One of rclone's remotes, and a folder there.")
+    config_file: HostPath = key(..., "rclone's configuration: a file on each member.")
+    recipients: Many[LocalPath] = key(
+        (), "age or SSH public keys, or files of them; `keys.recipients` unless given."
+    )
+    keep: Annotated[int | str, scalar(_count_or_all)] | None = key(
+        None, "How many of each member's stay there, or `all`; 60 unless given."
+    )
+
+
+class Snapshots(Section):
+    schedule: Schedule | None = key(None, "A systemd calendar expression; every six hours unless given.")
     keep: Annotated[int, number(1, 10000)] | None = key(None, "How many each member keeps; 12 unless given.")
+    upload: Upload | None = key(None, "Where each one is sent, encrypted.")

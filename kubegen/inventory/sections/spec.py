@@ -14,7 +14,7 @@ from kubegen.inventory.sections.host import Proxy
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.providers import DnsServices, Providers
 from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
-from kubegen.inventory.sections.snapshots import Snapshots
+from kubegen.inventory.sections.snapshots import Schedule, Snapshots
 from kubegen.inventory.sections.workloads import Chart, Manifest, Oidc
 from kubegen.inventory.types.addresses import (
     IP,
@@ -35,6 +35,7 @@ from kubegen.inventory.types.freeform import (
     settings_without,
 )
 from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.sizes import QuotaBytes
 from kubegen.inventory.types.values import (
     Bool,
     Domain,
@@ -45,6 +46,7 @@ from kubegen.inventory.types.values import (
     choice,
     matching,
     number,
+    recipient,
     scalar,
     shown,
 )
@@ -85,18 +87,7 @@ Gate = Annotated[str, scalar(matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate",
 Release = Annotated[Version, scalar(version)]
 Server = Annotated[Endpoint, scalar(endpoint)]
 Days = Annotated[int, number(1, 36500)]
-
-
-def _recipient(value: str) -> str:
-    if found := re.fullmatch(
-        r"(age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*)( .*)?", value.strip()
-    ):
-        return found[1]
-    # Not quoted, since it may be a private key that was pasted by mistake.
-    raise Invalid("this is not a public key that age can use", "Give age1…, ssh-ed25519 … or ssh-rsa ….")
-
-
-Recipient = Annotated[str, scalar(_recipient)]
+Recipient = Annotated[str, scalar(recipient)]
 
 
 class NodeMask(Section):
@@ -152,6 +143,10 @@ class ApiServer(Section):
 
 
 class Etcd(Section):
+    quota: QuotaBytes | None = key(None, "The size at which etcd stops all writes; 2GiB unless given.")
+    defragment: Schedule | None = key(
+        None, "A systemd calendar expression: when to defragment the members where that frees enough."
+    )
     snapshots: Snapshots = key(Snapshots, "Scheduled snapshots on each member.")
     version: Release | None = key(None, "The release line, asserted against the package; 3.6 at first.")
     extra_args: Annotated[Arguments, flags_without(owned.ETCD_FLAGS)] = key({}, "More flags.")
@@ -213,6 +208,9 @@ class Spec(Section):
         None, "`cis`: stricter defaults, after the CIS benchmark."
     )
     feature_gates: dict[Gate, Bool] = key({}, "For all of Kubernetes' programs at once.")
+    metrics: Bool = key(
+        False, "Whether pods can scrape etcd, the scheduler, the controller manager and kube-proxy."
+    )
     proxy: Proxy | None = key(None, "An HTTP proxy for the hosts, their images and the charts.")
     network: Network = key(Network, "Ranges, DNS and the pod network.")
     api_server: ApiServer = key(ApiServer, "The API server.")

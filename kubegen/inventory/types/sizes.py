@@ -42,6 +42,20 @@ def whole(unit: str, least: int) -> Callable[[str], int]:
     return parse
 
 
+def _quota(value: str) -> int:
+    if (found := size(value)) < 32 * _UNITS["MiB"]:
+        raise Invalid(f"{value} is too small for a cluster", "etcd's own default is 2GiB.")
+    if found > _UNITS["TiB"]:
+        raise Invalid(f"{value} is more than etcd can hold", "Its makers advise at most 8GiB.")
+    return int(found)
+
+
+def spelt(count: float) -> str:
+    """A number of bytes, for people."""
+    unit = next((each for each in ("TiB", "GiB") if count >= _UNITS[each]), "MiB")
+    return f"{round(count / _UNITS[unit], 1):g} {unit}"
+
+
 class Bound(NamedTuple):
     comparison: str
     size: Fraction
@@ -86,6 +100,7 @@ _FILTER_SCHEMA = {
 DiskGiB = Annotated[int, scalar(whole("GiB", 8))]
 VolumeGiB = Annotated[int, scalar(whole("GiB", 1))]
 MemoryMiB = Annotated[int, scalar(whole("MiB", 1536))]  # what the installer needs
+QuotaBytes = Annotated[int, scalar(_quota)]
 InstallDisk = Annotated[
     str | DiskFilter,
     PlainValidator(_install_disk),

@@ -128,6 +128,16 @@ def lasting_path(value: str) -> str:
     return path
 
 
+def recipient(value: str) -> str:
+    """Without its comment."""
+    if found := re.fullmatch(
+        r"(age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*)( .*)?", value.strip()
+    ):
+        return found[1]
+    # Not quoted, since it may be a private key that was pasted by mistake.
+    raise Invalid("this is not a public key that age can use", "Give age1…, ssh-ed25519 … or ssh-rsa ….")
+
+
 def as_list(value: object) -> object:
     items = value if isinstance(value, list) else [value]
     for index, item in enumerate(items):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
-from kubegen.operate.etcd import snapshot
+from kubegen.operate.etcd import backups, snapshot
 from kubegen.operate.etcd.snapshot import Snapshot
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
@@ -34,18 +34,35 @@ _IF_PRESENT = (
 
 
 def restore(
-    project: Project, file: Path, confirm: Callable[[], None], say: Say, *, force: bool, timeout: float
+    project: Project, file: Path | str, confirm: Callable[[], None], say: Say, *, force: bool, timeout: float
+) -> None:
+    """`file` may also be a backup's name."""
+    with backups.plain_file(project, str(file), say) as plain:
+        try:
+            found = snapshot.examine(plain, keyring_of(project).authority)
+        except KubegenError as error:
+            raise KubegenError.of(replace(each, file=Path(file)) for each in error.problems) from None
+        _restore(project, found, str(file), confirm, say, force=force, timeout=timeout)
+
+
+def _restore(
+    project: Project,
+    found: Snapshot,
+    name: str,
+    confirm: Callable[[], None],
+    say: Say,
+    *,
+    force: bool,
+    timeout: float,
 ) -> None:
     keyring = keyring_of(project)
-    keyring.cluster.spec.distro.require(keyring.cluster, "etcd restore")
-    found = snapshot.examine(file, keyring.authority)
     with begin(keyring, filter(is_core, keyring.cluster.nodes), say) as operation:
         preflight.require(*(preflight.ours(operation, machine) for machine in operation.seen.values()))
         present = [machine for machine in operation.seen.values() if machine.facts and machine.cas]
         members = [machine for machine in present if machine.node.runs_etcd]
         away = [machine for machine in operation.seen.values() if machine.error]
         _check(operation, members, away, force=force)
-        say(str(found))
+        say(str(replace(found, file=Path(name))))
         say(f"It replaces all that the cluster holds, on {', '.join(machine.name for machine in members)}.")
         for machine in away:
             say(f"{machine.name} does not answer, and is left out.")
@@ -59,8 +76,8 @@ def restore(
             )
             raise KubegenError.of([*error.problems, again]) from None
         say("Restored. Run `kubegen deploy` if the inventory has changed since the snapshot.")
-        for name in (machine.name for machine in away if machine.node.runs_etcd):
-            say(f"{name} is fenced out. When it is back: `kubegen remove {name}`, render, and deploy.")
+        for other in (machine.name for machine in away if machine.node.runs_etcd):
+            say(f"{other} is fenced out. When it is back: `kubegen remove {other}`, render, and deploy.")
 
 
 def bump(found: Snapshot, current: int, now: float) -> int:

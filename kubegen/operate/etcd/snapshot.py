@@ -13,9 +13,10 @@ from typing import IO
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
 from kubegen.operate.etcd import bolt
-from kubegen.operate.operation import Say, begin, keyring_of
+from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki.store.authority import Authority
 from kubegen.project import Project
+from kubegen.remote.probe import Machine
 from kubegen.support import files, ownership
 from kubegen.support.tables import DEFAULTS
 
@@ -97,22 +98,29 @@ def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
         _require_free(file)
     place = keyring.store.root / "snapshots" / name if stream else file.resolve()
     with begin(keyring, (), say, lock=False) as operation:
-        members = [machine for machine in operation.seen.values() if machine.members]
-        preflight.require(*(preflight.ours(operation, machine) for machine in members))
-        if not members:
-            remedy = f"`kubegen status` tells more. Each member keeps its own in {_KEPT}."
-            raise KubegenError("no member that answers is part of a quorum", remedy)
+        member = in_quorum(
+            operation, "`kubegen status` tells more, and `kubegen etcd list` shows older ones."
+        )
         files.make_folder(place.parent, private=True)
         descriptor, part = tempfile.mkstemp(dir=place.parent, prefix=f".{place.name}.")
         try:
             with os.fdopen(descriptor, "w+b") as output:
-                operation.host(members[0].node).run("kubegen-snapshot print", into=output, timeout=None)
+                operation.host(member.node).run("kubegen-snapshot print", into=output, timeout=None)
                 output.flush()
                 found = examine(Path(part), keyring.authority)
                 _hand_over(output, Path(part), file if stream else place)
         finally:
             Path(part).unlink(missing_ok=True)
     return replace(found, file=file)
+
+
+def in_quorum(operation: Operation, remedy: str) -> Machine:
+    """A member of this cluster that can speak for all."""
+    members = [machine for machine in operation.seen.values() if machine.members]
+    preflight.require(*(preflight.ours(operation, machine) for machine in members))
+    if not members:
+        raise KubegenError("no member that answers is part of a quorum", remedy)
+    return members[0]
 
 
 def _require_free(file: Path) -> None:

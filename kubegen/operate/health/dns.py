@@ -22,12 +22,12 @@ def problems(operation: Operation) -> list[str]:
     query, address = _query(cluster), cluster.network.dns_address
     for node in planes:
         try:
-            answer = operation.host(node).run(script("dns"), str(address), stdin=query, retry=False)
+            answer = operation.host(node).run(script("health/dns"), str(address), stdin=query, retry=False)
         except KubegenError:
             continue
         if answer[:2] == query[:2] and cluster.network.api_addresses[0].packed in answer[len(query) :]:
             return []
-    return [f"the cluster's DNS at {address} does not answer: see `kubectl -n kube-system get pods`"]
+    return [f"the cluster's DNS at {address} does not answer. See `kubectl -n kube-system get pods`."]
 
 
 def _query(cluster: Cluster) -> bytes:

@@ -18,6 +18,7 @@ _LABEL = "kubegen.io/control-plane"
 # How long a problem that no waiting can fix must stand: the agents look every few seconds.
 _GRACE_SECONDS = 10
 _JOURNAL = "See `journalctl -u kubegen-apply` on the control planes."
+_DEPLOY_ALL = "An older state waits for every control plane. Deploy those too, or `kubegen remove` them."
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,8 @@ def findings(operation: Operation) -> Iterator[str]:
     state = State.read(operation.api)
     for digest, node in _running(operation, operation.seen).items():
         if unapplied := state.unapplied(digest, node):
-            yield unapplied
-    yield from state.failures()
+            yield f"{unapplied}. {_DEPLOY_ALL if state.held_back(digest) else _JOURNAL}"
+    yield from (f"{failure}. Correct it, render and deploy." for failure in state.failures())
 
 
 def wait_until_applied(
@@ -145,8 +146,7 @@ def _problems(state: State, digest: str, node: str, deployed: Collection[str]) -
     """And whether waiting is of no use."""
     if unapplied := state.unapplied(digest, node):
         others = state.held_back(digest)
-        remedy = "An older state waits for every control plane. Deploy those too, or `kubegen remove` them."
-        return [Problem(unapplied, remedy if others else _JOURNAL)], not set(others) <= set(deployed)
+        return [Problem(unapplied, _DEPLOY_ALL if others else _JOURNAL)], not set(others) <= set(deployed)
     if state.record.get("holder") and not state.failures():
         return [
             Problem(f"{state.record['holder']} is still applying the manifests and charts", _JOURNAL)

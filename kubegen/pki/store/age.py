@@ -28,16 +28,27 @@ def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
 
 
 def decrypt(sealed: bytes, what: str) -> bytes:
+    remedy = (
+        "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
+        "`kubegen render --no-keys` works without one."
+    )
+    return _decrypt(what, remedy, stdin=sealed)
+
+
+def decrypt_file(sealed: Path, plain: Path, what: str, remedy: str) -> None:
+    _decrypt(what, remedy, f"--output={plain}", str(sealed.absolute()))
+
+
+def _decrypt(what: str, remedy: str, *words: str, stdin: bytes = b"") -> bytes:
     found = identities()
     result = process.run(
-        ["age", "--decrypt", *(f"--identity={each}" for each in found)], stdin=sealed, check=False
+        ["age", "--decrypt", *(f"--identity={each}" for each in found), *words], stdin=stdin, check=False
     )
     if result.returncode:
         reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
         raise KubegenError(
             f"cannot decrypt {what} with {', '.join(map(str, found)) or 'no identity at all'}: {reason}",
-            "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
-            "`kubegen render --no-keys` works without one.",
+            remedy,
         )
     return result.stdout
 

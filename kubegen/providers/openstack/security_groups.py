@@ -90,6 +90,8 @@ def _sources(cluster: Cluster, cloud: OpenStack) -> dict[str, list[Range | Peers
 def _role_rules(
     cluster: Cluster, cloud: OpenStack, node: Node, sources: dict[str, list[Range | Peers]]
 ) -> Iterator[Rule]:
+    if not node.runs_kubelet:  # it has no route to the pods, which therefore come with their node's address
+        sources = sources | {"pods": sources["nodes"]}
     trusted = [*cloud.allow_from, *sources["nodes"]]
     for port in machines.ssh_ports(node):
         yield from (Rule("tcp", (port, port), source) for source in trusted)

@@ -15,6 +15,7 @@ in
       imageGCHighThresholdPercent = 100;
       failCgroupV1 = false;
     };
+    kubegen.operations.diskPercent = 100;
 
     # This check needs a kernel as a library. Here the real kernel gets the rules.
     networking.nftables.checkRuleset = false;

@@ -138,6 +138,9 @@ CONTAINERD = Build(
 COREDNS = Build(
     "coredns", "coredns", "github.com/coredns/coredns", {"coredns": "github.com/coredns/coredns"}, {}
 )
+CRI_TOOLS = Build(
+    "cri-tools", "cri-tools", "sigs.k8s.io/cri-tools", {"crictl": "sigs.k8s.io/cri-tools/cmd/crictl"}, {}
+)
 CONFORMANCE = Build(
     "conformance",
     "kubernetes",

@@ -37,6 +37,8 @@ class Box:
     keys: dict
     facts: dict = field(default_factory=dict)
     reachable: bool = True
+    drops: int = 0
+    """How many of the next connections end at once."""
     etcd_up: bool = True
     can_lock: bool = True
     sessions: list = field(default_factory=list)
@@ -197,14 +199,17 @@ class Fleet:
         box, (program, *rest) = self._box(command), chunks
         if not (box and box.reachable):
             return subprocess.CompletedProcess(command, 255, b"", b"No route to host")
+        if box.drops:
+            box.drops -= 1
+            return subprocess.CompletedProcess(command, 255, b"", b"Connection closed by UNKNOWN port 65535")
         words = shlex.split(re.search(r"(?m)^set -- (.*)$", program.decode())[1])
         try:
-            answer = self._answer(box, program.decode(), words, b"".join(rest)) or b""
+            answer = self.answer(box, program.decode(), words, b"".join(rest)) or b""
         except Failed as error:
             return subprocess.CompletedProcess(command, 1, b"", MARKER + str(error).encode())
         return subprocess.CompletedProcess(command, 0, answer, MARKER)
 
-    def _answer(self, box, text, words, stdin):
+    def answer(self, box, text, words, stdin):
         if "report identity" in text:
             return self._probe(box)
         if words[1:2] == ["prepare"] or (words[:1] == ["bash"] and words[1].endswith("/trial.sh")):

@@ -1,0 +1,64 @@
+"""Commands for finding out what is wrong."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli.common import PATH, with_project
+
+if TYPE_CHECKING:
+    from kubegen.project import Project
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.argument("node")
+@click.argument("command", nargs=-1)
+@with_project(positional=False, keys=False)
+def ssh(project: Project, node: str, command: tuple[str, ...]) -> None:
+    """Log in to NODE, or run COMMAND there. The user is `ssh.user`. kubegen's options go before NODE."""
+    from kubegen.remote import login
+
+    words = command[command[:1] == ("--",) :]
+    if words and words[0].startswith("-"):
+        raise click.UsageError(f"Put {words[0]} before NODE. Options for ssh itself go in $NIX_SSHOPTS.")
+    login.hand_over(login.host(project.cluster(), node), " ".join(words))
+
+
+@click.command()
+@click.argument("node")
+@click.argument("unit", required=False)
+@with_project(positional=False, keys=False)
+@click.option("--follow", "-f", is_flag=True, help="Go on showing new lines.")
+@click.option("--lines", "-n", type=click.IntRange(0), help="How many of the last; 200 without --since.")
+@click.option(
+    "--since", metavar="TIME", help="As journalctl reads it: `yesterday`, `-2h`, `2030-01-31 08:00`."
+)
+def logs(
+    project: Project, node: str, unit: str | None, follow: bool, lines: int | None, since: str | None
+) -> None:
+    """Show NODE's journal. Without UNIT, it is that of all the cluster's units."""
+    from kubegen.remote import login
+
+    cluster = project.cluster()
+    units = [unit] if unit else ["kube*", "containerd", cluster.spec.distro.etcd_unit]
+    words = ["journalctl", "--no-pager", *(f"--unit={each}" for each in units), *["--follow"] * follow]
+    words += [f"--since={since}"] if since else []
+    words.append(f"--lines={lines if lines is not None else 'all' if since else 200}")
+    host = login.host(cluster, node)
+    login.hand_over(host, shlex.join(["sudo", "-n"] * host.needs_sudo + words))
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NODE or POOL]...")
+@with_project(positional=False)
+@click.option("--output", "-o", type=PATH, default=Path(), help="The archive, or its folder.")
+def support(project: Project, names: tuple[str, ...], output: Path) -> None:
+    """Write one archive of logs and state. Keys, tokens and the values of Secrets stay out of it."""
+    from kubegen.operate.health import support
+
+    click.echo(f"Wrote {support.write(project, names, output, click.echo)}")
+    click.echo("It has your addresses, names and logs. Look through it before you pass it on.")

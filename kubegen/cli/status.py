@@ -1,0 +1,96 @@
+"""`status`: the cluster on one screen."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from kubegen.cli import terminal
+from kubegen.cli.common import InventoryOrNames, json_option, with_project
+
+if TYPE_CHECKING:
+    from kubegen.operate.status import MemberRow, Row, Status
+    from kubegen.project import Project
+
+# Beyond this many nodes, those that are alike share a line.
+_LISTED_SINGLY = 10
+_NAMED = 3
+
+
+@click.command(cls=InventoryOrNames)
+@click.argument("names", nargs=-1, metavar="[NODE or POOL]...")
+@with_project(positional=False)
+@json_option
+def status(project: Project, names: tuple[str, ...], as_json: bool) -> None:
+    """Show the nodes, etcd and its backups. Exit with 1 if anything needs attention."""
+    from kubegen.operate import status
+
+    found = status.status(project, names)
+    if as_json:
+        terminal.print_json(asdict(found))
+    else:
+        _print(found, singly=bool(names) or len(found.nodes) <= _LISTED_SINGLY)
+    if found.findings:
+        raise click.exceptions.Exit(1)
+
+
+def _print(found: Status, *, singly: bool) -> None:
+    alike = defaultdict(list)
+    for row in found.nodes:
+        alike[row.node if singly or row.role != "worker" else (row.state, row.version)].append(row)
+    headings = ("NODE", "ROLE", "STATE", "VERSION", "DISK", "CLOCK", "CERTIFICATES UNTIL")
+    terminal.print_table(headings, map(_nodes, alike.values()))
+    if members := [_member(row.node, row.etcd) for row in found.nodes if row.etcd]:
+        click.echo()
+        headings = ("MEMBER", "ROLE", "HEALTH", "SIZE", "IN USE", "SNAPSHOT", "UPLOAD")
+        terminal.print_table(headings, members)
+    click.echo("\nNeeds attention:" if found.findings else "\nNothing needs attention.")
+    for finding in (*found.attention, *_findings(found.nodes, singly=singly)):
+        click.echo(f"- {finding}")
+
+
+def _nodes(rows: Sequence[Row]) -> Sequence[str]:
+    """With the worst of each figure."""
+    first = rows[0]
+    disk = max((disk.percent for row in rows for disk in row.disks), default=None)
+    clock = max((row.clock_ahead for row in rows if row.clock_ahead is not None), key=abs, default=None)
+    end = min((end for row in rows for end in row.certificates.values()), default=None)
+    return (
+        first.node if len(rows) == 1 else f"{len(rows)} nodes",
+        *(first.role, first.state, first.version or ""),
+        "" if disk is None else f"{disk}%",
+        "" if clock is None else f"{clock:+} s" if abs(clock) > 1 else "ok",
+        f"{end:%Y-%m-%d}" if end else "",
+    )
+
+
+def _member(name: str, member: MemberRow) -> Sequence[str]:
+    from kubegen.inventory.types.sizes import spelt
+    from kubegen.operate.health.wear import span
+
+    def ago(seconds: int | None) -> str:
+        return "none yet" if seconds is None else f"{span(seconds)} ago"
+
+    return (
+        *(name, member.role, ", ".join(member.alarms) or ("ok" if member.healthy else "no quorum")),
+        *(f"{spelt(member.size)} of {spelt(member.quota)}", spelt(member.in_use)),
+        *(ago(member.snapshot_age), ago(member.upload_age) if member.uploads else "off"),
+    )
+
+
+def _findings(rows: Sequence[Row], *, singly: bool) -> Iterator[str]:
+    """Those that differ only in the node's name, its address and some figure are told once."""
+    alike = defaultdict(list)
+    for row in rows:
+        own = rf"\b{row.node}\b|host \S+|[0-9.]+(%| s\b| [MGT]iB)"
+        for finding in row.attention:
+            alike[(row.node, finding) if singly else re.sub(own, "", finding)].append((row.node, finding))
+    for (name, finding), *more in alike.values():
+        others = ", ".join(other for other, _ in more[:_NAMED])
+        others += f" and {len(more) - _NAMED} more" if len(more) > _NAMED else ""
+        yield f"{name}: {finding}" + (f" Likewise {others}." if others else "")

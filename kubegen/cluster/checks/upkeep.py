@@ -1,0 +1,52 @@
+"""Checks etcd's quota, the uploads of its snapshots, and the metrics against the rest of the inventory."""
+
+from kubegen.cluster import told
+from kubegen.inventory.loading import Inventory
+from kubegen.support import tables
+
+_ADVISED_QUOTA = 8 * 2**30
+_UPLOAD = ("etcd", "snapshots", "upload")
+
+
+def check(inventory: Inventory) -> None:
+    spec = inventory.spec
+    if spec.etcd.quota:
+        _quota(inventory, spec.etcd.quota)
+    if spec.etcd.snapshots.upload:
+        _recipients(inventory, written=bool(spec.etcd.snapshots.upload.recipients))
+    if spec.metrics:
+        _metrics(inventory)
+
+
+def _quota(inventory: Inventory, quota: int) -> None:
+    etcd, source = told.of_cluster(inventory)["etcd"], inventory.source
+    if "quota-backend-bytes" in etcd.flags:
+        source.error(etcd.at("--quota-backend-bytes"), "`etcd.quota` sets this too", "Keep one of them.")
+    if quota > _ADVISED_QUOTA:
+        remedy = "A member needs as much memory, and its snapshots and defragmentations take longer."
+        source.warn(("etcd", "quota"), "etcd's makers advise at most 8GiB", remedy)
+
+
+def _recipients(inventory: Inventory, *, written: bool) -> None:
+    source, at = inventory.source, (*_UPLOAD, "recipients")
+    if not (written or inventory.spec.keys.recipients or source.lost(*at) or source.lost("keys")):
+        source.error(_UPLOAD, "nobody could open the uploads", "Add `recipients`, with your public key.")
+    for node in inventory.nodes:
+        if (
+            " ".join((node.settings.ssh.host_key or "").split()[:2])
+            in inventory.attachments.upload_recipients
+        ):
+            message = f"with its host key among the recipients, {node.name} could read every upload"
+            source.error(at if written else _UPLOAD, message, "Give `recipients` the operators' keys alone.")
+
+
+def _metrics(inventory: Inventory) -> None:
+    programs = told.of_cluster(inventory)
+    for entry in (entry for entry in tables.PORTS.values() if "scrapedAt" in entry):
+        program = programs[entry["program"]]
+        names = (name for kind in ("endpointsIn", "addressIn", "portIn") for name in entry.get(kind, ()))
+        name, value = program.given(*names)
+        if value is not None:
+            inventory.source.error(
+                program.at(name), "`metrics` decides where it listens", "Keep one of them."
+            )

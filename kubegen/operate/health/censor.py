@@ -1,0 +1,63 @@
+"""Takes secrets out of logs. A program can be told to log anything, and a probe's output is an Event."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_MARK = "[removed]"
+# Shorter values, and shorter lines of a file, are mostly ordinary words.
+_SHORTEST_VALUE = 6
+_SHORTEST_LINE = 16
+_KEY_IN_A_FILE = re.compile(rb"[A-Za-z0-9+/]{32,}=*")
+_FORMS = re.compile(
+    "|".join(
+        (
+            r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z))",
+            r"AGE-SECRET-KEY-1\w+",
+            r"eyJ[\w-]+\.[\w-]+\.[\w-]+",  # a JSON Web Token
+            r"(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-]|\.\w)",  # a bootstrap token
+            r"(?<=Bearer )[\w.~+/=-]{8,}",
+            r"(?<=://)[^\s/@:]+:[^\s/@]+(?=@)",  # a login in a URL
+        )
+    )
+)
+# In these types of Secret, all but one entry is public.
+_SOLE = {"kubernetes.io/service-account-token": "token", "bootstrap.kubernetes.io/token": "token-secret"}
+
+
+class Censor:
+    """Knows keys and tokens by their form, and other secrets once it has learnt them."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+
+    def learn_keys(self, files: Mapping[str, bytes]) -> None:
+        for content in (content for content in files.values() if b"-----BEGIN" not in content):
+            self._known.update(word.decode() for word in _KEY_IN_A_FILE.findall(content))
+
+    def learn_secrets(self, secrets: Iterable[Mapping[str, Any]]) -> None:
+        for secret in secrets:
+            sole = _SOLE.get(secret.get("type", ""))
+            for key, encoded in (secret.get("data") or {}).items():
+                value = base64.b64decode(encoded or "").decode(errors="replace").strip()
+                if len(value) >= _SHORTEST_VALUE and sole in (None, key):
+                    lines = (
+                        line for line in map(str.strip, value.splitlines()) if len(line) >= _SHORTEST_LINE
+                    )
+                    for each in (value, *lines):
+                        self._known |= {each, json.dumps(each, ensure_ascii=False)[1:-1]}
+                    self._known.add(encoded)
+
+    def __call__(self, text: str) -> str:
+        # Each is looked for in the text as it came, since taking one out may cut another in two.
+        spans = [found.span() for found in _FORMS.finditer(text)]
+        for secret in filter(text.__contains__, self._known):
+            spans += (found.span() for found in re.finditer(re.escape(secret), text))
+        kept, position = [], 0
+        for start, end in sorted(spans):
+            if start >= position:
+                kept += [text[position:start], _MARK]
+            position = max(position, end)
+        return "".join([*kept, text[position:]])

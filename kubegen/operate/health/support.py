@@ -1,0 +1,140 @@
+"""`support`: one archive of what a fixed list of commands prints."""
+
+import io
+import json
+import os
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+
+import kubegen
+from kubegen.errors import KubegenError
+from kubegen.operate import status
+from kubegen.operate.health.censor import Censor
+from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
+from kubegen.project import Project
+from kubegen.remote.ssh import Host, reported, script, titled
+from kubegen.remote.waiting import each
+
+_JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
+_UNITS = (
+    "kubelet",
+    "kube-proxy",
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "containerd",
+)
+
+# None of these reads a key file, an environment, a process's arguments, an object's body or a pod's log.
+ON_EACH_NODE = {
+    "node": "cat /etc/kubegen/node /etc/os-release; readlink /run/{booted,current}-system; uname -a; uptime",
+    "health": "kubegen-health",
+    "units": "systemctl list-units --all --no-pager --type=service,timer,target",
+    "timers": "systemctl list-timers --all --no-pager",
+    "clock": "date --iso-8601=seconds; timedatectl",
+    "disks": "df --human-readable; df --inodes",
+    "load": "head -n 30 /proc/meminfo /proc/pressure/*",
+    "processes": "ps -e -o pid,user,stat,pcpu,rss,etime,comm",
+    "network": "ip -details address; ip -4 route; ip -6 route; ss --listening --tcp --udp --numeric",
+    "firewall": "nft list ruleset; iptables-save; ip6tables-save",
+    "containers": "crictl pods; crictl ps --all; crictl images",
+    "journal/kernel": f"{_JOURNAL} --dmesg",
+    "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",
+    **{f"journal/{unit}": f"{_JOURNAL} --unit={unit}" for unit in _UNITS},
+}
+ON_EACH_MEMBER = {
+    "etcd": "for x in 'member list' 'endpoint status' 'alarm list'; do kubegen-etcd ctl $x -w table; done"
+}
+ON_ONE_CONTROL_PLANE = {
+    "ready": "kubegen-kubectl get --raw='/readyz?verbose'",
+    "nodes": "kubegen-kubectl get nodes --output=wide; kubegen-kubectl describe nodes",
+    "events": "kubegen-kubectl get events --all-namespaces --sort-by=.lastTimestamp",
+    **{
+        kind: f"kubegen-kubectl get {kind} --all-namespaces --output=wide"
+        for kind in (
+            *("pods", "deployments", "daemonsets", "statefulsets", "services", "endpointslices", "leases"),
+            *("persistentvolumes", "persistentvolumeclaims", "apiservices", "certificatesigningrequests"),
+        )
+    },
+}
+
+_RUN_EACH = """while (($#)); do
+  report "$1" timeout 30 bash -c "exec 2>&1; $2"
+  shift 2
+done"""
+
+
+def write(project: Project, names: Sequence[str], output: Path, say: Say) -> Path:
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, names)
+    title = f"{keyring.cluster.name}-support-{keyring.now:%Y%m%dT%H%M%SZ}"
+    file = output / f"{title}.tar.gz" if output.is_dir() else output
+    if file.exists():
+        raise KubegenError(f"{file} exists", "Choose another name.")
+    with begin(keyring, (), say, lock=False) as operation:
+        found = status.status(project, names)
+        on_member = {
+            f"journal/{operation.distro.etcd_unit}": f"{_JOURNAL} --unit={operation.distro.etcd_unit}"
+        }
+        jobs = [
+            (
+                f"nodes/{n.name}",
+                operation.host(n),
+                ON_EACH_NODE | on_member | (ON_EACH_MEMBER if n.runs_etcd else {}),
+            )
+            for n in nodes
+        ]
+        jobs += [("cluster", host, ON_ONE_CONTROL_PLANE) for host in operation.api.hosts[:1]]
+        texts = dict(chain(*each(lambda job: list(_collect(*job, say)), jobs)))
+        # Last, so that it knows every Secret that the texts could hold.
+        censor = _censor(operation)
+    texts["status.json"] = json.dumps(
+        {"kubegen": kubegen.__version__, **asdict(found)}, indent=2, default=str
+    )
+    _pack(
+        file,
+        {f"{title}/{name}": censor(text).encode() for name, text in texts.items()},
+        keyring.now.timestamp(),
+    )
+    return file
+
+
+def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
+    text = titled("support", f"report() {{\n{script('report')}}}\n{_RUN_EACH}")
+    try:
+        said = reported(host.run(text, *chain(*commands.items()), timeout=30 * len(commands), retry=False))
+    except KubegenError as error:
+        say(f"Left out: {error.problems[0].message}")
+        yield f"{folder}/error.txt", f"{error.problems[0].message}\n"
+        return
+    yield from (
+        (f"{folder}/{name}.txt", f"$ {command}\n{said[name]}\n") for name, command in commands.items()
+    )
+
+
+def _censor(operation: Operation) -> Censor:
+    censor = Censor()
+    for node in operation.cluster.nodes:
+        censor.learn_keys(operation.keyring.stored_files(node))
+    try:
+        # Helm's records are large, and are of no use without their end.
+        selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
+        censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
+    except KubegenError as error:
+        reason = error.problems[0].message
+        operation.say(
+            f"warning: {reason}, so the logs were searched for keys and tokens, but not for Secrets"
+        )
+    return censor
+
+
+def _pack(file: Path, contents: Mapping[str, bytes], now: float) -> None:
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    with os.fdopen(descriptor, "wb") as stream, tarfile.open(fileobj=stream, mode="w:gz") as archive:
+        for name, content in sorted(contents.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(content), int(now)
+            archive.addfile(entry, io.BytesIO(content))

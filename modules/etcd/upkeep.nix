@@ -1,0 +1,75 @@
+# How large etcd may grow, and what makes it small again.
+{ config, kubegenLib, lib, pkgs, ... }:
+let
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) checkSchedule constants escapeSpecifiers given keyFile paths ports sandbox script url;
+  inherit (config.kubegen) etcd packages programs;
+
+  quota = toString (given programs.etcd [ "--quota-backend-bytes" ]);
+  lock = "/run/kubegen-operation.lock";
+  isScheduled = etcd.enable && etcd.defragment != null;
+
+  command = script "kubegen-defragment" {
+    text = ./defragment.sh;
+    runtimeInputs = [ packages.etcd pkgs.util-linux ];
+    runtimeEnv = {
+      ETCDCTL_CACERT = keyFile paths.etcd-ca;
+      ETCDCTL_CERT = keyFile "${etcd.keys.client}.pem";
+      ETCDCTL_KEY = keyFile "${etcd.keys.client}-key.pem";
+      LOCAL = url "127.0.0.1" ports.etcd-client.port;
+      LOCK = lock;
+      NAME = config.kubegen.node.name;
+      QUOTA = if quota == "" then constants.etcd.quota else quota;
+      TIGHT_PERCENT = constants.etcd.tightPercent;
+      DISARM_PERCENT = constants.etcd.disarmPercent;
+    };
+  };
+in
+{
+  options.kubegen.etcd = {
+    quota = mkOption {
+      type = types.nullOr types.ints.positive;
+      default = null;
+      example = lib.literalExpression "4 * 1024 * 1024 * 1024";
+      description = "The size of a member's file, in bytes, at which etcd stops all writes. 2 GiB when null.";
+    };
+    defragment = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "weekly";
+      description = "When to defragment, as a systemd calendar expression. Give every member the same.";
+    };
+  };
+
+  config = lib.mkMerge [
+    (lib.mkIf (etcd.quota != null) { kubegen.programs.etcd.defaults.quota-backend-bytes = etcd.quota; })
+    (lib.mkIf (etcd.enable && quota != "") { kubegen.operations.facts.ETCD_QUOTA = quota; })
+
+    (lib.mkIf isScheduled {
+      system.preSwitchChecks.kubegen-defragment = checkSchedule etcd.defragment;
+
+      systemd.services.kubegen-defragment = lib.mkMerge [
+        sandbox
+        {
+          description = "Defragment etcd's members, where that frees enough";
+          after = [ "etcd.service" ];
+          restartIfChanged = false;
+          unitConfig.ConditionPathIsDirectory = escapeSpecifiers "${config.services.etcd.dataDir}/member/wal";
+          serviceConfig = {
+            Type = "oneshot";
+            ExecStartPre = "+${pkgs.coreutils}/bin/touch ${lock}";
+            ExecStart = "${lib.getExe command} scheduled";
+            ReadWritePaths = [ "-${lock}" ];
+            UMask = "0077";
+            TimeoutStartSec = "3h";
+          };
+        }
+      ];
+
+      systemd.timers.kubegen-defragment = {
+        wantedBy = [ "timers.target" ];
+        timerConfig.OnCalendar = etcd.defragment;
+      };
+    })
+  ];
+}

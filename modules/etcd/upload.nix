@@ -1,0 +1,83 @@
+# Sends each scheduled snapshot off the cluster, encrypted to keys that no node has.
+{ config, kubegenLib, lib, pkgs, ... }:
+let
+  inherit (lib) mkOption types;
+  inherit (kubegenLib) sandbox script;
+  inherit (config.kubegen) cluster etcd node;
+  cfg = etcd.snapshots.upload;
+
+  name = "kubegen-upload";
+  state = "/var/lib/${name}";
+  recipients = pkgs.writeText "snapshot-recipients" (lib.concatLines cfg.recipients);
+
+  command = script "kubegen-upload" {
+    text = ./upload.sh;
+    runtimeInputs = [ pkgs.age pkgs.rclone pkgs.util-linux ];
+    # The proxy is here and not in the unit, since kubegen also runs this over SSH.
+    runtimeEnv = config.networking.proxy.envVars // {
+      TO = cfg.to;
+      RCLONE_CONFIG = cfg.configFile;
+      RECIPIENTS = recipients;
+      KEEP = cfg.keep;
+      CLUSTER = cluster.name;
+      NAME = node.name;
+      SNAPSHOT_DIR = etcd.snapshots.dir;
+      STATE_DIR = state;
+    };
+  };
+in
+{
+  options.kubegen.etcd.snapshots.upload = {
+    to = mkOption {
+      type = types.nullOr (types.strMatching "[^:,]+:.*");
+      default = null;
+      example = "backups:prod/etcd";
+      description = "One of rclone's remotes, and a folder there. Nothing is uploaded when null.";
+    };
+    configFile = mkOption {
+      type = types.str;
+      example = "/run/secrets/rclone.conf";
+      description = "rclone's configuration on the host, owned by root. A string, since a Nix path would copy it to the store.";
+    };
+    recipients = mkOption {
+      type = types.nonEmptyListOf types.str;
+      example = [ "age1…" ];
+      description = "The age or SSH public keys that can open the uploads.";
+    };
+    keep = mkOption {
+      type = types.either types.ints.positive (types.enum [ "all" ]);
+      default = 60;
+      example = "all";
+      description = "How many of this member's uploads stay.";
+    };
+  };
+
+  config = lib.mkIf (etcd.enable && cfg.to != null) {
+    environment.systemPackages = [ command ];
+    kubegen.operations.facts.UPLOAD_TO = cfg.to;
+    kubegen.persistence.directories.${state}.mode = "0700";
+
+    system.checks = lib.optional config.kubegen.checks.enable
+      (pkgs.runCommand "age-reads-the-recipients" { } "${pkgs.age}/bin/age --recipients-file=${recipients} --output=$out </dev/null");
+
+    systemd.services.kubegen-snapshot.onSuccess = [ "${name}.service" ];
+    systemd.services.${name} = lib.mkMerge [
+      sandbox
+      {
+        description = "Encrypt and upload the newest snapshot of etcd";
+        wants = [ "network-online.target" ];
+        after = [ "network-online.target" ];
+        restartIfChanged = false;
+        serviceConfig = {
+          Type = "oneshot";
+          ExecStart = "${lib.getExe command} send";
+          Environment = "HOME=/tmp"; # for rclone's cache
+          ProtectHome = lib.mkForce "read-only";
+          StateDirectory = name;
+          StateDirectoryMode = "0700";
+          TimeoutStartSec = "1h";
+        };
+      }
+    ];
+  };
+}

@@ -11,7 +11,7 @@ refuse() {
 }
 
 ctl() { etcdctl --dial-timeout=2s --endpoints="${urls[$1]}" "${@:2}"; }
-mebibytes() { echo "$((($1 + 2 ** 19) / 2 ** 20)) MiB"; }
+mebibytes() { echo "$((($1 - 1) / 2 ** 20 + 1)) MiB"; }
 # A read that needs the quorum. `endpoint health` would fail for the alarm alone.
 works() { ctl "$1" get health &>/dev/null; }
 field() { [[ $status =~ \"$1\":([0-9]+) ]] && echo "${BASH_REMATCH[1]}"; }

@@ -15,6 +15,7 @@ _FORMS = re.compile(
     "|".join(
         (
             r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z))",
+            r"(?<= )(?![0-9a-f]{64})[A-Za-z0-9+/]{64}(?=\n)",  # a line of one whose beginning is cut off
             r"AGE-SECRET-KEY-1\w+",
             r"eyJ[\w-]+\.[\w-]+\.[\w-]+",  # a JSON Web Token
             r"(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-]|\.\w)",  # a bootstrap token

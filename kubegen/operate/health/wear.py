@@ -87,7 +87,10 @@ def _backups(machine: Machine) -> Iterator[Problem]:
         )
     remedy = f"See `kubegen logs {name} kubegen-upload`, and start that unit."
     if vitals.upload_failure:
-        yield Problem(f"the last upload failed: {vitals.upload_failure[:200].rstrip('.')}", remedy)
+        # rclone's last line is long, and ends with the cause.
+        reason = vitals.upload_failure
+        reason = reason if len(reason) <= 140 else f"…{reason[-140:].partition(' ')[2]}"
+        yield Problem(f"the last upload failed: {reason.rstrip('.')}", remedy)
     elif "UPLOAD_TO" in machine.facts and (age := vitals.snapshot_age) is not None:
         is_sent = vitals.upload_age is not None and vitals.upload_age <= age
         if not is_sent and age > _GRACE_SECONDS:

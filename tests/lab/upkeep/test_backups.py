@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from tests.lab.site import host_key
 from tests.lab.waiting import eventually
 from tests.lab.workloads import web
 from tests.toolbox import program
@@ -61,7 +62,7 @@ def test_each_member_keeps_its_newest_uploads_and_cannot_read_them(site, bucket)
 @pytest.mark.parametrize(
     ("damage", "reason"),
     [
-        ("sed -i 's/lab-secret/old-secret/' $file", "403"),
+        ("sed -i 's/lab-secret/old-secret/' $file", "Forbidden"),
         ("sed -i 's/:8333/:8334/' $file", "connection refused"),
         ("rm $file", "/run/secrets/rclone.conf is missing"),
     ],
@@ -96,6 +97,8 @@ def test_a_cluster_comes_back_from_the_repository_an_identity_and_the_bucket(sit
     shutil.rmtree(site.folder / "data")  # all that kubegen has kept outside the repository
     site.kubeconfig.unlink()
     site.machines(*site.inventory["nodes"])
+    for each, settings in site.inventory["nodes"].items():
+        settings["ssh"] = {"hostKey": host_key(site[each])}
     assert "deploy --no-bootstrap" in site.refusal("etcd", "list")
 
     site.deploy("--no-bootstrap")

@@ -81,14 +81,22 @@ def test_status_warns_before_etcd_is_full_and_one_command_brings_writes_back(sit
     site.settle()
 
 
+def fill_for_good(site, name):
+    """The file also has gaps, so a first defragmentation may still make room."""
+    for attempt in "abcde":
+        until_full(lambda number, attempt=attempt: write(site, f"{name}-{attempt}{number}"))
+        if (result := site.kubegen("etcd", "defragment", check=False)).returncode:
+            break
+    assert "so writes stay off" in result.stderr
+
+
 def test_when_live_objects_fill_it_both_remedies_work(site):
-    until_full(lambda number: write(site, f"first-{number}"))
-    assert "so writes stay off" in site.refusal("etcd", "defragment")
+    fill_for_good(site, "first")
     assert all(member["alarms"] == ["NOSPACE"] for member in members(site).values())
-    site.kubectl("delete", "configmaps", "--wait=false", *(f"first-{number}" for number in range(50)))
+    site.kubectl("delete", "configmaps", "--wait=false", *(f"first-a{number}" for number in range(50)))
     site.kubegen("etcd", "defragment")
 
-    until_full(lambda number: write(site, f"second-{number}"))
+    fill_for_good(site, "second")
     try:
         site.inventory["etcd"]["quota"] = "512MiB"
         site.deploy()

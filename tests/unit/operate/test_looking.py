@@ -66,6 +66,7 @@ FILE = 'user: app\npassword: "pa\\ss wörd of the app"\n'
         (json.dumps(FILE, ensure_ascii=False), '"#\\n"'),
         (f"x: {FILE.splitlines()[1]}", "x: #"),
         ("a -----BEGIN EC PRIVATE KEY-----\n12:00 b\n12:00 -----END EC PRIVATE KEY----- c", "a # c"),
+        (f"a: {'Zz' * 32}\ncontainer {'0e' * 32}\n", f"a: #\ncontainer {'0e' * 32}\n"),
         ("--token=abc123.0123456789abcdef.", "--token=#."),
         ("Authorization: Bearer abcdefghijk", "Authorization: Bearer #"),
         ("http://me:word@proxy.example.org:3128/a@b", "http://#@proxy.example.org:3128/a@b"),

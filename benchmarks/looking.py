@@ -16,8 +16,8 @@ from tests.lab.site import Site, host_key
 from tests.site import Site as Folder
 from tests.unit.operate.fleet import MARKER, Fleet, inventory
 
-# What the scripts take on an idle node of the lab.
-PROBE_SECONDS, OTHER_SECONDS = 0.5, 0.1
+# What a probe takes on the lab's idle nodes, and what a call of kubectl does.
+PLANE_SECONDS, WORKER_SECONDS, OTHER_SECONDS = 0.57, 0.28, 0.12
 PORT = 2222
 
 
@@ -29,7 +29,8 @@ def server_for(fleet: Fleet) -> socketserver.ThreadingTCPServer:
             box = boxes[self.rfile.readline().split()[2].decode()]
             program, _, rest = self.rfile.read().rpartition(b"\nexit\n}\n")
             words = shlex.split(re.search(r"(?m)^set -- (.*)$", text := program.decode())[1])
-            time.sleep(PROBE_SECONDS if "report identity" in text else OTHER_SECONDS)
+            probing = PLANE_SECONDS if box.plane else WORKER_SECONDS
+            time.sleep(probing if "report identity" in text else OTHER_SECONDS)
             self.wfile.write(MARKER + (fleet.answer(box, text, words, rest) or b""))
 
     class Server(socketserver.ThreadingTCPServer):

@@ -94,9 +94,11 @@ rec {
 
   script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {
     inherit name runtimeEnv;
-    # A user's text in single quotes is meant as it stands, with any `$` or backslash.
-    excludeShellChecks = lib.optionals
-      (lib.any (value: lib.isString value && looksLikeCode value) (lib.attrValues runtimeEnv)) [ "SC1003" "SC2016" ];
+    # A user's text in single quotes is meant as it stands, with any `$`, backslash or quote.
+    excludeShellChecks =
+      let has = test: lib.any (value: lib.isString value && test value) (lib.attrValues runtimeEnv);
+      in lib.optionals (has looksLikeCode) [ "SC1003" "SC2016" ]
+        ++ lib.optionals (has (value: builtins.match ".*(['\"]|‘|’).*" value != null)) [ "SC1112" "SC2089" "SC2090" ];
     runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
     text = if lib.isPath text then builtins.readFile text else text;
   };

@@ -61,6 +61,8 @@ in
 
     boot.kernelModules = [ "nf_conntrack" ] ++ lib.optionals ipvs (lib.unique [ "ip_vs" "ip_vs_rr" "ip_vs_wrr" "ip_vs_sh" "ip_vs_${scheduler}" ]);
 
+    environment.systemPackages = [ pkgs.nftables ]; # to read its rules, whichever back end the firewall has
+
     kubegen.programs.${name}.defaults.config = json name cfg.settings;
 
     systemd.services.${name} = lib.mkMerge [

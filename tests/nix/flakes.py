@@ -18,9 +18,13 @@ PRELUDE = """
 
 def overrides(folder: Path) -> list[str]:
     flake = (folder / "flake.nix").read_text()
-    return nix.overrides(
+    words = nix.overrides(
         *(name for name in ("nixpkgs", "impermanence", "disko") if re.search(rf"/{name}\b", flake))
     )
+    if "github:kubernetes/" in flake:  # read only where nixpkgs has another minor version
+        (empty := folder.with_name("no-source")).mkdir(exist_ok=True)
+        words += ["--override-input", "kubernetes", f"path:{empty}"]
+    return words
 
 
 def rendered(factory, inventory: str, files: dict[str, str] | None = None) -> Site:

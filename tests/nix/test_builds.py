@@ -24,7 +24,7 @@ metrics: true
 etcd:
   defragment: weekly
   snapshots:
-    upload: { to: "a b:it's $HOME/%n", configFile: /run/$a b, recipients: operator.pub, keep: all }
+    upload: { to: "a b:it's $HOME/%n\u2019", configFile: /run/$a b, recipients: operator.pub, keep: all }
 apiServer:
   vip: [192.0.2.10, "2001:db8::10"]
   oidc: { issuer: "https://id.example.org", clientID: k, ca: ca.pem }

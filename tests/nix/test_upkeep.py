@@ -26,7 +26,7 @@ SEEN = """builtins.mapAttrs (_: host: with host.config; {{
 def hosts(factory, inventory, *names, whole=False):
     site = flakes.rendered(factory, inventory, {"operator.pub": (ROOT / "examples/operator.pub").read_text()})
     expression = SEEN.format(names=" ".join(names), whole="whole = system host;" * whole)
-    return flakes.evaluate(site.folder, expression).values()
+    return list(flakes.evaluate(site.folder, expression).values())
 
 
 def targets(host):
@@ -107,7 +107,7 @@ def test_the_manuals_values_point_the_real_chart_at_our_services(production, tmp
     assert prometheus["spec"]["serviceDiscoveryRole"] == "EndpointSlice"
     monitors = [item["spec"] for item in made if item["kind"] == "ServiceMonitor"]
     schemes = {}
-    for service in (each for each in next(iter(production))["objects"] if each["kind"] == "Service"):
+    for service in (each for each in production[0]["objects"] if each["kind"] == "Service"):
         labels = service["metadata"]["labels"]
         [monitor] = (each for each in monitors if each["selector"]["matchLabels"].items() <= labels.items())
         [endpoint] = monitor["endpoints"]

@@ -39,7 +39,7 @@ ON_EACH_NODE = {
     "load": "head -n 30 /proc/meminfo /proc/pressure/*",
     "processes": "ps -e -o pid,user,stat,pcpu,rss,etime,comm",
     "network": "ip -details address; ip -4 route; ip -6 route; ss --listening --tcp --udp --numeric",
-    "firewall": "nft list ruleset; iptables-save; ip6tables-save",
+    "firewall": "nft list ruleset; command -v iptables-save && iptables-save && ip6tables-save",
     "containers": "crictl pods; crictl ps --all; crictl images",
     "journal/kernel": f"{_JOURNAL} --dmesg",
     "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",

@@ -71,6 +71,8 @@ def test_its_nodes_go_back_to_it_and_then_forward(site):
     released = {name: running(node) for name, node in site.nodes.items()}
     site.wait_until_ready()
     with site.undisturbed():
+        assert "MiB now" in site.kubegen("etcd", "defragment").stdout
+        assert "MiB of 2 GiB" in site.refusal("status")
         site.inventory["scheduler"] = {"extraArgs": {"tls-sni-cert-key": "/no/such.crt,/no/such.key"}}
         site.render()
         assert "went back to its previous system, healthy" in site.refusal(*site.deploy_words("--timeout=30"))

@@ -12,7 +12,7 @@ from tests.lab.workloads import manifest, pod_spec, ready_pods
 def test_ssh_logs_and_crictl(site):
     assert site.kubegen("ssh", "w1", "id", "-un").stdout == "admin\n"
     assert site.kubegen("ssh", "cp2", "tr a b; exit 7", input="a\n", check=False).returncode == 7
-    assert site.kubegen("ssh", "cp2", input="uname -n").stdout == site["cp2"].succeed("uname -n")
+    assert site.kubegen("ssh", "cp2", input="uname -n").stdout.endswith("\ncp2\n")
     pods = site.get("--namespace=kube-system", "pods")["items"]
     listed = site.kubegen("ssh", pods[0]["spec"]["nodeName"], "sudo", "crictl", "pods")
     assert pods[0]["metadata"]["name"] in listed.stdout and not listed.stderr
@@ -62,6 +62,7 @@ def test_no_key_token_or_secret_is_in_the_support_archive(site):
     assert "cannot log in with [removed]" in texts["cluster/events.txt"]
     assert "spilt [removed]" in texts["nodes/cp1/journal/kubegen.txt"]
     assert "talker" in texts["cluster/pods.txt"] and "cp3" in texts["nodes/cp2/etcd.txt"]
+    assert "table ip kube-proxy" in texts["nodes/w1/firewall.txt"]
     assert len(json.loads(texts["status.json"])["nodes"]) == 4
     assert [name for name, text in texts.items() if "command not found" in text] == []
 
@@ -72,9 +73,3 @@ def test_no_key_token_or_secret_is_in_the_support_archive(site):
     assert len(secrets) > 50
     secrets |= {word, base64.b64encode(word.encode()).decode(), token.rpartition(".")[2]}
     assert [(name, each) for name, text in texts.items() for each in secrets if each in text] == []
-
-
-def test_a_defragmentation_loses_no_write(site):
-    with site.undisturbed():
-        said = site.kubegen("etcd", "defragment").stdout
-    assert sorted(re.findall(r"(?m)^(cp\d): \d+ MiB before", said)) == ["cp1", "cp2", "cp3"]

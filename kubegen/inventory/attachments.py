@@ -203,7 +203,10 @@ def _recipients(written: str, source: Source) -> list[str]:
     """One key, or those in a file. No message repeats what may be a private key."""
     if _LOOKS_LIKE_A_KEY.search(written):
         return [recipient(written)]
-    content = read_limited(source.beside(written)).decode("utf-8-sig", errors="replace")
+    try:
+        content = read_limited(source.beside(written)).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Invalid(f"{written} is not UTF-8 text", "Save it as UTF-8.") from None
     if "PRIVATE KEY" in content or "AGE-SECRET-KEY" in content:
         raise Invalid(f"{written} holds a private key", "Give its public half.")
     lines = [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]

@@ -31,6 +31,7 @@ REFUSED = {
     upload("absent.pub"): "cannot read",
     upload(PRIVATE): "not a public key that age can use",
     upload("private.txt"): "holds a private key",
+    upload("utf-16.pub"): "not UTF-8 text",
     upload("empty.pub"): "holds no key",
     upload("ecdsa.pub"): "no public key for age",
     upload(KEY) + f"defaults: {{ ssh: {{ hostKey: {KEY} }} }}": "cp1 could read every upload",
@@ -44,6 +45,7 @@ REFUSED = {
 def test_a_refusal_names_the_cause_and_repeats_no_secret(site, top):
     for name, text in {"private.txt": PRIVATE, "empty.pub": "# me\n", "ecdsa.pub": "ecdsa-sha2 AAAA"}.items():
         (site / name).write_text(text)
+    (site / "utf-16.pub").write_text(KEY, encoding="utf-16")
     output = site.write(described(top)).refuses("render")
     assert REFUSED[top] in output and output.count("error:") == 1
     assert "hush" not in output and PRIVATE not in output

@@ -5,11 +5,13 @@ import json
 import os
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 
 import kubegen
+from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate import status
 from kubegen.operate.health.censor import Censor
@@ -19,14 +21,7 @@ from kubegen.remote.ssh import Host, reported, script, titled
 from kubegen.remote.waiting import each
 
 _JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
-_UNITS = (
-    "kubelet",
-    "kube-proxy",
-    "kube-apiserver",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "containerd",
-)
+_UNITS = ("kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
 # None of these reads a key file, an environment, a process's arguments, an object's body or a pod's log.
 ON_EACH_NODE = {
@@ -43,7 +38,6 @@ ON_EACH_NODE = {
     "containers": "crictl pods; crictl ps --all; crictl images",
     "journal/kernel": f"{_JOURNAL} --dmesg",
     "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",
-    **{f"journal/{unit}": f"{_JOURNAL} --unit={unit}" for unit in _UNITS},
 }
 ON_EACH_MEMBER = {
     "etcd": "for x in 'member list' 'endpoint status' 'alarm list'; do kubegen-etcd ctl $x -w table; done"
@@ -75,31 +69,29 @@ def write(project: Project, names: Sequence[str], output: Path, say: Say) -> Pat
     if file.exists():
         raise KubegenError(f"{file} exists", "Choose another name.")
     with begin(keyring, (), say, lock=False) as operation:
-        found = status.status(project, names)
-        on_member = {
-            f"journal/{operation.distro.etcd_unit}": f"{_JOURNAL} --unit={operation.distro.etcd_unit}"
-        }
-        jobs = [
-            (
-                f"nodes/{n.name}",
-                operation.host(n),
-                ON_EACH_NODE | on_member | (ON_EACH_MEMBER if n.runs_etcd else {}),
-            )
-            for n in nodes
-        ]
+        jobs = [(f"nodes/{node.name}", operation.host(node), _commands(operation, node)) for node in nodes]
         jobs += [("cluster", host, ON_ONE_CONTROL_PLANE) for host in operation.api.hosts[:1]]
         texts = dict(chain(*each(lambda job: list(_collect(*job, say)), jobs)))
+        texts["status.json"] = _status(project, names)
         # Last, so that it knows every Secret that the texts could hold.
         censor = _censor(operation)
-    texts["status.json"] = json.dumps(
-        {"kubegen": kubegen.__version__, **asdict(found)}, indent=2, default=str
-    )
-    _pack(
-        file,
-        {f"{title}/{name}": censor(text).encode() for name, text in texts.items()},
-        keyring.now.timestamp(),
-    )
+    contents = {f"{title}/{name}": censor(text).encode() for name, text in texts.items()}
+    _pack(file, contents, keyring.now.timestamp())
     return file
+
+
+def _commands(operation: Operation, node: Node) -> dict[str, str]:
+    units = (*_UNITS, "containerd", operation.distro.etcd_unit)
+    journals = {f"journal/{unit}": f"{_JOURNAL} --unit={unit}" for unit in units}
+    return ON_EACH_NODE | journals | (ON_EACH_MEMBER if node.runs_etcd else {})
+
+
+def _status(project: Project, names: Sequence[str]) -> str:
+    try:
+        found = asdict(status.status(project, names))
+    except KubegenError as error:  # the archive is most needed when things fail
+        found = {"error": str(error)}
+    return json.dumps({"kubegen": kubegen.__version__, **found}, indent=2, default=str)
 
 
 def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
@@ -118,9 +110,10 @@ def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> 
 def _censor(operation: Operation) -> Censor:
     censor = Censor()
     for node in operation.cluster.nodes:
-        censor.learn_keys(operation.keyring.stored_files(node))
+        with suppress(KubegenError):  # it has not been rendered yet
+            censor.learn_keys(operation.keyring.stored_files(node))
     try:
-        # Helm's records are large, and are of no use without their end.
+        # Helm's records are large, and no program logs one.
         selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
         censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
     except KubegenError as error:

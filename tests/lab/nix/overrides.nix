@@ -15,7 +15,8 @@ in
       imageGCHighThresholdPercent = 100;
       failCgroupV1 = false;
     };
-    kubegen.operations.diskPercent = 100;
+    # The first release lacks this option.
+    kubegen.operations = lib.optionalAttrs (options.kubegen.operations ? diskPercent) { diskPercent = 100; };
 
     # This check needs a kernel as a library. Here the real kernel gets the rules.
     networking.nftables.checkRuleset = false;

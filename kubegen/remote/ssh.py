@@ -46,8 +46,11 @@ def script(name: str) -> str:
 
 def with_helpers(name: str, *helpers: str) -> str:
     """A script that may call these others as functions."""
-    functions = "".join(f"{helper}() {{\n{script(helper)}}}\n" for helper in helpers)
-    return titled(f"{name}.sh", functions + script(name))
+    return titled(f"{name}.sh", as_functions(*helpers) + script(name))
+
+
+def as_functions(*helpers: str) -> str:
+    return "".join(f"{helper}() {{\n{script(helper)}}}\n" for helper in helpers)
 
 
 def titled(name: str, text: str) -> str:

@@ -17,7 +17,7 @@ from kubegen.operate import status
 from kubegen.operate.health.censor import Censor
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
 from kubegen.project import Project
-from kubegen.remote.ssh import Host, reported, script, titled
+from kubegen.remote.ssh import Host, as_functions, reported, titled
 from kubegen.remote.waiting import each
 
 _JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
@@ -95,7 +95,7 @@ def _status(project: Project, names: Sequence[str]) -> str:
 
 
 def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
-    text = titled("support", f"report() {{\n{script('report')}}}\n{_RUN_EACH}")
+    text = titled("support", as_functions("report") + _RUN_EACH)
     try:
         said = reported(host.run(text, *chain(*commands.items()), timeout=30 * len(commands), retry=False))
     except KubegenError as error:

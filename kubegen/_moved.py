@@ -129,7 +129,7 @@ MOVED = {
     "operate.preview:evaluate": "_compat.rebuild:evaluate",
     "operate.rollout:Rollout": "_compat.rollout:Rollout",
     "operate.rollout:Switch": "_compat.rollout:Switch",
-    "operate.snapshot:K3S": "distributions.k3s:OWN_SNAPSHOTS",
+    "operate.snapshot:K3S": "_compat.adapters:K3S_SNAPSHOTS",
     "operate.survey:look": "remote.probe:probe",
     "operate.survey:survey": "remote.probe:probe_all",
     "operate.survey:wait": "remote.waiting:wait",

@@ -26,6 +26,7 @@ PRESETS = {each.release.name: each.release[1:] for each in addons.PRESETS.values
 PROVIDER_KEYS = {name: tuple(each.machine.spellings()) for name, each in providers.MACHINES.items()}
 REQUIRED_KEYS = {name: each.machine.required for name, each in providers.MACHINES.items()}
 CAS, K3S_CAS = catalogue.UPSTREAM.cas, catalogue.of("k3s").cas
+K3S_SNAPSHOTS = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
 K3S_TOKENS = {name: form.split(":")[2] for name, form in catalogue.of("k3s").tokens.items()}
 (_PROXY,) = catalogue.UPSTREAM.entries("leaves", frozenset({"kube-proxy"}))
 KUBE_PROXY = catalogue.Leaf(_PROXY["path"], _PROXY["ca"], _PROXY["name"])
@@ -50,7 +51,7 @@ def operation_k3s(operation: Operation) -> bool:
 
 
 def refuse_k3s(cluster: Cluster, reason: str) -> None:
-    if refusal := cluster.spec.distro.refusal(cluster, "bootstrap"):
+    if refusal := cluster.spec.distro.refusal(cluster, "etcd defragment"):
         raise KubegenError(refusal.problems[0].message, reason)
 
 

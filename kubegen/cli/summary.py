@@ -139,14 +139,14 @@ def _next_steps(project: Project, result: RenderResult) -> Iterator[str]:
         yield f"- Make the machines:\n    {tofu} init && {tofu} apply"
         if cluster.provider.needs_sync:
             yield f"    {command('sync', positional=True)}"
-    if any(node.settings.machine for node in cluster.nodes):
-        yield f"- Install NixOS on them, which wipes their disks:\n    {command('install')}"
+    if machines := [node.name for node in cluster.nodes if node.settings.machine]:
+        yield f"- Install NixOS on them, which wipes their disks:\n    {command('install', *machines)}"
     if not cluster.spec.flake and not all(node.settings.machine for node in cluster.nodes):
         yield "- Take over each installed machine's own configuration:"
         yield f"    {command('hardware', keys=False)}"
     yield f"- Evaluate the hosts:\n    {command('check', positional=True, keys=False)}"
     yield f"- Bring the cluster up:\n    {command('deploy')}"
-    by_itself = len(cluster.etcd_members) == 1 or cluster.spec.distro.refusal(cluster, "bootstrap")
+    by_itself = len(cluster.etcd_members) == 1 or cluster.founder
     bootstrap = "" if by_itself else ", then `kubegen bootstrap`"
     yield f"  With a deployment tool of your own: `kubegen keys push`, then that tool{bootstrap}."
     yield f"- Get access:\n    {command('kubeconfig', positional=True)} --merge"

@@ -61,8 +61,9 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
         ranges.allocate(network, names, lock) if fits and not spec.distro.assigns_pod_ranges else ({}, {})
     )
     has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
+    mark = spec.distro.control_plane_value
     nodes = tuple(
-        _node(each, network, shares.get(each.name, ()), has_workers, lock) for each in inventory.nodes
+        _node(each, network, shares.get(each.name, ()), has_workers, lock, mark) for each in inventory.nodes
     )
 
     if lock:
@@ -81,12 +82,17 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
 
 
 def _node(
-    listed: ListedNode, network: Network, pod_ranges: tuple[Range, ...], has_workers: bool, lock: Lock | None
+    listed: ListedNode,
+    network: Network,
+    pod_ranges: tuple[Range, ...],
+    has_workers: bool,
+    lock: Lock | None,
+    mark: str,
 ) -> Node:
     settings = listed.settings
     labels, taints = settings.labels, settings.taints
     if settings.role == "control-plane":
-        labels = {CONTROL_PLANE: "", **labels}
+        labels = {CONTROL_PLANE: mark, **labels}
         if settings.schedulable is False or (settings.schedulable is None and has_workers):
             taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
     elif settings.role == "etcd":

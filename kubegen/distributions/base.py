@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar, Literal
 
 from kubegen.errors import KubegenError, Problem
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kubegen.inventory.sections.spec import Spec, Version
     from kubegen.inventory.types.freeform import Json
 
-Command = Literal["bootstrap", "etcd snapshot", "etcd restore", "etcd list", "etcd defragment", "keys rotate"]
+Command = Literal["etcd defragment", "keys rotate"]
 
 
 class Distribution(ABC):
@@ -32,12 +32,17 @@ class Distribution(ABC):
     """Whether it hands out the nodes' pod ranges by itself, in place of the lock."""
     etcd_unit: ClassVar[str]
     embeds_etcd: ClassVar[bool]
-    """An embedded etcd has no `kubegen-etcd`. Its health is that of the API server beside it."""
+    """An embedded etcd starts and stops with the whole node, and is restored by the program around it."""
+    snapshots: ClassVar[tuple[str, str]]
+    """Where its members keep their snapshots unless told otherwise, and the pattern of their names."""
+    control_plane_value: ClassVar[str] = ""
+    """That of the label which marks a control plane."""
     extends_cas: ClassVar[bool]
     """Whether `keys renew` may give the CAs new dates."""
     if_ca_expires: ClassVar[str]
     if_ca_is_early: ClassVar[str]
-    """These two are remedies."""
+    to_defragment: ClassVar[str]
+    """These three are remedies."""
 
     @abstractmethod
     def check(self, inventory: Inventory, version: Version) -> None:
@@ -99,7 +104,15 @@ class Distribution(ABC):
         return False
 
     def founder(self, nodes: Sequence[Node], lock: Lock | None) -> str | None:
-        """The one node that may start the cluster, where `deploy` does not choose."""
+        """The one node that starts the cluster without being told to."""
+        return None
+
+    def password_secret(self, node: str) -> str | None:
+        """The Secret in kube-system by which it refuses another machine under this node's name."""
+        return None
+
+    def own_keys_entry(self, shared: Mapping[str, bytes]) -> bytes | None:
+        """The entry of etcd that holds its keys, if it keeps them there. Given the authority's files."""
         return None
 
     def refusal(self, cluster: Cluster, command: Command) -> KubegenError | None:

@@ -1,7 +1,8 @@
 """k3s: one program that holds etcd, the control plane and the kubelet."""
 
+import hashlib
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from kubegen.addons.base import Preset
 from kubegen.cluster import Cluster, Lock, Node
@@ -13,8 +14,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.spec import Spec, Version
 from kubegen.inventory.types.freeform import Json
-
-OWN_SNAPSHOTS = "Use `k3s etcd-snapshot save` and `k3s server --cluster-reset` on a server."
+from kubegen.support.tables import CONSTANTS
 
 
 class K3s(Distribution):
@@ -23,9 +23,12 @@ class K3s(Distribution):
     assigns_pod_ranges = True
     etcd_unit = "k3s"
     embeds_etcd = True
+    snapshots = (CONSTANTS["k3s"]["snapshotDir"], "*")
+    control_plane_value = "true"  # k3s selects on it, to rotate its Secrets key
     extends_cas = False  # once it has started, the copies in its datastore rule
     if_ca_expires = "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
     if_ca_is_early = "k3s cannot start with it. Wait, or render with --new-cluster."
+    to_defragment = "k3s defragments whenever it starts: restart it on one server at a time."
 
     def check(self, inventory: Inventory, version: Version) -> None:
         k3s_checks.check(inventory, version)
@@ -46,7 +49,8 @@ class K3s(Distribution):
         return {"k3s": {"kubeletSettings": settings}}
 
     def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
-        return "127.0.0.1", k3s_checks.BALANCER_PORT
+        is_ipv6 = any(node.address.version == 6 for node in control_planes)
+        return "::1" if is_ipv6 else "127.0.0.1", k3s_checks.BALANCER_PORT
 
     def restarts_etcd(self, changed: Collection[str]) -> bool:
         return bool(changed)
@@ -99,16 +103,18 @@ class K3s(Distribution):
         """Chosen once. It keeps the title after it has left, so that no other server starts a cluster."""
         return (lock and lock.founder) or next((node.name for node in nodes if node.is_control_plane), None)
 
+    def password_secret(self, node: str) -> str:
+        return f"{node}.node-password.k3s"
+
+    def own_keys_entry(self, shared: Mapping[str, bytes]) -> bytes:
+        password = shared["server-token"].strip().rpartition(b":")[2]
+        return f"/bootstrap/{hashlib.sha256(password).hexdigest()[:12]}".encode()
+
     def refusal(self, cluster: Cluster, command: Command) -> KubegenError:
         if command == "keys rotate":
             remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
             return KubegenError("k3s keeps its keys in its own datastore", remedy)
-        remedy = {
-            "bootstrap": f"{cluster.founder} starts the cluster by itself.",
-            "etcd list": "Use `k3s etcd-snapshot list` on a server.",
-            "etcd defragment": "It defragments whenever it starts. Restart k3s on one server at a time.",
-        }.get(command, OWN_SNAPSHOTS)
-        return KubegenError("this command is not for k3s, which runs its own etcd", remedy)
+        return KubegenError("this command is not for k3s, which runs its own etcd", self.to_defragment)
 
 
 def _disabled(spec: Spec) -> list[str]:

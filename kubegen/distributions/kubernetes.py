@@ -19,9 +19,11 @@ class Kubernetes(Distribution):
     assigns_pod_ranges = False
     etcd_unit = "etcd"
     embeds_etcd = False
+    snapshots = (tables.DEFAULTS["snapshotDir"], "etcd-*.db")
     extends_cas = True
     if_ca_expires = "`kubegen keys renew` extends it, with the same key."
     if_ca_is_early = "`kubegen keys renew` gives it new dates, with the same key."
+    to_defragment = "Run `kubegen etcd defragment`."
 
     def check(self, inventory: Inventory, version: Version) -> None:
         if (source := inventory.source).has(("k3s",)):

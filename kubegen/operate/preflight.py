@@ -44,6 +44,7 @@ def identified(operation: Operation, nodes: Sequence[Node]) -> None:
     require(
         reachable(operation, nodes),
         *(ours(operation, machine) for machine in operation.seen.values()),
+        one_cluster(operation),
         *(same_etcd(operation, operation.seen[node.name]) for node in nodes),
     )
 
@@ -74,8 +75,18 @@ def ours(operation: Operation, machine: Machine) -> Iterator[Problem]:
         yield Problem(message, _CHECK_ADDRESS + _RESET)
 
 
+def one_cluster(operation: Operation) -> Iterator[Problem]:
+    if split := operation.quorum.split:
+        stop = f"systemctl stop {operation.distro.etcd_unit}"
+        yield Problem(
+            f"the members are {len(split)} separate clusters: {'; '.join(map(', '.join, split))}",
+            f"Choose the one whose data count, and run `{stop}` on the others' nodes. "
+            "Then `kubegen remove` each of those, render and deploy.",
+        )
+
+
 def same_etcd(operation: Operation, machine: Machine) -> Iterator[Problem]:
-    if operation.quorum.excludes(machine):
+    if operation.quorum.excludes(machine) and not operation.quorum.split:
         message = f"{machine.name} holds etcd data from before a restore or its removal"
         yield Problem(message, f"Run `kubegen remove {machine.name}`, then render and deploy it again.")
 

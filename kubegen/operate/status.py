@@ -161,7 +161,7 @@ def _system(operation: Operation, machine: Machine) -> Iterator[Problem]:
 def _member(operation: Operation, machine: Machine) -> MemberRow | None:
     if not (etcd := machine.etcd):
         return None
-    voter = machine.name in operation.quorum.voters or not operation.quorum.members
+    voter = machine.members or machine.name in operation.quorum.voters or not operation.quorum.members
     role = "leader" if etcd.leads else "follower" if voter else "no vote"
     return MemberRow(
         *(etcd.id, etcd.cluster_id, etcd.version, role, bool(machine.members), etcd.revision, etcd.size),
@@ -204,7 +204,8 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
     listed = {node.name for node in operation.cluster.nodes}
     if not operation.quorum.stands:
         yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore`."
-    yield from map(_told, wear.of_etcd(operation.seen.values()))
+    yield from map(_told, preflight.one_cluster(operation))
+    yield from map(_told, wear.of_etcd(operation.seen.values(), operation.distro.to_defragment))
     members = {node.name for node in operation.cluster.etcd_members}
     for name in sorted({member.name or member.id for member in operation.quorum.members} - members):
         yield f"{name} is a member of etcd, but not in the inventory. Run `kubegen remove {name}`."
@@ -218,8 +219,7 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
 
 def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
     """Members can be compared only while they have compacted up to the same revision."""
-    wanted = operation.quorum.cluster_id
-    members = {r.node: r.etcd for r in rows if r.etcd and r.etcd.healthy and r.etcd.cluster == wanted}
+    members = {row.node: row.etcd for row in rows if row.etcd and row.node in operation.quorum.healthy}
     revision = min((member.revision for member in members.values()), default=0)
     by_compaction: dict[int, set[str]] = {}
 

@@ -4,10 +4,10 @@ import json
 import re
 import shlex
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_interface, ip_network
-from typing import Any, Self
+from typing import Self
 
 from kubegen.cluster import Cluster, Node
 from kubegen.distributions.base import Distribution
@@ -127,7 +127,6 @@ class Machine:
         if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) and int(protocol[1]) > PROTOCOL:
             message = f"{node.name} speaks protocol {protocol[1]}, and this kubegen knows only {PROTOCOL}"
             raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
-        listed: list[dict[str, Any]] = json.loads(said["etcd-members"] or "{}").get("members", [])
         return cls(
             node,
             identity=said["identity"],
@@ -144,10 +143,7 @@ class Machine:
             service_problems=tuple(said["problems"].splitlines()),
             failed_units=tuple(line.split()[0] for line in said["failed"].splitlines()),
             etcd=EtcdStatus.parse(said["etcd-status"]),
-            members=tuple(
-                Member(f"{m['ID']:x}", m.get("name", ""), tuple(m["peerURLs"]), m.get("isLearner", False))
-                for m in listed
-            ),
+            members=(*_members(said["etcd-members"]), *map(_by_node, _members(said["embedded-members"]))),
             runs_sshd="active" in said["sshd"].split(),
             ssh_port=int(said["connection"].split()[-1]) if said["connection"] else None,
             declared_keys=said["declared-keys"],
@@ -193,6 +189,16 @@ class Machine:
         if self.node.is_control_plane and not self.api_ready:
             found.append("the API server is not ready")
         return [*found, *self.service_problems]
+
+
+def _members(text: str) -> Iterator[Member]:
+    for m in json.loads(text or "{}").get("members", []):
+        yield Member(f"{m['ID']:x}", m.get("name", ""), tuple(m["peerURLs"]), m.get("isLearner", False))
+
+
+def _by_node(embedded: Member) -> Member:
+    """Its name is the node's, and a suffix that is new each time it joins."""
+    return replace(embedded, name=embedded.name.rpartition("-")[0])
 
 
 def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:

@@ -6,7 +6,7 @@ refuse() {
 }
 
 bootstrap() {
-  [[ -d ${BOOTSTRAP_REQUEST%/*} ]] || refuse "etcd.service is not running here. Are its keys in place?"
+  [[ -d ${BOOTSTRAP_REQUEST%/*} ]] || refuse "$UNIT.service is not running here. Are its keys in place?"
   [[ ! -d $DATA_DIR/member/wal ]] || refuse "This member already belongs to a cluster."
   if [[ -e $WAS_MEMBER && ${1-} != --force ]]; then
     refuse "This was a member before. It rejoins once a quorum is up; --force bootstraps an empty cluster."
@@ -26,7 +26,7 @@ bootstrap() {
     fi
     sleep 0.5
   done
-  refuse "etcd did not come up. See: journalctl -u etcd"
+  refuse "etcd did not come up. See: journalctl -u $UNIT"
 }
 
 case ${1-} in

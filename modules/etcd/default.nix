@@ -30,6 +30,7 @@ let
   };
   start = etcdScript "etcd-start" ./start.sh key { ADDRESS = lib.head cfg.addresses; };
   command = etcdScript "kubegen-etcd" ./command.sh keyFile {
+    UNIT = "etcd";
     LOCAL = loopback;
     NO_PROXY = "*"; # a login has the host's proxy
     PEER_PORT = ports.etcd-peer.port;

@@ -43,7 +43,7 @@ in
 
   config = lib.mkMerge [
     (lib.mkIf (etcd.quota != null) { kubegen.programs.etcd.defaults.quota-backend-bytes = etcd.quota; })
-    (lib.mkIf (etcd.enable && quota != "") { kubegen.operations.facts.ETCD_QUOTA = quota; })
+    (lib.mkIf (programs.etcd.enable && quota != "") { kubegen.operations.facts.ETCD_QUOTA = quota; })
 
     (lib.mkIf isScheduled {
       system.preSwitchChecks.kubegen-defragment = checkSchedule etcd.defragment;

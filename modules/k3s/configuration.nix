@@ -37,7 +37,7 @@ let
   else { flannel-backend = "none"; disable-network-policy = true; });
 
   agentKnows = key: _: null != builtins.match
-    "debug|v|vmodule|log|alsologtostderr|bind-address|enable-pprof|selinux|lb-server-port|protect-kernel-defaults|with-node-id|docker|rootless|prefer-bundled-bin|node-.*|image-.*|container-runtime-endpoint|default-runtime|disable-default-registry-endpoint|disable-apiserver-lb|nonroot-devices|pause-image|snapshotter|private-registry|resolv-conf|flannel-(iface|conf|cni-conf)|kubelet-arg|kube-proxy-arg|vpn-auth-file"
+    "debug|v|vmodule|log|alsologtostderr|bind-address|enable-pprof|selinux|lb-server-port|protect-kernel-defaults|with-node-id|docker|rootless|prefer-bundled-bin|node-.*|image-.*|container-runtime-endpoint|default-runtime|disable-default-registry-endpoint|disable-apiserver-lb|nonroot-devices|pause-image|snapshotter|private-registry|airgap-extra-registry|resolv-conf|flannel-(iface|conf|cni-conf)|kubelet-arg|kube-proxy-arg|vpn-auth-file"
     key;
 
   # The user's arguments for a component come after ours, and so win without replacing them.

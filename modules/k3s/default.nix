@@ -2,8 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib)
-    adminKubectl adminsBinding credential json pathsIn ports portsFor script service settingsOption url;
+  inherit (kubegenLib) adminKubectl adminsBinding constants credential json keyFile pathsIn portsFor settingsOption;
   inherit (config.kubegen) cluster node;
   featureGates = config.kubegen.programs.kubelet.gates;
   cfg = config.kubegen.k3s;
@@ -12,11 +11,10 @@ let
   attribute = "k3s_${lib.replaceStrings [ "." ] [ "_" ] (toString cluster.kubernetesVersion)}";
   paths = pathsIn (lib.importTOML ./catalogue.toml);
   token = if isServer then paths.server-token else paths.agent-token;
-  caFiles = [ paths.service-key ] ++ lib.concatMap (ca: [ paths.${ca} paths."${ca}-key" ])
-    [ "server-ca" "client-ca" "request-header-ca" "etcd-server-ca" "etcd-peer-ca" ];
+  # For k3s' commands that are run by hand, which do not have the unit's credentials.
+  tokens = { token-file = keyFile token; } // lib.optionalAttrs isServer { agent-token-file = keyFile paths.agent-token; };
 
-  configuration = json "k3s" (import ./configuration.nix { inherit config kubegenLib lib isServer; });
-  environmentFile = "/run/kubegen-k3s/environment";
+  configuration = json "k3s" (import ./configuration.nix { inherit config kubegenLib lib isServer; } // tokens);
   shutdown = import ../node/shutdown.nix { inherit config kubegenLib lib; } cfg.kubeletSettings;
   inherit (config.services.k3s) gracefulNodeShutdown;
 
@@ -30,21 +28,17 @@ let
       (lib.reverseList (lib.toList (cfg.settings."${name}-arg" or [ ]))));
   };
 
-  prepare = script "k3s-prepare" {
-    text = ./prepare.sh;
-    runtimeInputs = [ config.systemd.package pkgs.curl pkgs.iproute2 ];
-    runtimeEnv = {
-      ENVIRONMENT_FILE = environmentFile;
-      ADDRESS = lib.head node.addresses;
-      FIND_INTERFACE = lib.boolToString (cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface);
-      ROLE = config.services.k3s.role;
-      FOUNDER = lib.boolToString (cfg.founder == node.name);
-      CA = credential "kubegen-k3s" paths.ca;
-      SERVERS = toString (map (address: url address ports.api.port) (lib.subtractLists node.addresses cluster.apiServers));
-    };
+  # k3s then starts no containerd of its own. Other sockets are not ours to know.
+  endpoint = toString (cfg.settings.container-runtime-endpoint or "");
+  runtimes = {
+    containerd = lib.hasSuffix "/run/containerd/containerd.sock" endpoint;
+    cri-o = lib.hasSuffix "/run/crio/crio.sock" endpoint;
+    docker = cfg.settings.docker or false == true;
   };
 in
 {
+  imports = [ ./membership.nix ];
+
   options.kubegen.k3s = {
     enable = lib.mkEnableOption "k3s: a server if this node is among `kubegen.cluster.apiServers`, else an agent";
     package = mkOption {
@@ -60,7 +54,7 @@ in
       type = types.nullOr types.str;
       default = null;
       example = "cp1";
-      description = "The one server that may start a new cluster.";
+      description = "The one server that may start a new cluster without being told to.";
     };
     disable = mkOption {
       type = types.listOf types.str;
@@ -73,15 +67,25 @@ in
   };
 
   config = lib.mkIf cfg.enable {
-    assertions = [{
-      assertion = cluster.kubernetesVersion != null -> lib.versions.majorMinor cfg.package.version == cluster.kubernetesVersion;
-      message = "kubegen.k3s.package is ${cfg.package.version}, but kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}. Make them agree.";
-    }];
+    assertions = [
+      {
+        assertion = cluster.kubernetesVersion != null -> lib.versions.majorMinor cfg.package.version == cluster.kubernetesVersion;
+        message = "kubegen.k3s.package is ${cfg.package.version}, but kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}. Make them agree.";
+      }
+      {
+        assertion = cfg.settings.embedded-registry or false == true -> endpoint == "" && !runtimes.docker;
+        message = "k3s' `embedded-registry` works only with its own containerd. Remove that setting, or the other runtime.";
+      }
+    ] ++ lib.mapAttrsToList
+      (runtime: isAsked: {
+        assertion = isAsked -> config.virtualisation.${runtime}.enable;
+        message = "k3s' settings send it to the host's ${runtime}, which does not run. Remove that setting, or set virtualisation.${runtime}.enable.";
+      })
+      runtimes;
 
     services.k3s = {
       enable = true;
       inherit (cfg) package;
-      inherit environmentFile;
       role = if isServer then "server" else "agent";
       disable = lib.mkIf isServer cfg.disable;
       tokenFile = credential "k3s" token;
@@ -99,20 +103,11 @@ in
       stopIfChanged = false;
       restartTriggers = [ configuration ];
       path = [ pkgs.nftables ];
-      unitConfig.ConditionPathExists = environmentFile;
-      unitConfig.RequiresMountsFor = [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ]
-        ++ map (mount: ''"${mount.target}"'') config.kubegen.kubelet.extraMounts;
+      unitConfig.RequiresMountsFor = [ "/var/lib/kubelet" ] ++ map (mount: ''"${mount.target}"'') config.kubegen.kubelet.extraMounts;
       # nixpkgs' `notify` would hold up a switch until there is a quorum.
       serviceConfig.Type = lib.mkForce "exec";
+      serviceConfig.ExecStartPre = [ (import ../node/peer-group.nix { inherit kubegenLib lib pkgs; }) ];
     };
-
-    systemd.services.kubegen-k3s = lib.mkMerge [
-      (service { description = "Give k3s its CAs and a server to join"; command = [ (lib.getExe prepare) ]; })
-      {
-        unitConfig.RequiresMountsFor = [ "/var/lib/rancher" ];
-        serviceConfig = { Restart = lib.mkForce "on-failure"; RemainAfterExit = true; UMask = "0077"; };
-      }
-    ];
 
     environment.systemPackages = lib.optional isServer (adminKubectl cfg.package);
 
@@ -128,14 +123,13 @@ in
         }
       ];
       keys.consumers.k3s = [ token paths.agent-token ];
-      keys.consumers.kubegen-k3s = [ paths.ca ] ++ lib.optionals isServer caFiles;
       manifests.objects.kubegen-rbac = [ adminsBinding ];
       firewall.open = lib.concatMap portsFor ([ "kubelet" ]
         ++ lib.optionals isServer [ "control-plane" "etcd" ]
         ++ lib.optional (cluster.network.cni == "flannel") "flannel"
         ++ parts);
-      # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
-      persistence.directories = lib.genAttrs [ "/var/lib/rancher" "/var/lib/kubelet" "/etc/rancher/node" ] (_: { });
+      operations.facts = lib.mkIf isServer { SNAPSHOT_DIR = cfg.settings.etcd-snapshot-dir or constants.k3s.snapshotDir; };
+      persistence.directories."/var/lib/kubelet" = { };
     };
   };
 }

@@ -50,7 +50,7 @@ in
 
       # However the files got here, nothing starts on a set that would bring a retired CA back.
       systemd.services = lib.mapAttrs
-        (_: _: { serviceConfig.ExecCondition = "+${lib.getExe epoch} accept"; unitConfig.RequiresMountsFor = [ marks ]; })
+        (_: _: { serviceConfig.ExecCondition = [ "+${lib.getExe epoch} accept" ]; unitConfig.RequiresMountsFor = [ marks ]; })
         cfg.consumers;
     }
 

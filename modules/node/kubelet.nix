@@ -3,7 +3,7 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     commas constants credential escapePath extraArgsOption flags json kubeconfig pair paths portsFor resolvConf
-    script service settingsOption;
+    service settingsOption;
   inherit (config.kubegen) cluster node packages;
   featureGates = config.kubegen.programs.kubelet.gates;
   inherit (cluster) network;
@@ -35,19 +35,6 @@ let
   behind = minor packages.kubernetes - minor cfg.package;
   onLoopback = config.networking.resolvconf.useLocalResolver
     || lib.any (server: lib.hasPrefix "127." server || server == "::1") config.networking.nameservers;
-
-  # A bind mount shares its peer group with its source. Each volume would then appear under the source as
-  # well, where the kubelet takes it for a user and never releases it.
-  ownPeerGroup = script "kubelet-own-peer-group" {
-    runtimeInputs = [ pkgs.util-linux pkgs.gnugrep ];
-    text = ''
-      group=$(findmnt --noheadings --output OPT-FIELDS --mountpoint ${root} | grep -o 'shared:[0-9]*' | tail -n 1) || exit 0
-      if findmnt --list --noheadings --output TARGET,OPT-FIELDS | grep -w "$group" | grep -v '^${root}[/ ]' >/dev/null; then
-        mount --make-private ${root}
-        mount --make-shared ${root}
-      fi
-    '';
-  };
 in
 {
   options.kubegen.kubelet = {
@@ -161,7 +148,7 @@ in
             ++ config.system.fsPackages
             ++ lib.optional config.boot.zfs.enabled config.boot.zfs.package;
           unitConfig.RequiresMountsFor = [ root ] ++ map (mount: ''"${mount.target}"'') cfg.extraMounts;
-          serviceConfig.ExecStartPre = [ (lib.getExe ownPeerGroup) ];
+          serviceConfig.ExecStartPre = [ (import ./peer-group.nix { inherit kubegenLib lib pkgs; }) ];
           serviceConfig.StateDirectory = baseNameOf root;
         }
       ];

@@ -9,8 +9,13 @@ let
 
   minor = package: lib.versions.majorMinor package.version;
 
-  probe = program: entry: scheme: path: lib.optionals kubegen.${program}.enable (map
-    ({ address, port }: "${program} ${scheme}://${hostPort (if lib.elem address [ "0.0.0.0" "::" ] then "127.0.0.1" else address) port}/${path}")
+  # k3s takes the loopback address of the node's first family.
+  local = address:
+    if k3s.enable && address == "127.0.0.1" then "localhost" else if lib.elem address [ "0.0.0.0" "::" ] then "127.0.0.1" else address;
+  # k3s ends with any other of its parts, but goes on while no server lets its kubelet start.
+  runs = program: kubegen.${program}.enable || program == "kubelet" && kubegen.k3s.enable;
+  probe = program: entry: scheme: path: lib.optionals (runs program) (map
+    ({ address, port }: "${program} ${scheme}://${hostPort (local address) port}/${path}")
     kubegen.sockets.${entry});
   probes = probe "kube-controller-manager" "kube-controller-manager" "https" "healthz"
     ++ probe "kube-scheduler" "kube-scheduler" "https" "healthz"

@@ -69,7 +69,7 @@ WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
 # Programs that whoever runs the tests may provide. Without one, its tests skip.
 PROVIDED = {"kube-router": nix.INPUTS / "bin/kube-router"}
 
-PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED})
+PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED, "k3s"})
 
 
 def recipe() -> str:
@@ -106,11 +106,27 @@ def fill(folder: Path, package: str, version: str, output: str) -> None:
         shutil.copy(PROVIDED[package], binaries)
     if package in WRITTEN:
         shutil.copy(OWN / WRITTEN[package], binaries)
+    if package == "k3s" and output == "out":
+        _fill_k3s(folder)
     if (binaries / "busybox").exists():
         for applet in set(subprocess.check_output([binaries / package, "--list"], text=True).split()) - {
             package
         }:
             (binaries / applet).symlink_to(package)
+
+
+def _fill_k3s(folder: Path) -> None:
+    """Whatever its version, it has the lab's own Kubernetes."""
+    (folder / "libexec").mkdir()
+    for name in ("k3s", "k3s-killall.sh"):
+        shutil.copy(OWN / name, folder / "bin")
+    os.link(go.KUBERNETES.program("kubectl").resolve(), folder / "bin/kubectl")
+    for build, names in (
+        (go.ETCD, go.ETCD.programs),
+        (go.KUBERNETES, ("kube-apiserver", "kube-controller-manager")),
+    ):
+        for name in names:
+            os.link(build.program(name).resolve(), folder / "libexec" / name)
 
 
 def _files(package: str, version: str, output: str) -> list[Path]:

@@ -1,7 +1,10 @@
 """The snapshots that exist: in the key store, on the members, and where those upload them."""
 
 import re
+import shutil
 import tempfile
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -17,13 +20,13 @@ from kubegen.project import Project
 from kubegen.remote.probe import Machine
 from kubegen.remote.ssh import titled
 from kubegen.support import files
-from kubegen.support.tables import DEFAULTS
 
 _STAMP = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+_LINE = re.compile(r"(?m)^(?:([0-9]+) )?([0-9]+) (.+)$")
 _SIZES = titled(
     "snapshots",
     """cd "$1" 2>/dev/null || exit 0
-for file in etcd-*.db; do [[ ! -f $file ]] || stat --format='%s %n' "$file"; done""",
+for file in $2; do [[ ! -f $file ]] || stat --format='%Y %s %n' -- "$file"; done""",
 )
 _BY_HAND = "Or fetch one with your own rclone, and give `kubegen etcd restore` that file."
 
@@ -50,11 +53,11 @@ class Listing:
 
 def everywhere(project: Project, say: Say) -> Listing:
     keyring, listing = keyring_of(project), Listing()
-    keyring.cluster.spec.distro.require(keyring.cluster, "etcd list")
 
     def add(prefix: str, lines: bytes) -> None:
-        for size, name in re.findall(r"(?m)^([0-9]+) (.+)$", lines.decode(errors="replace")):
-            listing.add(prefix, name, int(size), keyring.now)
+        """Each has a size and a name, and before them a time if that is known."""
+        for at, size, name in _LINE.findall(lines.decode(errors="replace")):
+            listing.add(prefix, name, int(size), datetime.fromtimestamp(int(at), UTC) if at else keyring.now)
 
     for file in (keyring.store.root / "snapshots").glob("[!.]*.db"):
         found = file.stat()
@@ -63,7 +66,8 @@ def everywhere(project: Project, say: Say) -> Listing:
         members = _members(operation)
         listing.problems += (machine.error for machine in members if machine.error)
         for machine in (machine for machine in members if machine.facts):
-            add(f"{machine.name}:", operation.host(machine.node).run(_SIZES, _folder(machine)))
+            where = _folder(operation, machine), operation.distro.snapshots[1]
+            add(f"{machine.name}:", operation.host(machine.node).run(_SIZES, *where))
         if upload := keyring.cluster.spec.etcd.snapshots.upload:
             try:
                 add(_prefix(upload.to), _through_a_member(operation, upload.to, "list"))
@@ -75,21 +79,34 @@ def everywhere(project: Project, say: Say) -> Listing:
 
 @contextmanager
 def plain_file(project: Project, name: str, say: Say) -> Iterator[Path]:
-    """For a backup's name, or any path. What is fetched or decrypted lasts as long as the block."""
+    """For a backup's name, or any path. What is fetched or unpacked lasts as long as the block."""
     keyring = keyring_of(project)
-    keyring.cluster.spec.distro.require(keyring.cluster, "etcd restore")
     files.make_folder(private := keyring.store.root / "snapshots", private=True)
     with tempfile.TemporaryDirectory(dir=private, prefix=".restore-") as folder:
         if not (file := Path(name)).exists():
             say(f"Fetching {name}")
             _fetch(keyring, name, file := Path(folder, "fetched"), say)
         with file.open("rb") as opened:
-            is_encrypted = age.is_ciphertext(opened.read(100))
-        if is_encrypted:
+            start = opened.read(100)
+        if start.startswith(b"PK"):
+            file = _unzipped(file, Path(folder, "unzipped"), name)
+        elif age.is_ciphertext(start):
             remedy = "Name an identity of one of its recipients in $KUBEGEN_IDENTITY."
             age.decrypt_file(file, plain := Path(folder, "decrypted"), name, remedy)
             file = plain
         yield file
+
+
+def _unzipped(file: Path, plain: Path, name: str) -> Path:
+    """An embedded etcd can be told to compress its snapshots."""
+    try:
+        with zipfile.ZipFile(file) as archive, plain.open("wb") as output:
+            (only,) = archive.namelist()
+            with archive.open(only) as packed:
+                shutil.copyfileobj(packed, output)
+    except (ValueError, zipfile.BadZipFile, zlib.error):
+        raise KubegenError(f"{name} is not a whole archive of one snapshot", "Choose another.") from None
+    return plain
 
 
 def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
@@ -100,7 +117,7 @@ def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
             _through_a_member(operation, upload.to, "print", name.removeprefix(prefix), into=file)
         elif member in members:
             with file.open("wb") as output:
-                path = f"{_folder(members[member])}/{rest}"
+                path = f"{_folder(operation, members[member])}/{rest}"
                 operation.host(members[member].node).run('cat "$1"', path, into=output, timeout=None)
     if not (file.exists() and file.stat().st_size):
         raise KubegenError(f"there is no snapshot {name}", "Give a file, or a name from `kubegen etcd list`.")
@@ -131,8 +148,8 @@ def _members(operation: Operation) -> list[Machine]:
     return members
 
 
-def _folder(machine: Machine) -> str:
-    return machine.facts.get("SNAPSHOT_DIR") or str(DEFAULTS["snapshotDir"])
+def _folder(operation: Operation, machine: Machine) -> str:
+    return machine.facts.get("SNAPSHOT_DIR") or operation.distro.snapshots[0]
 
 
 def _prefix(to: str) -> str:

@@ -16,7 +16,6 @@ def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> Non
     """For a cluster that was deployed by other means. Every member must be seen to be empty."""
     keyring = keyring_of(project)
     cluster = keyring.cluster
-    cluster.spec.distro.require(cluster, "bootstrap")
     with begin(keyring, cluster.etcd_members, say) as operation:
         members = [operation.seen[node.name] for node in cluster.etcd_members]
         preflight.require(*(preflight.ours(operation, machine) for machine in members))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
-from kubegen.operate.etcd import backups, snapshot
+from kubegen.operate.etcd import backups, embedded, snapshot
 from kubegen.operate.etcd.snapshot import Snapshot
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
@@ -68,8 +68,11 @@ def _restore(
             say(f"{machine.name} does not answer, and is left out.")
         confirm()
         try:
-            _revive(project, operation, found, present)
-            _replace(operation, found, present, members, timeout)
+            if operation.distro.embeds_etcd:
+                embedded.restore(operation, found.file, members, _suffix(operation), timeout)
+            else:
+                _revive(project, operation, found, present)
+                _replace(operation, found, present, members, timeout)
         except KubegenError as error:
             again = Problem(
                 "the restore is not finished", "No data were deleted. Fix that, and run it again."
@@ -84,6 +87,10 @@ def bump(found: Snapshot, current: int, now: float) -> int:
     """No client may have seen a revision as high. Where the last one is lost with the members, the clock's
     milliseconds still carry a second restore of one snapshot beyond the first."""
     return max(found.revision, current, int(now * 1000)) + _MARGIN - found.revision
+
+
+def _suffix(operation: Operation) -> str:
+    return f"before-restore-{operation.keyring.now:%Y%m%dT%H%M%SZ}"
 
 
 def _check(operation: Operation, members: list[Machine], away: list[Machine], *, force: bool) -> None:
@@ -132,7 +139,7 @@ def _replace(
     # All stop before any loses its data, so that none finds the old quorum and joins that.
     each(lambda host: host.call("systemctl", "stop", "etcd"), hosts)
     for host in hosts:
-        if place := host.run(script("aside"), f"before-restore-{now:%Y%m%dT%H%M%SZ}").decode().strip():
+        if place := host.run(script("aside"), _suffix(operation)).decode().strip():
             say(f"{host.name}: its old data are in {place}")
     first.run(_TAKE_OVER)
     say("Starting etcd and the control planes")

@@ -11,7 +11,6 @@ from kubegen.support.tables import CONSTANTS, DEFAULTS
 _ETCD = CONSTANTS["etcd"]
 # For a snapshot or an upload to end.
 _GRACE_SECONDS = 3600
-_DEFRAGMENT = "Run `kubegen etcd defragment`."
 _UPLOAD = "kubegen-upload.service"
 
 
@@ -22,18 +21,18 @@ def of_machine(machine: Machine) -> Iterator[Problem]:
         yield from _backups(machine)
 
 
-def of_etcd(machines: Iterable[Machine]) -> Iterator[Problem]:
+def of_etcd(machines: Iterable[Machine], to_defragment: str) -> Iterator[Problem]:
     members = [(machine, machine.etcd) for machine in machines if machine.etcd]
     if not members:
         return
     fullest, etcd = max(members, key=lambda pair: pair[1].size / quota(pair[0]))
     percent = etcd.size * 100 // quota(fullest)
     if any("NOSPACE" in error for _, each in members for error in each.errors):
-        yield Problem("etcd is full, and takes no writes (alarm NOSPACE)", _DEFRAGMENT)
+        yield Problem("etcd is full, and takes no writes (alarm NOSPACE)", to_defragment)
     elif percent >= _ETCD["tightPercent"]:
         yield Problem(
             f"etcd on {fullest.name} is at {percent}% of its quota, at which all writes stop",
-            f"{_DEFRAGMENT} If that frees too little, raise `etcd.quota`.",
+            f"{to_defragment} If that frees too little, raise `etcd.quota`.",
         )
     # Every member reports an alarm, which names the one that it is about.
     errors = {error for _, each in members for error in each.errors if "CORRUPT" in error}

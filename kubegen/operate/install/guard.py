@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from kubegen.errors import KubegenError
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
+from kubegen.operate.etcd import joining
 from kubegen.operate.operation import Operation
 from kubegen.pki.issuing import Keyring
 from kubegen.remote import locking
@@ -14,6 +16,7 @@ from kubegen.remote.probe import Machine, is_core, probe, probe_all
 from kubegen.remote.ssh import Host
 
 _FORCE = "--force erases it all the same."
+_LEAVE_SECONDS = 60
 
 
 def check(keyring: Keyring, host: Host, *, force: bool) -> None:
@@ -23,15 +26,45 @@ def check(keyring: Keyring, host: Host, *, force: bool) -> None:
 
 
 @contextmanager
-def held(keyring: Keyring, host: Host, *, is_member: bool, force: bool) -> Iterator[Locks]:
-    """The machine itself holds no lock, since it is about to go down."""
+def held(
+    keyring: Keyring, host: Host, *, is_member: bool, force: bool, keeps_state: bool = False
+) -> Iterator[Locks]:
+    """The machine itself holds no lock, since it is about to go down.
+
+    Afterwards the cluster lets the new system in, unless that `keeps_state` on a volume.
+    """
     target = _target(keyring, host) if is_member else None
     operation = _others(keyring, {host.name, target.name if target else host.name})
     deployed = [machine.node for machine in operation.seen.values() if machine.facts]
     with locking.on(map(operation.host, deployed)) as locks:
         if target and not force:
             _judge(operation.refreshed(), _target(keyring, host) or target)
+        after = _once_erased(operation, host.node)
         yield locks
+        if after.api_ready and not keeps_state:
+            _readmit(after, host.name)
+
+
+def beside_keys(keyring: Keyring, node: Node) -> dict[str, bytes]:
+    """More files for the new system's key folder."""
+    is_founder = node.name == keyring.cluster.founder
+    held_back = is_founder and joining.must_not_found(_once_erased(_others(keyring, {node.name}), node), node)
+    return {joining.JOIN_ONLY: b""} if held_back else {}
+
+
+def _once_erased(others: Operation, node: Node) -> Operation:
+    gone = Problem("it is being installed")
+    core = (each for each in others.cluster.nodes if is_core(each) or each.name == node.name)
+    return replace(others, seen={each.name: Machine(each, gone) for each in core} | others.seen)
+
+
+def _readmit(operation: Operation, name: str) -> None:
+    """By the list of members from before, since the new system may have joined by now."""
+    try:
+        joining.forget_machine(operation, name, joining.lost_member(operation, name), _LEAVE_SECONDS)
+    except KubegenError as error:
+        later = Problem(f"{name} is installed, but not yet let in", f"Run `kubegen deploy {name}`.")
+        raise KubegenError.of([*error.problems, later]) from None
 
 
 def _others(keyring: Keyring, but: set[str]) -> Operation:

@@ -9,6 +9,7 @@ from kubegen.cluster import Cluster, Lock, Node, lock
 from kubegen.errors import KubegenError
 from kubegen.inventory.reader.source import suggest
 from kubegen.operate import preflight
+from kubegen.operate.etcd import joining, members
 from kubegen.operate.health import state
 from kubegen.operate.keys import leftovers
 from kubegen.operate.leaving import cleaning, volumes
@@ -23,7 +24,6 @@ from kubegen.support import files
 # The API server goes before its etcd, so that it can hand its clients over.
 _STOP = "for unit; do if systemctl is-active --quiet $unit; then systemctl stop $unit; fi; done"
 _CLIENTS = ("kubelet", "kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
-_HANG_UP = 'ss --tcp --kill dst "[$1]" and sport = ":$2" >/dev/null || true'
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,9 @@ def remove(
             host.run(_STOP, *_CLIENTS)
         if member:
             say(f"{name}: leaving etcd")
-            _leave(operation, member, name, timeout)
+            members.leave(operation, member, name, timeout)
+        if host and operation.distro.embeds_etcd:
+            host.run(_STOP, operation.distro.etcd_unit)  # or its next start would register the Node again
         if name in objects:
             say(f"{name}: deleting the Node")
             operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
@@ -77,6 +79,8 @@ def remove(
         held = leftovers.held(keyring.store, name)
         if host and machine:
             cleaning.clean(operation, host, machine, "removed")
+            if name == cluster.founder:
+                joining.keep_from_founding(host)
         operation.require_lock()
         _record(project, keyring.store, name)
 
@@ -109,8 +113,8 @@ def _node(operation: Operation, locked: Lock, name: str, found: NodeObject | Non
         return _former(cluster, locked, name, str(address))
     if name in listed:
         return cluster.node(name)
-    members = {member.name or member.id for member in operation.quorum.members}
-    known = {*listed, *members, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
+    in_etcd = {member.name or member.id for member in operation.quorum.members}
+    known = {*listed, *in_etcd, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
     if name not in known and not found:
         raise KubegenError(f"there is no node {name!r}", suggest(name, sorted(known)))
     return None
@@ -136,6 +140,7 @@ def _member(operation: Operation, name: str, locked: Lock) -> Member | None:
 
 
 def _check(operation: Operation, name: str) -> None:
+    preflight.require(preflight.one_cluster(operation))
     quorum = operation.quorum
     if not quorum.stands:
         raise KubegenError(
@@ -153,41 +158,12 @@ def _check(operation: Operation, name: str) -> None:
         raise KubegenError(message, "Fix or remove the members that are down, or add one.")
 
 
-def _leave(operation: Operation, member: Member, name: str, timeout: float) -> None:
-    heir = operation.seen[min(operation.quorum.healthy - {name})]
-    host, leaver = operation.host(heir.node), operation.seen.get(name)
-    if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
-        # Otherwise the others notice only at the election timeout.
-        operation.host(leaver.node).run('kubegen-etcd ctl move-leader "$1" || true', heir.etcd.id)
-    if name not in operation.quorum.healthy:
-        _hang_up(operation, member)
-
-    def attempt() -> list[str]:
-        # etcd refuses while any member has been connected for less than a few seconds.
-        try:
-            if member.id in host.call("kubegen-etcd", "ctl", "member", "list").decode():
-                host.call("kubegen-etcd", "ctl", "member", "remove", member.id)
-        except KubegenError as error:
-            return [error.problems[0].message]
-        return []
-
-    if left := operation.wait(attempt, min(timeout, 60)):
-        raise KubegenError(f"etcd did not let {name} go: {left[0]}", "`kubegen status` tells more.")
-
-
-def _hang_up(operation: Operation, dead: Member) -> None:
-    """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
-    for name in sorted(operation.quorum.healthy):
-        for url in map(urlsplit, dead.peer_urls):
-            operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))
-
-
 def _record(project: Project, store: Store, name: str) -> None:
     with files.locked(project.out), files.locked(store.root):
         locked = project.lock()
         assert locked
-        members = {each: address for each, address in locked.etcd_members.items() if each != name}
-        content = locked.model_copy(update={"etcd_members": members}).dump()
+        left = {each: address for each, address in locked.etcd_members.items() if each != name}
+        content = locked.model_copy(update={"etcd_members": left}).dump()
         files.write(project.out, {lock.FILE: content})
         store.write({lock.FILE: content})
         deliveries.forget(store, name)

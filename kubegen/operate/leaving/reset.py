@@ -60,6 +60,7 @@ def _require_ours(operation: Operation, nodes: Sequence[Node]) -> None:
 
 
 def _still_in(operation: Operation, nodes: Sequence[Node]) -> list[Node]:
+    preflight.require(preflight.one_cluster(operation))
     cluster, quorum = operation.cluster, operation.quorum
     for kind, group in (("control plane", cluster.control_planes), ("member", cluster.etcd_members)):
         if all(node in nodes for node in group):

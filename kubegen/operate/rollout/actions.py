@@ -7,8 +7,10 @@ from typing import ClassVar
 
 from kubegen.cluster import Node
 from kubegen.errors import Problem
+from kubegen.operate.etcd import joining
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
+from kubegen.remote.probe import Member
 from kubegen.remote.ssh import Host
 from kubegen.remote.trial import Trial
 
@@ -113,9 +115,29 @@ class Drain(Uncordon):
 
 
 @dataclass(frozen=True)
+class Readmit(Action):
+    """For a node whose machine may be another than the one that the cluster knows."""
+
+    lost: Member | None
+
+    def describe(self) -> str:
+        return "replace its member" if self.lost else "admit again"
+
+    def run(self, target: Target) -> None:
+        target.say("replacing its member of etcd" if self.lost else "admitting it again")
+        joining.forget_machine(target.operation, target.node.name, self.lost, target.timeout)
+
+    def undo(self, target: Target) -> bool:
+        """What the cluster has dropped served no machine, or is told to it again."""
+        return True
+
+
+@dataclass(frozen=True)
 class PushKeys(Action):
     files: Mapping[str, bytes]
     changed: frozenset[str]
+    join_only: bool = False
+    """The keys would let the node start a cluster, which it must not do by itself."""
 
     @property
     def idle(self) -> bool:
@@ -127,6 +149,8 @@ class PushKeys(Action):
     def run(self, target: Target) -> None:
         target.say("pushing keys" if self.changed else "keys are up to date")
         target.state = "push of keys not finished"
+        if self.join_only:
+            joining.keep_from_founding(target.host)
         for line in delivery.push(target.operation.keyring.store, target.host, self.files):
             target.say(line)
         target.state = "has its keys"

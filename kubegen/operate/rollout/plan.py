@@ -84,15 +84,16 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Rollou
     members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
     switching = [each.node for each in steps if each.starts_system and each.node.runs_etcd]
     empty = not any(machine.has_data for machine in members)
-    if (founder := operation.cluster.founder) and empty and switching:
-        if switching[0].name != founder:
-            raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
-        yield from (Stage((each,), (each.node,)) for each in steps)
-        return
     first_member = None
     if empty and switching and options.bootstrap:
         _require_new(members)
         first_member = switching[0]
+    if first_member and (founder := operation.cluster.founder):
+        # Left out, it might start another cluster later.
+        if first_member.name != founder and any(machine.name == founder for machine in members):
+            raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
+        yield from (Stage((s,), (s.node,), first_member if s.node == first_member else None) for s in steps)
+        return
     chosen = {each.node.name for each in steps}
     returning = sum(machine.has_data and machine.name in chosen for machine in members)
     heals = first_member or returning >= operation.quorum.needed

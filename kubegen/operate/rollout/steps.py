@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
+from kubegen.operate.etcd import joining
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.preflight import minor
-from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Uncordon
+from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Readmit, Uncordon
 from kubegen.operate.rollout.switching import Reboot, Switch
 from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
@@ -56,8 +57,10 @@ class Steps:
     reboot: bool | None = None
     """True: wherever a part is new that only a reboot loads. None: only where no switch is possible."""
 
-    def pushing(self, node: Node, files: Mapping[str, bytes]) -> Step:
-        push = PushKeys(files, delivery.changed(files, self.operation.seen[node.name]))
+    def pushing(self, node: Node, files: Mapping[str, bytes], *, deploys: bool = False) -> Step:
+        """A deployment itself says when a cluster begins."""
+        join_only = (joining.could_found if deploys else joining.must_not_found)(self.operation, node)
+        push = PushKeys(files, delivery.changed(files, self.operation.seen[node.name]), join_only)
         return Step(node, (push,), node.runs_etcd and self.operation.distro.restarts_etcd(push.changed))
 
     def rebooting(self, node: Node) -> Step:
@@ -91,7 +94,7 @@ class Steps:
             raise KubegenError(message, "Leave --no-reboot out, or that node.")
         if by_reboot := bool(change.inhibitors or (self.reboot and change.unloaded)):
             self._require_remote(node)
-        pushing = self.pushing(node, files) if files else Step(node)
+        pushing = self.pushing(node, files, deploys=True) if files else Step(node)
         reason = self._no_way_back(machine, change, pushes=files is not None)
         terms = replace(terms, by_reboot=by_reboot, on_failure="commit" if reason else terms.on_failure)
         if terms.on_failure == "undo" and machine.system == change.system:
@@ -106,6 +109,7 @@ class Steps:
             node,
             (
                 *self._draining(node, needed=by_reboot or bool(upgrades) or reassigns),
+                *self._readmitting(node),
                 *pushing.actions,
                 Switch(terms, reason),
             ),
@@ -120,6 +124,12 @@ class Steps:
         if len(self.objects) == 1:  # its pods have nowhere else to go
             return [Uncordon()] if found.drained else []
         return [Drain(resumed=found.drained)] if found.drained or needed else []
+
+    def _readmitting(self, node: Node) -> list[Action]:
+        operation, found = self.operation, self.objects.get(node.name)
+        lost = joining.lost_member(operation, node.name)
+        is_silent = found and not (found.ready and found.boot_id == operation.seen[node.name].boot_id)
+        return [Readmit(lost)] if lost or (is_silent and operation.distro.password_secret(node.name)) else []
 
     def _no_way_back(self, machine: Machine, change: Change, *, pushes: bool) -> str | None:
         operation, name = self.operation, machine.name

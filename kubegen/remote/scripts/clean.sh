@@ -70,14 +70,15 @@ remove_network() {
 theirs='[ :](KUBE-|CNI-|CILIUM_|FLANNEL-)'
 
 if has k3s-killall.sh; then
-  k3s-killall.sh &>/dev/null
+  # It would also withdraw the routes that this host offers to a tailnet.
+  env 'BASH_FUNC_tailscale%%=() { :; }' k3s-killall.sh &>/dev/null
   k3s=/var/lib/rancher/k3s
   [[ ! -e $k3s/server/db ]] || { mv -T $k3s/server/db "$k3s/db.$1" && echo "$k3s/db.$1"; }
   empty $k3s/server $k3s/agent /etc/rancher/node
-  rm -rf $k3s/agent
+  rm -rf $k3s/agent /etc/rancher/k3s/{k3s.yaml,config.yaml.d/10-kubegen-*} /run/kubegen-k3s
 elif [[ -e /var/lib/kubelet ]] && has ctr; then
   remove_pods
 fi
 empty /var/lib/kubelet /var/log/pods /var/log/containers
 remove_network
-rm -rf /var/lib/kubegen-etcd/was-member "${KEY_DIR:?}/.before"
+rm -rf /var/lib/kubegen-etcd/was-member "${KEY_DIR:?}"/{.before,.join-only}

@@ -7,7 +7,7 @@ ctl() { kubegen-etcd ctl --dial-timeout=2s --command-timeout=3s --write-out=json
 links() { { ip -4 -oneline route show; ip -6 -oneline route show; } | grep -v ' via '; }
 digests() { cd "$1" && find -L ./* -type f -exec sha256sum {} +; }
 
-KEY_DIR=$1 ETCD_DIR=/var/lib/etcd
+KEY_DIR=$1 ETCD_DIR=/var/lib/etcd K3S=/var/lib/rancher/k3s/server
 # shellcheck source=/dev/null
 [[ ! -e /etc/kubegen/node ]] || source /etc/kubegen/node
 
@@ -20,7 +20,7 @@ report epoch cat "$KEY_DIR/epoch"
 report keys digests "$1"
 report units sha256sum /etc/systemd/system/{etcd,k3s}.service
 report traces traces "$KEY_DIR"
-report data either "$ETCD_DIR/member/wal" /var/lib/rancher/k3s/server/db
+report data either "$ETCD_DIR/member/wal" $K3S/db/etcd/member/wal
 report was-member either /var/lib/kubegen-etcd/was-member
 report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
 report trial systemctl is-active kubegen-trial.service
@@ -53,4 +53,9 @@ if has kubegen-etcd && [[ -d $ETCD_DIR/member/wal ]] && systemctl is-active --qu
   report etcd-status ctl endpoint status
   # This needs a quorum, and a learner refuses it.
   report etcd-members ctl member list
+elif [[ -d $K3S/db/etcd/member/wal ]] && systemctl is-active --quiet k3s; then
+  if has kubegen-etcd; then report etcd-status ctl endpoint status; fi
+  # k3s' own way to that list, which also works on the first release's systems.
+  report embedded-members curl --silent --fail --noproxy '*' --max-time 5 --cacert $K3S/tls/server-ca.crt \
+    https://127.0.0.1:6443/db/info
 fi

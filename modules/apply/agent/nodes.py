@@ -47,7 +47,7 @@ class Nodes:
             if node["metadata"].get("labels", {}).get(_STATE) in ahead:
                 continue
             ranges = node["spec"].get("podCIDRs")
-            if ranges and row.get("podRanges") not in (None, ranges):
+            if ranges and (row.get("podRanges") or ranges) != ranges:
                 notes.append(
                     f"The Node {name} has the pod ranges {ranges}, not the lock's. Delete that Node."
                 )

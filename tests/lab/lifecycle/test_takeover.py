@@ -1,20 +1,17 @@
 """A cluster that the first release has deployed, with its own code and nixos-rebuild, is taken over."""
 
-import os
 import re
-import subprocess
 import time
 
 import pytest
 
 from tests.lab import workloads
 from tests.lab.applications.services import balanced, connects, deny_all, published
-from tests.lab.site import Site, running, table
-from tests.toolbox import nix
+from tests.lab.release import deployed_by_the_release
+from tests.lab.site import running, table
 
 pytestmark = pytest.mark.long
 
-RELEASE = "77a4de3"
 INVENTORY = """
 name: inherited
 nodes:
@@ -25,26 +22,9 @@ nodes:
 """
 
 
-class OfTheRelease(Site):
-    def __init__(self, tree):
-        self.tree = tree
-        super().__init__(INVENTORY)
-
-    def kubegen(self, *args, **options):
-        first = {"PYTHONPATH": f"{self.tree}{os.pathsep}{nix.PROJECT}"} if self.tree else {}
-        return super().kubegen(*args, **{"env": self.environment | first} | options)
-
-
 @pytest.fixture
 def site(tmp_path):
-    command = ["git", "archive", RELEASE, "kubegen", "modules", "templates"]
-    if (archive := subprocess.run(command, cwd=nix.PROJECT, capture_output=True)).returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", tmp_path], input=archive.stdout, check=True)
-    with OfTheRelease(tmp_path) as site:
-        site.machines(*site.inventory["nodes"])
-        site.deploy()
-        site.tree = None
+    with deployed_by_the_release(INVENTORY, tmp_path) as site:
         yield site
 
 

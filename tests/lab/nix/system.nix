@@ -34,7 +34,7 @@ let
 
   ourPackages = lib.concatLists (ours options.environment.systemPackages);
   knownPackages = lib.filter (package: lib.elem (lib.getName package) programs) config.environment.systemPackages;
-  clusterPackages = ourPackages ++ [ config.services.etcd.package pkgs.containerd ];
+  clusterPackages = ourPackages ++ [ config.services.etcd.package config.services.k3s.package pkgs.containerd ];
 
   machine = {
     inherit (config.networking) hostName;

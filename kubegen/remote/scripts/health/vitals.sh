@@ -26,6 +26,8 @@ if has kubegen-certificates; then report served kubegen-certificates served; fi
 if has kubegen-snapshot; then
   report snapshot newest "$SNAPSHOT_DIR"/etcd-*.db
   report snapshot-due due
+elif [[ -d $K3S/db ]]; then
+  report snapshot newest "$SNAPSHOT_DIR"/*
 fi
 if has kubegen-upload; then
   report upload newest /var/lib/kubegen-upload/sent

@@ -1,0 +1,37 @@
+"""A site that the first release has deployed, with its own code and nixos-rebuild."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests.toolbox import nix
+
+from .site import Site
+
+RELEASE = "77a4de3"
+
+
+class _OfTheRelease(Site):
+    def __init__(self, inventory, tree):
+        self.tree = tree
+        super().__init__(inventory)
+
+    def kubegen(self, *args, **options):
+        first = {"PYTHONPATH": f"{self.tree}{os.pathsep}{nix.PROJECT}"} if self.tree else {}
+        return super().kubegen(*args, **{"env": self.environment | first} | options)
+
+
+@contextmanager
+def deployed_by_the_release(inventory, folder):
+    """From then on, its kubegen is today's."""
+    command = ["git", "archive", RELEASE, "kubegen", "modules", "templates"]
+    if (archive := subprocess.run(command, cwd=nix.PROJECT, capture_output=True)).returncode:
+        pytest.skip(f"this checkout lacks the commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    with _OfTheRelease(inventory, folder) as site:
+        site.machines(*site.inventory["nodes"])
+        site.deploy()
+        site.tree = None
+        yield site

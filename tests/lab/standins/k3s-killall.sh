@@ -1,0 +1,4 @@
+#!/usr/bin/bash
+# Of what k3s' own script does, all that has an effect without pods.
+systemctl stop k3s
+if [ -n "$(command -v tailscale)" ]; then tailscale set --advertise-routes=; fi

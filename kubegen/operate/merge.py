@@ -88,7 +88,7 @@ def _moving(cluster: Cluster, clashes: list[Clash], keep: Collection[str]) -> It
         if len(staying) == 2:
             raise KubegenError(
                 f"{clash.ours} and {clash.theirs} cannot both keep the pod range {clash.range}",
-                "Choose one with --keep, and `kubegen remove` the other before you deploy it again.",
+                "Choose one with --keep, and run `kubegen remove NODE` for the other before you deploy it.",
             )
         stays = next(iter([*staying, *filter(listed.__contains__, pair), clash.ours]))
         yield clash.theirs if stays == clash.ours else clash.ours

@@ -81,7 +81,7 @@ def one_cluster(operation: Operation) -> Iterator[Problem]:
         yield Problem(
             f"the members are {len(split)} separate clusters: {'; '.join(map(', '.join, split))}",
             f"Choose the one whose data count, and run `{stop}` on the others' nodes. "
-            "Then `kubegen remove` each of those, render and deploy.",
+            "Then run `kubegen remove NODE` for each of those, render and deploy.",
         )
 
 
@@ -190,7 +190,8 @@ def skew(
             yield Problem(message, "Upgrade that node first.")
 
     etcd = cluster.etcd_version
-    for machine in operation.seen.values() if previews.keys() & operation.quorum.voters else ():
+    is_chosen = previews.keys() & operation.quorum.voters and not operation.distro.embeds_etcd
+    for machine in operation.seen.values() if is_chosen else ():
         now_etcd = machine.etcd and minor(machine.etcd.version)
         if now_etcd and not 0 <= etcd.minor - now_etcd.minor <= 1:
             message = f"{machine.name} runs etcd {now_etcd}, which cannot be followed by {etcd}"

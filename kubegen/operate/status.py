@@ -203,7 +203,7 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
 def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[str]:
     listed = {node.name for node in operation.cluster.nodes}
     if not operation.quorum.stands:
-        yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore`."
+        yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore SNAPSHOT`."
     yield from map(_told, preflight.one_cluster(operation))
     yield from map(_told, wear.of_etcd(operation.seen.values(), operation.distro.to_defragment))
     members = {node.name for node in operation.cluster.etcd_members}
@@ -234,4 +234,5 @@ def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
 
     each(ask, members)
     if any(len(digests) > 1 for digests in by_compaction.values()):
-        yield f"etcd's members hold different data at revision {revision}. `kubegen remove` the odd one."
+        remedy = "Run `kubegen remove NODE` for the odd one."
+        yield f"etcd's members hold different data at revision {revision}. {remedy}"

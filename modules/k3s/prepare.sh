@@ -45,7 +45,7 @@ answering() {
   token=$(<"$KEY_DIR/$AGENT_TOKEN")
   while read -r _ _ server; do
     if curl --config - --silent --fail --globoff --noproxy '*' --max-time 3 --cacert "$KEY_DIR/$CA" \
-      --output /dev/null "$server$1" <<<"user = \"${token##*::}\""; then
+      --output /dev/null "$server$1" <<<"user = \"node:${token#K10*::*:}\""; then
       echo "$server"
       return
     fi
@@ -70,7 +70,7 @@ decide() {
   [[ $ROLE == agent ]] || place_cas || return
   # With a server's URL, k3s would let itself in again.
   if [[ -e $DATA_DIR/tombstone ]]; then
-    echo "This server was removed from etcd, and stays out. To have it back: \`kubegen remove\` it, render and deploy."
+    echo "This server was removed from etcd, and stays out. To have it back, run \`kubegen remove NODE\`, render and deploy."
     return 1
   fi
   # Unlike /ping, this is not answered by a server that has had no quorum since it started.
@@ -88,7 +88,7 @@ decide() {
     touch "$BOOTSTRAP_REQUEST" # for the next try, if this start fails early
     echo K3S_CLUSTER_INIT=true
   else
-    echo "Waiting for a server to join. If none has data, run \`kubegen bootstrap\` or \`kubegen etcd restore\`."
+    echo "Waiting for a server to join. If none has data, run \`kubegen bootstrap\` or \`kubegen etcd restore SNAPSHOT\`."
     return 1
   fi
 }

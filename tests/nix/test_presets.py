@@ -132,6 +132,7 @@ def test_k3s_with_several_servers(tmp_path_factory):
         "node-ip": "192.0.2.21",
         "node-taint": ["a=b:NoSchedule"],
         "snapshotter": "native",
+        "token-file": "/var/lib/kubegen/keys/k3s/agent-token",
     }
     assert (agent["disable"], agent["extraKubeletConfig"]) == ([], {"maxPods": 9})
     assert "--token-file /run/credentials/k3s.service/k3s-agent-token" in agent["start"]

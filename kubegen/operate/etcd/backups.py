@@ -28,7 +28,7 @@ _SIZES = titled(
     """cd "$1" 2>/dev/null || exit 0
 for file in $2; do [[ ! -f $file ]] || stat --format='%Y %s %n' -- "$file"; done""",
 )
-_BY_HAND = "Or fetch one with your own rclone, and give `kubegen etcd restore` that file."
+_BY_HAND = "Or fetch one with your own rclone, and run `kubegen etcd restore FILE`."
 
 
 @dataclass(frozen=True, order=True)

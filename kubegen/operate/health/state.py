@@ -18,7 +18,7 @@ _LABEL = "kubegen.io/control-plane"
 # How long a problem that no waiting can fix must stand: the agents look every few seconds.
 _GRACE_SECONDS = 10
 _JOURNAL = "See `journalctl -u kubegen-apply` on the control planes."
-_DEPLOY_ALL = "An older state waits for every control plane. Deploy those too, or `kubegen remove` them."
+_DEPLOY_ALL = "An older state waits for every control plane. Deploy those too, or run `kubegen remove NODE`."
 
 
 @dataclass(frozen=True)

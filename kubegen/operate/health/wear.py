@@ -37,9 +37,9 @@ def of_etcd(machines: Iterable[Machine], to_defragment: str) -> Iterator[Problem
     # Every member reports an alarm, which names the one that it is about.
     errors = {error for _, each in members for error in each.errors if "CORRUPT" in error}
     for error in sorted(errors):
-        odd = next((m.name for m, each in members if f":{int(each.id, 16)} " in error), "the odd member")
-        remedy = f"Run `kubegen remove` for {odd}, then `kubegen-etcd ctl alarm disarm` on another."
-        yield Problem(f"etcd has stopped, since {odd} holds other data (alarm CORRUPT)", remedy)
+        odd = next((m.name for m, each in members if f":{int(each.id, 16)} " in error), None)
+        remedy = f"Run `kubegen remove {odd or 'NODE'}`, then `kubegen-etcd ctl alarm disarm` on another."
+        yield Problem(f"etcd has stopped, since {odd or 'a member'} holds other data (alarm CORRUPT)", remedy)
 
 
 def quota(machine: Machine) -> int:

@@ -73,7 +73,7 @@ def _check(operation: Operation, state: Generations, options: RolloutOptions) ->
     """A node that is left out would be locked out for good."""
     for machine in operation.seen.values():
         if machine.error:
-            remedy = "Every node must take part. Bring it back, or `kubegen remove` it."
+            remedy = "Every node must take part. Bring it back, or run `kubegen remove NODE`."
             raise KubegenError(machine.error.message, remedy)
         if not machine.facts:
             raise KubegenError(f"{machine.name} has not been deployed", "Deploy it, or take it out.")

@@ -54,7 +54,8 @@ def require_quorum(quorum: Quorum, step: Step, options: RolloutOptions) -> None:
     if step.restarts_member and quorum.needs(step.node.name) and not options.allow_downtime:
         raise KubegenError(
             f"this would restart etcd on {step.node.name}, which the quorum needs: {quorum}",
-            "Fix, add or `kubegen remove` a member first. --allow-downtime accepts a pause of the API.",
+            "First fix a member, add one, or run `kubegen remove NODE`. "
+            "--allow-downtime accepts a pause of the API.",
         )
 
 

@@ -69,6 +69,7 @@ def test_k3s_own_restore_by_hand_gives_one_cluster(site):
         said(site[name], "Waiting for a server to join")
         assert not has_data(site[name])
     site["cp2"].succeed("systemctl start k3s")
+    one_cluster(site, *SERVERS)
 
 
 def test_a_restore_also_with_a_server_away_and_a_new_agent(site):
@@ -126,6 +127,12 @@ def test_the_founder_is_removed_and_returns(site):
     assert not cp1.path("/tmp/withdrawn").exists()
     site.deploy()
     assert one_cluster(site, *SERVERS)["cp1"] != old
+
+
+def test_an_agent_is_reset_and_returns(site):
+    site.kubegen("reset", "w1", "--yes")
+    assert "w1" not in site["cp2"].succeed("kubegen-kubectl get nodes,secrets --all-namespaces --output=name")
+    assert table(site.deploy())["w1"] == "switched, healthy"
 
 
 def test_a_server_that_was_removed_while_dead_stays_out(site):

@@ -49,10 +49,9 @@ def test_each_flag_goes_to_the_step_that_it_is_for():
     assert (flags.build_host, flags.profile) == ("big", "/nix/var/nix/profiles/system-profiles/mine")
 
 
-@pytest.mark.parametrize("words", [["bootstrap"], ["etcd", "snapshot"], ["etcd", "restore", "cluster.yaml"]])
-def test_k3s_keeps_its_etcd_to_itself(site, words):
+def test_k3s_defragments_by_itself(site):
     site.write(described("distribution: k3s")).render()
-    assert "not for k3s" in site.refuses(*words)
+    assert "restart it on one server at a time" in site.refuses("etcd", "defragment")
 
 
 @pytest.mark.parametrize("content", [b"", b"short", bytes(8224)])

@@ -104,7 +104,7 @@ def test_k3s_starts_with_its_founder_and_waits_for_each_server(site):
     world.blank()
     stages = world.plan()
     assert order(stages) == gates(stages) == ["cp1", "cp2", "cp3", "w01"]
-    assert not any(stage.bootstraps for stage in stages)
+    assert [stage.bootstraps and stage.bootstraps.name for stage in stages] == ["cp1", None, None, None]
     with pytest.raises(KubegenError, match="cp1 starts this cluster"):
         world.plan("cp2")
 

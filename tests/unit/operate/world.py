@@ -80,7 +80,10 @@ class World:
     def operation(self):
         members = tuple(Member(name, name, (), False) for name in self.voters)
         stands = sum(bool(self.machines[name].etcd) for name in self.voters) > len(members) // 2
-        seen = {n: replace(m, members=members if m.etcd and stands else ()) for n, m in self.machines.items()}
+        asked = {name for name in self.voters if stands and self.machines[name].etcd}
+        seen = {
+            name: replace(m, members=members if name in asked else ()) for name, m in self.machines.items()
+        }
         return Operation(self.keyring, seen)
 
     def preview(self, name, unit="new", version="1.35"):

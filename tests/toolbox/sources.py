@@ -119,6 +119,7 @@ KUBEADM = Source(
 RUNC_MINOR = "1.4"
 RUNC = Source("runc", (f"runc={RUNC_MINOR}",), _conda)
 HELM = Source("helm", ("kubernetes-helm",), _conda)
+HELM_3 = Source("helm3", ("kubernetes-helm=3",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 TRAEFIK = Source("traefik", ("traefik=3.7",), _conda)
 RCLONE = Source("rclone", ("rclone",), _conda)

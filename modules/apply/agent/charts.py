@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping
 from graphlib import TopologicalSorter
 
+import yaml
+
 import crds
 import releases
 import sources
@@ -85,18 +87,33 @@ class _Installer:
         self.helm = Helm(record.keep)
 
     def install(self, name: str, chart: Json, *, wait: bool) -> None:
-        digest = _digest(chart)
-        if _is_current(self.latest(name, chart["namespace"]), chart, digest):
+        digest, namespace = _digest(chart), chart["namespace"]
+        if _is_current(before := self.latest(name, namespace), chart, digest):
             return
 
         print(f"Installing the chart {name}.")
-        self.helm.run_on(
-            name,
-            chart,
-            *("upgrade", "--install", "--create-namespace", "--reset-values", "--history-max=5"),
+        flags = [
+            *("--create-namespace", "--reset-values", "--history-max=5"),
             *(f"--labels={_DIGEST}={digest}", f"--timeout={chart['timeout']}s"),
             *(["--wait"] if wait else []),
-        )
+        ]
+        try:
+            self.helm.upgrade(name, chart, *flags)
+        except Failed as error:
+            if before or f'namespaces "{namespace}" already exists' not in str(error):
+                raise
+            self.hand_namespace_to(name, namespace)
+            self.helm.upgrade(name, chart, *flags)
+
+    def hand_namespace_to(self, name: str, namespace: str) -> None:
+        """Helm has just made it, and then found it among the chart's objects too.
+
+        The failed revision goes, or the next try would be an upgrade and skip the installation's hooks.
+        """
+        path = f"/api/v1/namespaces/{namespace}"
+        self.api.request("PATCH", path, {"metadata": releases.marks(name, namespace)}, "merge-patch+json")
+        for metadata in releases.revisions(self.api, name, namespace):
+            self.api.delete(f"{path}/secrets/{metadata['name']}")
 
     def uninstall(self, name: str, namespace: str) -> None:
         self.helm.run("uninstall", name, f"--namespace={namespace}", "--ignore-not-found")
@@ -105,8 +122,12 @@ class _Installer:
         if not crds.are_current(self.api, self.record, name, digest := _digest(chart)):
             print(f"Applying the CRDs of the chart {name}.")
             version = self.api.request("GET", "/version")["gitVersion"]
-            text = self.helm.run_on(name, chart, "template", "--include-crds", f"--kube-version={version}")
-            crds.apply(self.api, self.record, name, digest, sources.parse(text))
+            text = self.helm.template(name, chart, "--include-crds", f"--kube-version={version}")
+            try:
+                items = sources.parse(text)
+            except (yaml.YAMLError, TypeError, ValueError):
+                raise Failed("it renders something other than Kubernetes objects") from None
+            crds.apply(self.api, self.record, name, digest, items)
 
     def latest(self, name: str, namespace: str) -> dict[str, str]:
         """The labels of the release's newest revision."""

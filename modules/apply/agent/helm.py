@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Callable
@@ -10,6 +11,8 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from urllib.parse import urlsplit
 
 from api import Json
+
+_REFUSED = re.compile(r"\b40[13]:? (unauthorized|forbidden|denied)|basic credential not found", re.IGNORECASE)
 
 
 class Failed(Exception):
@@ -23,11 +26,44 @@ def read(file: str) -> bytes:
         raise Failed(f"{file}: {error.strerror}") from None
 
 
+def _explained(chart: Json, said: str) -> str:
+    """Puts the remedy before Helm's words, if the chart's repository has turned it away."""
+    host = urlsplit(chart["repository"] or chart["chart"]).netloc
+    if chart["path"] or host not in said:
+        return said
+    if "certificate signed by unknown authority" in said:
+        return f"the certificate of {host} is not trusted. Give its CA as `ca`. {said}"
+    if not _REFUSED.search(said):
+        return said
+    if file := chart["credentialsFile"]:
+        return f"{host} refuses the login in {file}. Correct that file on each control plane. {said}"
+    return f"{host} wants a login, or has no such chart. Give a login as `credentialsFile`. {said}"
+
+
 class Helm:
     def __init__(self, keep_lease: Callable[[], None]):
         self.keep_lease = keep_lease
 
+    def upgrade(self, name: str, chart: Json, *flags: str) -> None:
+        """Installs or upgrades. Every Helm patches the objects itself, as Helm 3 does.
+
+        Left to apply on the server, Helm 4 stops at each field that somebody else has set. Forcing that
+        would overwrite CRDs which are not the chart's own, and is refused for a release of Helm 3.
+        """
+        patching = ["--server-side=false"] if b"--server-side" in self.run("upgrade", "--help") else []
+        self.run_on(name, chart, "upgrade", "--install", *patching, *flags)
+
+    def template(self, name: str, chart: Json, *flags: str) -> bytes:
+        """The chart's objects. Before them, Helm 4.2.2 prints what it has pulled from a registry."""
+        return (b"\n" + self.run_on(name, chart, "template", *flags)).partition(b"\n---\n")[2]
+
     def run_on(self, name: str, chart: Json, *command: str) -> bytes:
+        try:
+            return self._run_on(name, chart, *command)
+        except Failed as error:
+            raise Failed(_explained(chart, str(error))) from None
+
+    def _run_on(self, name: str, chart: Json, *command: str) -> bytes:
         # A home of its own, so that no login outlasts the installation.
         with TemporaryDirectory() as home:
             values = Path(home, "values.json")

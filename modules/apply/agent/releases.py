@@ -17,8 +17,16 @@ def revisions(api: Api, name: str, namespace: str) -> list[Json]:
     return sorted(found, key=lambda metadata: -int(metadata["labels"]["version"]))
 
 
+def marks(name: str, namespace: str) -> Json:
+    """The metadata by which Helm knows a release's objects."""
+    return {
+        "annotations": {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace},
+        "labels": {"app.kubernetes.io/managed-by": "Helm"},
+    }
+
+
 def objects(api: Api, revision: Json) -> list[Json]:
-    """What this revision installed, with the marks by which Helm knows its own. Hooks are not among them."""
+    """What this revision installed, with its marks. Hooks are not among them."""
     name, namespace = revision["labels"]["name"], revision["namespace"]
     secret = api.request("GET", f"/api/v1/namespaces/{namespace}/secrets/{revision['name']}")
     release = json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"]))))
@@ -28,8 +36,7 @@ def objects(api: Api, revision: Json) -> list[Json]:
         print(f"Cannot read the manifest of the chart {name}, so its objects are not watched.")
         return []
     for metadata in (item["metadata"] for item in items):
-        marks = {"meta.helm.sh/release-name": name, "meta.helm.sh/release-namespace": namespace}
-        metadata["annotations"] = (metadata.get("annotations") or {}) | marks
-        metadata["labels"] = (metadata.get("labels") or {}) | {"app.kubernetes.io/managed-by": "Helm"}
+        for key, added in marks(name, namespace).items():
+            metadata[key] = (metadata.get(key) or {}) | added
         metadata["namespace"] = metadata.get("namespace") or namespace
     return items

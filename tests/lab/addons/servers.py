@@ -1,10 +1,9 @@
 """What a cluster talks to outside itself: an OIDC issuer, an image registry and a chart repository."""
 
 import base64
-import io
+import gzip
 import json
 import ssl
-import tarfile
 import time
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -86,17 +85,16 @@ def chart_files(name, version="1.0.0"):
     }
 
 
-def repository(name, versions):
+def archive(files):
+    return gzip.compress(layer(files, 0o644))
+
+
+def repository(name, versions, credentials=None):
     files, entries = {}, []
     for version in versions:
-        buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
-            for path, text in chart_files(name, version).items():
-                entry = tarfile.TarInfo(path)
-                entry.size = len(text)
-                tar.addfile(entry, io.BytesIO(text.encode()))
-        files[f"/{name}-{version}.tgz"] = "application/gzip", buffer.getvalue()
+        files[f"/{name}-{version}.tgz"] = "application/gzip", archive(chart_files(name, version))
         entries.append(
             {"apiVersion": "v2", "name": name, "version": version, "urls": [f"{name}-{version}.tgz"]}
         )
-    return serving(files | {"/index.yaml": _json({"apiVersion": "v1", "entries": {name: entries}})})
+    index = _json({"apiVersion": "v1", "entries": {name: entries}})
+    return serving(files | {"/index.yaml": index}, credentials)

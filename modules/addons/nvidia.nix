@@ -1,7 +1,8 @@
 { config, options, lib, ... }:
 let
   inherit (config.kubegen) containerd k3s;
-  tools = lib.getOutput "tools" config.hardware.nvidia-container-toolkit.package;
+  toolkit = config.hardware.nvidia-container-toolkit;
+  tools = lib.getOutput "tools" toolkit.package;
 in
 {
   options.kubegen.nvidia.enable = lib.mkEnableOption "NVIDIA's driver, which is unfree, and its container runtime";
@@ -14,7 +15,11 @@ in
     hardware = {
       graphics.enable = true;
       nvidia = { open = lib.mkDefault true; nvidiaSettings = lib.mkDefault false; };
-      nvidia-container-toolkit.enable = true;
+      nvidia-container-toolkit = {
+        enable = true;
+        # The device plug-in asks for a GPU by its UUID. NixOS's option takes one kind of name; this adds a second.
+        extraArgs = lib.optional (toolkit.device-name-strategy != "uuid") "--device-name-strategy=uuid";
+      };
     };
 
     kubegen.containerd.settings = lib.mkIf containerd.enable {
@@ -32,5 +37,12 @@ in
 
     # k3s offers each runtime that it finds on its PATH.
     systemd.services.k3s = lib.mkIf k3s.enable { path = [ tools ]; };
+    # Its `nvidia` would otherwise describe the devices anew, without the mounts that NixOS's driver needs.
+    environment.etc."nvidia-container-runtime/config.toml" = lib.mkIf k3s.enable {
+      text = lib.mkDefault ''
+        [nvidia-container-runtime]
+        mode = "cdi"
+      '';
+    };
   };
 }

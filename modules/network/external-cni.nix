@@ -41,5 +41,12 @@ in
         (map (name: "net.ipv4.conf.${name}.rp_filter") [ "all" "cilium_*" "lxc*" ])
         (_: lib.mkOverride 900 0);
     })
+
+    # With this setting on, the kernel drops the packets that Cilium marks for its proxy. Tailscale turns it on
+    # at each start, to pass a strict reverse-path check, which is off here. If it cannot, it only logs that.
+    (lib.mkIf (cni == "cilium" && config.services.tailscale.enable) {
+      boot.kernel.sysctl."net.ipv4.conf.all.src_valid_mark" = lib.mkOverride 900 0;
+      systemd.services.tailscaled.serviceConfig.ReadOnlyPaths = [ "/proc/sys/net/ipv4/conf/all/src_valid_mark" ];
+    })
   ]);
 }

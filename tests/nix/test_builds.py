@@ -39,10 +39,13 @@ FILES = {
     "ca.pem": CA.pem.decode(),
     "operator.pub": (ROOT / "examples/operator.pub").read_text(),
     "archive.nix": '{ kubegen.keys.archive = "/run/keys.tar"; }',
+    # nixpkgs puts glibc's getent there, for which the lab has no stand-in.
+    "tailscaled.nix": "{ lib, ... }: { systemd.services.tailscaled.path = lib.mkForce [ ]; }",
 }
+PRESETS = EVERYTHING.replace("defaults: {", "defaults: { modules: [tailscaled.nix],")
 HOSTS = {
     "routed": (ROUTED, ["cp1"]),
-    "presets": (EVERYTHING.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
+    "presets": (PRESETS.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
     "k3s": (example("k3s"), ["server-0", "agent"]),
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
 }

@@ -1,6 +1,9 @@
 """The presets, the hosts' extras and k3s evaluate with real nixpkgs, and set what they need."""
 
+import argparse
 import json
+import shlex
+import tomllib
 
 import pytest
 
@@ -51,6 +54,8 @@ def everything(tmp_path_factory):
           kept = map (each: each.directory) environment.persistence."/disk".directories;
           iscsi = services.openiscsi.name;
           links = systemd.tmpfiles.settings.kubegen-longhorn;
+          sysctls = environment.etc."sysctl.d/60-nixos.conf".text;
+          tailscaled = unit hosts.cp1 "tailscaled.service";
         }""",
     )
 
@@ -86,6 +91,61 @@ def test_storage_gpu_and_tailscale(everything):
     assert host["containerd"]["debug"] == {"level": "warn"}
     assert "/run/secrets/tailscale" in host["login"]
     assert all("tailscaled-autoconnect.service" in after for after in host["after"])
+
+
+def gpu_names(host):
+    """The kinds of name that the host's own script has nvidia-ctk give to each GPU."""
+    script = flakes.texts(host["derivation"], "nvidia-cdi-generator")["nvidia-cdi-generator"]
+    [command] = [line for line in script.replace("\\\n", "").splitlines() if "cdi generate" in line]
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--device-name-strategy", action="append")
+    return parser.parse_known_args(shlex.split(command))[0].device_name_strategy
+
+
+def test_a_gpu_has_its_uuid_as_a_name_beside_its_index(everything):
+    assert gpu_names(everything[1]) == ["index", "uuid"]
+
+
+def test_tailscale_cannot_make_the_kernel_drop_what_cilium_marks(everything):
+    site, host = everything
+    assert "net.ipv4.conf.all.src_valid_mark=0" in host["sysctls"].splitlines()
+    assert "ReadOnlyPaths=/proc/sys/net/ipv4/conf/all/src_valid_mark" in host["tailscaled"].splitlines()
+    without_cilium = """
+      with (extended hosts.cp1 ({ lib, ... }: { kubegen.cluster.network.cni = lib.mkForce "none"; })).config;
+      [ (boot.kernel.sysctl ? "net.ipv4.conf.all.src_valid_mark")
+        (systemd.services.tailscaled.serviceConfig ? ReadOnlyPaths) ]
+    """
+    assert flakes.evaluate(site.folder, without_cilium) == [False, False]
+
+
+def test_a_gpu_and_tailscale_under_k3s(tmp_path_factory):
+    top = """
+        distribution: k3s
+        network: { cni: cilium }
+        tailscale: { authKeyFile: /run/secrets/tailscale }
+        defaults: { gpu: nvidia }
+    """
+    host = flakes.evaluate(
+        flakes.rendered(tmp_path_factory, described(top)).folder,
+        """let
+          file = "nvidia-container-runtime/config.toml";
+          own = (extended hosts.cp1 {
+            environment.etc.${file}.text = "theirs";
+            hardware.nvidia-container-toolkit.device-name-strategy = "uuid";
+          }).config;
+        in with hosts.cp1.config; system hosts.cp1 // {
+          runtime = environment.etc.${file}.text;
+          path = systemd.services.k3s.environment.PATH;
+          tools = hardware.nvidia-container-toolkit.package.tools.outPath;
+          readOnly = systemd.services.tailscaled.serviceConfig.ReadOnlyPaths;
+          own = [ own.environment.etc.${file}.text own.hardware.nvidia-container-toolkit.extraArgs ];
+        }""",
+    )
+    assert tomllib.loads(host["runtime"]) == {"nvidia-container-runtime": {"mode": "cdi"}}
+    assert f"{host['tools']}/bin" in host["path"].split(":")
+    assert gpu_names(host) == ["index", "uuid"]
+    assert host["own"] == ["theirs", []]
+    assert host["readOnly"] == ["/proc/sys/net/ipv4/conf/all/src_valid_mark"]
 
 
 def test_the_vm_test_of_such_a_cluster_evaluates(everything):

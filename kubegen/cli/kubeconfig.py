@@ -13,6 +13,7 @@ import click
 
 from kubegen.cli import terminal
 from kubegen.cli.common import FILE, with_project, write_secret
+from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -30,6 +31,9 @@ def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> t
 @click.option("--group", "groups", multiple=True, help="A group of that user's; may be repeated.")
 @click.option("--valid-for", default="12h", show_default=True, callback=_duration, help="Its lifetime.")
 @click.option("--oidc", is_flag=True, help="Log in through the OIDC issuer, with kubelogin.")
+@click.option(
+    "--client-secret-file", type=FILE, help="With --oidc: the client's secret; - is standard input."
+)
 @click.option("--output", "-o", type=FILE, default="-", help="Write to this file, not standard output.")
 @click.option("--merge", is_flag=True, help="Add it to $KUBECONFIG or ~/.kube/config, or to --output.")
 @click.option("--force", is_flag=True, help="Replace a file, or with --merge an entry, that is not ours.")
@@ -39,6 +43,7 @@ def kubeconfig(
     groups: tuple[str, ...],
     valid_for: timedelta,
     oidc: bool,
+    client_secret_file: Path | None,
     output: Path,
     merge: bool,
     force: bool,
@@ -51,11 +56,14 @@ def kubeconfig(
         raise click.UsageError("--group needs --user, and neither may be empty.")
     if oidc and user:
         raise click.UsageError("Give either --user or --oidc.")
+    if client_secret_file and not oidc:
+        raise click.UsageError("--client-secret-file needs --oidc.")
+    secret = _client_secret(project, client_secret_file) if client_secret_file else None
     with project.keyring() as keyring:
         if user:
             made = kubeconfig.for_user(keyring, user, groups, valid_for)
         else:
-            made = kubeconfig.for_oidc(keyring) if oidc else kubeconfig.for_admin(keyring)
+            made = kubeconfig.for_oidc(keyring, secret) if oidc else kubeconfig.for_admin(keyring)
     if merge:
         merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
         for file in merged.changed:
@@ -76,6 +84,23 @@ def kubeconfig(
         if user:
             kubeconfig.remember_user(keyring, user, groups, valid_for)
             terminal.print_problems(grants.warnings(groups, valid_for))
+
+
+def _client_secret(project: Project, file: Path) -> str:
+    named = None if str(file) == "-" else file
+    if named:
+        project.refuse_inside(named, "the client's secret")
+    remedy = "Give a file that holds the client's secret alone, on one line."
+    try:
+        with click.open_file(str(file), "rb") as stream:
+            secret: str = stream.read().decode("utf-8-sig").strip()
+    except OSError as error:
+        raise KubegenError(f"cannot read the client's secret: {error.strerror}", remedy, named) from None
+    except UnicodeDecodeError:
+        secret = ""
+    if not (secret and secret.isprintable()):
+        raise KubegenError("the client's secret is not one line of text", remedy, named)
+    return secret
 
 
 def _merged_files(output: Path) -> list[Path]:

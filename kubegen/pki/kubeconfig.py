@@ -34,8 +34,8 @@ def for_user(keyring: Keyring, user: str, groups: tuple[str, ...], lifetime: tim
     return _kubeconfig(keyring, user, _credentials(pair))
 
 
-def for_oidc(keyring: Keyring) -> Json:
-    """It holds no secret: kubelogin fetches a token when kubectl needs one."""
+def for_oidc(keyring: Keyring, client_secret: str | None = None) -> Json:
+    """kubelogin fetches a token when kubectl needs one. It takes a client's secret only as a flag."""
     inventory = keyring.cluster.inventory
     if (oidc := inventory.spec.api_server.oidc) is None:
         raise KubegenError("the inventory has no `apiServer.oidc`", "Add it, or leave out --oidc.")
@@ -45,6 +45,7 @@ def for_oidc(keyring: Keyring) -> Json:
         f"--oidc-issuer-url={oidc.issuer}",
         f"--oidc-client-id={oidc.client_id}",
     ]
+    arguments += [f"--oidc-client-secret={client_secret}"] if client_secret else []
     arguments += [f"--oidc-extra-scope={scope}" for scope in oidc.scopes]
     if oidc.ca:
         ca = _base64(inventory.attachments.certificates[oidc.ca].encode())

@@ -21,6 +21,7 @@ from kubegen.support import files, ownership, yaml_text
 _TOP = {"preferences", "clusters", "users", "contexts", "current-context"}
 _NOTHING = ("", "null", "Null", "NULL", "~")
 _LOGIN_FLAGS = ("--oidc-issuer-url=", "--oidc-client-id=", "--certificate-authority-data=")
+_SECRET_FLAG = "--oidc-client-secret"
 
 
 @dataclass
@@ -173,8 +174,12 @@ class Merge:
 
 
 def _arguments(ours: Json, theirs: Json) -> list[str]:
-    """Flags that the user has added, such as a client secret, stay."""
-    kept = [word for word in theirs["args"] if word in ours["args"] or not word.startswith(_LOGIN_FLAGS)]
+    """Flags that the user has added stay. So does a client secret, unless there is a new one."""
+    words, replaced = list(theirs["args"]), list(_LOGIN_FLAGS)
+    if any(word.startswith(_SECRET_FLAG) for word in ours["args"]):
+        replaced.append(_SECRET_FLAG)
+        words = [word for before, word in zip(["", *words], words, strict=False) if before != _SECRET_FLAG]
+    kept = [word for word in words if word in ours["args"] or not word.startswith(tuple(replaced))]
     return kept + [word for word in ours["args"] if word.startswith("--") and word not in kept]
 
 

@@ -3,12 +3,14 @@
 import difflib
 import json
 import os
+import socket
 import subprocess
+import sys
 
 import pytest
 import yaml
 
-from tests.site import Site, described
+from tests.site import ROOT, Site, described, snapshot
 from tests.toolbox import program
 
 THEIRS = """\
@@ -140,6 +142,69 @@ def test_a_flag_that_the_user_gave_kubelogin_stays(demo):
     words = view(demo)["user"]["oidc@demo"]["exec"]["args"]
     assert {"--grant-type=device-code", "--oidc-client-id=new"} <= set(words)
     assert "--oidc-client-id=k" not in words
+
+
+SECRET = "a: 'b' $(c) #d"
+
+
+def secrets_for_kubelogin(site):
+    """kubectl runs its plug-in before it connects. This one notes its arguments, and fails."""
+    plugin = site.home / "bin/kubectl-oidc_login"
+    plugin.parent.mkdir(exist_ok=True)
+    plugin.write_text('#!/bin/sh\nprintf "%s\\n" "$@" > "$0.args"\nexit 1\n')
+    plugin.chmod(0o755)
+    path = os.pathsep.join([str(plugin.parent), str(program("kubectl").parent), os.environ["PATH"]])
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        command = [program("kubectl"), f"--server=https://127.0.0.1:{own.getsockname()[1]}", "get", "--raw=/"]
+        environment = os.environ | site.environment | {"PATH": path}
+        subprocess.run(command, env=environment, capture_output=True, timeout=30)
+    noted = plugin.with_suffix(".args")
+    words = noted.read_text().splitlines()
+    noted.unlink()
+    return [word for word in words if not word.startswith(("get-token", "--oidc-issuer", "--oidc-client-id"))]
+
+
+def test_kubelogin_gets_the_clients_secret_which_stays_until_there_is_a_new_one(demo):
+    file, config = demo.home / "secret", demo.home / "kube/config"
+    file.write_text(SECRET + "\r\n")
+    demo.run("kubeconfig", "--oidc", "--client-secret-file", file, "--output", config)
+    demo.run("kubeconfig", "--oidc", "--merge")
+    assert secrets_for_kubelogin(demo) == [f"--oidc-client-secret={SECRET}"]
+    assert config.stat().st_mode & 0o077 == 0
+    holders = {path for path, content in snapshot(demo.home).items() if b"$(c)" in content}
+    assert holders == {"secret", "kube/config"}
+
+    by_hand = "- get-token\n      - --oidc-client-secret\n      - older\n"
+    config.write_text(config.read_text().replace("- get-token\n", by_hand))
+    file.write_text("new")
+    demo.run("kubeconfig", "--oidc", "--client-secret-file", file, "--merge")
+    assert secrets_for_kubelogin(demo) == ["--oidc-client-secret=new"]
+
+
+def test_a_clients_secret_can_come_through_a_pipe(demo):
+    command = [sys.executable, "-m", "kubegen", "kubeconfig", "--oidc", "--client-secret-file=-", "--merge"]
+    environment = os.environ | demo.environment | {"PYTHONPATH": str(ROOT)}
+    subprocess.run(command, input=b"piped\n", cwd=demo.folder, env=environment, check=True)
+    assert secrets_for_kubelogin(demo) == ["--oidc-client-secret=piped"]
+
+
+@pytest.mark.parametrize(
+    ("place", "content", "said"),
+    [
+        ("secret", None, "cannot read the client's secret"),
+        ("secret", b"\n", "not one line of text"),
+        ("secret", b"hidden\nhidden", "not one line of text"),
+        ("secret", b"hidden\xff", "not one line of text"),
+        ("cluster/secret", b"hidden", "Nix store"),
+    ],
+)
+def test_a_bad_file_for_the_clients_secret_is_refused(demo, place, content, said):
+    if content:
+        (demo.home / place).write_bytes(content)
+    refusal = demo.refuses("kubeconfig", "--oidc", "--merge", "--client-secret-file", demo.home / place)
+    assert said in refusal
+    assert "hidden" not in refusal
+    assert "needs --oidc" in demo.run("kubeconfig", "--client-secret-file", place, status=2).output
 
 
 def test_with_several_files_an_entry_is_judged_and_changed_where_it_stands(demo):

@@ -77,7 +77,10 @@ class Chart(Section):
 
 
 class Oidc(Section):
-    refused: ClassVar[Mapping[str, str]] = {"clientSecret": "Remove it: the API server needs no secret."}
+    refused: ClassVar[Mapping[str, str]] = {
+        "clientSecret": "Remove it: the API server needs no secret. "
+        "For kubelogin, use `kubegen kubeconfig --oidc --client-secret-file`."
+    }
 
     issuer: Annotated[
         str, scalar(matching(r"https://[^\s?#@]+", "an issuer", "Give its https:// URL, as in its tokens."))

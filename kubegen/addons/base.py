@@ -79,6 +79,10 @@ class Preset(Section):
         """The parts that it gives to applications, as `cluster.needs` names them."""
         return set()
 
+    def needs(self) -> dict[str, str]:
+        """The part that each of its keys needs from others, likewise."""
+        return {}
+
     def is_privileged(self) -> bool:
         """Whether its pods use the host, so that pod security must let everything into its namespace."""
         return False

@@ -10,6 +10,7 @@ from kubegen.inventory.types.values import Domain
 
 if TYPE_CHECKING:
     from kubegen.cluster.model import Network, Node
+    from kubegen.inventory.loading import Inventory
     from kubegen.inventory.sections.spec import Spec
 
 
@@ -23,6 +24,18 @@ class Dashboard(Preset):
 
     host: Domain | None = key(None, "The name of its Ingress; none is made without one.")
 
+    def needs(self) -> dict[str, str]:
+        is_ours = self.value("ingress.enabled", True) and not self.value("ingress.ingressClassName")
+        return {"host": "ingress"} if self.host and is_ours else {}
+
+    def check(self, inventory: Inventory) -> None:
+        if self.enable and self.value("config.oidc.clientSecret"):
+            inventory.source.warn(
+                ("addons", "dashboard", "values", "config", "oidc", "clientSecret"),
+                "this secret enters the Nix store",
+                "Put it in a Secret from a `hostFile`, and name that in `config.oidc.externalSecret`.",
+            )
+
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # People bring their own tokens, so the pod's account needs none of the chart's default cluster-admin.
         values: Json = {"clusterRoleBinding": {"create": False}}
@@ -35,4 +48,8 @@ class Dashboard(Preset):
         if host := self.host:
             rule = {"host": host, "paths": [{"path": "/", "type": "Prefix"}]}
             values["ingress"] = {"enabled": True, "hosts": [rule], "tls": [{"hosts": [host]}]}
+            if self.value("ingress.tls", True):
+                # Whatever `tls` says, Traefik would also serve it on port 80, and take tokens in the clear.
+                only_https = {"traefik.ingress.kubernetes.io/router.entrypoints": "websecure"}
+                values["ingress"]["annotations"] = only_https
         return values

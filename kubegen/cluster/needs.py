@@ -52,9 +52,15 @@ _SWITCHES = {
 
 def check(inventory: Inventory) -> None:
     spec, source = inventory.spec, inventory.source
-    if any(map(source.lost, ("addons", "network", "distribution"))) or not (spec.manifests or spec.charts):
+    if any(map(source.lost, ("addons", "network", "distribution"))):
+        return
+    presets = {name: each.needs() for name, each in spec.addons.presets().items() if each.is_on(spec)}
+    if not (spec.manifests or spec.charts or any(presets.values())):
         return
     lacking = missing(inventory)
+    for name, needs in presets.items():
+        for key, part in ((key, PARTS[need]) for key, need in needs.items() if need in lacking):
+            source.warn(("addons", name, key), part.lack.format("what this asks for"), part.remedy)
     for name, items in inventory.attachments.manifests.items():
         for message, remedy in unmet(items, lacking):
             source.warn(("manifests", name), message, remedy)

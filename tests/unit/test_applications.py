@@ -210,3 +210,16 @@ def test_what_needs_a_part_that_is_off_draws_a_warning(top, key, cure):
 )
 def test_what_names_another_provider_draws_none(top):
     assert warnings(top) == []
+
+
+def test_the_dashboard_warns_of_a_host_that_nothing_serves_and_of_a_secret_in_its_values():
+    def dashboard(keys, more=""):
+        return warnings(f"addons: {{ dashboard: {{ {keys} }}, {more} }}")
+
+    host = "host: ui.example.org"
+    [warning] = dashboard(host)
+    assert warning == "addons.dashboard.host: nothing serves what this asks for. Turn on `addons.traefik`."
+    assert dashboard(host, "traefik: true") == dashboard(f"{host}, enable: false") == dashboard("") == []
+    assert dashboard(f"{host}, values: {{ ingress: {{ ingressClassName: other }} }}") == []
+    [warning] = dashboard("values: { config: { oidc: { clientSecret: hidden } } }")
+    assert "clientSecret: this secret enters the Nix store" in warning

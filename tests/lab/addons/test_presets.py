@@ -1,6 +1,7 @@
 """Real Helm renders each preset's values against the real chart, and the real API server takes the result."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,13 +9,19 @@ import yaml
 
 from kubegen.cluster import derive
 from kubegen.inventory import loading
+from tests.lab.registry import serving
+from tests.lab.waiting import eventually
 from tests.toolbox import nix, program
+from tests.toolbox.sources import TRAEFIK
+from tests.unit.test_docs import blocks
+
+from . import servers
 
 ONE = "{ a: { role: control-plane, address: 192.0.2.11 } }"
 SIX = '{ a: { role: master, address: "2001:db8::1" }, b: { role: master, address: "2001:db8::2" } }'
 
 
-def rendered(cluster, name, settings, nodes=ONE):
+def rendered(cluster, name, settings, nodes=ONE, flags=()):
     """The release's objects, by kind and name, once the API server has accepted them."""
     text = f"name: presets\nnodes: {nodes}\n{settings}"
     release = derive(loading.parse(text.encode(), Path("cluster.yaml"))).charts[name]
@@ -30,7 +37,8 @@ def rendered(cluster, name, settings, nodes=ONE):
     items = [item for item in yaml.load_all(objects, yaml.CBaseLoader) if item]
     namespaces = {release.namespace, *(item["metadata"].get("namespace") for item in items)} - {None}
     cluster.apply(*({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": n}} for n in namespaces))
-    cluster.kubectl("apply", "--server-side", "--dry-run=server", "--validate=strict", "-f-", stdin=objects)
+    trial = ("--server-side", "--dry-run=server", "--validate=strict", *flags)
+    cluster.kubectl("apply", *trial, "-f-", stdin=objects)
     return {(item["kind"], item["metadata"]["name"]): item for item in items}
 
 
@@ -76,6 +84,65 @@ def test_headlamp_has_an_ingress_and_no_rights_of_its_own(cluster):
     objects = rendered(cluster, "headlamp", "addons: { dashboard: { host: ui.example.org } }")
     assert objects["Ingress", "headlamp"]["spec"]["rules"][0]["host"] == "ui.example.org"
     assert "ClusterRoleBinding" not in {kind for kind, _ in objects}
+
+
+def test_headlamps_pod_is_restricted_and_takes_its_login_from_the_manuals_secret(cluster):
+    [manual] = [
+        text for text in blocks(nix.PROJECT / "docs/workloads.md", "yaml") if "externalSecret" in text
+    ]
+    objects = rendered(cluster, "headlamp", manual)
+    pod = objects["Deployment", "headlamp"]["spec"]["template"]["spec"]
+    assert pod["containers"][0]["envFrom"] == [{"secretRef": {"name": "login"}}]
+    assert ("Secret", "login") not in objects
+    wanted = re.findall(r"\$\((\w+)\)", " ".join(pod["containers"][0]["args"]))
+    assert set(wanted) == {"OIDC_ISSUER_URL", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET", "OIDC_SCOPES"}
+
+    cluster.kubectl("label", "namespace/headlamp", "pod-security.kubernetes.io/warn=restricted")
+    rendered(cluster, "headlamp", manual, flags=["--warnings-as-errors"])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("values", "plain"),
+    [("{}", "404"), ("{ ingress: { tls: [] } }", "200"), ("{ ingress: { annotations: null } }", "200")],
+)
+def test_real_traefik_serves_headlamps_ingress_on_https_alone_unless_told(cluster, values, plain, request):
+    """It runs outside with its chart's arguments. A page there stands for Headlamp's."""
+    ports = {"web": 9080, "websecure": 9443, "traefik": 9081}
+    own = {"global": {"checkNewVersion": False}, "ports": {name: {"port": n} for name, n in ports.items()}}
+    settings = f"addons: {{ traefik: {{ values: {json.dumps(own)} }}, "
+    settings += f"dashboard: {{ host: ui.example.org, values: {values} }} }}"
+    arguments = container(rendered(cluster, "traefik", settings)["DaemonSet", "traefik"])["args"]
+    ingress = rendered(cluster, "headlamp", settings)["Ingress", "headlamp"]
+    ingress["spec"]["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"]["number"] = 80
+    # The program reads a cluster's address and login from $KUBECONFIG. Its own CRDs are not installed.
+    arguments = [each for each in arguments if "kubernetescrd" not in each.lower()]
+
+    def status(scheme, port):
+        where = ("--resolve", f"ui.example.org:{port}:{servers.HOST}", f"{scheme}://ui.example.org:{port}/")
+        words = ("--silent", "--insecure", "--noproxy", "*", "--output", "/dev/null", "-w", "%{http_code}")
+        return cluster.run(program("curl"), *words, *where, check=False).stdout
+
+    with cluster.serve(serving({"/": ("text/html", b"page")})) as port:
+        metadata = {"name": "headlamp", "namespace": "headlamp"}
+        service = {"apiVersion": "v1", "kind": "Service", "metadata": metadata}
+        endpoints = {
+            "apiVersion": "discovery.k8s.io/v1",
+            "kind": "EndpointSlice",
+            "metadata": metadata | {"labels": {"kubernetes.io/service-name": "headlamp"}},
+            "addressType": "IPv4",
+            "ports": [{"name": "http", "port": port}],
+            "endpoints": [{"addresses": [servers.HOST], "conditions": {"ready": True, "serving": True}}],
+        }
+        cluster.apply(ingress, service | {"spec": {"ports": [{"name": "http", "port": 80}]}}, endpoints)
+        made = ("--namespace=headlamp", "ingress,service,endpointslice", "headlamp")
+        request.addfinalizer(lambda: cluster.kubectl("delete", "--ignore-not-found", *made))
+        with cluster.spawn(TRAEFIK.require() / "bin/traefik", *arguments, env=cluster.environment) as traefik:
+            try:
+                eventually(lambda: status("https", ports["websecure"]) == "200", "the page", 60)
+                assert status("http", ports["web"]) == plain
+            finally:
+                traefik.kill()
 
 
 def test_metrics_server_verifies_the_kubelets(cluster):

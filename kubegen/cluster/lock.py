@@ -6,7 +6,16 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 from pydantic.alias_generators import to_camel
 
 from kubegen.errors import KubegenError
@@ -39,10 +48,10 @@ class LockedNetwork(Stored):
 
 
 class Uplink(Stored):
-    """The link as `install` found it."""
+    """The link as `install` found it. Under a network of the node's own, it may have found none."""
 
-    mac: Annotated[str, Field(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")]
-    mtu: int = Field(ge=68)
+    mac: Annotated[str, Field(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")] | None
+    mtu: Annotated[int, Field(ge=68)] | None
     nameservers: tuple[_Address, ...] = ()
 
 
@@ -54,6 +63,16 @@ class LockedMachine(Stored):
     install_disk: _Device | None = None
     data_disk: _Device | None = None
     uplink: Uplink | None = None
+    disk_id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
+    """Part of the labels of the system's partitions. The first release's installations have none."""
+    installations: int = Field(0, ge=0)
+    """How many have succeeded. The first release did not count."""
+
+    @model_serializer(mode="wrap")
+    def _without_news(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """An entry of the first release stays as it was written."""
+        news = ("diskId", "disk_id", "installations")
+        return {key: value for key, value in handler(self).items() if value or key not in news}
 
 
 UNKNOWN_MACHINE = LockedMachine.model_construct()

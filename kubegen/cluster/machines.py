@@ -40,6 +40,12 @@ def is_public(node: Node) -> bool:
     return bool(node.settings.machine and node.settings.machine.public)
 
 
+def takes_turns(cluster: Cluster, node: Node) -> bool:
+    """Whether it is one of several members or control planes, which must not go down together."""
+    several = len(cluster.etcd_members) > 1 or len(cluster.control_planes) > 1
+    return several and (node.runs_etcd or node.is_control_plane)
+
+
 def ssh_host(node: Node) -> str:
     return node.settings.ssh.host or str(next(iter(node.machine.public_addresses), node.address))
 

@@ -11,6 +11,7 @@ from kubegen.inventory.types.freeform import Json
 
 # The name of the output that `kubegen sync` reads.
 OUTPUT = "kubegen"
+ONE_AT_A_TIME = "Change one node at a time, and wait until `kubegen status` shows it back:"
 
 
 class Pin(NamedTuple):
@@ -51,6 +52,16 @@ class File:
 
     def output(self, name: str, description: str, value: object) -> None:
         self._add(("output", name), {"description": description, "value": value})
+
+    def local(self, name: str, value: object) -> Expression:
+        """The way for a user's text into an expression."""
+        self.blocks.setdefault("locals", {})[name] = value
+        return Expression(f"local.{name}")
+
+    def warn_unless(self, name: str, found: Expression, wanted: object, message: str) -> None:
+        """Every plan repeats the warning for as long as the two differ."""
+        condition = Expression(f"{found.code} == {self.local(name, wanted).code}")
+        self._add(("check", name), {"assert": [{"condition": condition, "error_message": message}]})
 
     def dump(self) -> bytes:
         return (json.dumps(_plain(self.blocks), indent=2) + "\n").encode()

@@ -22,6 +22,7 @@ DUAL_STACK = varied(
         "apiServer.vip": ["192.0.2.5", "2001:db8::5"],
         "provider.openstack.subnet": ["192.0.2.0/24", "2001:db8::/64"],
         "provider.openstack.allowFrom": ["203.0.113.0/24", "192.0.2.0/24"],
+        "provider.openstack.dnsServers": ["198.51.100.53", "2001:db8:1::53", "198.51.100.53"],
         "nodes.cp2": {"role": "control-plane", "etcd": False},
         "nodes.db.role": "etcd",
         "nodes.w1.firewall.allow": [
@@ -98,6 +99,18 @@ def test_routed_pods_are_reached_on_any_port_but_not_from_outside(routed: Plan) 
     assert not admits(routed, "w1", "db", "tcp", 2379)
 
 
+def test_a_host_with_only_etcd_admits_routed_pods_by_their_nodes_address(tmp_path: Path) -> None:
+    """It has no route to the pods, so their packets are masqueraded."""
+    allow = {"port": 9100, "from": "pods"}
+    changes = {"nodes.db.firewall.allow": [allow], "nodes.w1.firewall.allow": [allow], "metrics": True}
+    plan = Workspace.of(tmp_path / "flake", varied(DUAL_STACK, changes)).plan()
+    senders = ("w1", "2001:db8::21", "10.244.2.7", OPERATOR)
+    for port in (2381, 9100):
+        assert [admits(plan, each, "db", "tcp", port) for each in senders] == [True, True, False, False]
+    assert [admits(plan, each, "w1", "tcp", 9100) for each in senders] == [True, True, True, False]
+    assert not any(admits(plan, each, "db", "tcp", port) for each in senders for port in (2379, 2380, 8443))
+
+
 def test_no_group_has_a_rule_twice(routed: Plan) -> None:
     rules = [
         (
@@ -132,6 +145,14 @@ def test_a_port_has_its_fixed_address_outside_the_pool(routed: Plan) -> None:
         "192.0.2.1",
         [{"start": "192.0.2.247", "end": "192.0.2.254"}],
     )
+
+
+def test_a_subnet_gets_each_resolver_of_its_family_once(routed: Plan) -> None:
+    subnets = routed.of_type("openstack_networking_subnet_v2")
+    assert {name: each["dns_nameservers"] for name, each in subnets.items()} == {
+        "ipv4": ["198.51.100.53"],
+        "ipv6": ["2001:db8:1::53"],
+    }
 
 
 def test_the_endpoint_leads_to_the_vips_floating_ip(routed: Plan) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ import pytest
 from tests.tofu.providers import MIRRORS
 from tests.toolbox import program
 from tests.toolbox.sources import Unavailable
-from tests.unit.machines.inventories import Tree, render
+from tests.unit.machines.inventories import FLOATING_IP, Tree, render
 
 _ISOLATED = ("unshare", "--map-root-user", "--net")
 # The providers want these before they plan, but use them only when they first call their API.
@@ -20,6 +21,11 @@ _NO_ACCOUNT = {
     "OS_AUTH_URL": "https://localhost/v3",
     "OS_TOKEN": "none",
     "PROXMOX_VE_API_TOKEN": "nobody@pve!none=00000000-0000-0000-0000-000000000000",
+}
+# What an API would have answered, where a later plan depends on it.
+_COMPUTED: dict[str, Tree] = {
+    "openstack_compute_instance_v2": {"flavor_id": "1", "availability_zone": "nova"},
+    "openstack_networking_floatingip_v2": {"address": FLOATING_IP},
 }
 
 
@@ -67,14 +73,47 @@ class Workspace:
         found: list[Tree] = json.loads(self.run("validate", "-json", check=False).stdout)["diagnostics"]
         return found
 
-    def try_plan(self) -> subprocess.CompletedProcess[str]:
+    def try_plan(self, *words: str) -> subprocess.CompletedProcess[str]:
         self._stand_in_for_the_external_network()
-        return self.run("plan", "-refresh=false", "-input=false", "-out=plan", check=False)
+        return self.run("plan", "-refresh=false", "-input=false", "-out=plan", *words, check=False)
 
-    def plan(self) -> "Plan":
-        result = self.try_plan()
+    def plan(self, *words: str) -> "Plan":
+        result = self.try_plan(*words)
         assert result.returncode == 0, result.stderr
         return Plan(json.loads(self.run("show", "-json", "plan").stdout))
+
+    def update(self, flake: Path, tree: Tree) -> "Workspace":
+        """Renders again, and keeps the state."""
+        for file in (render(flake, tree) / "tofu").glob("*.tf.json"):
+            shutil.copy(file, self.folder)
+        return self
+
+    def pretend_to_apply(self) -> None:
+        """Writes the state that a first apply would leave. Each resource has its address for an id."""
+        texts = {file: file.read_text() for file in self.folder.glob("*.tf.json")}
+        for file, text in texts.items():
+            text = re.sub(r"\$\{(openstack_[^}]+)\.id\}", r"\1", text)
+            file.write_text(re.sub(r"\$\{openstack_[^}]+\.address\}", FLOATING_IP, text))
+        planned = self.plan().data["planned_values"]["root_module"]["resources"]
+        for file, text in texts.items():
+            file.write_text(text)
+        schemas = json.loads(self.run("providers", "schema", "-json").stdout)["provider_schemas"]
+        state = {"version": 4, "serial": 1, "lineage": "test", "resources": _as_applied(planned, schemas)}
+        self.state.write_text(json.dumps(state))
+
+    def copy(self, folder: Path) -> "Workspace":
+        return Workspace(shutil.copytree(self.folder, folder, symlinks=True))
+
+    def observe(self, address: str, **attributes: object) -> None:
+        """What a refresh would do, had the cloud changed these."""
+        state = json.loads(self.state.read_text())
+        (found,) = (each for each in state["resources"] if f"{each['type']}.{each['name']}" == address)
+        found["instances"][0]["attributes"] |= attributes
+        self.state.write_text(json.dumps(state))
+
+    @property
+    def state(self) -> Path:
+        return self.folder / "terraform.tfstate"
 
     def _stand_in_for_digitalocean(self) -> None:
         """Its provider is not served as a Go module. A built-in resource evaluates the same arguments."""
@@ -84,17 +123,58 @@ class Workspace:
             self.file("dns").write_text(json.dumps({"resource": {"terraform_data": resources}}))
 
     def _stand_in_for_the_external_network(self) -> None:
-        """Looking it up is the only call that a plan makes. Put off until the apply, it is never made."""
+        """Looking it up is the only call that a plan makes. `validate` sees the real lookup."""
         if self.file("openstack").exists():
             blocks = json.loads(self.file("openstack").read_text())
-            external = blocks["data"]["openstack_networking_network_v2"]["external"]
-            external["depends_on"] = ["openstack_networking_network_v2.cluster"]
+            blocks.pop("data", None)
+            blocks["resource"]["openstack_networking_router_v2"]["cluster"]["external_network_id"] = (
+                "external"
+            )
             self.file("openstack").write_text(json.dumps(blocks))
+
+
+def _as_applied(planned: list[Tree], schemas: Tree) -> list[Tree]:
+    resources: dict[tuple[str, str], Tree] = {}
+    for each in planned:
+        schema = schemas[each["provider_name"]]["resource_schemas"][each["type"]]["block"]["attributes"]
+        empty = {
+            name: {} if attribute["type"][0] == "map" else []
+            for name, attribute in schema.items()
+            if attribute.get("computed") and isinstance(attribute["type"], list)
+        }
+        values = empty | _COMPUTED.get(each["type"], {}) | each.get("values", {}) | {"id": each["address"]}
+        for link in values.get("network", ()):
+            link |= dict.fromkeys(("fixed_ip_v4", "fixed_ip_v6", "mac", "name", "uuid"), "")
+        if each["type"] == "terraform_data":
+            values |= {key: {"value": values["input"], "type": "number"} for key in ("input", "output")}
+        secret = [[{"type": "get_attr", "value": name}] for name in schema if schema[name].get("sensitive")]
+        instance = {
+            "schema_version": each["schema_version"],
+            "attributes": values,
+            "sensitive_attributes": secret,
+        }
+        head = {key: each[key] for key in ("mode", "type", "name")}
+        head |= {"provider": f'provider["{each["provider_name"]}"]', "instances": []}
+        resource = resources.setdefault((each["type"], each["name"]), head)
+        resource["instances"].append(instance | ({"index_key": each["index"]} if "index" in each else {}))
+    return list(resources.values())
 
 
 @dataclass(frozen=True)
 class Plan:
     data: Tree
+
+    @property
+    def actions(self) -> dict[str, str]:
+        """What happens to each resource that changes: `create`, `update`, `delete create` and so on."""
+        found = {each["address"]: each["change"]["actions"] for each in self.data["resource_changes"]}
+        return {address: " ".join(actions) for address, actions in found.items() if actions != ["no-op"]}
+
+    @property
+    def warnings(self) -> list[str]:
+        """Of the `check` blocks."""
+        instances = (each for check in self.data.get("checks", ()) for each in check.get("instances", ()))
+        return [problem["message"] for each in instances for problem in each.get("problems", ())]
 
     @property
     def values(self) -> dict[str, Tree]:

@@ -8,6 +8,7 @@ from kubegen.inventory.types.addresses import IP
 from kubegen.providers.openstack.keys import OpenStack, router_address, service_addresses
 
 _SMALLEST_SUBNET = 32
+_USUAL_RESOLVERS = 5  # Neutron's max_dns_nameservers
 
 
 def check(inventory: Inventory, cloud: OpenStack, network: Network) -> None:
@@ -28,6 +29,9 @@ def _subnets(source: Source, cloud: OpenStack, network: Network) -> bool:
             if other.version == subnet.version and subnet.overlaps(other):
                 message = f"{subnet} overlaps the cluster's own range {other}"
                 source.error(at, message, "Change it, or `network.pods` and `network.services`.")
+        if len(cloud.dns_servers_of(subnet.version)) > _USUAL_RESOLVERS:
+            message = f"most clouds take at most {_USUAL_RESOLVERS} resolvers for a subnet"
+            source.warn(("provider", "openstack", "dnsServers"), message, "Give fewer.")
     for server in cloud.dns_servers:
         if not cloud.subnet_of(server.version):
             message = f"there is no IPv{server.version} subnet from which to reach {server}"

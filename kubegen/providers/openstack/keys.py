@@ -43,5 +43,9 @@ class OpenStack(ProviderKeys):
     dns_servers: Many[Address] = key((), "The subnet's resolvers.")
     allow_from: Many[SourceRange] = key(..., "Who may reach SSH and the API.", min_length=1)
 
+    def dns_servers_of(self, family: int) -> list[IP]:
+        """Each once, since the provider refuses a repeat, and only when it applies."""
+        return [each for each in dict.fromkeys(self.dns_servers) if each.version == family]
+
     def subnet_of(self, family: int) -> Range | None:
         return next((each for each in self.subnet if each.version == family), None)

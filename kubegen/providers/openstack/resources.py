@@ -1,13 +1,14 @@
 """OpenStack: a network of the cluster's own, and on it a port, an instance and a volume for each node."""
 
 import json
+import shlex
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.inventory.types.addresses import IP
+from kubegen.inventory.types.addresses import IP, Range
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.openstack import security_groups
 from kubegen.providers.openstack.keys import Instance, OpenStack, router_address, service_addresses
-from kubegen.providers.tofu import OUTPUT, Expression, File, Pin, label
+from kubegen.providers.tofu import ONE_AT_A_TIME, OUTPUT, Expression, File, Pin, label
 
 PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
 _VOLUME_GIB = 20
@@ -78,10 +79,10 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
             ip_version=each.version,
             gateway_ip=router_address(each),
             allocation_pool=[{"start": start, "end": end}],
-            dns_nameservers=[server for server in cloud.dns_servers if server.version == each.version]
-            or None,
+            dns_nameservers=cloud.dns_servers_of(each.version) or None,
             ipv6_address_mode=mode,
             ipv6_ra_mode=mode,
+            lifecycle=_same_range(each),
         )
         tofu.resource(
             "openstack_networking_router_interface_v2",
@@ -89,6 +90,16 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
             router_id=router["id"],
             subnet_id=subnet["id"],
         )
+
+
+def _same_range(subnet: Range) -> Json:
+    """For another range the provider takes the router off the subnet, which it then cannot delete."""
+    refusal = {
+        "condition": Expression(f'self.cidr == "{subnet}"'),
+        "error_message": f"The subnet cannot change to {subnet}: every node would be cut off at once. "
+        "Change `provider.openstack.subnet` back. If the cluster has never run, destroy its machines first.",
+    }
+    return {"ignore_changes": ["cidr"], "postcondition": [refusal]}
 
 
 def _volumes(tofu: File, cluster: Cluster) -> Expression:
@@ -140,6 +151,11 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
     name, machine = f"{cluster.name}-{node.name}", Instance.of(node)
     keys = machines.authorized_keys(cluster, node)
     pair = tofu.resource("openstack_compute_keypair_v2", label(node), name=name, public_key=keys[0])
+    # These matter only until NixOS is installed, and a change to any would erase it.
+    ignored = ["image_id", "image_name", "key_pair", "user_data"]
+    if held := machines.takes_turns(cluster, node):
+        # The first restarts it, or replaces it once the cloud has retired its flavor. The other replaces it.
+        ignored += ["flavor_name", "availability_zone"]
     instance = tofu.resource(
         "openstack_compute_instance_v2",
         label(node),
@@ -150,8 +166,7 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
         key_pair=pair["name"],
         user_data=_cloud_config(machines.ssh_user(node), keys),
         network=[{"port": port["id"]}],
-        # These matter only until NixOS is installed, and a change to any would erase it.
-        lifecycle={"ignore_changes": ["image_id", "image_name", "key_pair", "user_data"]},
+        lifecycle={"ignore_changes": ignored},
         depends_on=[
             f"openstack_networking_router_interface_v2.ipv{each.version}" for each in node.interfaces
         ],
@@ -159,6 +174,26 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
     tofu.resource(
         "openstack_compute_volume_attach_v2", label(node), instance_id=instance["id"], volume_id=volume["id"]
     )
+    if held:
+        _tell_what_waits(tofu, node, name, instance)
+
+
+def _tell_what_waits(tofu: File, node: Node, name: str, instance: Expression) -> None:
+    machine = Instance.of(node)
+    resize = shlex.join(["openstack", "server", "resize", "--wait", "--flavor", machine.flavor or "", name])
+    message = (
+        f"{node.name} keeps its flavor, since a resize restarts it. {ONE_AT_A_TIME}\n"
+        f"  {resize}\n  openstack server resize confirm {name}"
+    )
+    tofu.warn_unless(f"flavor_of_{label(node)}", instance["flavor_name"], machine.flavor, message)
+    # A host may follow the zone, and Nova does not report that part.
+    if zone := (machine.availability_zone or "").partition(":")[0]:
+        message = (
+            f"{node.name} stays in its zone, since a move erases its system. {ONE_AT_A_TIME}\n"
+            f"  tofu apply -replace={instance.code}\n  kubegen install {node.name} --replace"
+        )
+        found = Expression(f'split(":", {instance.code}.availability_zone)[0]')
+        tofu.warn_unless(f"zone_of_{label(node)}", found, zone, message)
 
 
 def _cloud_config(user: str, keys: list[str]) -> str:

@@ -15,6 +15,7 @@ from kubegen.providers.openstack.keys import OpenStack
 from kubegen.providers.tofu import Expression, File, label
 
 _GROUP = "openstack_networking_secgroup_v2"
+_ALL_PORTS = (1, 65535)
 _ANYWHERE: dict[int, Range] = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")}
 
 
@@ -42,11 +43,13 @@ class Rule(NamedTuple):
 
 def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expression]]:
     """Gives each node's groups."""
-    sources = _sources(cluster, cloud)
+    usual = _sources(cluster, cloud)
     # OpenStack refuses a rule that its group already has, hence sets.
     rules: dict[str, set[Rule]] = {}
     memberships = {}
     for node in cluster.nodes:
+        # Without a kubelet it has no route to the pods, which therefore come with their node's address.
+        sources = usual if node.runs_kubelet else usual | {"pods": usual["nodes"]}
         groups = {_role(node): _role_rules(cluster, cloud, node, sources)}
         if node.settings.firewall.allow:
             groups[f"allow_{_level(cluster, node)}"] = _own_rules(node, sources)
@@ -54,7 +57,10 @@ def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expres
             rules.setdefault(group, set()).update(found)
         memberships[node.name] = [Expression(f"{_GROUP}.{group}") for group in groups]
     for group in sorted(rules):
-        tofu.resource(_GROUP, group, name=f"{cluster.name}-{group}")
+        # Neutron deletes no group that a port is in, and only this has the ports leave it first.
+        tofu.resource(
+            _GROUP, group, name=f"{cluster.name}-{group}", lifecycle={"create_before_destroy": True}
+        )
         for rule in sorted(rules[group], key=lambda rule: rule.label):
             _add_rule(tofu, group, rule)
     return memberships
@@ -90,8 +96,6 @@ def _sources(cluster: Cluster, cloud: OpenStack) -> dict[str, list[Range | Peers
 def _role_rules(
     cluster: Cluster, cloud: OpenStack, node: Node, sources: dict[str, list[Range | Peers]]
 ) -> Iterator[Rule]:
-    if not node.runs_kubelet:  # it has no route to the pods, which therefore come with their node's address
-        sources = sources | {"pods": sources["nodes"]}
     trusted = [*cloud.allow_from, *sources["nodes"]]
     for port in machines.ssh_ports(node):
         yield from (Rule("tcp", (port, port), source) for source in trusted)
@@ -116,7 +120,9 @@ def _own_rules(node: Node, sources: dict[str, list[Range | Peers]]) -> Iterator[
 
 
 def _add_rule(tofu: File, group: str, rule: Rule) -> None:
-    source, (first, last) = rule.source, rule.ports or (None, None)
+    # Neutron stores the whole range as none, which every plan would take for a change.
+    ports = None if rule.ports == _ALL_PORTS else rule.ports
+    source, (first, last) = rule.source, ports or (None, None)
     tofu.resource(
         "openstack_networking_secgroup_rule_v2",
         f"{group}_{rule.label}",

@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar
 
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.sizes import DiskGiB, MemoryMiB
-from kubegen.inventory.types.values import Invalid, Many, matching, number, scalar
+from kubegen.inventory.types.values import Bool, Invalid, Many, matching, number, scalar
 from kubegen.providers.keys import MachineKeys, ProviderKeys, ProviderName, refusals
 
 _tag = matching(r"[a-z0-9_][a-z0-9_+.-]*", "a tag", "Use lower-case letters, digits, `_`, `+`, `.` and `-`.")
@@ -51,6 +51,9 @@ class Vm(MachineKeys):
     cores: Annotated[int, number(1, 1024)] | None = key(None, "Proxmox: 2 unless given.")
     memory: MemoryMiB | None = key(None, "Proxmox: `4GiB` unless given.")
     disk: DiskGiB | None = key(None, "Proxmox: `32GiB` unless given.")
+    installer: Bool | None = key(
+        None, "Proxmox: whether `iso` is in the drive; until the next `install` unless given."
+    )
     tags: Many[Annotated[str, scalar(_tag)]] = key(
         (), "Proxmox: tags beside the cluster's name and the role."
     )

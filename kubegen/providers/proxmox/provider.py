@@ -4,7 +4,7 @@ from kubegen.cluster.model import Cluster, Network, Node
 from kubegen.inventory.loading import Inventory
 from kubegen.providers.base import Provider
 from kubegen.providers.proxmox import resources
-from kubegen.providers.proxmox.keys import Proxmox
+from kubegen.providers.proxmox.keys import Proxmox, Vm
 from kubegen.providers.tofu import File
 
 
@@ -27,6 +27,9 @@ class ProxmoxProvider(Provider):
             if machine and machine.public and not proxmox.bridges.public:
                 at = node.origin(source, "machine", "public")
                 source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
+            if isinstance(machine, Vm) and machine.installer and proxmox.template:
+                at = node.origin(source, "machine", "installer")
+                source.error(at, "there is no installer beside a template", "Remove it, or use `iso`.")
             if node.settings.system != "x86_64-linux":
                 source.error(node.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")
 

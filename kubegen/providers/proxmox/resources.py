@@ -1,12 +1,13 @@
 """Proxmox VE: a VM for each node."""
 
 import hashlib
+import shlex
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.values import pruned
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.proxmox.keys import Proxmox, Template, Vm
-from kubegen.providers.tofu import File, Pin, label
+from kubegen.providers.tofu import ONE_AT_A_TIME, Expression, File, Pin, label
 
 PIN = Pin("proxmox", "bpg/proxmox", "0.111.1")
 _CORES, _MEMORY_MIB, _DISK_GIB = 2, 4096, 32
@@ -21,8 +22,19 @@ def file(cluster: Cluster, proxmox: Proxmox) -> File:
     tofu = File()
     tofu.use(PIN, endpoint=proxmox.endpoint, insecure=False)
     for node in cluster.nodes:
-        start = _clone(cluster, proxmox, proxmox.template, node) if proxmox.template else _iso(proxmox)
-        tofu.resource("proxmox_virtual_environment_vm", label(node), **_vm(cluster, proxmox, node), **start)
+        # These matter only until NixOS is installed, and a change could erase it: one to `iso` included.
+        ignored = ["clone", "initialization"]
+        if proxmox.template:
+            start = _clone(cluster, proxmox, proxmox.template, node)
+            ignored.append("cdrom")  # or a VM from an ISO would get the host's own drive in its place
+        else:
+            start = _iso(tofu, proxmox, node)
+        if held := machines.takes_turns(cluster, node):
+            ignored += [f"network_device[0].{key}" for key in _link(cluster, proxmox, node)]
+        arguments = _vm(cluster, proxmox, node) | start | {"lifecycle": {"ignore_changes": ignored}}
+        vm = tofu.resource("proxmox_virtual_environment_vm", label(node), **arguments)
+        if held:
+            _tell_what_waits(tofu, node, vm, _link(cluster, proxmox, node))
     return tofu
 
 
@@ -31,10 +43,25 @@ def mac_address(cluster: Cluster, node: Node) -> str:
     return (b"\x02" + hashlib.sha256(f"{cluster.name}/{node.name}".encode()).digest()[:5]).hex(":")
 
 
+def _link(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
+    """The provider changes these under a running VM, which then is off its network."""
+    bridge = proxmox.bridges.public if machines.is_public(node) else proxmox.bridges.private
+    return {"bridge": bridge, "mac_address": mac_address(cluster, node).upper()}
+
+
+def _tell_what_waits(tofu: File, node: Node, vm: Expression, link: Json) -> None:
+    device, wanted = f"{vm.code}.network_device[0]", f"{link['mac_address']},bridge={link['bridge']}"
+    found = Expression(f'format("%s,bridge=%s", upper({device}.mac_address), {device}.bridge)')
+    message = (
+        f"{node.name} keeps its bridge and MAC address, since a change cuts it off. {ONE_AT_A_TIME}\n"
+        f"  qm set VMID --net0 {shlex.quote(f'virtio={wanted}')}"
+    )
+    tofu.warn_unless(f"link_of_{label(node)}", found, wanted, message)
+
+
 def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
     machine = Vm.of(node)
-    bridge = proxmox.bridges.public if machines.is_public(node) else proxmox.bridges.private
-    device = {"bridge": bridge, "mac_address": mac_address(cluster, node).upper(), "model": "virtio"}
+    device = _link(cluster, proxmox, node) | {"model": "virtio"}
     return {
         "name": f"{cluster.name}-{node.name}",
         "node_name": machine.host,
@@ -64,9 +91,19 @@ def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
     }
 
 
-def _iso(proxmox: Proxmox) -> Json:
-    """An empty disk does not boot, so the installer runs until there is a system."""
-    return {"cdrom": {"file_id": proxmox.iso, "interface": _CDROM}, "boot_order": [_DISK, _CDROM]}
+def _iso(tofu: File, proxmox: Proxmox, node: Node) -> Json:
+    """An empty disk does not boot, so the installer runs until there is a system.
+
+    Then the ISO leaves the drive, since Proxmox migrates no VM with a local one. The lock outlives a
+    `tofu destroy`, so only an installation counts that is later than what the state remembers.
+    """
+    count, iso = node.machine.installations, tofu.local("iso", proxmox.iso)
+    before = tofu.resource(
+        "terraform_data", f"installer_{label(node)}", input=count, lifecycle={"ignore_changes": ["input"]}
+    )
+    until_installed = Expression(f'{before["input"].code} < {count} ? "none" : {iso.code}')
+    medium = {None: until_installed, True: iso, False: "none"}[Vm.of(node).installer]
+    return {"cdrom": {"file_id": medium, "interface": _CDROM}, "boot_order": [_DISK, _CDROM]}
 
 
 def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -> Json:
@@ -86,7 +123,5 @@ def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -
                 "dns": {"servers": machines.nameservers(cluster, node)},
                 "user_account": user,
             },
-            # These matter only until NixOS is installed, and a change could erase it.
-            "lifecycle": {"ignore_changes": ["clone", "initialization"]},
         }
     )

@@ -41,6 +41,12 @@ MISTAKES = [
     (PROXMOX, {f"{PVE}.template": 9000}, "`iso` or `template`", "proxmox:"),
     (PROXMOX, {f"{PVE}.iso": ...}, "`iso` or `template`", "proxmox:"),
     (PROXMOX, {f"{PVE}.endpoint": "http://pve.example.org"}, "not an https URL", "endpoint:"),
+    (
+        PROXMOX,
+        {f"{PVE}.iso": ..., f"{PVE}.template": 9000, f"{MACHINE}.installer": True},
+        "no installer beside a template",
+        "installer:",
+    ),
     (PROXMOX, {"nodes.w1.system": "aarch64-linux"}, "x86_64 only", "system:"),
     (METAL, {f"{MACHINE}.host": "pve1"}, "only proxmox has this key", "host:"),
     (METAL, {f"{MACHINE}.public": True}, "no effect", "public:"),
@@ -90,6 +96,13 @@ def test_an_address_without_a_prefix_length_is_a_warning(tmp_path: Path) -> None
     result = kubegen("validate", write(tmp_path, varied(METAL, {"nodes.w1.address": "192.0.2.21"})))
     assert result.exit_code == 0
     assert "192.0.2.21/24" in result.output
+
+
+def test_more_resolvers_than_neutron_usually_takes_are_a_warning(tmp_path: Path) -> None:
+    for count, warns in ((5, False), (6, True)):
+        tree = varied(OPENSTACK, {f"{CLOUD}.dnsServers": [f"198.51.100.{n + 1}" for n in range(count)]})
+        result = kubegen("validate", write(tmp_path, tree))
+        assert (result.exit_code, "at most 5 resolvers" in result.output) == (0, warns)
 
 
 def test_a_password_in_the_endpoint_is_not_repeated(tmp_path: Path) -> None:

@@ -78,7 +78,9 @@ def install(
         raise click.UsageError("--host is one machine's address. Install one node at a time.")
     if owned := [word for word in passed if word in anywhere.OWNED_FLAGS]:
         raise click.UsageError(f"kubegen sets nixos-anywhere's {owned[0]} itself.")
-    plans = job.plan(project, nodes, job.Contact(host, user, port), replacing=replace, force=force)
+    plans = job.plan(
+        project, nodes, job.Contact(host, user, port), replacing=replace, force=force, passed=passed
+    )
     click.echo("\n".join(line for plan in plans for line in plan.describe()))
     if dry_run:
         return

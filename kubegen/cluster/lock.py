@@ -65,7 +65,7 @@ class LockedMachine(Stored):
     uplink: Uplink | None = None
     disk_id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
     """Part of the labels of the system's partitions. The first release's installations have none."""
-    installations: int = Field(0, ge=0)
+    installations: Annotated[int, Field(ge=0)] = 0
     """How many have succeeded. The first release did not count."""
 
     @model_serializer(mode="wrap")

@@ -60,15 +60,15 @@ def parse(data: bytes, file: Path) -> Inventory:
 
 
 def _find_modules(inventory: Inventory) -> None:
-    users = {module: node for node in inventory.nodes for module in node.settings.modules}
-    for module, node in users.items():
+    users = {module: (node, key) for node in inventory.nodes for module, key in node.settings.nix_files()}
+    for module, (node, key) in users.items():
         path = inventory.path(module)
         try:
             found = path.is_file() or (path / "default.nix").is_file()
         except OSError:
             found = False
         if not found:
-            at = node.origin(inventory.source, "modules")
+            at = node.origin(inventory.source, *key)
             inventory.source.error(
                 at, f"there is no Nix file at {path}", "Paths are relative to the inventory."
             )

@@ -36,6 +36,7 @@ class Project:
         written = read.spec.keys.store
         project = cls(read, out or read.source.file.parent, keys or (read.path(written) if written else None))
         project._check_paths()
+        project._check_disk_keys()
         return project
 
     @property
@@ -149,6 +150,23 @@ class Project:
             raise KubegenError(f"{(stale or [lock.FILE])[0]} is not up to date", "Run `kubegen render`.")
         return cluster, wanted
 
+    def _check_disk_keys(self) -> None:
+        source = self.inventory.source
+        owners = {
+            file: (node, target)
+            for node in self.inventory.nodes
+            if node.settings.machine
+            for target, file in node.settings.machine.key_files().items()
+        }
+        for file, (node, target) in owners.items():
+            try:
+                self.refuse_inside(self.inventory.path(file), "the disk's key")
+            except KubegenError as error:
+                (problem,) = error.problems
+                source.error(
+                    node.origin(source, "machine", "diskKeys", target), problem.message, problem.remedy
+                )
+
     def _check_paths(self) -> None:
         """Nix sees only what is inside the flake."""
         source, root = self.inventory.source, self.flake.resolve()
@@ -157,8 +175,10 @@ class Project:
                 source.error(("flake",), f"there is no flake.nix in {root}", "Give your flake's folder.")
             elif not self.out.resolve().is_relative_to(root):
                 source.error(("flake",), f"the output {self.out} is outside {root}", "Render into the flake.")
-        users = {path: node for node in self.inventory.nodes for path in node.settings.modules}
-        places = {path: node.origin(source, "modules") for path, node in users.items()}
+        users = {
+            path: (node, key) for node in self.inventory.nodes for path, key in node.settings.nix_files()
+        }
+        places = {path: node.origin(source, *key) for path, (node, key) in users.items()}
         places |= {
             c.path: ("charts", name, "path") for name, c in self.inventory.spec.charts.items() if c.path
         }

@@ -16,6 +16,9 @@ def values(cluster: Cluster, node: Node) -> Json:
         "guestAgent": provider.has_guest_agent,
         # Once there is a system, the lock says where it is: the boot loader must go on being written there.
         "disk": locked.install_disk or (wanted if isinstance(wanted, str) else None),
+        "diskId": locked.disk_id,
+        "ownDisks": bool(machines.described(node).disko),
+        "ownNetwork": bool(machines.described(node).network),
         "dataDisk": locked.data_disk,
         "uplink": {
             "macAddress": provider.uplink_mac_address(cluster, node),

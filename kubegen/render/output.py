@@ -116,7 +116,7 @@ def _modules() -> dict[str, bytes]:
 
 def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
     settings = node.settings
-    modules = (cluster.inventory.path(each).resolve() for each in settings.modules)
+    modules = (cluster.inventory.path(each).resolve() for each, _ in settings.nix_files())
     entry = {
         "role": nix.Path(node.name),
         "modules": [nix.Path(os.path.relpath(each, out.resolve() / "hosts")) for each in modules],

@@ -6,7 +6,7 @@ let
   metal = cfg.platform == "metal";
 in
 {
-  imports = [ ./disks.nix ./ssh.nix ./uplink.nix ];
+  imports = [ ./disks.nix ./grow.nix ./installation.nix ./own-disks.nix ./ssh.nix ./uplink.nix ];
 
   options.kubegen.machine = {
     platform = mkOption {

@@ -4,13 +4,26 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib) isIPv6;
   inherit (config.kubegen.node) interface;
+  inherit (config.kubegen.machine) ownNetwork;
   cfg = config.kubegen.machine.uplink;
 
   strings = types.listOf types.str;
   physical = { Type = "ether"; Kind = "!*"; };
   match = physical // lib.optionalAttrs (cfg.macAddress != null) { PermanentMACAddress = cfg.macAddress; };
+
+  withoutLength = address: lib.head (lib.splitString "/" address);
+  ofNetworkd = network: network.address ++ lib.catAttrs "Address" network.addresses ++ lib.toList (network.networkConfig.Address or [ ]);
+  configured = map withoutLength (lib.concatMap ofNetworkd (lib.attrValues config.systemd.network.networks))
+    ++ lib.concatMap (link: lib.catAttrs "address" (link.ipv4.addresses ++ link.ipv6.addresses)) (lib.attrValues config.networking.interfaces);
+  missing = lib.subtractLists configured (map withoutLength cfg.addresses);
 in
 {
+  options.kubegen.machine.ownNetwork = mkOption {
+    type = types.bool;
+    default = false;
+    description = "Whether your own module sets the links up. The values under `uplink` are then only there for it to read.";
+  };
+
   options.kubegen.machine.uplink = {
     macAddress = mkOption {
       type = types.nullOr types.str;
@@ -42,30 +55,52 @@ in
       example = [ "192.0.2.53" ];
       description = "The host's resolvers.";
     };
-  };
-
-  config = {
-    # Other links keep NixOS' default, DHCP: the operator may come in through one of them.
-    networking.useNetworkd = true;
-
-    systemd.network.networks."10-uplink" = {
-      matchConfig = match;
-      address = cfg.addresses;
-      dns = cfg.nameservers;
-      routes = map (gateway: { Gateway = gateway; GatewayOnLink = true; }) cfg.gateways;
-      linkConfig = lib.mkIf (cfg.mtu != null) { MTUBytes = toString cfg.mtu; };
-      networkConfig = {
-        IPv6AcceptRA = lib.any isIPv6 cfg.addresses && !lib.any isIPv6 cfg.gateways;
-        # Otherwise each restart of networkd takes the VIP from keepalived.
-        KeepConfiguration = lib.mkIf config.kubegen.vip.enable "static";
+    network = mkOption {
+      type = types.raw;
+      readOnly = true;
+      default = {
+        address = cfg.addresses;
+        dns = cfg.nameservers;
+        routes = map (gateway: { Gateway = gateway; GatewayOnLink = true; }) cfg.gateways;
+        networkConfig = { IPv6AcceptRA = lib.any isIPv6 cfg.addresses && !lib.any isIPv6 cfg.gateways; }
+          # Otherwise each restart of networkd takes the VIP from keepalived.
+          // lib.optionalAttrs config.kubegen.vip.enable { KeepConfiguration = "static"; };
       };
+      defaultText = lib.literalMD "the addresses, gateways and resolvers";
+      example = lib.literalExpression ''{ address = [ "192.0.2.11/24" ]; }'';
+      description = "An entry for `systemd.network.networks` that lacks only the name of its link. It is there to be read.";
     };
-
-    systemd.network.links."10-uplink" = lib.mkIf (interface != null) {
-      matchConfig = match;
-      linkConfig.Name = interface;
-    };
-
-    kubegen.pod-network.mtu = lib.mkIf (cfg.mtu != null) (lib.mkDefault cfg.mtu);
   };
+
+  config = lib.mkMerge [
+    (lib.mkIf (!ownNetwork) {
+      # Other links keep NixOS' default, DHCP: the operator may come in through one of them.
+      networking.useNetworkd = true;
+
+      systemd.network.networks."10-uplink" = cfg.network // {
+        matchConfig = match;
+        linkConfig = lib.mkIf (cfg.mtu != null) { MTUBytes = toString cfg.mtu; };
+      };
+
+      systemd.network.links."10-uplink" = lib.mkIf (interface != null) {
+        matchConfig = match;
+        linkConfig.Name = interface;
+      };
+
+      kubegen.pod-network.mtu = lib.mkIf (cfg.mtu != null) (lib.mkDefault cfg.mtu);
+    })
+
+    (lib.mkIf ownNetwork {
+      networking.useNetworkd = lib.mkDefault true;
+
+      assertions = [{
+        assertion = missing == [ ];
+        message = ''
+          The module of `machine.network` gives no link the address ${toString missing}, so the machine could not be reached. Add
+            systemd.network.networks."30-uplink" = config.kubegen.machine.uplink.network // { name = "YOUR-LINK"; };
+          If it comes in another way, such as DHCP, set `kubegen.machine.uplink.addresses = lib.mkForce [ ];`.
+        '';
+      }];
+    })
+  ];
 }

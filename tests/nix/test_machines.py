@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -11,7 +12,17 @@ import pytest
 from tests.toolbox import nix, program
 from tests.toolbox.sources import CACHE
 from tests.unit.machines.bench import MAC, Bench, disk
-from tests.unit.machines.inventories import EXAMPLES, KEY, METAL, OPENSTACK, Tree, kubegen, render, varied
+from tests.unit.machines.inventories import (
+    EXAMPLES,
+    KEY,
+    METAL,
+    OPENSTACK,
+    Tree,
+    kubegen,
+    locked,
+    render,
+    varied,
+)
 
 COMMENT = "${builtins.abort} '' $(reboot) %i \\ \""
 FACTS = """
@@ -24,11 +35,15 @@ FACTS = """
   mount = config.disko.devices._mount;
   destroy = config.disko.devices._legacyDestroy;
   fileSystems = builtins.mapAttrs (_: fs: { inherit (fs) device fsType neededForBoot; }) config.fileSystems;
-  network = config.systemd.network.units."10-uplink.network".text;
+  network = config.systemd.network.units."10-uplink.network".text or null;
+  links = builtins.mapAttrs (_: unit: unit.text) config.systemd.network.units;
+  luks = builtins.mapAttrs (_: each: each.device) config.boot.initrd.luks.devices;
+  inherit (config.kubegen.machine) installation;
   hostKeys = map (key: key.path) config.services.openssh.hostKeys;
   open = config.networking.firewall.allowedTCPPorts;
   keys = builtins.mapAttrs (_: user: user.openssh.authorizedKeys.keys) config.users.users;
   guard = config.system.preSwitchChecks.kubegen-disks;
+  grow = config.systemd.services.kubegen-grow-disk.script or null;
   agent = config.services.qemuGuest.enable;
 }
 """
@@ -72,6 +87,20 @@ def switches(facts: Tree, root: Path, *devices: str) -> bool:
     return not subprocess.run(["bash", "-ec", facts["guard"].replace("/dev/", f"{root}/dev/")]).returncode
 
 
+def grown(facts: Tree, root: Path, label: str, disk: str, partition: str, status: int = 0) -> list[str]:
+    """What the host's unit runs where the label leads to this partition, the third of its disk."""
+    entry = root / "sys/devices" / disk / partition
+    for folder in (entry, root / "sys/class/block", root / "dev/disk/by-partlabel"):
+        folder.mkdir(parents=True)
+    (entry / "partition").write_text("3\n")
+    (root / "sys/class/block" / partition).symlink_to(entry)
+    Path(f"{root}{label}").symlink_to(f"../../{partition}")
+    script = re.sub(r"/nix/store/\S+/", "echo ", re.sub(r"/(dev/disk|sys)/", rf"{root}/\1/", facts["grow"]))
+    pretence = f'growpart() {{ echo growpart "$@"; return {status}; }}'
+    result = subprocess.run(["bash", "-ec", f"{pretence}\n{script}"], capture_output=True, text=True)
+    return [*result.stdout.splitlines(), *["failed"] * bool(result.returncode)]
+
+
 def example(name: str, folder: Path) -> Path:
     assert kubegen("render", EXAMPLES / f"{name}.yaml", "--out", folder, "--no-keys").exit_code == 0
     return folder
@@ -89,6 +118,7 @@ def test_an_instance_keeps_its_state_on_a_volume_that_is_never_wiped(tmp_path: P
     assert 22 in facts["open"]
     assert switches(facts, tmp_path / "a", PLAIN, facts["fileSystems"]["/var/lib"]["device"])
     assert not switches(facts, tmp_path / "b", PLAIN)
+    assert grown(facts, tmp_path / "c", PLAIN, "vda", "vda3") == ["growpart /dev/vda 3", "systemd-growfs /"]
 
 
 def test_a_vm_with_a_wiped_root_keeps_its_host_keys(tmp_path: Path) -> None:
@@ -107,6 +137,9 @@ def test_a_vm_with_a_wiped_root_keeps_its_host_keys(tmp_path: Path) -> None:
         facts["network"].split()
     )
     assert facts["agent"]
+    for status, then in enumerate(("systemd-growfs /nix", "systemd-growfs /nix", "failed")):
+        ran = grown(facts, tmp_path / str(status), WIPED, "nvme0n1", "nvme0n1p3", status)
+        assert ran == ["growpart /dev/nvme0n1 3", then]
 
 
 def test_a_node_that_gains_a_machine_loses_its_placeholder(tmp_path: Path) -> None:
@@ -134,8 +167,11 @@ def test_an_instance_with_a_wiped_root_persists_on_its_volume(tmp_path: Path) ->
 
 @pytest.fixture
 def flake(tmp_path: Path, request: pytest.FixtureRequest) -> Path:
-    """A rendered flake for which `install` runs real Nix, which is looked for before the stand-ins exist."""
-    flake = render(tmp_path / "flake", METAL, keys=True)
+    return with_real_nix(render(tmp_path / "flake", METAL, keys=True), request)
+
+
+def with_real_nix(flake: Path, request: pytest.FixtureRequest) -> Path:
+    """Has `install` run real Nix, which is looked for before the stand-ins exist."""
     real = [
         "env",
         f"NIX_CONFIG={nix.environment()['NIX_CONFIG']}",
@@ -170,4 +206,10 @@ def test_install_shows_all_that_disko_erases_and_the_host_follows_the_lock(flake
         ["/dev/sdz", "/dev/disk/by-id/ata-ONE"],
         ["/dev/disk/by-id/ata-ONE"],
     )
+    prefix = f"/dev/disk/by-partlabel/disk-system-{locked(flake)['cp']['diskId']}"
+    assert [words[0] for words in dry_run(facts["mount"])] == [f"{prefix}-root", f"{prefix}-boot"]
+    assert facts["fileSystems"]["/"]["device"] == f"{prefix}-root"
+    assert switches(facts, flake.parent / "new", f"{prefix}-root")
+    assert not switches(facts, flake.parent / "old", PLAIN)
+    assert facts["grow"] is None
     assert {f"PermanentMACAddress={MAC}", "MTUBytes=1500", "DNS=192.0.2.53"} <= set(facts["network"].split())

@@ -20,7 +20,10 @@ def check(inventory: Inventory, provider: str | None) -> None:
         if node.settings.machine:
             _access(inventory, node)
             _persistence(inventory, node)
-            if not sets_gateways and not lost(inventory, node, "gateway"):
+            _own_parts(inventory, node, node.settings.machine)
+            # A network of the node's own may bring its routes along.
+            own_routes = node.settings.machine.network and not node.settings.gateway
+            if not (sets_gateways or own_routes or lost(inventory, node, "gateway")):
                 _gateways(inventory, node)
     _unused(inventory)
 
@@ -56,6 +59,13 @@ def _access(inventory: Inventory, node: ListedNode) -> None:
     if not ssh.authorized_keys and not lost(inventory, node, "ssh", "authorizedKeys"):
         remedy = "Give your public key, or its file, in `ssh.authorizedKeys`."
         source.error(node.origin(source, "machine"), "nobody could log in to this machine", remedy)
+
+
+def _own_parts(inventory: Inventory, node: ListedNode, machine: MachineSettings) -> None:
+    if machine.key_files() and not machine.disko and not lost(inventory, node, "machine", "disko"):
+        at = node.origin(inventory.source, "machine", "diskKeys")
+        remedy = "Give it a `machine.disko` that uses the key, or `diskKeys: null`."
+        inventory.source.error(at, f"{node.name} has kubegen's layout, which encrypts nothing", remedy)
 
 
 def _persistence(inventory: Inventory, node: ListedNode) -> None:

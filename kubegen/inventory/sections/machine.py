@@ -1,18 +1,27 @@
 """A machine that kubegen provisions or installs."""
 
+import re
 from typing import Annotated
 
 from kubegen import providers
 from kubegen.inventory.types.addresses import IP, Address, PerFamily, any_address, reachable
-from kubegen.inventory.types.section import Section, extended, key
+from kubegen.inventory.types.section import Removable, Section, extended, key
 from kubegen.inventory.types.sizes import InstallDisk
-from kubegen.inventory.types.values import Bool, Many, scalar
+from kubegen.inventory.types.values import Bool, Invalid, LocalPath, Many, scalar, shown
 
 
 def _gateway(value: str) -> IP:
     """A router is often known by its link-local address alone."""
     ip = any_address(value)
     return ip if ip.is_link_local else reachable(ip)
+
+
+def _installer_path(value: str) -> str:
+    """nixos-anywhere and disko put it into their scripts unquoted."""
+    if not re.fullmatch(r"(?!/(dev|mnt|nix|proc|sys)/)(/\w[\w.-]*)+", value, re.ASCII):
+        remedy = "Give the path at which your disko module reads the key, like /tmp/disk.key."
+        raise Invalid(f"{shown(value)} is no place for a key in the installer", remedy)
+    return value
 
 
 Gateways = Annotated[Many[Annotated[IP, scalar(_gateway)]], PerFamily]
@@ -25,3 +34,16 @@ class MachineSettings(Section):
     )
     nameservers: Many[Address] = key((), "The host's resolvers.")
     public: Bool | None = key(None, "A floating IP, or the public bridge; and a place in the DNS records.")
+    disko: LocalPath | None = key(
+        None, "Your own disko module, in place of kubegen's layout. Its disk `system` is `installDisk`."
+    )
+    disk_keys: dict[Annotated[str, scalar(_installer_path)], Removable[LocalPath]] = key(
+        {}, "For each path at which `disko` reads a key, your file that `install` sends there."
+    )
+    network: LocalPath | None = key(
+        None, "Your own NixOS module for the links, such as a bond or a VLAN, in place of kubegen's."
+    )
+
+    def key_files(self) -> dict[str, str]:
+        """`diskKeys`, without those that a later level has removed."""
+        return {target: file for target, file in self.disk_keys.items() if file}

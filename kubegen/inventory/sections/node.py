@@ -187,6 +187,12 @@ class NodeSettings(Section):
     machine: MachineSettings | None = key(None, "A machine that kubegen provisions or installs.")
     modules: Many[LocalPath] = key((), "Your own NixOS modules, inside the flake.")
 
+    def nix_files(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each of the user's modules, with the key that names it."""
+        own = {"disko": self.machine.disko, "network": self.machine.network} if self.machine else {}
+        listed = [(path, ("modules",)) for path in self.modules]
+        return [*listed, *((path, ("machine", name)) for name, path in own.items() if path)]
+
 
 class Pool(NodeSettings):
     count: Annotated[int, number(0, MAX_NODES)] | None = key(

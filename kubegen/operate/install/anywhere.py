@@ -17,6 +17,7 @@ from kubegen.remote.ssh import Host
 from kubegen.support import files, process
 
 PROGRAM = "nixos-anywhere"
+KEY_FLAG = "--disk-encryption-keys"
 # These would send it to another machine or system than the one that was confirmed, or drop the keys.
 OWNED_FLAGS = ("-f", "--flake", "--target-host", "-s", "--store-paths", "--extra-files", "-p", "--ssh-port")
 # The installer that kexec starts takes over the host keys, but looks for them only in /etc/ssh.
@@ -66,7 +67,10 @@ def _arguments(cluster: Cluster, host: Host, extra_files: Path) -> list[str]:
         "-i": settings.identity_file and cluster.inventory.path(settings.identity_file).absolute(),
         "--build-on": "remote" if settings.build_on_target else None,
     }
-    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
+    for target, file in machines.described(host.node).key_files().items():
+        words += [KEY_FLAG, target, str(cluster.inventory.path(file).absolute())]
+    return words
 
 
 def _stage(root: Path, folder: str, contents: Mapping[str, bytes], *, mode: int) -> None:

@@ -1,5 +1,7 @@
 """Finds a node's disks and its link among those of a machine, or refuses to guess."""
 
+from collections.abc import Collection
+
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.lock import Uplink
 from kubegen.errors import KubegenError
@@ -22,9 +24,13 @@ def data_disk(node: Node, hardware: Hardware) -> Disk | None:
     )
 
 
-def system_disk(cluster: Cluster, node: Node, hardware: Hardware, data: Disk | None) -> Disk:
+def system_disk(
+    cluster: Cluster, node: Node, hardware: Hardware, data: Disk | None, taken: Collection[Disk] = ()
+) -> Disk:
+    """`taken`: those to which the user's own disko configuration gives another use."""
     wanted, disks = machines.install_disk(cluster, node), [disk for disk in hardware.disks if disk != data]
     if isinstance(wanted, DiskFilter):
+        disks = [disk for disk in disks if disk not in taken]
         matches = [disk for disk in disks if wanted.admits(disk.size)]
         found = f"{len(matches) or 'no'} disks" + (f" of size {wanted}" if wanted.bounds else "")
     else:
@@ -34,7 +40,7 @@ def system_disk(cluster: Cluster, node: Node, hardware: Hardware, data: Disk | N
         return matches[0]
     choices = "".join(f"\n    {disk}: {disk.lasting_name}" for disk in disks)
     remedy = f"Set `machine.installDisk` to choose exactly one of:{choices}" if disks else "Give it a disk."
-    raise _refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {found}", remedy)
+    raise refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {found}", remedy)
 
 
 def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
@@ -49,25 +55,27 @@ def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
             or [link for link in links if link.has_default_route]
             or [link for link in links if link.mac]
         )
+    if machines.described(node).network and (len(likely) != 1 or likely[0].mac is None):
+        return Uplink(mac=None, mtu=None, nameservers=hardware.nameservers)
     if len(likely) != 1:
         names = ", ".join(link.name for link in links if link.mac)
         message = f"cannot tell which link of {node.name} is to have {node.address}"
-        raise _refusal(cluster, node, ("interface",), message, f"Set `interface` to one of: {names}.")
+        raise refusal(cluster, node, ("interface",), message, f"Set `interface` to one of: {names}.")
     (link,) = likely
     if link.mac is None:
         message = f"{node.name} is on {link.name}, and `machine` sets up only a plain Ethernet link"
-        remedy = "For a bond, bridge or VLAN, install NixOS yourself and leave `machine` out."
-        raise _refusal(cluster, node, ("machine",), message, remedy)
+        remedy = "For a bond, bridge or VLAN, name a module of your own as `machine.network`."
+        raise refusal(cluster, node, ("machine",), message, remedy)
     return Uplink(mac=link.mac, mtu=link.mtu, nameservers=hardware.nameservers)
 
 
 def check_architecture(cluster: Cluster, node: Node, hardware: Hardware) -> None:
     if (system := f"{hardware.architecture}-linux") != node.settings.system:
         message = f"{node.name} is {hardware.architecture}, but its `system` is {node.settings.system}"
-        raise _refusal(cluster, node, ("system",), message, f"Set `system: {system}`.")
+        raise refusal(cluster, node, ("system",), message, f"Set `system: {system}`.")
 
 
-def _refusal(
+def refusal(
     cluster: Cluster, node: Node, setting: tuple[str, ...], message: str, remedy: str
 ) -> KubegenError:
     source = cluster.inventory.source

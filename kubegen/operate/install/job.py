@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
-from kubegen.operate.install import anywhere, choice, guard, probe, sync
+from kubegen.operate.install import anywhere, choice, guard, layout, probe, sync
 from kubegen.operate.install.probe import Disk, Hardware
 from kubegen.pki import deliveries
 from kubegen.project import Project
-from kubegen.remote import evaluation, locking
+from kubegen.remote import locking
 from kubegen.remote.ssh import Host
-from kubegen.render import nix
 from kubegen.support import process
 
 
@@ -41,6 +40,8 @@ class Plan:
     holds_all_state: bool
     force: bool = False
     """Erase it even if etcd needs it."""
+    earlier: Sequence[Disk] = ()
+    """Disks that are left alone, and hold an earlier installation."""
 
     def describe(self) -> Iterator[str]:
         digest = hashlib.sha256(base64.b64decode(self.hardware.host_key.split()[1])).digest()
@@ -51,13 +52,23 @@ class Plan:
         if self.memberships and self.holds_all_state:
             yield "  is the only member of etcd: the cluster's state goes with its disk"
         yield f"  ERASE  {self.disk}"
-        yield from (f"  ERASE  {path} (disko.devices.disk.{name})" for name, path in self.other_disks.items())
+        for name, path in self.other_disks.items():
+            found = self.hardware.disk_at(path)
+            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (f", which is {found}" if found else "")
         if self.data:
             yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
+        for disk in self.earlier:
+            yield f"  keep   {disk}, with an earlier installation: wipe it, or the firmware may boot that"
 
 
 def plan(
-    project: Project, names: Sequence[str], contact: Contact, *, replacing: bool, force: bool = False
+    project: Project,
+    names: Sequence[str],
+    contact: Contact,
+    *,
+    replacing: bool,
+    force: bool = False,
+    passed: Sequence[str] = (),
 ) -> list[Plan]:
     """In the order of installation: a node that others are reached through comes after them."""
     cluster = project.current()
@@ -71,7 +82,8 @@ def plan(
             keyring.node_files(node)
     # It is probed before them, though, since they need its host key to be known.
     nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
-    plans = [_plan(project, cluster, _first_contact(cluster, node, contact), replacing) for node in nodes]
+    hosts = (_first_contact(cluster, node, contact) for node in nodes)
+    plans = [_plan(project, cluster, host, replacing, passed) for host in hosts]
     _check_together(plans)
     for each in plans:
         if each.memberships:
@@ -88,7 +100,8 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     with locking.here(store), held as locks:
         cluster = sync.remember(project, {node.name: plan.locked}).cluster
         confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
-        if (erased := _erased(project, node, whole=False)) != confirmed:
+        if (erased := layout.of(project, node, whole=False).erased) != confirmed:
+            sync.remember(project, {node.name: node.machine})
             raise KubegenError(
                 f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed",
                 "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix.",
@@ -99,6 +112,8 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
         anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
         with project.keyring():
             deliveries.record(store, node.name, keys)
+        counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})
+        sync.remember(project, {node.name: counted})
 
 
 def _check_node(cluster: Cluster, node: Node) -> None:
@@ -131,7 +146,7 @@ def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
     )
 
 
-def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool) -> Plan:
+def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool, passed: Sequence[str]) -> Plan:
     node = host.node
     if (memberships := host.memberships()) and not replacing:
         message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
@@ -139,15 +154,21 @@ def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool) -> Pl
     hardware = probe.hardware_of(host)
     choice.check_architecture(cluster, node, hardware)
     data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
-    disk = choice.system_disk(cluster, node, hardware, data)
+    wanted = layout.of(project, node, whole=True)
+    disk = choice.system_disk(cluster, node, hardware, data, wanted.others_on(hardware))
+    placed = layout.Placement(cluster, node, wanted, hardware, disk, data)
+    placed.check()
+    layout.check_keys(cluster, node, wanted, passed)
     found = {
+        "disk_id": placed.disk_id(),
         "install_disk": disk.lasting_name,
         "data_disk": data and data.lasting_name,
         "uplink": choice.uplink(cluster, node, hardware),
     }
-    others = {name: path for name, path in _erased(project, node, whole=True).items() if name != "system"}
+    others = {name: path for name, path in wanted.erased.items() if name != "system"}
     alone = cluster.etcd_members == (node,) and data is None
-    return Plan(host, hardware, disk, data, others, memberships, node.machine.model_copy(update=found), alone)
+    locked = node.machine.model_copy(update=found)
+    return Plan(host, hardware, disk, data, others, memberships, locked, alone, earlier=placed.earlier())
 
 
 def _check_together(plans: Sequence[Plan]) -> None:
@@ -155,19 +176,3 @@ def _check_together(plans: Sequence[Plan]) -> None:
     if len(members) > 1:
         remedy = "Replace one, and wait until `kubegen status` shows it back, before the next."
         raise KubegenError(f"replacing {' and '.join(members)} at once could cost etcd its quorum", remedy)
-
-
-def _erased(project: Project, node: Node, *, whole: bool) -> dict[str, str]:
-    """The disks that disko would wipe, by their names. `whole`: the rest of the host must evaluate too."""
-    imports = f"disko's module, modules/machine and hosts/{node.name}/machine.nix"
-    function = (
-        f"hosts: let inherit (hosts.{nix.name(node.flake_attr)}) config; in "
-        f"if !(config ? kubegen.machine) then throw {nix.dumps(f'the host must import {imports}')} else "
-        f"builtins.seq {'config.system.build.toplevel.drvPath' if whole else 'null'} "
-        "(builtins.mapAttrs (_: disk: if disk.destroy then disk.device else null) config.disko.devices.disk)"
-    )
-    try:
-        disks = evaluation.of_hosts(project.flake, function)
-    except evaluation.Failed as error:
-        raise KubegenError(f"{node.name} does not evaluate", error.reason) from None
-    return {name: path for name, path in disks.items() if path}

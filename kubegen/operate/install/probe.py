@@ -16,6 +16,11 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.sizes import DEVICE
 from kubegen.remote.ssh import Host, script
 
+_LABELS_AND_FIRMWARE = """# Describes the partitions' labels and the firmware.
+lsblk --json --paths --output NAME,PARTLABEL
+printf '\\0'
+ls /sys/firmware || true
+"""
 _HOST_KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 # The kernel's names may change order at any boot. Every distribution's udev makes these; the best come first.
 _LASTING_NAMES = (
@@ -34,6 +39,8 @@ class Disk:
     model: str
     serial: str
     contents: tuple[str, ...]
+    labels: frozenset[str] = frozenset()
+    """Of its partitions."""
 
     @property
     def lasting_name(self) -> str:
@@ -68,10 +75,15 @@ class Hardware:
     host_key: str
     private_host_keys: Mapping[str, bytes] = field(repr=False)
     """By their files' names."""
+    has_uefi: bool = True
+
+    def disk_at(self, path: str) -> Disk | None:
+        return next((disk for disk in self.disks if path in disk.names), None)
 
 
 def hardware_of(host: Host) -> Hardware:
     answer = host.run(script("hardware"), machines.host_key_dir(host.node))
+    labels, _, firmware = host.run(_LABELS_AND_FIRMWARE).decode(errors="replace").partition("\0")
     try:
         *texts, ed25519, ecdsa, rsa, _ = answer.split(b"\0")
         architecture, devices, names, links, *routes, resolvers = (t.decode(errors="replace") for t in texts)
@@ -82,18 +94,26 @@ def hardware_of(host: Host) -> Hardware:
         keys = zip(_HOST_KEY_TYPES, (ed25519, ecdsa, rsa), strict=True)
         return Hardware(
             architecture=architecture.strip(),
-            disks=tuple(_disks(json.loads(devices)["blockdevices"], names)),
+            disks=tuple(_disks(json.loads(devices)["blockdevices"], names, _labels(labels))),
             links=tuple(_link(each, each["ifname"] in routed) for each in json.loads(links)),
             nameservers=tuple(_nameservers(resolvers)),
             host_key=_public_half(ed25519),
             private_host_keys={f"ssh_host_{kind}_key": key for kind, key in keys if key},
+            has_uefi="efi" in firmware.split(),
         )
     except (ValueError, LookupError, TypeError) as error:
         message = f"cannot make sense of {host.name}'s description of itself: {type(error).__name__}"
         raise KubegenError(message, "Boot the NixOS installer on it, then try again.") from None
 
 
-def _disks(devices: list[Json], links: str) -> Iterator[Disk]:
+def _labels(listing: str) -> dict[str, frozenset[str]]:
+    return {
+        disk["name"]: frozenset(filter(None, (part.get("partlabel") for part in disk.get("children", ()))))
+        for disk in json.loads(listing)["blockdevices"]
+    }
+
+
+def _disks(devices: list[Json], links: str, labels: Mapping[str, frozenset[str]]) -> Iterator[Disk]:
     """The disks that could hold a system, which the installer's own medium cannot."""
     pairs = [line.partition(" ") for line in links.splitlines()]
     for device in devices:
@@ -106,6 +126,7 @@ def _disks(devices: list[Json], links: str) -> Iterator[Disk]:
                 model=_printable(device["model"]),
                 serial=_printable(device["serial"]),
                 contents=tuple(_printable(f"{p['fstype']} {p['label'] or ''}") for p in parts if p["fstype"]),
+                labels=labels.get(name, frozenset()),
             )
 
 

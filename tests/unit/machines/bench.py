@@ -41,12 +41,15 @@ subprocess.run(["ssh", *unchecked, words[words.index("--target-host") + 1], "rec
 shutil.copy(f"{bench}/ssh-arguments", f"{bench}/installer-ssh-arguments-{len(open(log.name).readlines())}")
 sys.exit(int(os.environ.get("INSTALLER_STATUS", 0)))
 """
-# The disks that the host's disko configuration erases: here, the one that its machine.nix names.
+# What the host says of its disks: here, what its machine.nix names, and then what a test adds.
 _NIX = """
-import json, os, re, sys
+import json, re, sys
 node = re.search(r"hosts\\.([\\w-]+)", sys.argv[-1])[1]
-disk = re.search(r' disk = "(.*)"', open(f"hosts/{node}/machine.nix").read())
-print(json.dumps({"system": disk[1] if disk else "/dev/unknown"}))
+values = dict(re.findall(r' (disk|diskId) = "(.*)"', open(f"hosts/{host or node}/machine.nix").read()))
+prefix = "-".join(filter(None, ("disk-system", values.get("diskId")))) + "-"
+system = {"device": values.get("disk", "/dev/unknown"), "erased": True, "labels": [prefix + "root"]}
+usual = {"labelPrefix": prefix, "keyFiles": [], "asksPassphrase": False, "needsUefi": False, "script": ""}
+print(json.dumps(usual | facts | {"disks": {"system": system} | facts.get("disks", {})}))
 """
 
 
@@ -57,6 +60,15 @@ def disk(name: str, gigabytes: int, *links: str, **facts: Any) -> Tree:
         | {"name": f"/dev/{name}", "type": "disk", "size": gigabytes * 10**9, "ro": False, "links": links}
         | facts
     )
+
+
+def partitions(*labels: str) -> list[Tree]:
+    return [{"fstype": "ext4", "label": None, "partlabel": label} for label in labels]
+
+
+def declared(device: str, *labels: str, erased: bool = True) -> Tree:
+    """An entry of `disko.devices.disk`."""
+    return {"device": device, "erased": erased, "labels": labels}
 
 
 def link(name: str, *addresses: str, mac: str = MAC, **facts: Any) -> Tree:
@@ -85,7 +97,8 @@ class Bench:
         bench.has_links(link("eth0"))
         bench.program("ssh", "/bin/sh", _SSH.format(borrowed=" ".join(_BORROWED)))
         bench.program("nixos-anywhere", sys.executable, _NIXOS_ANYWHERE)
-        bench.program("nix", sys.executable, _NIX)
+        bench.evaluates_to()
+        bench.answer("ls", "acpi efi")
         (folder / "run").mkdir()
         monkeypatch.setenv("PATH", f"{folder}/bin{os.pathsep}{os.environ['PATH']}")
         monkeypatch.delenv("NIX_SSHOPTS", raising=False)
@@ -105,6 +118,9 @@ class Bench:
         file.parent.mkdir(exist_ok=True)
         file.write_text(f"#!{interpreter}\n{text}")
         file.chmod(0o755)
+
+    def evaluates_to(self, host: str | None = None, **facts: Any) -> None:
+        self.program("nix", sys.executable, f"host, facts = {host!r}, {facts!r}{_NIX}")
 
     def answer(self, name: str, text: str, guard: str = "") -> None:
         self.put(f"/stand-ins/{name}", f"#!/bin/sh\n{guard}\nprintf '%s\\n' {shlex.quote(text)}\n").chmod(

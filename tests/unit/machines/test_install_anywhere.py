@@ -22,7 +22,16 @@ from tests.unit.machines.inventories import (
 )
 
 SOURCE = INPUTS / "nixos-anywhere/src/nixos-anywhere.sh"
-PARSED = ("flake", "flakeAttr", "sshConnection", "extraFiles", "sshPrivateKeyFile", "buildOn", "diskoMode")
+PARSED = (
+    "{diskEncryptionKeys[/tmp/k]}",
+    "flake",
+    "flakeAttr",
+    "sshConnection",
+    "extraFiles",
+    "sshPrivateKeyFile",
+    "buildOn",
+    "diskoMode",
+)
 
 
 def install(bench: Bench, tree: Tree, *words: str) -> Path:
@@ -48,13 +57,18 @@ def parse(words: list[str]) -> dict[str, str]:
 def test_the_arguments_agree_with_the_real_parser(bench: Bench) -> None:
     ssh = {"user": "admin", "port": 2222, "identityFile": "my key", "buildOnTarget": True}
     tree = varied(METAL, {"nodes.cp.ssh": ssh, "nodes.cp.flakeAttr": "first"})
-    bench.program("nix", "/bin/sh", """echo '{"system": "/dev/sda"}'""")
+    (bench.folder.parent / "my key.txt").write_text("open sesame")
+    (bench.folder.parent / "my #1 flake").mkdir()
+    (bench.folder.parent / "my #1 flake/disks.nix").write_text("{ }")
+    tree = varied(tree, {"nodes.cp.machine": {"disko": "disks.nix", "diskKeys": {"/tmp/k": "../my key.txt"}}})
+    bench.evaluates_to("cp", script="cat /tmp/k")
     flake = install(bench, tree, "cp", "--", "--print-build-logs")
     (run,) = bench.installations
     parsed = parse(run["words"])
     assert parsed.pop("sshArgs").endswith(" -p 2222")
     assert Path(parsed.pop("extraFiles")).is_relative_to(bench.folder / "run")
     assert Path(run["cwd"]) == flake
+    assert Path(parsed.pop("{diskEncryptionKeys[/tmp/k]}")).read_text() == "open sesame"
     assert parsed == {
         "flake": ".",
         "flakeAttr": 'nixosConfigurations."first".config',

@@ -7,7 +7,7 @@ import pytest
 from click.testing import Result
 
 from kubegen.project import Project
-from tests.unit.machines.bench import MAC, Bench, disk, link
+from tests.unit.machines.bench import MAC, Bench, declared, disk, link
 from tests.unit.machines.inventories import (
     METAL,
     OPENSTACK,
@@ -117,10 +117,8 @@ def test_etcd_members_are_replaced_one_at_a_time(bench: Bench, flake: Path) -> N
 
 
 def test_a_disk_that_nix_overrides_is_not_erased(bench: Bench, flake: Path) -> None:
-    bench.program("nix", "/bin/sh", """echo '{"system": "/dev/sdz"}'""")
-    result = install(flake, METAL)
-    assert (result.exit_code, bench.installations) == (1, [])
-    assert "would erase /dev/sdz, not what was confirmed" in result.output
+    bench.evaluates_to(disks={"system": declared("/dev/sdz")})
+    assert_refused(bench, flake, install(flake, METAL), "would erase /dev/sdz, not what was confirmed")
 
 
 def test_one_refusal_stops_all_before_any_is_erased(bench: Bench, flake: Path) -> None:

@@ -10,5 +10,5 @@ defaults:
     diskKeys: { /tmp/disk.key: ~/secrets/disk-passphrase } # outside the flake; only `install` reads it
     network: network.nix
 nodes:
-  cp: { role: control-plane, address: 192.0.2.11/24 }
+  cp1: { role: control-plane, address: 192.0.2.11/24 }
   worker: { address: 192.0.2.21/24 }

@@ -3,8 +3,12 @@
 let
   inherit (config.kubegen) persistence;
   inherit (config.boot.loader) grub;
-  inherit (config.disko.devices) disk;
   cfg = config.kubegen.machine;
+
+  # An assertion would come too late: GRUB's module first stumbles over a disk of another name that has no device.
+  disk = lib.throwIf (config.disko.devices.disk.system.content == null)
+    "The module of `machine.disko` must call the disk to install on disko.devices.disk.system."
+    config.disko.devices.disk;
 
   partitionsOf = each: lib.optionals (each.content.type or null == "gpt") (lib.attrValues each.content.partitions);
   hasBIOSPartition = lib.any (each: each.type == "EF02") (lib.concatMap partitionsOf (lib.attrValues disk));
@@ -28,7 +32,7 @@ in
 
   config = lib.mkIf cfg.ownDisks {
     disko.devices.disk.system.device = lib.mkDefault cfg.disk;
-    boot.loader.grub.devices = lib.mkIf (pkgs.stdenv.hostPlatform.isx86 && !hasBIOSPartition) [ "nodev" ];
+    boot.loader.grub.devices = lib.mkIf (!hasBIOSPartition && pkgs.stdenv.hostPlatform.isx86) [ "nodev" ];
 
     kubegen.machine.neededDevices = lib.filter (device: device != null && lib.hasPrefix "/dev/" device)
       (map (each: each.device) (
@@ -38,10 +42,6 @@ in
       ));
 
     assertions = [
-      {
-        assertion = disk.system.content != null;
-        message = "The module of `machine.disko` must describe the disk to install on as disko.devices.disk.system.";
-      }
       {
         assertion = disk.system.device == cfg.disk;
         message = "Leave disko.devices.disk.system.device out, and choose that disk with `machine.installDisk` in the inventory.";

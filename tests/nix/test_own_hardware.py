@@ -35,14 +35,14 @@ def test_the_example_installs_with_a_bond_a_vlan_and_an_encrypted_disk(
     machine.has_disks(disk("sda", 4000), disk("sdb", 480, "by-id/ata-SSD"))
     machine.has_links(link("eno1"), link("vlan20", "192.0.2.11", linkinfo={"info_kind": "vlan"}))
     machine.answer("ls", "acpi")
-    result = kubegen("install", "-i", flake, "cp", "--yes")
+    result = kubegen("install", "-i", flake, "cp1", "--yes")
     assert result.exit_code == 0, result.output
     assert re.findall(r"ERASE +(\S+)", result.output) == ["/dev/sdb"]
     *_, flag, target, file = machine.installations[0]["words"]
     assert (flag, target, Path(file).resolve()) == ("--disk-encryption-keys", "/tmp/disk.key", secret)
     assert not any(PASSPHRASE.encode() in each.read_bytes() for each in flake.rglob("*") if each.is_file())
 
-    facts = evaluate(flake, "cp")
+    facts = evaluate(flake, "cp1")
     assert wiped(facts) == facts["devices"] == ["/dev/disk/by-id/ata-SSD"]
     assert (facts["fileSystems"]["/"]["device"], facts["luks"]) == (OPENED, {"system": ENCRYPTED})
     assert facts["keys"]["root"] == [KEY]
@@ -69,7 +69,6 @@ def test_a_contradiction_says_what_to_do(tmp_path: Path) -> None:
     elsewhere = f'{LUKS}.content.mountpoint = lib.mkForce "/nix"; {TMPFS}'
     cases = {
         "choose that disk with `machine.installDisk`": 'disko.devices.disk.system.device = "/dev/sda";',
-        "as disko.devices.disk.system": "disko.devices.disk.system.content = lib.mkForce null;",
         "would be in the Nix store": f'{LUKS}.settings.keyFile = "${{builtins.toFile "key" "secret"}}";',
         "Set `persistence`": elsewhere,
         "The Nix store would be wiped": f'{LUKS}.content.mountpoint = lib.mkForce "/srv"; {TMPFS}',
@@ -86,6 +85,10 @@ def test_a_contradiction_says_what_to_do(tmp_path: Path) -> None:
     assert any("Have the module of `machine.disko` mount /p." in each for each in persistent)
     for message, failures in zip(cases, found, strict=True):
         assert any(message in each for each in failures), (message, failures)
+
+    (flake / "disks.nix").write_text((flake / "disks.nix").read_text().replace(".system.", ".main."))
+    with pytest.raises(AssertionError, match=r"error: The module of `machine\.disko` must call the disk"):
+        flakes.evaluate(flake, "system hosts.cp")
 
 
 @pytest.mark.long

@@ -17,6 +17,15 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from tests.unit.machines.inventories import Tree
 
 MAC = "52:54:00:12:34:56"
+# A host's `kubegen.machine.installation`.
+LAYOUT: Tree = {
+    "disks": {"system": {"device": "/dev/sda", "erased": True, "labels": []}},
+    "labelPrefix": "disk-system-",
+    "keyFiles": [],
+    "asksPassphrase": False,
+    "needsUefi": False,
+    "script": "",
+}
 _BORROWED = [f"/{name}" for name in ("usr", "bin", "sbin", "lib", "lib64", "nix", "sys", "proc")]
 
 _SSH = """
@@ -48,8 +57,7 @@ node = re.search(r"hosts\\.([\\w-]+)", sys.argv[-1])[1]
 values = dict(re.findall(r' (disk|diskId) = "(.*)"', open(f"hosts/{host or node}/machine.nix").read()))
 prefix = "-".join(filter(None, ("disk-system", values.get("diskId")))) + "-"
 system = {"device": values.get("disk", "/dev/unknown"), "erased": True, "labels": [prefix + "root"]}
-usual = {"labelPrefix": prefix, "keyFiles": [], "asksPassphrase": False, "needsUefi": False, "script": ""}
-print(json.dumps(usual | facts | {"disks": {"system": system} | facts.get("disks", {})}))
+print(json.dumps(facts | {"labelPrefix": prefix, "disks": {"system": system} | facts["disks"]}))
 """
 
 
@@ -120,6 +128,7 @@ class Bench:
         file.chmod(0o755)
 
     def evaluates_to(self, host: str | None = None, **facts: Any) -> None:
+        facts = LAYOUT | {"disks": {}} | facts
         self.program("nix", sys.executable, f"host, facts = {host!r}, {facts!r}{_NIX}")
 
     def answer(self, name: str, text: str, guard: str = "") -> None:

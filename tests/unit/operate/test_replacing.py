@@ -2,11 +2,12 @@
 
 import pytest
 
-from kubegen.operate.install import anywhere, job, probe
+from kubegen.operate.install import anywhere, layout, probe
 from kubegen.operate.install.probe import Disk, Hardware, Link
 from kubegen.project import Project
 from kubegen.remote import locking
 from kubegen.remote.ssh import Host
+from tests.unit.machines.bench import LAYOUT
 from tests.unit.machines.inventories import KEY
 
 MACHINES = f"defaults: {{ machine: {{}}, gateway: 192.0.2.254, ssh: {{ authorizedKeys: {KEY} }} }}"
@@ -22,7 +23,7 @@ def machines(make_fleet, monkeypatch):
         )
         found = Hardware("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
         monkeypatch.setattr(probe, "hardware_of", lambda _: found)
-        monkeypatch.setattr(job, "_erased", lambda *_, **__: {"system": "/dev/sda"})
+        monkeypatch.setattr(layout, "of", lambda *_, **__: layout.Layout.model_validate(LAYOUT))
         monkeypatch.setattr(anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
         return fleet
 

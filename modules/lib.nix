@@ -98,7 +98,9 @@ rec {
     excludeShellChecks =
       let has = test: lib.any (value: lib.isString value && test value) (lib.attrValues runtimeEnv);
       in lib.optionals (has looksLikeCode) [ "SC1003" "SC2016" ]
-        ++ lib.optionals (has (value: builtins.match ".*(['\"]|‘|’).*" value != null)) [ "SC1112" "SC2089" "SC2090" ];
+        ++ lib.optionals (has (value: builtins.match ".*(['\"]|‘|’).*" value != null)) [ "SC1112" "SC2089" "SC2090" ]
+        # A node may have a command's name, such as `cp`.
+        ++ lib.optional (has (value: builtins.match "[a-z][a-z0-9_-]*" value != null)) "SC2209";
     runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
     text = if lib.isPath text then builtins.readFile text else text;
   };

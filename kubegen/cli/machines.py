@@ -46,7 +46,7 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
     )
     if result.issued:
         reissued = terminal.counted(len(result.issued), "certificate")
-        click.echo(f"\nReissued {reissued}, which `kubegen install` or `kubegen deploy` delivers.")
+        click.echo(f"\nReissued {reissued}, which an installation or `kubegen deploy` delivers.")
 
 
 @click.command(cls=PassesOn)

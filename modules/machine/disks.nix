@@ -76,7 +76,7 @@ in
       system.preSwitchChecks.kubegen-disks = lib.concatMapStrings
         (device: ''
           if [ ! -e ${lib.escapeShellArg device} ]; then
-            printf '%s\n' "This system would not boot here: the machine lacks ${lib.escape [ "\\" "\"" "$" "`" ] device}. It needs 'kubegen install'." >&2
+            printf '%s\n' "This system would not boot here: the machine lacks ${lib.escape [ "\\" "\"" "$" "`" ] device}. It needs 'kubegen install NODE'." >&2
             exit 1
           fi
         '')

@@ -14,6 +14,7 @@ from tests.site import ROOT, example
 from . import flakes
 from .test_presets import EVERYTHING
 
+# Its first node has the name of a command, which ShellCheck would take for a mistake.
 ROUTED = """
 name: routed
 network: { upstreamDNS: [192.0.2.53], policy: true, tunnel: vxlan }
@@ -32,7 +33,7 @@ registries:
   docker.io: { mirrors: "https://mirror.example.org", ca: ca.pem, credentialsFile: /run/pull }
 defaults: { modules: [archive.nix] }
 nodes:
-  cp1: { role: control-plane, address: [192.0.2.11, "2001:db8::11"] }
+  cp: { role: control-plane, address: [192.0.2.11, "2001:db8::11"] }
   cp2: { role: control-plane, address: [192.0.2.12, "2001:db8::12"], etcd: false }
 """
 FILES = {
@@ -44,7 +45,7 @@ FILES = {
 }
 PRESETS = EVERYTHING.replace("defaults: {", "defaults: { modules: [tailscaled.nix],")
 HOSTS = {
-    "routed": (ROUTED, ["cp1"]),
+    "routed": (ROUTED, ["cp"]),
     "presets": (PRESETS.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
     "k3s": (example("k3s"), ["server-0", "agent"]),
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
@@ -63,7 +64,7 @@ def sites(tmp_path_factory):
 def built(sites):
     """Each derivation that was built, for the hosts and for one cluster's VM test."""
     machines, _ = evaluate.vm_test(sites["routed"].folder, "cluster")
-    roots = [machines["node-cp1"]]
+    roots = [machines["node-cp"]]
     for name, (_, hosts) in HOSTS.items():
         roots += evaluate.derivations(sites[name].folder, hosts).values()
     store.build(*roots)
@@ -105,14 +106,14 @@ def test_an_image_holds_the_program_that_it_starts(built, name):
 def test_a_check_at_build_time_can_fail(sites, tmp_path, module, complaint):
     (tmp_path / "wrong.nix").write_text(module)
     with pytest.raises(AssertionError, match=complaint):
-        evaluate.hosts(sites["routed"].folder, ["cp1"], tmp_path / "wrong.nix")
+        evaluate.hosts(sites["routed"].folder, ["cp"], tmp_path / "wrong.nix")
 
 
 def program_checks(site, modules):
     """For each module and program, the derivation in which that program reads its settings."""
     each = " ".join(
         f"""(builtins.head (builtins.filter (check: check.name == "{name}-reads-its-settings")
-          (extended hosts.cp1 {{ kubegen = {{ {module} }}; }}).config.system.checks)).drvPath"""
+          (extended hosts.cp {{ kubegen = {{ {module} }}; }}).config.system.checks)).drvPath"""
         for name, module in modules
     )
     return dict(zip(modules, flakes.evaluate(site.folder, f"[ {each} ]"), strict=True))
@@ -168,8 +169,8 @@ def test_a_default_gives_way_to_a_setting_that_excludes_it(sites):
 
 def test_a_placeholder_does_not_build(sites):
     checks = flakes.evaluate(
-        sites["routed"].folder, "map (check: check.drvPath) hosts.cp1.config.system.checks"
+        sites["routed"].folder, "map (check: check.drvPath) hosts.cp.config.system.checks"
     )
     [placeholder] = [path for path in checks if path.endswith("-is-a-placeholder.drv")]
-    with pytest.raises(AssertionError, match=r"hosts/cp1/configuration\.nix is still the placeholder"):
+    with pytest.raises(AssertionError, match=r"hosts/cp/configuration\.nix is still the placeholder"):
         store.build(placeholder)

@@ -96,7 +96,8 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     node = plan.host.node
     with project.keyring() as keyring:
         store = keyring.store
-    held = guard.held(keyring, plan.host, is_member=bool(plan.memberships), force=plan.force)
+    is_member, keeps_state = bool(plan.memberships), bool(plan.data and plan.data.contents)
+    held = guard.held(keyring, plan.host, is_member=is_member, force=plan.force, keeps_state=keeps_state)
     with locking.here(store), held as locks:
         cluster = sync.remember(project, {node.name: plan.locked}).cluster
         confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
@@ -108,8 +109,9 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
             )
         with project.keyring() as keyring:
             keys = keyring.node_files(node)
+        staged = {**keys, **guard.beside_keys(keyring, node)}
         locks.require()
-        anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
+        anywhere.run(project, cluster, plan.host, plan.hardware, staged, passed)
         with project.keyring():
             deliveries.record(store, node.name, keys)
         counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})

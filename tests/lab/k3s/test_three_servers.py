@@ -2,7 +2,9 @@
 
 import copy
 import json
+import sys
 import time
+from subprocess import PIPE
 
 import pytest
 
@@ -143,6 +145,27 @@ def test_a_server_that_was_removed_while_dead_stays_out(site):
     assert set(members(site["cp1"])) == {"cp1", "cp2"}
     assert "Run `kubegen remove cp3`" in site.refusal("status")
     site.kubegen("remove", "cp3", "--yes")
+    site.deploy()
+
+
+@pytest.mark.parametrize(
+    ("name", "refusal"), [("cp1", "duplicate node name"), ("w1", "Node password rejected")]
+)
+def test_a_node_that_is_installed_again_is_let_in(site, name, refusal):
+    keys, options = site.folder / f"keys of {name}", {"stdin": PIPE, "stdout": PIPE, "env": site.environment}
+    command = (sys.executable, "-m", "tests.lab.k3s.installer", name, keys)
+    with site.spawn(*command, cwd=site.home, **options) as installer:
+        assert installer.stdout.readline() == "erase it\n"
+        assert (keys / ".join-only").exists() == (name == "cp1")
+        site.machines(name)
+        site[name].copy_from_host(keys, "/var/lib/kubegen/keys")
+        site[name].succeed(f"{site[name].receive(site[name].system)} boot")
+        site[name].shutdown()
+        site[name].start()
+        said(site[name], refusal)
+        installer.communicate("\n")
+    assert installer.returncode == 0
+    site[name].wait_until_succeeds("kubegen-health")
     site.deploy()
 
 

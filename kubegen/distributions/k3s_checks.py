@@ -10,6 +10,11 @@ _OF_ONE_MACHINE = ("bind-address", "node-external-ip", "node-internal-dns", "nod
 BALANCER_PORT = 6444
 _PORTS = dict.fromkeys(("https-listen-port", "supervisor-port", "advertise-port"), tables.port("api"))
 _PORTS |= dict.fromkeys(("apiserver-port", "lb-server-port"), BALANCER_PORT)
+_BREAKS = {
+    "with-node-id": "the Nodes would not have the names that kubegen knows them by",
+    "rootless": "k3s would look for its CAs and data in a home folder",
+    "cluster-reset-restore-path": "k3s takes this only for one restore, and would not start",
+}
 _OWNED = {
     "kube-apiserver": ("secure-port", "advertise-address"),
     "kubelet": ("hostname-override", "node-ip"),
@@ -58,6 +63,10 @@ def _settings(inventory: Inventory) -> None:
             source.error(at, f"the nodes and their firewalls expect port {usual}", "Remove it.")
         elif key in ("disable-apiserver", "disable-etcd", "disable-agent") and value:
             source.error(at, "kubegen expects this part on every server", "Remove it.")
+        elif value and (effect := _BREAKS.get(key)):
+            source.error(at, effect, "Remove it.")
+        elif key == "disable-apiserver-lb" and value and spec.cni == "cilium":
+            source.error(at, "Cilium reaches the API through that balancer", "Remove it.")
         elif key == "private-registry" and spec.registries:
             source.error(at, "this cannot be combined with `registries`", "Keep one of them.")
     for program, flags in _OWNED.items():

@@ -128,7 +128,7 @@ in
         ++ lib.optionals isServer [ "control-plane" "etcd" ]
         ++ lib.optional (cluster.network.cni == "flannel") "flannel"
         ++ parts);
-      operations.facts = lib.mkIf isServer { SNAPSHOT_DIR = cfg.settings.etcd-snapshot-dir or constants.k3s.snapshotDir; };
+      operations.facts = lib.mkIf isServer { SNAPSHOT_DIR = toString (cfg.settings.etcd-snapshot-dir or constants.k3s.snapshotDir); };
       persistence.directories."/var/lib/kubelet" = { };
     };
   };

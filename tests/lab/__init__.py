@@ -31,6 +31,6 @@ on a first start only what a fixture has recorded.
 From an inventory to a node:
 
     evaluate.py   real Nix evaluates the host, with nix/overrides.nix, into nix/system.nix's system
-    store.py      real Nix builds that; programs.py stands in for the packages
+    store.py      real Nix builds that; programs.py stands in for the packages, and guest/k3s/ for k3s
     node.py       starts guest/boot.sh in new namespaces, which runs guest/activate.py and becomes systemd
 """

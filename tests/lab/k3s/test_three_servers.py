@@ -4,14 +4,19 @@ import copy
 import json
 import sys
 import time
+from datetime import UTC, datetime
 from subprocess import PIPE
 
 import pytest
 
+from kubegen.errors import KubegenError
+from kubegen.operate.etcd.snapshot import examine
+from kubegen.pki.store.authority import Authority
 from tests.lab.cluster import in_parallel
 from tests.lab.site import running, starts, table
+from tests.site import cluster_of
 
-from .conftest import SERVERS
+from .conftest import INVENTORY, SERVERS
 from .servers import STATE, has_data, keep, kept, members, one_cluster, restore_as_k3s_says, said
 
 pytestmark = pytest.mark.long
@@ -79,6 +84,8 @@ def test_a_restore_also_with_a_server_away_and_a_new_agent(site):
     file = site.folder / "early.db"
     assert "of them Secrets" in site.kubegen("etcd", "snapshot", file).stdout
     assert not site["cp1"].succeed(f"find {STATE}/db -name '*kubegen*'")
+    with pytest.raises(KubegenError, match="no keys that this cluster's token opens"):
+        examine(file, Authority.create(cluster_of(INVENTORY).spec, datetime.now(UTC)))
     keep(site["cp1"], "middle")
     site["cp2"].succeed("k3s etcd-snapshot save")
     listed = [each["name"] for each in json.loads(site.kubegen("etcd", "list", "--json").stdout)]

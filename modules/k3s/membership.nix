@@ -24,10 +24,16 @@ let
   # The embedded registry shares the images of those registries alone that are named under `mirrors`.
   needsMirrors = cfg.settings.embedded-registry or false == true && !cfg.settings ? private-registry;
 
+  # Any server answers /ping, also one that a restore has left behind. The first of these needs a quorum now,
+  # and the second, which is all that an agent may ask, one since the server started.
+  asking =
+    if isServer then { READY_PATH = "/db/info"; TOKEN = paths.server-token; TOKEN_USER = "server"; }
+    else { READY_PATH = "/v1-k3s/readyz"; TOKEN = paths.agent-token; TOKEN_USER = "node"; };
+
   prepare = lib.getExe (script "k3s-prepare" {
     text = ./prepare.sh;
     runtimeInputs = [ config.systemd.package pkgs.curl pkgs.iproute2 ];
-    runtimeEnv = member // {
+    runtimeEnv = member // asking // {
       ENVIRONMENT_FILE = environmentFile;
       ADDRESS = lib.head node.addresses;
       FIND_INTERFACE = lib.boolToString (cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface);
@@ -38,7 +44,6 @@ let
       KEY_DIR = keys.dir;
       CA = paths.ca;
       CA_FILES = toString caFiles;
-      AGENT_TOKEN = paths.agent-token;
       JOIN_ONLY = constants.joinOnly;
     };
   });
@@ -89,7 +94,7 @@ in
     environment.systemPackages = lib.optional isServer command;
 
     kubegen = {
-      keys.consumers.kubegen-k3s = [ paths.ca paths.agent-token ] ++ lib.optionals isServer caFiles;
+      keys.consumers.kubegen-k3s = [ paths.ca asking.TOKEN ] ++ lib.optionals isServer caFiles;
       # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
       persistence.directories = lib.genAttrs mounts (_: { });
     };

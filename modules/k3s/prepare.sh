@@ -42,10 +42,10 @@ complete_settings() {
 # The first server that answers this path.
 answering() {
   local server token
-  token=$(<"$KEY_DIR/$AGENT_TOKEN")
+  token=$(<"$KEY_DIR/$TOKEN")
   while read -r _ _ server; do
     if curl --config - --silent --fail --globoff --noproxy '*' --max-time 3 --cacert "$KEY_DIR/$CA" \
-      --output /dev/null "$server$1" <<<"user = \"node:${token#K10*::*:}\""; then
+      --output /dev/null "$server$1" <<<"user = \"$TOKEN_USER:${token#K10*::*:}\""; then
       echo "$server"
       return
     fi
@@ -73,8 +73,7 @@ decide() {
     echo "This server was removed from etcd, and stays out. To have it back, run \`kubegen remove NODE\`, render and deploy."
     return 1
   fi
-  # Unlike /ping, this is not answered by a server that has had no quorum since it started.
-  server=$(answering /v1-k3s/readyz) || server=
+  server=$(answering "$READY_PATH") || server=
   if has_data; then
     note_membership
     [[ $server ]] || read -r _ _ server <"$SERVERS" || true

@@ -90,7 +90,7 @@ ERRORS = {
     K3S + "k3s: { settings: { with-node-id: true } }": "would not have the names",
     K3S + "k3s: { settings: { rootless: true } }": "in a home folder",
     K3S + "k3s: { settings: { cluster-reset-restore-path: /a } }": "would not start",
-    K3S + "k3s: { settings: { disable-apiserver-lb: true } }\nnetwork: { cni: cilium }": "that balancer",
+    K3S + "network: { cni: cilium }\nk3s: { settings: { disable-apiserver-lb: true } }": "that balancer",
     K3S + "k3s: { settings: { https-listen-port: 7443 } }": "expect port 6443",
     K3S + "k3s: { settings: { kube-apiserver-arg: secure-port=1 } }": "set --secure-port themselves",
     # Nix would fail

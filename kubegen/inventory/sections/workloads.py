@@ -79,7 +79,7 @@ class Chart(Section):
 class Oidc(Section):
     refused: ClassVar[Mapping[str, str]] = {
         "clientSecret": "Remove it: the API server needs no secret. "
-        "For kubelogin, use `kubegen kubeconfig --oidc --client-secret-file`."
+        "For kubelogin, use `kubegen kubeconfig --oidc --client-secret-file FILE`."
     }
 
     issuer: Annotated[

@@ -134,6 +134,7 @@ def test_the_founder_is_removed_and_returns(site):
     )
     assert not cp1.succeed(f"find {STATE} /etc/rancher /var/lib/kubegen -type f ! -name epoch ! -name '.*'")
     assert not cp1.path("/tmp/withdrawn").exists()
+    cp1.succeed("k3s-killall.sh; rm /tmp/withdrawn")  # which it does when it is left to itself
     site.deploy()
     assert one_cluster(site, *SERVERS)["cp1"] != old
 

@@ -6,9 +6,7 @@ The names in `__all__` are the public API, which docs/python.md describes. Each 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from kubegen._compat import finder
-
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Cluster",
@@ -42,6 +40,3 @@ else:
 
     def __dir__() -> list[str]:
         return [*globals(), *__all__]
-
-
-finder.install()

@@ -50,10 +50,6 @@ class _Fetched:
     withheld: list[str]
 
 
-def adopt(project: Project, name: str, nix_arguments: Sequence[str]) -> Adopted:
-    return adopt_all(project, [project.cluster().node(name).name], nix_arguments)[name]
-
-
 def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[str]) -> dict[str, Adopted]:
     """All or none. Without names, every node that still has its placeholder."""
     cluster = project.current()

@@ -66,7 +66,7 @@ class Operation:
         core = (m.node for m in self.seen.values() if is_core(m.node) and not m.error)
         return replace(self, seen=self.seen | probe_all(self.cluster, core))
 
-    def with_quorum(self, timeout: float = _ELECTION_SECONDS) -> "Operation":
+    def with_quorum(self) -> "Operation":
         """The same, probing again while there is no quorum, since an election takes a moment."""
         latest = [self]
 
@@ -74,7 +74,7 @@ class Operation:
             latest[0] = self.refreshed()
             return [] if latest[0].quorum.stands else ["no quorum"]
 
-        self.wait(problems, timeout)
+        self.wait(problems, _ELECTION_SECONDS)
         return latest[0]
 
     def wait(self, problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:

@@ -29,14 +29,12 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def here(store: Store) -> Iterator[None]:
-    """A program that `process.follow` starts inherits this lock, in case it outlives a killed kubegen."""
     descriptor = os.open(store.root / "operation.lock", os.O_RDONLY | os.O_CREAT, 0o600)
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise KubegenError("another kubegen is operating on this cluster", _WAIT) from None
-        os.set_inheritable(descriptor, True)
         yield
     finally:
         os.close(descriptor)

@@ -32,14 +32,11 @@ let
       inherit (config.services) openssh;
       account = config.users.users.${user} or null;
       keys = account.openssh.authorizedKeys or { keys = [ ]; keyFiles = [ ]; };
-      unit = name: config.systemd.units."${name}.service".text or null;
       toplevel = config.system.build.toplevel;
     in
     rec {
       facts = config.kubegen.operations.facts or { };
       placeholder = lib.any (lib.hasSuffix "/flake/placeholder.nix") options.system.checks.files;
-      units = lib.mapAttrs (_: builtins.hashString "sha256")
-        (lib.filterAttrs (_: text: text != null) (lib.genAttrs [ "etcd" "k3s" ] unit));
       login = {
         sshd = openssh.enable;
         ports = openssh.ports ++ lib.remove null (lib.catAttrs "port" openssh.listenAddresses);

@@ -46,7 +46,6 @@ class System:
 class Preview:
     facts: Mapping[str, str]
     placeholder: bool
-    units: Mapping[str, str]
     login: Login
     system: System | None = None
     """None if the host does not take its node's role."""
@@ -56,7 +55,7 @@ class Preview:
     def parse(cls, found: dict[str, Any]) -> Self:
         system = found["system"] and System(**found["system"])
         login = Login(**found["login"])
-        return cls(found["facts"], found["placeholder"], found["units"], login, system, found["warnings"])
+        return cls(found["facts"], found["placeholder"], login, system, found["warnings"])
 
 
 class HostFails(KubegenError):

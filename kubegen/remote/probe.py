@@ -83,8 +83,6 @@ class Machine:
     keys: Mapping[str, str] = field(default_factory=dict)
     """The SHA-256 of each key file."""
     epoch: Epoch | None = None
-    units: Mapping[str, str] = field(default_factory=dict)
-    """The SHA-256 of the unit that holds its etcd member."""
     traces: tuple[str, ...] = ()
     """What any cluster has left on it."""
     has_data: bool = False
@@ -92,7 +90,6 @@ class Machine:
     switching: bool = False
     api_ready: bool = False
     service_problems: tuple[str, ...] = ()
-    failed_units: tuple[str, ...] = ()
     etcd: EtcdStatus | None = None
     members: tuple[Member, ...] = ()
     """Empty unless this is a voting member that reaches a quorum."""
@@ -121,9 +118,6 @@ class Machine:
     def parse(cls, node: Node, output: bytes) -> Self:
         said = reported(output)
 
-        def digests(name: str) -> dict[str, str]:
-            return {line[66:]: line[:64] for line in said[name].splitlines()}
-
         if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) and int(protocol[1]) > PROTOCOL:
             message = f"{node.name} speaks protocol {protocol[1]}, and this kubegen knows only {PROTOCOL}"
             raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
@@ -132,8 +126,7 @@ class Machine:
             identity=said["identity"],
             facts=variables(said["facts"]),
             cas={name: said[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in said},
-            keys={path.removeprefix("./"): digest for path, digest in digests("keys").items()},
-            units={path.split("/")[-1].removesuffix(".service"): d for path, d in digests("units").items()},
+            keys={line[66:].removeprefix("./"): line[:64] for line in said["keys"].splitlines()},
             epoch=Epoch.parse(said["epoch"].encode()),
             traces=tuple(said["traces"].splitlines()),
             has_data="data" in said,
@@ -141,7 +134,6 @@ class Machine:
             switching=said["switch"] in ("active", "activating"),
             api_ready=said["api"] == "ok",
             service_problems=tuple(said["problems"].splitlines()),
-            failed_units=tuple(line.split()[0] for line in said["failed"].splitlines()),
             etcd=EtcdStatus.parse(said["etcd-status"]),
             members=(*_members(said["etcd-members"]), *map(_by_node, _members(said["embedded-members"]))),
             runs_sshd="active" in said["sshd"].split(),

@@ -138,16 +138,6 @@ def watch(
         return subprocess.CompletedProcess(child.args, child.returncode, output.read(), b"".join(said))
 
 
-def follow(command: Command, show: Callable[[str], None], *, env: Mapping[str, str], cwd: Path) -> None:
-    """Run a long command, showing each line of its output. It inherits any inheritable lock."""
-    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    with start(command, env={**environ, **env}, cwd=cwd, close_fds=False, **pipes) as child:
-        for line in child.stdout or ():
-            show(line.decode(errors="replace").rstrip())
-    if child.returncode:
-        raise KubegenError(f"{command[0]} ended with status {child.returncode}", "Its output above says why.")
-
-
 def _spelt(command: Command, env: Mapping[str, str] | None, cwd: Path | None) -> str:
     """For a shell. It shows only the variables that kubegen has changed, since the rest may be secret."""
     changed = (

@@ -20,13 +20,6 @@ def test_the_list_of_options_is_fresh():
     assert page == reference.options(), "run: python -m tests.committed"
 
 
-@pytest.mark.parametrize(
-    "file", sorted(ROOT.glob("tests/fixtures/release-*/options.txt")), ids=lambda file: file.parent.name
-)
-def test_no_released_option_is_missing(options, file):
-    assert set(file.read_text().split()) <= options.keys()
-
-
 def test_no_default_in_the_manual_depends_on_the_host_or_shows_a_derivation(options):
     for busy in reference.declared_options()["busy"]:
         if not busy["internal"]:

@@ -12,7 +12,7 @@ import yaml
 from kubegen.cli import main
 from tests.site import ROOT, example
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 OFFLINE = (
     "init",
     "render",

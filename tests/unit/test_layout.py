@@ -32,7 +32,6 @@ EXAMPLES = {
 
 
 def exists(module):
-    """As a file, and not only through the table of old names."""
     above, _, name = module.rpartition(".")
     found = PathFinder.find_spec(name, [str(ROOT / above.replace(".", "/"))])
     return bool(found and found.loader)
@@ -66,7 +65,6 @@ def test_a_layer_imports_only_those_before_it_and_the_seams_interfaces(layer):
     index = LAYERS.index(layer)
     interfaces = INTERFACES if index >= LAYERS.index("inventory") else set()
     for file, name in used_by(layer):
-        assert exists(f"kubegen.{name}"), f"{file} uses the old path {name}"
         assert name.partition(".")[0] in LAYERS[: index + 1] or name in interfaces, f"{file} imports {name}"
 
 
@@ -74,7 +72,6 @@ def test_a_layer_imports_only_those_before_it_and_the_seams_interfaces(layer):
 def test_a_seam_knows_the_cluster_but_not_what_is_done_with_it(seam):
     known = {seam, *LAYERS[: LAYERS.index("cluster") + 1]}
     for file, name in used_by(seam):
-        assert exists(f"kubegen.{name}"), f"{file} uses the old path {name}"
         assert name.partition(".")[0] in known or name in INTERFACES, f"{file} imports {name}"
 
 

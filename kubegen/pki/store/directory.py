@@ -170,9 +170,6 @@ class Store:
         hosts = self.root / "hosts"
         return {entry.name for entry in os.scandir(hosts) if entry.is_dir()} if hosts.is_dir() else set()
 
-    def retire(self, node: str) -> None:
-        self.retire_files(self.paths(f"hosts/{node}"))
-
     def retire_files(self, paths: Iterable[str]) -> None:
         """Move these from hosts/ to retired/."""
         paths = sorted(paths)

@@ -18,13 +18,11 @@ report kubernetes-ca cat "$KEY_DIR/kube/ca.pem"
 report etcd-ca cat "$KEY_DIR/etcd/ca.pem"
 report epoch cat "$KEY_DIR/epoch"
 report keys digests "$1"
-report units sha256sum /etc/systemd/system/{etcd,k3s}.service
 report traces traces "$KEY_DIR"
 report data either "$ETCD_DIR/member/wal" $K3S/db/etcd/member/wal
 report was-member either /var/lib/kubegen-etcd/was-member
 report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
 report trial systemctl is-active kubegen-trial.service
-report failed systemctl list-units --plain --no-legend --state=failed 'kubegen-*'
 
 boots=/nix/var/nix/profiles/system
 for profile in /nix/var/nix/profiles/system-profiles/*; do

@@ -144,7 +144,7 @@ class Fleet:
     def _preview(self, name):
         facts = self.next_facts(name)
         system = System("", facts["RENDERED"], "x86_64-linux", "x86_64-linux", "26.11", name, False)
-        return Preview(facts, False, {}, LOGIN, system)
+        return Preview(facts, False, LOGIN, system)
 
     def _deliver(self, systems):
         self.built = sorted(systems)

@@ -94,9 +94,3 @@ def test_a_script_that_takes_too_long_names_the_node_and_not_the_ssh_command(tal
     monkeypatch.setattr(process, "feed", lambda *given, **named: feed(*given, **named | {"timeout": 0.1}))
     with pytest.raises(KubegenError, match=r"no answer in 35 s from cp1\n +Try `kubegen ssh cp1`"):
         talkative.run("exec sleep 5", timeout=5)
-
-
-def test_a_long_command_that_fails_is_named_without_its_environment(tmp_path):
-    with pytest.raises(KubegenError, match="error: false ended with status 1\n") as raised:
-        process.follow(["false"], print, env={"NIX_SSHOPTS": "-oBatchMode=yes"}, cwd=tmp_path)
-    assert "NIX_SSHOPTS" not in str(raised.value)

@@ -17,7 +17,6 @@ from tests.site import described
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFirstKeyFirstKeyFirstKey"
 LOGIN = Login(sshd=True, ports=[22], permitted=True, sudo=True, keys=KEY, home=True)
-UNITS = {"etcd": "old", "k3s": "old"}
 
 
 class World:
@@ -40,7 +39,6 @@ class World:
             facts=self.facts(node.name),
             cas={"kubernetes-ca": self.keyring.authority.cas["kubernetes-ca"].pem},
             keys=deliveries.digests(self.keyring.node_files(node)),
-            units=UNITS,
             has_data=node.runs_etcd,
             was_member=votes,
             api_ready=node.is_control_plane,
@@ -86,13 +84,13 @@ class World:
         }
         return Operation(self.keyring, seen)
 
-    def preview(self, name, unit="new", version="1.35"):
-        return Preview(self.facts(name, version), False, dict.fromkeys(UNITS, unit), LOGIN)
+    def preview(self, name, version="1.35"):
+        return Preview(self.facts(name, version), False, LOGIN)
 
     def plan(self, *names, switch=True, unit="new", **options):
         operation = self.operation
         maker = Steps(operation, self.objects, options.get("reboot"))
-        restarts = tuple(f"{name}.service" for name in UNITS if unit == "new")
+        restarts = ("etcd.service", "k3s.service") if unit == "new" else ()
 
         def step(node):
             files, change = (

@@ -1,1 +1,0 @@
-"""Keeps the names that releases offered working. `_moved.py` lists them."""

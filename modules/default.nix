@@ -44,5 +44,6 @@
     ./etcd/upload.nix
     ./addons/metrics.nix
     ./control-plane/scratch.nix
+    ./network/addresses.nix
   ];
 }

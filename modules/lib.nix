@@ -109,6 +109,11 @@ rec {
   pair = stem: [ "${stem}.pem" "${stem}-key.pem" ];
   credentialName = lib.replaceStrings [ "/" ] [ "-" ];
   credential = unit: file: "/run/credentials/${unit}.service/${credentialName file}";
+  # systemd drops a unit's credentials when its process exits. `kubegen-keys` needs them to tell whether keys have changed.
+  keepsCredentials.serviceConfig = {
+    RuntimeDirectory = [ "kubegen-credentials/%n" ];
+    ExecStartPre = [ "${pkgs.coreutils}/bin/cp -rfT %d /run/kubegen-credentials/%n" ];
+  };
   keyFile = file: "${config.kubegen.keys.dir}/${file}";
 
   # `locate` turns a key file's name into the path where the reader finds it.
@@ -148,6 +153,9 @@ rec {
   kubectlAnswers = kubeconfigFile: arguments: lib.escapeShellArgs
     ([ "${packages.kubernetes}/bin/kubectl" "--kubeconfig=${kubeconfigFile}" "--request-timeout=5s" ] ++ arguments);
 
+  # See network/addresses.nix.
+  addressesUnit = "kubegen-addresses.service";
+
   # A switch must succeed while other nodes are still down, and a unit that exits would fail it.
   # So the unit counts as started at once, and waits for `gate`, a shell command, inside ExecStart.
   service = { description, command, gate ? null }:
@@ -170,8 +178,8 @@ rec {
       inherit description;
       wantedBy = [ "kubernetes.target" ];
       partOf = [ "kubernetes.target" ];
-      wants = [ "network-online.target" ];
-      after = [ "network-online.target" ];
+      wants = [ addressesUnit ];
+      after = [ addressesUnit ];
       stopIfChanged = false;
       startLimitIntervalSec = 0;
       serviceConfig = {

@@ -65,8 +65,8 @@ in
       sandbox
       {
         description = "Encrypt and upload the newest snapshot of etcd";
-        wants = [ "network-online.target" ];
-        after = [ "network-online.target" ];
+        wants = [ kubegenLib.addressesUnit ];
+        after = [ kubegenLib.addressesUnit ];
         restartIfChanged = false;
         serviceConfig = {
           Type = "oneshot";

@@ -70,7 +70,7 @@ let
         }
         (lib.optionalAttrs (options.environment ? persistence) {
           kubegen.keys.dir = lib.mkForce "${persistence.root}/keys";
-          environment.persistence.${persistence.root}.directories = [ "/var/lib/nixos" ];
+          environment.persistence.${persistence.root}.directories = [ "/var/lib/nixos" "/var/log" ];
           virtualisation.fileSystems = {
             "/" = { device = lib.mkForce "none"; fsType = lib.mkForce "tmpfs"; options = [ "mode=755" ]; };
             ${persistence.root} = { device = "/dev/vda"; fsType = "ext4"; neededForBoot = true; };

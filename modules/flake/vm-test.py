@@ -52,6 +52,11 @@ def identities():
     return kubectl("-n test get nodes,deployments,services,secrets -o jsonpath='{.items[*].metadata.uid}'")
 
 
+def no_unit_has_failed():
+    for each in machines:
+        assert each.succeed("systemctl list-units --failed --no-legend") == ""
+
+
 start_all()
 for each in machines:
     each.wait_for_unit("kubernetes.target")
@@ -78,6 +83,7 @@ with subtest("pods reach Services by their DNS names"):
 
 with subtest("a reboot of every node loses nothing"):
     before = identities()
+    no_unit_has_failed()
     for each in machines:
         each.shutdown()
     start_all()
@@ -86,5 +92,7 @@ with subtest("a reboot of every node loses nothing"):
     assert kubectl("-n test get secret kept -o go-template='{{.data.word | base64decode}}'") == "kept"
     pods_reach_services()
 
-for each in machines:
-    assert each.succeed("systemctl list-units --failed --no-legend") == ""
+no_unit_has_failed()
+for name in etcd_members:
+    stops = by_name[name].succeed("journalctl --merge _PID=1 UNIT=etcd.service UNIT=kube-apiserver.service")
+    assert "Stopped" in stops and "timed out" not in stops, stops

@@ -77,6 +77,7 @@ in
 
     systemd.services.kubegen-k3s = lib.mkMerge [
       (service { description = "Start k3s once it has a server to join"; command = [ prepare "wait" ]; })
+      kubegenLib.keepsCredentials
       {
         unitConfig.RequiresMountsFor = mounts;
         serviceConfig = {

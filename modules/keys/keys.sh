@@ -14,12 +14,13 @@ check() {
   return "$status"
 }
 
-# A running service holds a copy of its credentials, so there is nothing else to remember.
+# A running service holds a copy of its credentials, so there is nothing else to remember. One that exits has `keepsCredentials`.
 outdated() {
-  local unit=$1 file
+  local unit=$1 copies=/run/kubegen-credentials/$1.service file
   shift
+  [[ -d $copies ]] || copies=/run/credentials/$unit.service
   for file in "$@"; do
-    cmp -s "$KEY_DIR/$file" "/run/credentials/$unit.service/${file//\//-}" || return 0
+    cmp -s "$KEY_DIR/$file" "$copies/${file//\//-}" || return 0
   done
   return 1
 }

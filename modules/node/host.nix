@@ -52,6 +52,11 @@ in
   config = lib.mkMerge [
     { boot = { kernel.sysctl = kubegen.node.sysctls; inherit (kubegen.node) kernelModules; }; }
 
+    # NixOS sets the host name only at boot. API servers are told apart by it from their first start.
+    (lib.mkIf (kubegen.enable && config.networking.hostName != "") {
+      boot.kernel.sysctl."kernel.hostname" = lib.mkDefault config.networking.hostName;
+    })
+
     (lib.mkIf kubelet.enable {
       assertions = [{
         assertion = isOn [ "--fail-swap-on" "failSwapOn" ] -> config.swapDevices == [ ] && !config.zramSwap.enable;

@@ -42,18 +42,21 @@ in
       };
 
       # Not a credential of the kubelet's own, or each new token would restart it.
-      systemd.services.kubegen-token = {
-        description = "Give the kubelet its bootstrap token";
-        wantedBy = [ "kubernetes.target" ];
-        serviceConfig = {
-          Type = "oneshot";
-          RemainAfterExit = true;
-          ExecStart = "${pkgs.coreutils}/bin/install -m 600 ${credential "kubegen-token" paths.bootstrap-token} ${token}";
-          RuntimeDirectory = baseNameOf (dirOf token);
-          RuntimeDirectoryMode = "0700";
-          RuntimeDirectoryPreserve = true;
-        };
-      };
+      systemd.services.kubegen-token = lib.mkMerge [
+        kubegenLib.keepsCredentials
+        {
+          description = "Give the kubelet its bootstrap token";
+          wantedBy = [ "kubernetes.target" ];
+          serviceConfig = {
+            Type = "oneshot";
+            RemainAfterExit = true;
+            ExecStart = "${pkgs.coreutils}/bin/install -m 600 ${credential "kubegen-token" paths.bootstrap-token} ${token}";
+            RuntimeDirectory = baseNameOf (dirOf token);
+            RuntimeDirectoryMode = "0700";
+            RuntimeDirectoryPreserve = true;
+          };
+        }
+      ];
     })
 
     { kubegen.kube-apiserver.extraArgs.enable-bootstrap-token-auth = lib.mkDefault true; }

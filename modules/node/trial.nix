@@ -2,19 +2,26 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (kubegenLib.constants) trialDir;
+
+  step = name: unit: lib.recursiveUpdate unit {
+    restartIfChanged = false;
+    unitConfig.ConditionPathExists = "${trialDir}/old";
+    serviceConfig = { Type = "oneshot"; RemainAfterExit = true; ExecStart = "${pkgs.runtimeShell} ${trialDir}/trial.sh ${name}"; };
+  };
 in
 {
   config = lib.mkIf config.kubegen.enable {
-    systemd.services.kubegen-trial-resume = {
+    systemd.services.kubegen-trial-resume = step "resume" {
       description = "Go on with the trial of a new system";
+      # Early, so that it also runs if a file system is missing.
+      wantedBy = [ "sysinit.target" ];
+      unitConfig.DefaultDependencies = false;
+    };
+
+    systemd.services.kubegen-trial-commit = step "commit" {
+      description = "Make a new system the boot default before it changes the cluster's data for good";
       wantedBy = [ "multi-user.target" ];
-      restartIfChanged = false;
-      unitConfig.ConditionPathExists = "${trialDir}/old";
-      serviceConfig = {
-        Type = "oneshot";
-        RemainAfterExit = true;
-        ExecStart = "${pkgs.runtimeShell} ${trialDir}/trial.sh resume";
-      };
+      before = map (unit: "${unit}.service") (lib.attrNames config.kubegen.keys.consumers);
     };
   };
 }

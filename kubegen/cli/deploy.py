@@ -100,11 +100,18 @@ def rollback(project: Project, no_rollback: bool, **given: Any) -> None:
 @click.command()
 @_rolling
 @click.option("--if-needed", is_flag=True, help="Only nodes that `status` shows as needing a reboot.")
-def reboot(project: Project, if_needed: bool, **given: Any) -> None:
+@click.option("--no-rollback", is_flag=True, help="Boot a new kernel as the default, without a trial.")
+def reboot(project: Project, if_needed: bool, no_rollback: bool, **given: Any) -> None:
     """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
     from kubegen.operate import reboot
 
-    _roll(partial(reboot.prepare, if_needed=if_needed), project, repeatable=False, **given)
+    _roll(
+        partial(reboot.prepare, if_needed=if_needed),
+        project,
+        repeatable=False,
+        rollback=not no_rollback,
+        **given,
+    )
 
 
 @click.command()

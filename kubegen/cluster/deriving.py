@@ -1,6 +1,6 @@
 """Puts the cluster together."""
 
-from kubegen.cluster import charts, machines, needs, ranges
+from kubegen.cluster import channels, charts, machines, needs, ranges
 from kubegen.cluster.checks import (
     addressing,
     applications,
@@ -47,6 +47,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     addressing.check(inventory, network)
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
+    channels.check(inventory, kubernetes)
     applications.check(inventory, kubernetes)
     upkeep.check(inventory)
     needs.check(inventory)

@@ -19,7 +19,7 @@ from kubegen.remote import changes, evaluation, preview
 from kubegen.remote.building import Shipment
 from kubegen.remote.flags import Flags
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.preview import Preview
+from kubegen.remote.preview import Preview, System
 from kubegen.remote.trial import Terms
 from kubegen.remote.waiting import each
 from kubegen.support import files
@@ -63,13 +63,13 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         systems = {name: found.system for name, found in previews.items() if found.system}
         new = {name: system for name, system in systems.items() if system.path != operation.seen[name].system}
         hosts = {node.name: operation.host(node) for node in nodes}
-        Shipment(hosts, new, flags, say, rooted=not request.dry_run).deliver()
+        Shipment(hosts, new, flags, say, request.dry_run).deliver()
 
         if new:  # a build may take hours
             operation = operation.refreshed()
             objects = operation.node_objects()
-        maker = Steps(operation, objects, options.reboot)
-        steps = each(lambda n: _step(maker, n, contents[n.name], systems[n.name].path, flags, options), nodes)
+        maker = Steps(operation, objects, options.reboot, options.rollback)
+        steps = each(lambda n: _step(maker, n, contents[n.name], systems[n.name], flags), nodes)
         warnings = list(fitness.warnings(operation, previews))
         in_cluster = _in_cluster(operation, {name: system.path for name, system in systems.items()}, warnings)
         if not request.dry_run:
@@ -115,28 +115,24 @@ def _check_hosts(
     preflight.require(
         *(fitness.architecture(machine, system) for machine, system in systems),
         *(
-            fitness.release(m, system.release, allow_downgrade=options.allow_downgrade)
+            fitness.release(m, system.release, system.version, allow_downgrade=options.allow_downgrade)
             for m, system in systems
+        ),
+        *(
+            fitness.memory_cgroup(machine, system, reboots=bool(options.reboot))
+            for machine, system in systems
         ),
         *(fitness.quota(machine, found.facts) for machine, found in pairs),
         preflight.skew(operation, previews, objects),
     )
 
 
-def _step(
-    steps: Steps, node: Node, keys: Mapping[str, bytes], system: str, flags: Flags, options: RolloutOptions
-) -> Step:
+def _step(steps: Steps, node: Node, keys: Mapping[str, bytes], system: System, flags: Flags) -> Step:
     host, due = steps.operation.host(node), delivery.changed(keys, steps.operation.seen[node.name])
-    if steps.is_settled(node, system) and not flags.install_bootloader:
-        return steps.staying(node, keys, changes.inspect(host, system, due) if due else None)
-    terms = Terms(
-        system,
-        on_failure="undo" if options.rollback else "stay",
-        timeout=options.timeout,
-        profile=flags.profile,
-        install_bootloader=flags.install_bootloader,
-    )
-    return steps.switching(node, keys, changes.inspect(host, system, due), terms)
+    if steps.is_settled(node, system.path) and not flags.install_bootloader:
+        return steps.staying(node, keys, changes.inspect(host, system.path, due) if due else None)
+    terms = Terms(system.path, profile=flags.profile, install_bootloader=flags.install_bootloader)
+    return steps.switching(node, keys, changes.inspect(host, system.path, due, system.boot_entries), terms)
 
 
 def _in_cluster(

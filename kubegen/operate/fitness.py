@@ -1,5 +1,6 @@
 """Whether a machine and its next system suit each other."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
@@ -44,12 +45,50 @@ def architecture(machine: Machine, system: System) -> Iterator[Problem]:
         )
 
 
-def release(machine: Machine, next_release: str, *, allow_downgrade: bool) -> Iterator[Problem]:
-    """Services do not promise to read what their later versions have written."""
+def memory_cgroup(machine: Machine, system: System, *, reboots: bool) -> Iterator[Problem]:
+    """Some boards boot with it off, and the kubelet then does not start."""
+    parameter = "cgroup_enable=memory"
+    if (
+        machine.lacks_memory_cgroup
+        and machine.node.runs_kubelet
+        and not (reboots and parameter in system.kernel_params)
+    ):
+        remedy = (
+            f'Set `boot.kernelParams = [ "{parameter}" ];` in its host, and run `kubegen deploy --reboot`.'
+        )
+        yield Problem(f"{machine.name} has booted without the memory cgroup, which the kubelet needs", remedy)
+
+
+def release(
+    machine: Machine, next_release: str, next_version: str = "", *, allow_downgrade: bool
+) -> Iterator[Problem]:
+    """Services do not promise to read what their later versions have written.
+
+    Until its month, a release's number stands for nixos-unstable, where services' versions still change.
+    """
     now, wanted = minor(machine.release), minor(next_release)
-    if now and wanted and wanted < now and not allow_downgrade:
-        message = f"{machine.name} runs NixOS {machine.release}, and would go back to {next_release}"
-        yield Problem(message, "Name a later `nixpkgs` in the inventory, or add --allow-downgrade.")
+    if allow_downgrade or not (now and wanted):
+        return
+    remedy = "Name a later `nixpkgs` in the inventory, or add --allow-downgrade."
+    if wanted < now:
+        yield Problem(
+            f"{machine.name} runs NixOS {machine.release}, and would go back to {next_release}", remedy
+        )
+    elif wanted == now and "" < _date(next_version) < min(_date(machine.build_id), _month(next_release)):
+        message = f"{machine.name} runs NixOS {machine.build_id}, and would go back to {next_version}"
+        yield Problem(message, "Run `nix flake update nixpkgs`, or add --allow-downgrade.")
+
+
+def _month(release: str) -> str:
+    return f"20{release.replace('.', '')}01"
+
+
+def _date(version: str) -> str:
+    """Returns the earliest date that this NixOS can have, like 20260718, or nothing if it does not tell."""
+    if dated := re.match(r"[0-9.]{5}\.(20[0-9]{6})\.", version):
+        return dated[1]
+    # A stable channel counts its commits.
+    return _month(version[:5]) if re.match(r"[0-9.]{5}\.[0-9]{1,6}\.", version) else ""
 
 
 def warnings(operation: Operation, previews: Mapping[str, Preview]) -> Iterator[str]:

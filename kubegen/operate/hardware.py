@@ -21,6 +21,7 @@ from kubegen.operate.deploy import is_placeholder
 from kubegen.operate.operation import select
 from kubegen.project import Project, git
 from kubegen.remote import connections, preview
+from kubegen.remote.preview import System
 from kubegen.remote.probe import Machine, probe
 from kubegen.remote.ssh import Host, script
 from kubegen.remote.waiting import each
@@ -48,6 +49,8 @@ class _Fetched:
     machine: Machine
     contents: dict[str, bytes]
     withheld: list[str]
+    parts: list[str]
+    """The running system's mount points and units."""
 
 
 def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[str]) -> dict[str, Adopted]:
@@ -76,7 +79,7 @@ def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[st
             remedy = f"Its /etc/nixos is out of date. Fix that, or write hosts/{name}/configuration.nix."
             raise KubegenError(problem.message, remedy)
         if system := previews[name].system:
-            preflight.require(fitness.architecture(found.machine, system))
+            preflight.require(fitness.architecture(found.machine, system), _lost_parts(found, system))
     with files.locked(project.out):
         files.write(project.out, everything)
     return {found.host.name: Adopted(sorted(wanted[found.host.name]), found.withheld) for found in fetched}
@@ -112,9 +115,24 @@ def _fetch(host: Host) -> _Fetched:
         raise KubegenError(f"/etc/nixos/{min(secret)} on {name} looks secret", remedy)
     if b"from-flake" in said and "flake.nix" not in contents:
         raise KubegenError(f"{name} was built from a flake that is not in its /etc/nixos", remedy)
+    if b"system-nix" in said:
+        raise KubegenError(
+            f"{name} is built by /etc/nixos/system.nix, whose modules kubegen cannot tell", remedy
+        )
     if not contents:
         raise KubegenError(f"{name} has no /etc/nixos/configuration.nix", remedy)
-    return _Fetched(host, machine, contents, withheld)
+    parts = [part.replace(r"\040", " ") for part in said[b"parts"].decode().split()]
+    return _Fetched(host, machine, contents, withheld, parts)
+
+
+def _lost_parts(found: _Fetched, system: System) -> Iterator[Problem]:
+    """A machine that is deployed from elsewhere keeps the /etc/nixos of its installation."""
+    if lost := [part for part in found.parts if part not in system.parts]:
+        name = found.host.name
+        yield Problem(
+            f"/etc/nixos on {name} is not what it runs: it lacks {', '.join(lost)}",
+            f"Bring it up to date, or write hosts/{name}/configuration.nix from the configuration in use.",
+        )
 
 
 def _unpack(archive: bytes) -> tuple[dict[str, bytes], list[str]]:

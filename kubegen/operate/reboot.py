@@ -24,7 +24,7 @@ def prepare(project: Project, request: Request, say: Say, *, if_needed: bool = F
             remedy = "Run `kubegen status` for details. --allow-downtime reboots them as they are."
             raise KubegenError("no API server is ready, so no node can be drained", remedy)
         objects = operation.node_objects()
-        maker = Steps(operation, objects)
+        maker = Steps(operation, objects, rollback=options.rollback)
         steps = [
             Step(node) if if_needed and not operation.seen[node.name].reboot_reason else maker.rebooting(node)
             for node in nodes

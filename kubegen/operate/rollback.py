@@ -38,15 +38,9 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
             *(fitness.release(m, c.release, allow_downgrade=options.allow_downgrade) for m, c in pairs),
             preflight.skew(operation, earlier, objects),
         )
-        maker, steps = Steps(operation, objects, options.reboot), []
+        maker, steps = Steps(operation, objects, options.reboot, options.rollback), []
         for node, (number, change) in zip(nodes, found, strict=True):
-            terms = Terms(
-                change.system,
-                on_failure="undo" if options.rollback else "stay",
-                timeout=options.timeout,
-                generation=number,
-            )
-            steps.append(maker.switching(node, None, change, terms))
+            steps.append(maker.switching(node, None, change, Terms(change.system, generation=number)))
         yield Rollout(operation, plan.stages(operation, steps, options), options, objects)
 
 

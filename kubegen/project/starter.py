@@ -17,7 +17,7 @@ SUB_FOLDER = finding.SUB_FOLDER
 _OWN_FLAKE = "flake: ..  # your flake, which imports each node's role module\n"
 _NIXPKGS = f"""
 # Every machine will run this NixOS, whatever it runs now: a channel like nixos-26.05, or a flake reference.
-# For this one, flake.lock starts at the revision that kubegen is tested with: NixOS {inputs.NIXOS_RELEASE}.
+# For this one, flake.lock starts at the revision that kubegen pins: NixOS {inputs.NIXOS_RELEASE}.
 nixpkgs: {inputs.NIXPKGS.ref}
 """
 

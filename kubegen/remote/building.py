@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.remote import connections
 from kubegen.remote.evaluation import NIX
 from kubegen.remote.flags import Flags
@@ -28,6 +29,12 @@ _ROOM = titled(
     "df --block-size=1 --output=avail /nix/store | tail -n 1\n"
     "xargs --no-run-if-empty nix-store --check-validity --print-invalid",
 )
+_TRUST = titled(
+    "trust",
+    f"[[ $({shlex.join(NIX)} config show require-sigs) != true ]] ||\n"
+    f'sudo -u "$1" {shlex.join(NIX)} store info --json || true',
+)
+_UNTRUSTED = rb'"trusted": *(0|false)'
 
 
 @dataclass
@@ -38,13 +45,15 @@ class Shipment:
     systems: Mapping[str, System]
     flags: Flags
     say: Callable[[str], None]
-    rooted: bool = True
-    """Whether each node keeps its system from the garbage collector until that has been tried."""
+    dry_run: bool = False
+    """Kubernetes is then not compiled, and no node keeps its system from the garbage collector."""
 
     def deliver(self) -> None:
         """Everything is built, and known to fit, before anything is copied."""
         themselves = [name for name in self.systems if self._builds_itself(name)]
         others = [name for name in self.systems if name not in themselves]
+        self._require_trust(others)
+        self._tell_of_compiling()
         with tempfile.TemporaryDirectory() as roots:
             if others:
                 self.say(f"Building on {self.flags.build_host or 'this machine'}")
@@ -54,6 +63,43 @@ class Shipment:
                 raise KubegenError.of(problems)
             each(self._build_there, themselves, _COPIES_AT_ONCE)
             each(self._copy, others, _COPIES_AT_ONCE)
+
+    def _require_trust(self, names: Sequence[str]) -> None:
+        """Nix takes paths that nobody has signed only from a trusted user."""
+        hosts = [host for name in names if (host := self.hosts[name]).needs_sudo and not host.local]
+        answers = each(lambda host: host.run(_TRUST, host.user), hosts)
+        refusing = [host for host, said in zip(hosts, answers, strict=True) if re.search(_UNTRUSTED, said)]
+        if (
+            refusing
+            and not process.run(self._on_builder([*NIX, "config", "show", "secret-key-files"])).stdout.strip()
+        ):
+            raise KubegenError.of(
+                Problem(
+                    f"Nix on {host.name} would refuse its system, since it does not trust {host.user}",
+                    f'Add `nix.settings.trusted-users = [ "{host.user}" ];` there and rebuild it once, '
+                    "or set `ssh.buildOnTarget`.",
+                )
+                for host in refusing
+            )
+
+    def _tell_of_compiling(self) -> None:
+        wanted = {found["path"]: (name, found) for name, s in self.systems.items() if (found := s.compiles)}
+        for path, (name, found) in wanted.items():
+            is_here = not process.run(self._on_builder([*NIX, "path-info", path]), check=False).returncode
+            if is_here or self.hosts[name].run("[[ ! -e $1 ]] || echo yes", path):
+                continue
+            reason = f"this nixpkgs lacks Kubernetes {found['version']}, so it must be compiled"
+            if self.dry_run:
+                building = f"nix build {found['derivation']}^out"
+                raise KubegenError(
+                    reason, f"A dry run does not. Run `kubegen deploy`, or first `{building}`."
+                )
+            self.say(f"warning: {reason}. That can take an hour.")
+
+    def _on_builder(self, command: list[str]) -> list[str]:
+        if not (builder := self.flags.build_host):
+            return command
+        return ["ssh", *shlex.split(os.environ.get("NIX_SSHOPTS", "")), "--", builder, shlex.join(command)]
 
     def _builds_itself(self, name: str) -> bool:
         host, platform = self.hosts[name], self.systems[name].built_on
@@ -79,8 +125,7 @@ class Shipment:
         command = [*NIX, "build", *self.flags.build, *(f"{each}^out" for each in derivations)]
         if builder := self.flags.build_host:
             self._nix("copy", "--derivation", "--to", f"ssh://{builder}", *self.flags.copy, *derivations)
-            options = shlex.split(os.environ.get("NIX_SSHOPTS", ""))
-            command = ["ssh", *options, "--", builder, shlex.join([*command, "--no-link"])]
+            command = self._on_builder([*command, "--no-link"])
         else:
             command += ["--out-link", str(root)]
         if process.watch(command, self.say).returncode:
@@ -102,21 +147,22 @@ class Shipment:
         host, derivation = self.hosts[name], self.systems[name].derivation
         self.say(f"{name}: building there")
         self._nix("copy", "--derivation", "--to", f"ssh://{host.alias}", *self.flags.copy, derivation)
-        link = ["--out-link", _ROOT] if self.rooted else ["--no-link"]
+        link = ["--no-link"] if self.dry_run else ["--out-link", _ROOT]
         host.call(*NIX, "build", *self.flags.build, *link, f"{derivation}^out", timeout=None)
 
     def _copy(self, name: str) -> None:
         host, path, builder = self.hosts[name], self.systems[name].path, self.flags.build_host
-        ends = [*(["--from", f"ssh://{builder}"] if builder else [])]
-        ends += [] if host.local else ["--to", f"ssh://{host.alias}"]
-        if ends:
+        ends = ["--from", f"ssh://{builder}"] if builder else []
+        # A builder's paths are not signed. Only a copy into this machine's own store would check that.
+        ends += ["--no-check-sigs"] if host.local else ["--to", f"ssh://{host.alias}"]
+        if builder or not host.local:
             self.say(f"{name}: copying its system")
             host.call("true")  # opens the connection again, should it have ended during the build
             try:
                 self._nix("copy", *ends, *self.flags.copy, path)
             except KubegenError as error:
                 raise KubegenError(f"cannot copy its system to {name}", error.problems[0].remedy) from None
-        if self.rooted:
+        if not self.dry_run:
             host.call("nix-store", "--add-root", _ROOT, "--realise", path)
 
     def _nix(self, *arguments: str) -> str:

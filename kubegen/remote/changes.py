@@ -9,6 +9,8 @@ from typing import Self
 from kubegen.remote.probe import variables
 from kubegen.remote.ssh import Host, reported, with_helpers
 
+_DBUS = "dbus-implementation"
+
 
 @dataclass(frozen=True)
 class Change:
@@ -25,6 +27,10 @@ class Change:
     """The parts that only a reboot loads."""
     inhibitors: tuple[str, ...] = ()
     """What keeps the running system from being switched to this one."""
+    boot_lacks: int = 0
+    """How many more bytes /boot needs for the kernel and the initrd."""
+    boot_frees: int = 0
+    """How many the boot loader's installer frees first, once this system is the default."""
 
     @classmethod
     def parse(cls, system: str, output: bytes) -> Self:
@@ -39,6 +45,10 @@ class Change:
         restarts = _with_followers(restart, _followers(said["followers"])) - (stop - start)
         old, new = (json.loads(said[f"{age}-switch-inhibitors"] or "{}") for age in ("old", "new"))
         old["init"], new["init"] = said["old-init-interface-version"], said["new-init-interface-version"]
+        # NixOS 25.11 and older do not record which D-Bus they have.
+        old.setdefault(_DBUS, "broker" if "broker" in said["running-dbus"] else "dbus")
+        new.setdefault(_DBUS, "broker" if said["new-broker"] else "dbus")
+        boot_needs, boot_has, boot_frees = map(int, said["boot-room"].split() or (0, 0, 0))
         return cls(
             system,
             facts=variables(said["facts"]),
@@ -49,16 +59,18 @@ class Change:
             stops=tuple(sorted(stop - start)),
             packages=tuple(re.sub(r"\x1b\[[0-9;]*m", "", said["packages"]).splitlines()),
             unloaded=tuple(said["unloaded"].split()),
+            boot_lacks=max(0, boot_needs - boot_has),
+            boot_frees=boot_frees,
             inhibitors=tuple(
                 f"{key}: {old[key]} → {new[key]}" for key in old if new.get(key, old[key]) != old[key]
             ),
         )
 
 
-def inspect(host: Host, system: str, key_files: Collection[str] = ()) -> Change:
+def inspect(host: Host, system: str, key_files: Collection[str] = (), boot_entries: int = 0) -> Change:
     """The system must be in the node's store. Its own pre-switch checks run too, and may refuse."""
     text = with_helpers("inspect", "report", "unloaded")
-    return Change.parse(system, host.run(text, system, *sorted(key_files)))
+    return Change.parse(system, host.run(text, system, str(boot_entries), *sorted(key_files)))
 
 
 def _followers(shown: str) -> dict[str, set[str]]:

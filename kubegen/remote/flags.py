@@ -21,12 +21,20 @@ _STEPS = {
     "--override-input== --update-input= --recreate-lock-file --commit-lock-file "
     "--no-update-lock-file --no-write-lock-file",
     ("build",): "--max-jobs,-j= --cores= --builders= --log-format= --keep-going,-k --keep-failed,-K "
-    "--fallback --repair --print-build-logs,-L",
+    "--fallback --print-build-logs,-L",
     ("copy",): "--substitute-on-destination,--use-substitutes,-s",
-    # These say how nixos-rebuild itself runs, or do nothing for a flake.
-    (): "--debug --diff --json --fast --no-reexec --no-build-nix --no-ssh-tty --upgrade --upgrade-all "
-    "--no-build-output,--no-link,-Q --image-variant= --sudo --use-remote-sudo --elevate= "
-    "--ask-sudo-password --ask-elevate-password,-S",
+    # kubegen always does what these ask for.
+    (): "--diff --fast --no-reexec --no-build-nix --no-ssh-tty --no-build-output,--no-link,-Q "
+    "--sudo --use-remote-sudo",
+}
+# What to do in place of each of these.
+_REFUSED = {
+    "--upgrade --upgrade-all": "Run `nix flake update nixpkgs` first.",
+    "--elevate --ask-sudo-password --ask-elevate-password -S": "Let `ssh.user` use sudo without a password.",
+    "--json": "Put it before the --.",
+    "--debug": "Put --verbose before the --.",
+    "--image-variant": "Run `nixos-rebuild build-image` yourself.",
+    "--repair": "Run `nix-store --verify --check-contents --repair` on the machine whose store is damaged.",
 }
 
 
@@ -46,6 +54,9 @@ class Flags:
             if flag == "--rollback":
                 raise KubegenError("--rollback would bypass kubegen's checks", "Run `kubegen rollback`.")
             raise KubegenError(f"{flag} is set by kubegen", "Leave it out, or run nixos-rebuild yourself.")
+        for flags, remedy in _REFUSED.items():
+            for flag in {word.partition("=")[0] for word in passed}.intersection(flags.split()):
+                raise KubegenError(f"kubegen cannot do what {flag} asks of nixos-rebuild", remedy)
         parser = _Parser(add_help=False, allow_abbrev=False)
         parser.add_argument("--build-host")
         parser.add_argument("--install-bootloader", "--install-grub", action="store_true")

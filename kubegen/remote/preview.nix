@@ -50,7 +50,16 @@ let
         path = toplevel.outPath;
         built_on = toplevel.system;
         runs_on = host.pkgs.stdenv.hostPlatform.system;
-        inherit (config.system.nixos) release;
+        inherit (config.system.nixos) release version;
+        kernel_params = config.boot.kernelParams;
+        boot_entries = lib.defaultTo 0 config.boot.loader.systemd-boot.configurationLimit;
+        parts = lib.catAttrs "mountPoint" (lib.attrValues config.fileSystems) ++ lib.attrNames config.systemd.units;
+        compiles = let inherit (config.kubegen.packages) kubernetes; in
+          if config.kubegen.k3s.enable || !kubernetes ? isFromSource then null else {
+            inherit (kubernetes) version;
+            derivation = kubernetes.drvPath;
+            path = kubernetes.outPath;
+          };
         host_name = config.networking.hostName;
         upgrades_itself = with config.system.autoUpgrade; enable && (flake == null || lib.hasInfix "/etc/nixos" flake);
       };

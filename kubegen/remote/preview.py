@@ -40,6 +40,15 @@ class System:
     host_name: str
     upgrades_itself: bool
     """`system.autoUpgrade` rebuilds it from /etc/nixos, which knows no cluster."""
+    version: str = ""
+    """The release, and for a flake the date of its nixpkgs."""
+    kernel_params: Sequence[str] = ()
+    boot_entries: int = 0
+    """How many generations systemd-boot keeps; 0 for all."""
+    parts: Sequence[str] = ()
+    """Its mount points and units."""
+    compiles: Mapping[str, str] | None = None
+    """The `version`, `derivation` and `path` of its Kubernetes, if that is built from source."""
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,15 @@ class Machine:
     """That of the system which it would boot."""
     unloaded: tuple[str, ...] = ()
     """The parts of that system which only a reboot loads, such as a new kernel."""
+    profile: str = ""
+    """The Nix profile that holds that system."""
+    boot_loader: str = ""
+    """Its name, if it can start a system once."""
+    booted_facts: Mapping[str, str] = field(default_factory=dict)
     on_trial: bool = False
     release: str = ""
+    build_id: str = ""
+    lacks_memory_cgroup: bool = False
     architecture: str = ""
     host_name: str = ""
     clock_ahead: float = 0
@@ -143,8 +150,13 @@ class Machine:
             system=said["system"],
             next_boot=said["next-boot"],
             unloaded=tuple(said["unloaded"].split()),
+            profile=said["profile"],
+            boot_loader=said["boot-loader"],
+            booted_facts=variables(said["booted-facts"]),
             on_trial=said["trial"] in ("active", "activating"),
             release=variables(said["os-release"]).get("VERSION_ID", ""),
+            build_id=variables(said["os-release"]).get("BUILD_ID", ""),
+            lacks_memory_cgroup="controllers" in said and "memory" not in said["controllers"].split(),
             architecture=said["architecture"],
             host_name=said["host-name"],
             links=_links(said["addresses"], said["links"]),
@@ -168,6 +180,17 @@ class Machine:
         if self.system != self.next_boot:
             return "the running system is not the boot default"
         return f"new {', '.join(self.unloaded)}" if self.unloaded else None
+
+    @property
+    def trial_loader(self) -> str:
+        """Its boot loader, if a new kernel can be tried with a way back.
+
+        A kernel that fails is followed by the last one that booted, with that one's whole system. So that
+        system must not be of an earlier Kubernetes or etcd than the data.
+        """
+        versions = ("KUBERNETES", "KUBELET", "ETCD") if self.unloaded and self.booted_facts else ()
+        is_safe = all(self.booted_facts.get(name) == self.facts.get(name) for name in versions)
+        return self.boot_loader if is_safe else ""
 
     def problems(self, distro: Distribution) -> list[str]:
         """Why this node does not do its job, as far as the machine itself can tell."""
@@ -207,7 +230,7 @@ def variables(text: str) -> dict[str, str]:
 
 
 def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
-    text, asked = with_helpers("probe", "report", "traces", "unloaded", "failing"), time.time()
+    text, asked = with_helpers("probe", "report", "traces", "unloaded", "boot_loader", "failing"), time.time()
     text += script("health/vitals") if vitals else ""
     try:
         output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)

@@ -34,8 +34,14 @@ def wait(problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) 
     """Until there is no problem in `rounds` rounds in a row. Gives those that are left at the timeout."""
     deadline, quiet = time.monotonic() + timeout, 0
     while True:
+        asked = time.monotonic()
         found = problems()
         quiet = 0 if found else quiet + 1
         if quiet == rounds or (found and time.monotonic() >= deadline):
             return found
-        time.sleep(1)
+        time.sleep(max(1, rest_after(time.monotonic() - asked)))
+
+
+def rest_after(seconds: float) -> float:
+    """How long to leave alone a machine that took so long to answer, lest our questions slow it more."""
+    return min(4 * seconds - 2, 20)

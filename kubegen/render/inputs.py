@@ -1,4 +1,4 @@
-"""The flake's inputs: those that kubegen is tested with, and those that an inventory names."""
+"""The flake's inputs: those that kubegen pins, and those that an inventory names."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from kubegen.cluster import Cluster
+from kubegen.cluster import Cluster, channels
 from kubegen.cluster.deriving import KUBERNETES
 from kubegen.inventory.types.freeform import Json
 from kubegen.render import nix
@@ -104,14 +104,14 @@ def kubernetes_source(cluster: Cluster) -> str | None:
         r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion"))
     ):
         return in_full[0]
-    if (spec.nixpkgs, cluster.version) == (NIXPKGS.ref, KUBERNETES):
+    has = KUBERNETES if spec.nixpkgs == NIXPKGS.ref else channels.kubernetes_of(spec.nixpkgs)
+    if cluster.version == has:
         return None
     return f"{cluster.version}.{PATCH_LEVELS.get(str(cluster.version), 0)}"
 
 
 def nixos_release(cluster: Cluster) -> str:
-    named = re.search(r"\bnixos-([0-9]{2}\.[0-9]{2})", cluster.spec.nixpkgs or "")
-    return named[1] if named else NIXOS_RELEASE
+    return channels.release_of(cluster.spec.nixpkgs or "") or NIXOS_RELEASE
 
 
 def as_declared(name: str, lock: Json) -> str:

@@ -77,6 +77,12 @@ def test_another_kubernetes_is_built_from_the_input_with_its_own_kubectl(site):
     assert found["drvPath"] in needed and "-kubectl-1.35.4.drv" in needed
     assert "-kubectl-1.36" not in needed and "-kubernetes-1.36" not in needed
 
+    asking = preview.function([{"attribute": "cp", "node": "cp", "user": "root", "alone": True}])
+    words = ("eval", "--json", *inputs, f"path:{site.folder}#nixosConfigurations", "--apply", asking)
+    assert json.loads(nix.run(*words).stdout)[0]["system"]["compiles"]["derivation"] == found["drvPath"]
+    (site.home / "source/go.mod").write_text("module k8s.io/kubernetes\n\ngo 1.99.0\n")
+    assert "needs Go 1.99.0" in nix.run(*words, "--no-write-lock-file", check=False).stderr
+
 
 @pytest.mark.long
 def test_nix_locks_the_nixpkgs_that_the_inventory_names_and_a_render_keeps_that_lock(site):

@@ -104,3 +104,17 @@ def test_a_machine_whose_flake_is_elsewhere_is_refused(site, etc):
 def test_an_inventory_that_names_another_architecture_is_refused(site, etc):
     site.edit("nodes:", "defaults: {system: x86_64-linux}\nnodes:").render("--no-keys")
     assert "cp1 is aarch64, but its `system` is x86_64-linux" in site.refuses(*adopting("cp1"))
+
+
+def test_a_machine_that_is_built_by_system_nix_is_refused(site, etc):
+    etc("cp1", "nixos/configuration.nix", MACHINE % "")
+    etc("cp1", "nixos/system.nix", "import <nixpkgs/nixos> { configuration = ./more.nix; }")
+    assert "built by /etc/nixos/system.nix" in site.refuses(*adopting("cp1"))
+
+
+def test_a_configuration_that_lacks_what_the_machine_runs_is_refused(site, etc):
+    etc("cp1", "nixos/configuration.nix", MACHINE % "")
+    etc("cp1", "fstab", "# generated\n/dev/vda / ext4\n/dev/vdb /srv/my\\040data ext4\n/dev/vdc none swap\n")
+    for timer in ("backup", "logrotate", "systemd-tmpfiles-clean"):
+        etc("cp1", f"systemd/system/timers.target.wants/{timer}.timer", "")
+    assert "is not what it runs: it lacks /srv/my data, backup.timer\n" in site.refuses(*adopting("cp1"))

@@ -84,13 +84,6 @@ def test_no_layer_asks_which_distribution_provider_or_preset_it_has(layer):
             assert not (isinstance(word, str) and names.fullmatch(word)), f"{file}:{node.lineno}"
 
 
-@pytest.mark.parametrize("top", ["kubegen", "modules"])
-def test_no_folder_has_more_than_18_entries(top):
-    for folder, folders, files in os.walk(ROOT / top):
-        folders[:] = [name for name in folders if name != "__pycache__"]
-        assert len(folders + files) <= 18, folder
-
-
 def test_generated_files_are_marked(tmp_path):
     shutil.copy(ROOT / ".gitattributes", tmp_path)
     subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)

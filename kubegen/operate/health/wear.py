@@ -13,6 +13,9 @@ _ETCD = CONSTANTS["etcd"]
 _GRACE_SECONDS = 3600
 _UPLOAD = "kubegen-upload.service"
 
+_DELETING = "Delete old systems there with `nix-collect-garbage --delete-older-than 30d`"
+FREEING_BOOT = f"{_DELETING}, then run `/run/current-system/bin/switch-to-configuration boot`."
+
 
 def of_machine(machine: Machine) -> Iterator[Problem]:
     yield from _units(machine)
@@ -73,7 +76,7 @@ def _disks(machine: Machine) -> Iterator[Problem]:
     for disk in full.values():
         yield Problem(
             f"{disk.mount} is {disk.percent}% full, with {spelt(disk.free)} left",
-            "Delete old systems there with `nix-collect-garbage --delete-older-than 30d`, or make it larger.",
+            FREEING_BOOT if disk.mount == "/boot" else f"{_DELETING}, or make it larger.",
         )
 
 

@@ -99,9 +99,11 @@ class Placement:
                         f"Wipe that disk, or give the partitions of disko.devices.disk.{entry} a `label`."
                     )
                     raise self._refusal(message, remedy)
-        if self._is_own and self.layout.needs_uefi and not self.hardware.has_uefi:
-            message = f"{name} was booted by BIOS, and its layout boots only by UEFI"
-            raise self._refusal(message, "Give it GRUB and a partition of type EF02, or boot it by UEFI.")
+        if self.layout.needs_uefi and not self.hardware.has_uefi:
+            message = f"{name} was not booted by UEFI, and its layout boots only that way"
+            own = "Give it GRUB and a partition of type EF02, or boot it by UEFI."
+            board = "Give the board UEFI firmware, or install NixOS yourself: see docs/installing.md."
+            raise self._refusal(message, own if self.hardware.architecture == "x86_64" else board)
 
     def disk_id(self) -> str | None:
         """The labels stay where that is safe, so that a machine still fits after a failed attempt."""

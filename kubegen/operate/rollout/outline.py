@@ -47,6 +47,7 @@ def _data(step: Step, machine: Machine) -> Json:
         "packages": change.packages,
         "drained": step.drains,
         "rebooted": step.reboots,
+        "boots_once": bool(step.switching and step.switching.terms.loader),
         "reboot_needed_for": [*change.inhibitors, *change.unloaded],
         "no_way_back": step.switching and step.switching.no_way_back,
     }
@@ -62,5 +63,7 @@ def _details(step: Step, machine: Machine) -> Iterator[str]:
     yield from (f"package {line}" for line in found["packages"] if not _UNVERSIONED.fullmatch(line))
     if parts := ", ".join(found["reboot_needed_for"]):
         yield f"reboots for {parts}" if step.reboots else f"reboot needed for {parts}: add --reboot"
+        if step.reboots and not found["boots_once"]:
+            yield "cannot boot it once only: if it does not boot, you need the console"
     if found["no_way_back"]:
         yield f"cannot go back by itself, since {found['no_way_back']}"

@@ -1,16 +1,18 @@
 """What is done to one node, given what it is like and what is to change. No I/O."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate.etcd import joining
+from kubegen.operate.health import wear
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.preflight import minor
 from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Readmit, Uncordon
-from kubegen.operate.rollout.switching import Reboot, Switch
+from kubegen.operate.rollout.switching import Reboot, Switch, TrialBoot
 from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.probe import Machine
@@ -56,6 +58,7 @@ class Steps:
     objects: Mapping[str, NodeObject]
     reboot: bool | None = None
     """True: wherever a part is new that only a reboot loads. None: only where no switch is possible."""
+    rollback: bool = True
 
     def pushing(self, node: Node, files: Mapping[str, bytes], *, deploys: bool = False) -> Step:
         """A deployment itself says when a cluster begins."""
@@ -65,7 +68,10 @@ class Steps:
 
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)
-        return Step(node, (*self._draining(node, needed=True), Reboot()), node.runs_etcd)
+        machine = self.operation.seen[node.name]
+        terms = Terms(machine.next_boot, True, profile=machine.profile, loader=machine.trial_loader)
+        action = TrialBoot(terms) if machine.unloaded and terms.loader and self.rollback else Reboot()
+        return Step(node, (*self._draining(node, needed=True), action), node.runs_etcd)
 
     def is_settled(self, node: Node, system: str) -> bool:
         """Whether it runs and boots this system, and works. Another activation starts what has stopped."""
@@ -96,9 +102,15 @@ class Steps:
             self._require_remote(node)
         pushing = self.pushing(node, files, deploys=True) if files else Step(node)
         reason = self._no_way_back(machine, change, pushes=files is not None)
-        terms = replace(terms, by_reboot=by_reboot, on_failure="commit" if reason else terms.on_failure)
-        if terms.on_failure == "undo" and machine.system == change.system:
-            terms = replace(terms, on_failure="stay")
+        loader = machine.trial_loader if by_reboot and self.rollback else ""
+        _require_room_to_boot(node, change.boot_lacks - (0 if loader else change.boot_frees))
+        goes_back = self.rollback and (loader or machine.system != change.system)
+        terms = replace(
+            terms,
+            by_reboot=by_reboot,
+            loader=loader,
+            on_failure="commit" if reason else "undo" if goes_back else "stay",
+        )
         upgrades = found and minor(machine.facts.get("KUBELET") or found.version) != minor(
             change.facts["KUBELET"]
         )
@@ -158,3 +170,11 @@ class Steps:
                 f"{node.name} is the machine that runs kubegen, so kubegen cannot reboot it and carry on",
                 remedy,
             )
+
+
+def _require_room_to_boot(node: Node, lacking: int) -> None:
+    if lacking > 0:
+        message = (
+            f"/boot on {node.name} needs {math.ceil(lacking / 2**20)} MiB more for the new kernel and initrd"
+        )
+        raise KubegenError(message, wear.FREEING_BOOT)

@@ -1,7 +1,7 @@
 """The actions that start a system on a node: a switch, which is a trial first, and a reboot."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate.rollout.actions import Action, Target
@@ -10,7 +10,7 @@ from kubegen.remote.trial import Terms, Trial
 
 _OUTCOMES = {
     "undone": "went back to its previous system",
-    "left": "left on the new system, which does not work",
+    "left": "left on the new system",
     "kept": "switched",
 }
 
@@ -28,7 +28,7 @@ class Switch(Action):
         return f"{verb} by a reboot" if self.terms.by_reboot else verb
 
     def prepare(self, target: Target) -> None:
-        target.trial = Trial(target.host, self.terms, target.say)
+        target.trial = Trial(target.host, replace(self.terms, timeout=target.timeout), target.say)
         target.trial.prepare()
 
     def run(self, target: Target) -> None:
@@ -58,6 +58,7 @@ class Switch(Action):
         silent = "does not answer" + ("; it goes back by itself if it can" if goes_back else "")
         target.state = _OUTCOMES.get(trial.phase, silent)
         if trial.phase == "left":
+            target.state += ", which is not its boot default" if trial.confirmed else ", which does not work"
             target.notes.append(Problem(f"{target.node.name} has not gone back", self._remedy(target)))
         if trial.phase in _OUTCOMES:
             target.operation.locks.recall(target.host)
@@ -72,9 +73,19 @@ class Switch(Action):
     def _remedy(self, target: Target) -> str:
         if self.no_way_back:
             return f"A rollback is not safe, since {self.no_way_back}. Fix the cause, and deploy again."
-        if self.terms.on_failure == "undo":
+        if (
+            self.terms.on_failure == "undo"
+            and self.terms.system != target.operation.seen[target.node.name].system
+        ):
             return "The rollback failed too: see the node's output above."
         return f"Find the cause, then deploy again or run `kubegen rollback {target.node.name}`."
+
+
+class TrialBoot(Switch):
+    """A reboot into the boot default, whose kernel has not run on that machine yet."""
+
+    def describe(self) -> str:
+        return "reboot"
 
 
 class Reboot(Action):

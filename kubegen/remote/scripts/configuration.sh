@@ -12,3 +12,16 @@ if [[ -e $folder/flake.nix || -e $folder/configuration.nix ]]; then
 fi
 # NixOS points this path at a flake's own nixpkgs.
 if grep -qs 'nixpkgs=flake:nixpkgs' /etc/set-environment; then echo "from-flake"; fi
+if [[ -e $folder/system.nix && ! -e $folder/flake.nix ]]; then echo "system-nix"; fi
+
+# What the running system has: its mount points, its timers, and the services that keep running.
+printf 'parts '
+[[ ! -e /etc/fstab ]] || while read -r device point _; do
+  [[ $device == \#* || $point != /* ]] || printf '%s ' "$point"
+done </etc/fstab
+for link in /etc/systemd/system/{timers.target.wants/*.timer,multi-user.target.wants/*.service}; do
+  unit=${link##*/}
+  [[ -e $link && $unit != systemd-* ]] || continue
+  [[ $unit == *.service && $(systemctl show --value --property=MainPID "$unit") == 0 ]] || printf '%s ' "$unit"
+done
+echo

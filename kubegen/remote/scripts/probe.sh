@@ -26,12 +26,16 @@ report trial systemctl is-active kubegen-trial.service
 
 boots=/nix/var/nix/profiles/system
 for profile in /nix/var/nix/profiles/system-profiles/*; do
-  [[ ! $profile -ef /run/current-system ]] || boots=$profile
+  [[ $profile == *-link || $profile == */kubegen_* || ! $profile -ef /run/current-system ]] || boots=$profile
 done
 report system readlink -e /run/current-system
 report next-boot readlink -e "$boots"
+report profile echo "$boots"
 report unloaded unloaded "$boots"
+report boot-loader boot_loader
+report booted-facts cat /run/booted-system/etc/kubegen/node
 report os-release cat /run/current-system/etc/os-release
+report controllers cat /sys/fs/cgroup/cgroup.controllers
 report architecture uname -m
 report host-name uname -n
 report clock date +%s

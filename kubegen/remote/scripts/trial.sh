@@ -5,10 +5,12 @@
 #   prepare TERMS...   root both systems, and note the keys; nothing changes yet
 #   begin              start the trial
 #   resume             go on with one that has rebooted the machine
+#   commit             after that reboot, and before the cluster's services: give up the way back, if there may be none
 #   poll LINES         show that the operator is alive; report the phase, and the log after that many lines
 #   decide VERDICT     `keep` or `undo`; the first verdict stands
+#   reached            show that the machine accepts new connections again
 #
-# Phases: activating or booting, then trying, then keeping, or undoing and perhaps returning;
+# Phases: activating or booting, then trying, then keeping, or undoing and perhaps listening and returning;
 # in the end kept, undone or left.
 
 set -u
@@ -18,21 +20,35 @@ cd "$dir" || exit
 export HOME=/root PATH=$dir/old/sw/bin:/run/current-system/sw/bin
 # shellcheck source=/dev/null
 [[ ! -e terms ]] || source ./terms
+# NixOS gives each profile's systems entries in the boot menu.
+entries=/nix/var/nix/profiles/system-profiles/kubegen_
 
 phase() { echo "$1" >phase.next && sync phase.next && mv phase.next phase; }
 boot_id() { cat /proc/sys/kernel/random/boot_id; }
+runs() { [[ /run/current-system -ef $1 ]]; }
 active() { systemctl is-active --quiet kubegen-trial.service; }
-detached() { systemd-run --quiet --collect --unit=kubegen-trial "$(readlink old)/sw/bin/bash" "$dir/trial.sh" "$1"; }
+detached() { systemd-run --quiet --collect --unit=kubegen-trial "${@:2}" "$(readlink old)/sw/bin/bash" "$dir/trial.sh" "$1"; }
 logged() { "$@" >>log 2>&1 </dev/null; }
-switch() { logged timeout "$LIMIT" "$(readlink "$1")/bin/switch-to-configuration" "$2"; }
+switch() { logged timeout "$LIMIT" "$(readlink -e "$1")/bin/switch-to-configuration" "$2"; }
 profile() { logged nix-env --profile "$PROFILE" "$@"; }
 generation() { readlink "$PROFILE" | sed -E 's/.*-([0-9]+)-link$/\1/'; }
+
+# Whether the machine has all that the operator came in by. A firewall may still keep them out.
+connected() {
+  local client address port
+  read -r client _ address port <<<"$CONNECTION"
+  [[ -z $client ]] || {
+    [[ $(ip -oneline address show to "${address%\%*}") && $(ss -Hltn "sport = :$port") ]] && ip route get "${client%\%*}" >/dev/null
+  }
+}
 
 prepare() {
   set -e
   if active; then echo "it is still testing a new system" >&2 && exit 1; fi
-  rm -f alive last-lines log phase reason verdict
-  for term in "$@" "BOOT_ID=$(boot_id)" "FAILED_BEFORE=$(failing)"; do printf 'export %q\n' "$term"; done >terms
+  rm -f alive committed fallback installed last-lines log phase reached reason verdict /run/kubegen-operator.lock
+  for term in "$@" "BOOT_ID=$(boot_id)" "FAILED_BEFORE=$(failing)" "CONNECTION=${SSH_CONNECTION-}"; do
+    printf 'export %q\n' "$term"
+  done >terms
   # shellcheck source=/dev/null
   source ./terms
   mkdir -p "${PROFILE%/*}"
@@ -43,19 +59,48 @@ prepare() {
   [[ ! -d $KEY_DIR/.current ]] || cp -al "$KEY_DIR/.current/" "$KEY_DIR/.before"
 }
 
-# Makes the new system the one that boots.
-install() {
-  if [[ $GENERATION ]]; then profile --switch-generation "$GENERATION"; else profile --set "$NEW"; fi && switch new boot
+# The new system boots next, and after that one whose kernel has booted here before.
+offer() {
+  local fallback=$PROFILE deadline
+  [[ -e $PROFILE && -z $(unloaded "$PROFILE") ]] || fallback=/run/booted-system
+  ln -sfn "$(readlink -e "$fallback")" fallback
+  mkdir -p "${entries%/*}"
+  # A kernel that panics, and an initrd that fails or hangs, restart the machine.
+  deadline=$(printf '[Unit]\nJobTimeoutSec=%s\nJobTimeoutAction=reboot-force' "$TIMEOUT" | base64 --wrap=0)
+  logged nix-env --profile "${entries}fallback" --set "$(readlink fallback)" &&
+    logged nix-env --profile "${entries}trial" --set "$NEW" &&
+    NIXOS_NO_CHECK=1 switch fallback boot &&
+    (logged boot_once "$LOADER" "$NEW" \
+      "panic=10 boot.panic_on_fail systemd.set_credential_binary=systemd.unit-dropin.initrd.target:$deadline")
 }
 
+withdraw() {
+  rm -f "$entries"{fallback,trial}{,-*-link}
+  [[ ! -L fallback ]] || (logged boot_once "$LOADER")
+}
+
+# Makes the new system the one that boots.
+install() {
+  withdraw
+  if [[ $GENERATION ]]; then profile --switch-generation "$GENERATION"; else profile --set "$NEW"; fi &&
+    switch new boot && touch installed && return
+  uninstall
+  return 1
+}
+
+# The profile goes back even if the boot loader cannot be told.
 uninstall() {
   local tried
   tried=$(generation)
-  [[ $BEFORE && $tried != "$BEFORE" ]] || return 0
-  profile --switch-generation "$BEFORE" || return
-  # So that no later rollback lands on it.
-  [[ $GENERATION ]] || profile --delete-generations "$tried"
-  NIXOS_NO_CHECK=1 logged "$(readlink -e "$PROFILE")/bin/switch-to-configuration" boot
+  withdraw
+  if [[ $BEFORE && $tried != "$BEFORE" ]]; then
+    profile --switch-generation "$BEFORE" || return
+    # So that no later rollback lands on it.
+    [[ $GENERATION ]] || profile --delete-generations "$tried"
+  elif [[ ! -L fallback ]]; then
+    return 0
+  fi
+  NIXOS_NO_CHECK=1 switch "$PROFILE" boot
 }
 
 # The new keys stay. But the old system may need files that the new set lacks.
@@ -69,11 +114,22 @@ restore_keys() (
 )
 
 finish() {
-  rm -rf "$KEY_DIR/.before" new /run/kubegen-next
+  rm -rf "$KEY_DIR/.before" new fallback /run/kubegen-next
   phase "$1"
   echo "The trial has ended: $1."
   rm -f old
   exit 0
+}
+
+# Waits that many seconds for a file, and as long as the operator's polls go on if there is a third argument.
+# It counts rounds, since the new system may set the clock.
+await() {
+  local left=$(($1 * 2))
+  until [[ -L $2 || -e $2 ]]; do
+    if [[ ${3-} && -e alive ]]; then rm alive && left=$((PATIENCE * 2)) && heard=$((heard + 1)); fi
+    ((left-- > 0)) || return
+    sleep 0.5
+  done
 }
 
 fail() {
@@ -81,20 +137,54 @@ fail() {
   echo "$1" | tee reason
   excerpt >last-lines
   # Somebody else has switched the machine meanwhile, and knows better.
-  [[ /run/current-system -ef new || /run/current-system -ef old ]] || finish left
+  runs new || runs old || finish left
   # A machine that has not taken up the new system has nothing to lose by going back.
-  [[ $ON_FAILURE == undo || ! /run/current-system -ef new ]] || finish left
+  [[ $ON_FAILURE == undo || ($LOADER && ! -e committed) ]] || ! runs new || finish left
   phase undoing
   restore_keys
-  uninstall || finish left
-  if [[ $(boot_id) != "$BOOT_ID" ]]; then
-    [[ /run/current-system -ef new ]] || finish undone
-    echo "BOOT_ID=$(boot_id)" >>terms
-    phase returning
-    exec systemctl reboot
+  if [[ $(boot_id) != "$BOOT_ID" ]]; then undo_boot; else undo_switch; fi
+}
+
+undo_switch() {
+  uninstall || echo "$(<reason), and its boot loader could not be set back" >reason
+  [[ $HOW == live ]] || finish undone
+  NIXOS_NO_CHECK=1 switch old test
+  # An operator who has gone would not come back however well the machine works. One that was heard on the
+  # new system has gone, and so has one whose connection has closed, which frees this lock.
+  if [[ $CONNECTION ]] && ! { connected && { [[ $silent ]] || flock --nonblock /run/kubegen-operator.lock true; }; }; then
+    phase listening
+    await "$PATIENCE" reached || reboot_back
   fi
-  [[ $HOW == boot ]] || NIXOS_NO_CHECK=1 switch old test
-  [[ /run/current-system -ef old ]] || finish left
+  if runs old; then finish undone; else finish left; fi
+}
+
+undo_boot() {
+  if [[ -z $LOADER ]]; then
+    uninstall || finish left
+  elif connected && ! [[ fallback -ef $PROFILE ]] && { ! runs "$PROFILE" || [[ -z $(kubegen-health) ]]; }; then
+    # The new kernel works, so the machine need not go back further than the default that it had.
+    uninstall && rm fallback && runs "$PROFILE" && finish left
+  fi
+  reboot_back
+}
+
+reboot_back() {
+  echo "BOOT_ID=$(boot_id)" >>terms
+  phase returning
+  exec systemctl reboot
+}
+
+# The machine has booted, and not the new system.
+returned() {
+  [[ $(<phase) != booting ]] || echo "it did not boot" | tee reason
+  phase undoing
+  restore_keys
+  if [[ -L fallback ]]; then
+    withdraw
+    { runs "$PROFILE" || profile --set "$(readlink -e /run/current-system)"; } && NIXOS_NO_CHECK=1 switch "$PROFILE" boot
+  else
+    uninstall
+  fi
   finish undone
 }
 
@@ -105,70 +195,85 @@ activate() {
     { switch new check && install; } || fail "it could not be made the boot default"
   fi
   switch new test || status=$?
-  failed=$(failing)
-  # 4 stands for units that have failed. Those that had failed before are not this system's fault.
-  if ((status == 4)) && [[ $failed ]]; then
-    failed=$(grep -vxF "$FAILED_BEFORE" <<<"$failed" | xargs)
+  # The status 4 hides all else, and a unit whose reload fails stays active. So only the log tells of these.
+  ! grep -qx 'Failed to run activate script' log || fail "its activation script failed"
+  failed=$(sed -nE 's/^Failed to reload ([^ :]+)(:.*)?$/\1/p' log | xargs)
+  [[ -z $failed ]] || fail "these units failed to reload: $failed"
+  if ((status == 4)); then
+    # Not this system's fault: units that had failed before, a wait for some unplugged link, and users' own units.
+    failed=$(failing | grep -vxF "$FAILED_BEFORE" | grep -v -- '-wait-online\(@.*\)\?\.service$' | xargs)
     [[ -z $failed ]] || fail "these units failed: $failed"
-  elif ((status)); then
-    fail "switch-to-configuration ended with status $status"
+    if [[ $(failing) ]] || grep -q '^warning: user activation for .* failed$' log; then status=0; fi
   fi
-  await "$PATIENCE"
+  ((status == 0)) || fail "switch-to-configuration ended with status $status"
+  try "$PATIENCE"
 }
 
 reboot_into() {
-  install || fail "it could not be made the boot default"
+  if [[ $LOADER ]]; then
+    offer || fail "its boot loader could not be told to try it"
+  else
+    install || fail "it could not be made the boot default"
+  fi
   phase booting
   exec systemctl reboot
 }
 
-booted() {
-  [[ /run/current-system -ef new ]] || fail "it has booted another system"
-  await "$TIMEOUT"
+booted() { try "$TIMEOUT"; }
+
+commit() {
+  [[ $LOADER && $ON_FAILURE == commit && ! -e committed ]] && runs new || return 0
+  touch committed
+  install
 }
 
-# Counts rounds, since the new system may set the clock.
-await() {
-  local left=$(($1 * 5))
+try() {
   phase trying
-  until [[ -L verdict ]]; do
-    if [[ -e alive ]]; then rm alive && left=$((PATIENCE * 5)); fi
-    ((left-- > 0)) || { ln -s undo verdict && fail "kubegen did not confirm it in time"; }
-    sleep 0.2
-  done
+  # The first sign of life may be from before the switch.
+  if ! await "$1" verdict patiently && ln -s undo verdict; then
+    ((heard < 2)) || silent=yes
+    fail "kubegen did not confirm it in time"
+  fi
   [[ $(readlink verdict) == keep ]] || fail "kubegen's checks rejected it"
   phase keeping
-  [[ $HOW == boot || $ON_FAILURE == commit ]] || install || fail "it could not be made the boot default"
+  [[ -e installed ]] || install || fail "it could not be made the boot default"
   finish kept
 }
 
 resume() {
-  [[ -e old && $(boot_id) != "$BOOT_ID" ]] || return 0
-  case $HOW-$(cat phase 2>/dev/null) in
-    boot-booting | boot-trying | boot-undoing) active || detached booted || active ;;
-    boot-keeping) ;;
-    *) (if [[ /run/current-system -ef new ]]; then finish left; else restore_keys; finish undone; fi) ;;
-  esac
+  [[ -e old && $(boot_id) != "$BOOT_ID" ]] && ! active || return 0
+  if ! runs new; then
+    detached returned
+  elif [[ $HOW-$(cat phase 2>/dev/null) =~ ^boot-(booting|trying|undoing)$ ]]; then
+    # It must also run on a machine that gets no further than its emergency shell.
+    detached booted --property={DefaultDependencies=no,IgnoreOnIsolate=yes}
+  else
+    (finish left)
+  fi || active
 }
 
 poll() {
-  touch alive
+  : >alive
   resume >/dev/null 2>&1
   report active systemctl is-active kubegen-trial.service
   report phase cat phase
   lines=$(wc --lines 2>/dev/null <log) || lines=0
   report lines echo "$lines"
   ((lines == $1)) || report log sed -n "$(($1 + 1)),${lines}p" log
-  report reason cat reason
-  report excerpt cat last-lines
+  if [[ -e reason ]]; then
+    report reason cat reason
+    report excerpt cat last-lines
+  fi
   report boot-id boot_id
 }
 
+heard=0 silent=''
 case $1 in
   begin)
     phase activating
     if [[ $HOW == boot ]]; then detached reboot_into; else detached activate; fi
     ;;
   decide) ln -s "$2" verdict 2>/dev/null || true ;;
-  prepare | resume | poll | activate | reboot_into | booted) "$@" ;;
+  reached) : >reached ;;
+  prepare | resume | commit | poll | activate | reboot_into | booted | returned) "$@" ;;
 esac

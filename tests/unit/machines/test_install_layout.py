@@ -101,7 +101,7 @@ def test_a_filter_leaves_out_the_layouts_other_disks(bench: Bench, flake: Path) 
         ({"disks": {"more": declared("/dev/sdz")}}, "cp has no disk /dev/sdz (disko.devices.disk.more)"),
         ({"disks": {"more": declared("/dev/sda")}}, "is both disko.devices.disk.system and more"),
         ({"disks": {"system": declared("/dev/sda", "disk-system-luks")}}, "disko would take for its own"),
-        ({"needsUefi": True}, "cp was booted by BIOS"),
+        ({"needsUefi": True}, "cp was not booted by UEFI"),
         ({"asksPassphrase": True}, "asks for a passphrase"),
         (LUKS, "reads a key at /tmp/disk.key, and nothing puts it there"),
     ],
@@ -115,6 +115,15 @@ def test_a_layout_that_cannot_work_here_erases_nothing(
     result = install(flake, varied(on("/dev/sda"), DISKO))
     assert_refused(bench, flake, result, message)
     assert "cluster.yaml:5: error" in result.output
+
+
+def test_a_board_without_uefi_is_not_erased_for_the_built_in_layout(bench: Bench, flake: Path) -> None:
+    bench.has_disks(disk("sda", 32))
+    bench.answer("ls", "devicetree")
+    bench.answer("uname", "aarch64")
+    bench.evaluates_to(needsUefi=True)
+    result = install(flake, varied(on("/dev/sda"), {"defaults.system": "aarch64-linux"}))
+    assert_refused(bench, flake, result, "Give the board UEFI firmware")
 
 
 def test_the_data_volume_is_no_disk_for_a_layout(bench: Bench, flake: Path) -> None:

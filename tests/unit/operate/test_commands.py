@@ -32,6 +32,11 @@ def test_stale_output_and_placeholders_are_not_deployed(site):
         (["--flake=."], "is set by kubegen"),
         (["--rollback"], "kubegen rollback"),
         (["--option", "cores"], "expected 2 arguments"),
+        (["--repair"], "nix-store --verify"),
+        (["--upgrade"], "nix flake update nixpkgs"),
+        (["--elevate=run0"], "without a password"),
+        (["--ask-sudo-password"], "without a password"),
+        (["--json"], "before the --"),
         (["--nonsense"], "unrecognized arguments: --nonsense"),
     ],
 )

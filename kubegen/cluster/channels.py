@@ -1,0 +1,31 @@
+"""What NixOS' stable releases have of Kubernetes."""
+
+import re
+
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Version
+
+# A stable release keeps its minor version of Kubernetes, and its default Go.
+_PACKAGED = {"25.05": Version(1, 33), "25.11": Version(1, 34), "26.05": Version(1, 36)}
+_NEWEST_THAT_COMPILES = {"25.05": Version(1, 34), "25.11": Version(1, 35)}
+
+
+def release_of(nixpkgs: str) -> str:
+    """Returns the release that this channel or flake reference names, if any."""
+    named = re.search(r"\bnixos-([0-9]{2}\.[0-9]{2})", nixpkgs)
+    return named[1] if named else ""
+
+
+def kubernetes_of(nixpkgs: str) -> Version | None:
+    return _PACKAGED.get(release_of(nixpkgs))
+
+
+def check(inventory: Inventory, version: Version) -> None:
+    """It only warns, since a host may take its Kubernetes from another nixpkgs."""
+    release = release_of(inventory.spec.nixpkgs or "")
+    if inventory.spec.distro.builds_from_source and version > _NEWEST_THAT_COMPILES.get(release, version):
+        inventory.source.warn(
+            ("nixpkgs",),
+            f"NixOS {release} has Kubernetes {_PACKAGED[release]}, and too old a Go to compile {version}",
+            f'Name a later release, or set `kubernetesVersion: "{_PACKAGED[release]}"` for a new cluster.',
+        )

@@ -3,9 +3,9 @@ from collections import Counter, defaultdict
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.toolbox import sources
+from tests.toolbox import nix, sources
 
-pytest.register_assert_rewrite("tests.site")
+pytest.register_assert_rewrite("tests.site", "tests.nixos.site")
 
 # Seeded, so that a run that fails fails again.
 settings.register_profile(
@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="also run the long scenarios")
     parser.addoption("--conformance", action="store_true", help="run upstream's conformance specs too")
+    parser.addoption("--vm", action="store_true", help="also boot NixOS in QEMU")
     parser.addoption("--backwards", action="store_true", help="run the tests in reverse order")
 
 
@@ -33,8 +34,10 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip("a long scenario: ./run-tests --all runs it"))
         if item.get_closest_marker("conformance") and not config.getoption("--conformance"):
             item.add_marker(pytest.mark.skip("upstream's specs: ./run-tests --conformance runs them"))
+        if item.nodeid.startswith("tests/nixos/") and not config.getoption("--vm"):
+            item.add_marker(pytest.mark.skip("booted NixOS: ./run-tests --vm runs it"))
         # One process runs the labs, one at a time. The others take a file each.
-        group = "lab" if item.nodeid.startswith("tests/lab/") else item.path.stem
+        group = "lab" if item.nodeid.startswith(("tests/lab/", "tests/nixos/")) else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
     if config.getoption("--backwards"):
         items.reverse()
@@ -42,6 +45,10 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_terminal_summary(terminalreporter):
     """Each reason for a skip once, with its files. pytest's own list has a line for each test."""
+    for name in nix.not_as_locked():
+        terminalreporter.line(
+            f"{nix.INPUTS / name} was tested, and is not the tree in flake.lock", yellow=True
+        )
     skipped = defaultdict(Counter)
     for report in terminalreporter.getreports("skipped"):
         *_, reason = report.longrepr

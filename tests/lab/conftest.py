@@ -1,7 +1,12 @@
 import pytest
 
 pytest.register_assert_rewrite(
-    "tests.lab.working", "tests.lab.cluster", "tests.lab.members", "tests.lab.site", "tests.lab.workloads"
+    "tests.lab.working",
+    "tests.lab.cluster",
+    "tests.lab.machine",
+    "tests.lab.members",
+    "tests.lab.site",
+    "tests.lab.workloads",
 )
 
 

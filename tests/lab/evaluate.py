@@ -14,8 +14,8 @@ from typing import Any
 
 from tests.toolbox import nix
 
-from . import store
 from .programs import PACKAGES
+from .store import store
 
 NIX = Path(__file__).parent / "nix"
 OVERRIDES = NIX / "overrides.nix"

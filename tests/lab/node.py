@@ -1,6 +1,5 @@
 """One machine of a lab: systemd in namespaces of its own, with the NixOS test driver's methods."""
 
-import shlex
 import shutil
 import signal
 import subprocess
@@ -9,11 +8,12 @@ from contextlib import AbstractContextManager
 from ipaddress import ip_interface
 from pathlib import Path
 
-from tests.toolbox import nix, program
 from tests.toolbox.sources import DEBIAN
 
-from . import cgroups, network, store
+from . import cgroups, network
 from .evaluate import System
+from .machine import Machine
+from .store import store
 from .waiting import eventually
 
 PATH = "/run/current-system/sw/bin"
@@ -22,7 +22,7 @@ GUEST = Path(__file__).parent / "guest"
 NAMESPACES = ("--net", "--mount", "--uts", "--ipc", "--pid", "--cgroup")
 
 
-class Node:
+class Node(Machine):
     def __init__(
         self, name: str, number: int, system: System, folder: Path, groups: list[Path], outside: Path
     ):
@@ -138,9 +138,8 @@ class Node:
 
     def _install(self, toplevel: str) -> None:
         """The large packages come along, as from a binary cache, so that a deployment need not send them."""
-        store.share([toplevel, *store.large_parts(self.system.path)], self._disks)
-        profile = ("--store", self._disks, "--profile", self._disks / PROFILE[1:], "--set", toplevel)
-        subprocess.run([program("nix-env"), *profile], env=nix.environment(), check=True)
+        store.install(toplevel, self._disks)
+        store.share(store.large_parts(self.system.path), self._disks)
         (self._disks / "boot").mkdir(exist_ok=True)
         (self._disks / "boot/system").write_text(toplevel)
 
@@ -161,49 +160,9 @@ class Node:
 
     # Commands
 
-    def execute(self, command: str, timeout: float = 300, stdin: str = "") -> tuple[int, str]:
-        result = self._run(command, timeout, stdin)
-        return result.returncode, result.stdout
-
-    def succeed(self, *commands: str, timeout: float = 300, stdin: str = "") -> str:
-        output = ""
-        for command in commands:
-            result = self._run(command, timeout, stdin)
-            assert result.returncode == 0, f"{self.name}: `{command}` failed:\n{result.stdout}{result.stderr}"
-            output += result.stdout
-        return output
-
-    def fail(self, *commands: str, timeout: float = 300) -> str:
-        output = ""
-        for command in commands:
-            status, text = self.execute(command, timeout)
-            assert status != 0, f"{self.name}: `{command}` succeeded:\n{text}"
-            output += text
-        return output
-
-    def wait_until_succeeds(self, command: str, timeout: float = 180) -> str:
-        return eventually(lambda: [self.succeed(command)], "a command to succeed", timeout, interval=1)[0]
-
-    def wait_until_fails(self, command: str, timeout: float = 180) -> str:
-        return eventually(lambda: [self.fail(command)], "a command to fail", timeout, interval=1)[0]
-
-    def wait_for_unit(self, unit: str, timeout: float = 180) -> None:
-        def settled() -> str | None:
-            state = self.unit_property(unit, "ActiveState")
-            return state if state in ("active", "failed") else None
-
-        state = eventually(settled, f"{unit} on {self.name}", timeout)
-        assert state == "active", f"{self.name}: {unit} failed:\n{self.journal(unit)}"
-
-    def unit_property(self, unit: str, name: str) -> str:
-        return self.succeed(f"systemctl show --value --property={name} {shlex.quote(unit)}").strip()
-
     def failed_units(self) -> list[str]:
         """Those that have failed, or wait to be restarted after failing."""
         return self.succeed("/run/current-system/bin/switch-to-configuration failed").split()
-
-    def journal(self, unit: str = "*", lines: int = 60) -> str:
-        return self.succeed(f"journalctl --boot --no-pager --lines={lines} --unit={shlex.quote(unit)}")
 
     def copy_from_host(self, source: Path, target: str) -> None:
         """Copy a file, or a folder's contents, to a running node."""

@@ -14,6 +14,10 @@ import pytest
 from tests.toolbox import go, nix
 from tests.toolbox.sources import DEBIAN, HELM, RCLONE, RUNC
 
+from .derivation import Derivation
+from .trees import programs_in
+
+TREE = DEBIAN
 OWN = Path(__file__).parent / "standins"
 
 # The Debian packages, and the paths (with wildcards), whose programs a package links to.
@@ -76,7 +80,8 @@ def recipe() -> str:
     """Changes when a stand-in would."""
     builds = (build.source for each in BUILT.values() for build in each)
     sources = [DEBIAN, RUNC, HELM, RCLONE, go.PAUSE, *builds]
-    files = [Path(__file__), Path(__file__).with_name("derivation.py"), *sorted(OWN.iterdir())]
+    files = [Path(__file__).with_name(name) for name in ("programs.py", "derivation.py", "trees.py")]
+    files += sorted(OWN.iterdir())
     provided = [path.exists() and path.stat().st_mtime for path in PROVIDED.values()]
     return repr([source.folder.name for source in sources] + [file.read_text() for file in files] + provided)
 
@@ -91,15 +96,22 @@ def on_host(path: str | PurePosixPath) -> Path:
     return DEBIAN.require() / PurePosixPath(path).relative_to("/")
 
 
-def fill(folder: Path, package: str, version: str, output: str) -> None:
+def is_built(drv: Derivation) -> bool:
+    return drv.is_assembled and drv.package not in PACKAGES
+
+
+def fill(folder: Path, drv: Derivation, output: str) -> None:
     """Make one output of a package."""
-    binaries = folder / "bin"
+    add_programs(folder, drv, output)
+    for name, path in programs_in(TREE.require(), LINKED.get(drv.package, "")).items():
+        (folder / "bin" / name).symlink_to(path)
+
+
+def add_programs(folder: Path, drv: Derivation, output: str) -> None:
+    """Those that do not come from the Debian tree, or need none of its libraries."""
+    package, version, binaries = drv.package, drv.version, folder / "bin"
     binaries.mkdir(parents=True)
     (folder / "sbin").symlink_to("bin")
-    for entry in LINKED.get(package, "").split():
-        for path in _expand(entry):
-            if not (binaries / path.name).is_symlink():
-                (binaries / path.name).symlink_to(path)
     for path in _files(package, version, output):
         os.link(path.resolve(), binaries / path.name)
     if package in PROVIDED and PROVIDED[package].exists():
@@ -142,11 +154,3 @@ def _files(package: str, version: str, output: str) -> list[Path]:
     builds = [build for build in BUILT[package] if version.startswith(f"{build.minor}.")]
     assert builds, f"nixpkgs has {package} {version}; raise its version in {BUILT[package][0].home}/go.mod"
     return [builds[0].program(name) for name in builds[0].programs if package != "kubectl" or name == package]
-
-
-def _expand(entry: str) -> list[PurePosixPath]:
-    if entry.startswith("/"):
-        pattern = PurePosixPath(entry)
-        return [pattern.with_name(path.name) for path in on_host(pattern.parent).glob(pattern.name)]
-    files = map(PurePosixPath, on_host(f"/var/lib/dpkg/info/{entry}.list").read_text().splitlines())
-    return [path for path in files if path.parent.name in ("bin", "sbin")]

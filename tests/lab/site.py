@@ -20,6 +20,7 @@ from . import workstation
 from .cluster import Cluster, in_parallel
 from .evaluate import System
 from .node import Node
+from .store import store
 from .waiting import eventually
 from .writer import Writer
 
@@ -69,11 +70,17 @@ class Site(Cluster):
             "KexAlgorithms curve25519-sha256\n"  # some versions' default takes ten times as long
         )
         programs = self.folder / "bin"
-        self.environment |= workstation.equip(programs) | {
+        self.environment |= self._equip(programs) | {
             "PATH": f"{programs}{os.pathsep}{self.environment['PATH']}",
             "NIX_SSHOPTS": f"-F {self.ssh_config}",
             "PYTHONUNBUFFERED": "1",
         }
+
+    def _equip(self, folder: Path) -> dict[str, str]:
+        return workstation.equip(folder, Path(__file__).with_name("nix.sh"), store)
+
+    def _configuration(self, name: str) -> str:
+        return CONFIGURATION
 
     @property
     def home(self) -> Path:
@@ -110,7 +117,7 @@ class Site(Cluster):
         self.kubegen("render", *flags)
         for file in self.home.glob("hosts/*/configuration.nix"):
             if "placeholder" in file.read_text():
-                file.write_text(CONFIGURATION)
+                file.write_text(self._configuration(file.parent.name))
 
     def systems(self, *names: str) -> dict[str, System]:
         attributes = {name: self.inventory["nodes"][name].get("flakeAttr", name) for name in names}

@@ -72,7 +72,7 @@ def ready_pods(cluster: Cluster, app: str, count: int) -> list[Pod]:
     return eventually(pods, f"{count} ready pods of {app}", timeout=180, interval=1)
 
 
-def web(cluster: Cluster) -> list[Pod]:
+def start_web(cluster: Cluster) -> None:
     """A pod on each node, answering on port 8080 with the node's name, behind the NodePort Service `web`."""
     serve = 'mkdir -p /www; echo "$NODE" | tee /www/index.html; exec httpd -f -p 8080 -h /www'
     environment = [{"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}]
@@ -90,6 +90,11 @@ def web(cluster: Cluster) -> list[Pod]:
         ),
         manifest("v1", "Service", "web", spec=service),
     )
+
+
+def web(cluster: Cluster) -> list[Pod]:
+    """The pods of `start_web`, once they answer."""
+    start_web(cluster)
 
     def serving() -> list[Pod]:
         # After a reboot, a pod's status is the old one for a while.

@@ -6,20 +6,21 @@ from pathlib import Path
 
 from tests.toolbox import nix, program
 
-from . import evaluate, store
+from . import evaluate
+from .store import Store
 
 REBUILD = "import sys; sys.path.insert(0, sys.argv.pop(1)); from nixos_rebuild import main; main()"
 
 
-def equip(folder: Path) -> dict[str, str]:
-    """Fills a folder for the PATH. Returns what its programs need in their environment."""
+def equip(folder: Path, wrapper: Path, store: Store) -> dict[str, str]:
+    """Fills a folder for the PATH, with `wrapper` as `nix`. Returns the environment that they need."""
     folder.mkdir()
-    (folder / "nix").symlink_to(Path(__file__).with_name("nix.sh"))
+    (folder / "nix").symlink_to(wrapper)
     for name in ("ssh", "ssh-keygen", "age"):
         (folder / name).symlink_to(program(name))
     commands = {
         "nixos-rebuild": (program("python3.13"), "-IBc", REBUILD, nix.nixos_rebuild_source()),
-        "nix-copy-closure": (program("nix-copy-closure"), "--store", store.root()),
+        "nix-copy-closure": (program("nix-copy-closure"), "--store", store.root),
     }
     for name, command in commands.items():
         (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
@@ -27,7 +28,7 @@ def equip(folder: Path) -> dict[str, str]:
     (folder / "modules.nix").write_text(evaluate.inlined())
     return {
         "LAB_MODULES": str(folder / "modules.nix"),
-        "LAB_STORE": str(store.root()),
+        "LAB_STORE": str(store.root),
         "LAB_NIX": str(program("nix")),
         "LAB_PYTHON": sys.executable,
         "LAB_ANSWERS": str(nix.STORE / "lab-evaluations"),

@@ -6,9 +6,10 @@ import tarfile
 
 import pytest
 
-from tests.lab import evaluate, lab, store
+from tests.lab import evaluate, lab
 from tests.lab.addons.servers import CA
 from tests.lab.derivation import read
+from tests.lab.store import store
 from tests.site import ROOT, example
 
 from . import flakes

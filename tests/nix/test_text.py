@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.lab import evaluate, lab, store
+from tests.lab import evaluate, lab
+from tests.lab.store import store
 from tests.site import described
 from tests.toolbox import program
 

@@ -32,7 +32,7 @@ def find(name: str) -> Path:
     folder = source.require()
     for path in (folder / "bin" / name, folder / "sbin" / name):
         if path.exists():
-            return _wrap(folder, path) if source is DEBIAN else path
+            return wrapped(folder, path) if source is DEBIAN else path
     raise Unavailable(f"{source.name} does not provide it")
 
 
@@ -54,7 +54,7 @@ def _will_do(name: str, path: str) -> bool:
     return not name.startswith("python") or not subprocess.run([path, "-V"], capture_output=True).returncode
 
 
-def _wrap(tree: Path, path: Path) -> Path:
+def wrapped(tree: Path, path: Path) -> Path:
     """The tree's C library may be newer than this machine's, so its programs need its own loader."""
     loader = next(tree.glob("usr/lib/*-linux-gnu/ld-linux*"))
     libraries = f"{loader.parent}:{loader.parent}/systemd:{tree}/usr/lib"

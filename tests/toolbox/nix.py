@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -67,12 +68,24 @@ def overrides(*input_names: str) -> list[str]:
     return words
 
 
+def not_as_locked() -> Iterator[str]:
+    """The inputs on disk that the tests have used, and whose hashes differ from the lock's."""
+    for name, node in json.loads((PROJECT / "flake.lock").read_text())["nodes"].items():
+        if (INPUTS / name).is_dir() and _note_of(INPUTS / name).exists():
+            (found,) = json.loads(run("path-info", "--json", _stored(INPUTS / name)).stdout).values()
+            if found["narHash"] != node["locked"]["narHash"]:
+                yield name
+
+
+def _note_of(folder: Path) -> Path:
+    stamps = sorted((entry.name, entry.lstat().st_mtime_ns) for entry in folder.iterdir())
+    return CACHE / "stored" / hashlib.sha256(repr((folder.resolve(), stamps)).encode()).hexdigest()
+
+
 @functools.cache
 def _stored(folder: Path) -> str:
     """Hashing nixpkgs takes longer than evaluating a host, so a tree's place in the store is remembered."""
-    folder = folder.resolve()
-    stamps = sorted((entry.name, entry.lstat().st_mtime_ns) for entry in folder.iterdir())
-    note = CACHE / "stored" / hashlib.sha256(repr((folder, stamps)).encode()).hexdigest()
+    folder, note = folder.resolve(), _note_of(folder)
     if not (note.exists() and on_disk(note.read_text()).is_dir()):
         path = run("store", "add", "--name", "source", folder).stdout.strip()
         note.parent.mkdir(exist_ok=True)

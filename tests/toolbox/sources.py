@@ -81,12 +81,12 @@ def host_programs(packages: dict[str, str]) -> None:
         run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
 
 
-def _debian(folder: Path, packages: tuple[str, ...]) -> None:
+def debian(folder: Path, packages: tuple[str, ...]) -> None:
     host_programs({"mmdebstrap": "mmdebstrap"})
     run("mmdebstrap", "--variant=minbase", f"--include={','.join(packages)}", "trixie", folder)
 
 
-def _unpacked(folder: Path, packages: tuple[str, ...]) -> None:
+def unpacked(folder: Path, packages: tuple[str, ...]) -> None:
     host_programs({"mmdebstrap": "mmdebstrap"})
     run("mmdebstrap", "--variant=extract", f"--include={','.join(packages)}", "trixie", folder)
 
@@ -110,7 +110,7 @@ DEBIAN = Source(
         *("make", "patch", "file", "bzip2", "perl", "python3-tomli-w", "jshon", "moreutils", "pigz", "rsync"),
         *("openssh-server", "openssh-client", "sudo"),
     ),
-    _debian,
+    debian,
 )
 # Ready-made, so that the tests of our keys and kubeconfigs need no build. The lab has its own kubectl.
 KUBEADM = Source(
@@ -124,5 +124,5 @@ OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 TRAEFIK = Source("traefik", ("traefik=3.7",), _conda)
 RCLONE = Source("rclone", ("rclone",), _conda)
 SEAWEEDFS = Source("seaweedfs", ("seaweedfs",), _conda)
-PROMETHEUS = Source("prometheus", ("prometheus",), _unpacked)  # conda-forge's cannot read EndpointSlices
+PROMETHEUS = Source("prometheus", ("prometheus",), unpacked)  # conda-forge's cannot read EndpointSlices
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)

@@ -147,6 +147,7 @@ def test_a_new_token_restarts_no_kubelet_and_a_restarted_one_needs_none(cluster,
     node.succeed("printf expire.d000000000000000 > /var/lib/kubegen/keys/kube/bootstrap-token")
     node.wait_until_succeeds("grep -q expire /run/kubegen-token/token")
     assert node.succeed(invocation) == before
+    assert "Restarting" not in node.succeed("kubegen-keys load"), "a unit that has exited has its keys too"
 
     lease = ("--namespace=kube-node-lease", "lease/cp2")
     node.succeed("systemctl stop kubelet")

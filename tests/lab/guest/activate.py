@@ -57,9 +57,11 @@ def set_addresses(system: dict) -> None:
         subprocess.run(["ip", "-force", "-batch", "/run/link"], stderr=subprocess.DEVNULL)
 
 
-def activate(toplevel: Path) -> None:
+def activate(toplevel: Path) -> bool:
+    """Returns whether every script has succeeded. Like NixOS, it goes on after one that fails."""
     system = json.loads((toplevel / "system.json").read_text())
-    socket.sethostname(system["hostName"])
+    if name := system.get("liveHostName") or (not CURRENT.exists() and system["hostName"]):
+        socket.sethostname(name)
     set_addresses(system)
     add_users(system)
     write_etc(system)
@@ -67,9 +69,9 @@ def activate(toplevel: Path) -> None:
     sysctls = {name: int(v) if isinstance(v, bool) else v for name, v in system["sysctls"].items()}
     Path("/run/sysctl.conf").write_text("".join(f"-{name}={value}\n" for name, value in sysctls.items()))
     run("/usr/lib/systemd/systemd-sysctl", "/run/sysctl.conf")
-    for script in system["activation"]:
-        run("bash", "-ec", script)
+    failures = [subprocess.run(["bash", "-ec", script]).returncode for script in system["activation"]]
     link(CURRENT, toplevel)
+    return not any(failures)
 
 
 if __name__ == "__main__":

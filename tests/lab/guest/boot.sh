@@ -86,7 +86,7 @@ if [ ! -e /etc/NIXOS ]; then
   tr -d - </proc/sys/kernel/random/uuid >/etc/machine-id
   touch /etc/NIXOS
 fi
-mkdir -p /etc/systemd/journald.conf.d /run/sshd
+mkdir -p /etc/systemd/journald.conf.d /run/sshd /var/log/journal
 printf '[Journal]\nReadKMsg=no\nAudit=\n' >/etc/systemd/journald.conf.d/lab.conf
 echo "nameserver $nameserver" >/etc/resolv.conf
 echo PATH=/run/current-system/sw/bin >/etc/environment

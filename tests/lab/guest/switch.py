@@ -84,11 +84,16 @@ def carry_out(toplevel: Path, plan: Plan, running: list[str]) -> int:
         if plan[verb]:
             say(f"{DOING[verb]} the following units: {', '.join(plan[verb])}")
         units = plan[verb] + unreported.get(verb, [])
-        return not units or subprocess.run(["systemctl", verb, "--", *units]).returncode == 0
+        succeeded = not units or subprocess.run(["systemctl", verb, "--", *units]).returncode == 0
+        for unit in units if verb == "reload" and not succeeded else ():
+            if show(unit, "ReloadResult") != "success":
+                say(f"Failed to reload {unit}")
+        return succeeded
 
     systemctl("stop")
     say("activating the configuration...")
-    activate(toplevel)
+    if not (activated := activate(toplevel)):
+        say("Failed to run activate script")
     run("systemctl", "reset-failed")
     run("systemctl", "daemon-reload")
     run("systemd-tmpfiles", "--create", "--remove", "/etc/tmpfiles.d/nixos.conf")
@@ -97,7 +102,7 @@ def carry_out(toplevel: Path, plan: Plan, running: list[str]) -> int:
     if failed := failed_units():
         say(f"warning: the following units failed: {', '.join(failed)}")
         say(run("systemctl", "status", "--no-pager", "--full", "--", *failed, check=False))
-    return 0 if jobs_succeeded and not failed else 4
+    return 4 if failed or not jobs_succeeded else 0 if activated else 2
 
 
 def switch(toplevel: Path, action: str) -> int:
@@ -106,7 +111,11 @@ def switch(toplevel: Path, action: str) -> int:
         say("Pre-switch checks failed")
         return 1
     if action in ("switch", "boot"):
-        BOOT_ENTRY.write_text(str(toplevel))
+        try:
+            BOOT_ENTRY.write_text(str(toplevel))
+        except OSError:
+            say("Failed to install bootloader")
+            return 1
     if action in ("check", "boot"):
         return 0
 

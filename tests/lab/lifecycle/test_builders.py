@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.lab import derivation, evaluate, store
+from tests.lab import derivation, evaluate
 from tests.lab.site import Site, host_key, running, table
+from tests.lab.store import store
 
 pytestmark = pytest.mark.long
 

@@ -61,6 +61,7 @@ let
     tmpfiles = lib.flatten (ours options.systemd.tmpfiles.rules
       ++ map tmpfilesLines (lib.unique (oursByName options.systemd.tmpfiles.settings ++ lib.optional config.services.etcd.enable "10-etcd")));
 
+    liveHostName = config.boot.kernel.sysctl."kernel.hostname" or null;
     # Only these belong to a network namespace; the others would change the machine that runs the lab.
     sysctls = lib.filterAttrs (name: value: lib.hasPrefix "net." name && value != null) config.boot.kernel.sysctl;
 

@@ -16,6 +16,8 @@ FAULTS = {
     "ssh": ("services.openssh.openFirewall = false;", "accepts no new SSH connection"),
     "address": ("networking.interfaces.eth1.ipv4.addresses = [ ];", "has not answered for"),
     "crash": (f"{UNKNOWN_FLAG} kubegen.checks.enable = false;", "unknown flag: --no-such-flag"),
+    "activation": ('system.activationScripts.broken = "false";', "its activation script failed"),
+    "reload": ('networking.firewall.extraCommands = "false";', "failed to reload: firewall.service"),
     "hang": (
         'systemd.services.kubelet.serviceConfig.ExecStart = lib.mkForce "${pkgs.coreutils}/bin/sleep inf";',
         "The last lines of kubelet.service",
@@ -35,7 +37,7 @@ def others(site, victim):
 
 
 @pytest.mark.parametrize(
-    "fault", ["ssh", *(pytest.param(each, marks=long) for each in ("address", "crash", "hang"))]
+    "fault", ["ssh", *(pytest.param(each, marks=long) for each in FAULTS if each != "ssh")]
 )
 def test_a_node_goes_back_and_the_run_stops_there(site, change, fault):
     module, told = FAULTS[fault]
@@ -53,7 +55,7 @@ def test_a_node_goes_back_and_the_run_stops_there(site, change, fault):
 
 
 @long
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", ["ssh", "address", "crash", "hang"])
 def test_a_node_goes_back_when_the_operator_has_died(site, change, fault):
     change(FAULTS[fault][0])
     before, units = systems(site), others(site, None)
@@ -67,6 +69,34 @@ def test_a_node_goes_back_when_the_operator_has_died(site, change, fault):
     assert "The trial has ended: undone." in site[victim].journal("kubegen-trial", 20)
     site[victim].wait_until_succeeds("flock --nonblock /run/kubegen-operation.lock true")
     site.wait_until_ready()
+
+
+@long
+def test_a_node_goes_back_when_no_boot_loader_can_be_installed(site, change):
+    change("kubegen.kubelet.settings.maxPods = 76;", "w1")
+    before = systems(site)
+    site["w1"].succeed("mount --bind -o ro /boot /boot")
+    try:
+        output = site.refusal(*site.deploy_words("w1"))
+    finally:
+        site["w1"].succeed("umount /boot")
+    assert table(output) == {"w1": "went back to its previous system, healthy"}
+    assert "could not be made the boot default, and its boot loader could not be set back" in output
+    assert systems(site) == before
+
+
+@long
+def test_a_user_whom_nix_does_not_trust_is_refused_before_the_build(site, change):
+    change("kubegen.kubelet.settings.maxPods = 75;", "w1")
+    site["w1"].succeed("grep -v trusted-users /etc/nix/nix.conf >/run/nix.conf")
+    site["w1"].succeed(
+        "cd /etc/nix; mv nix.conf saved; ln -s /run/nix.conf; systemctl restart lab-nix-daemon"
+    )
+    try:
+        output = site.refusal(*site.deploy_words("w1"))
+    finally:
+        site["w1"].succeed("mv /etc/nix/{saved,nix.conf}; systemctl restart lab-nix-daemon")
+    assert "does not trust admin" in output and "Building" not in output
 
 
 @long

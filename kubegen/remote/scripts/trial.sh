@@ -146,12 +146,13 @@ fail() {
 }
 
 undo_switch() {
-  uninstall || echo "$(<reason), and its boot loader could not be set back" >reason
+  uninstall || logged echo "warning: the boot loader could not be set back. Mend it before the next reboot."
   [[ $HOW == live ]] || finish undone
   NIXOS_NO_CHECK=1 switch old test
   # An operator who has gone would not come back however well the machine works. One that was heard on the
-  # new system has gone, and so has one whose connection has closed, which frees this lock.
-  if [[ $CONNECTION ]] && ! { connected && { [[ $silent ]] || flock --nonblock /run/kubegen-operator.lock true; }; }; then
+  # new system has gone. So has one whose connection has closed, which frees this lock once the news gets through.
+  if [[ $CONNECTION ]] && ! { [[ $silent ]] && connected; }; then
+    { flock /run/kubegen-operator.lock true && connected && : >reached; } &
     phase listening
     await "$PATIENCE" reached || reboot_back
   fi

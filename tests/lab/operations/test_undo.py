@@ -81,7 +81,7 @@ def test_a_node_goes_back_when_no_boot_loader_can_be_installed(site, change):
     finally:
         site["w1"].succeed("umount /boot")
     assert table(output) == {"w1": "went back to its previous system, healthy"}
-    assert "could not be made the boot default, and its boot loader could not be set back" in output
+    assert "could not be made the boot default" in output and "boot loader could not be set back" in output
     assert systems(site) == before
 
 

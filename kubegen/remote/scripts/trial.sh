@@ -100,7 +100,9 @@ uninstall() {
   elif [[ ! -L fallback ]]; then
     return 0
   fi
-  NIXOS_NO_CHECK=1 switch "$PROFILE" boot
+  NIXOS_NO_CHECK=1 switch "$PROFILE" boot && return
+  logged echo "warning: the boot loader could not be set back. Mend it before the next reboot."
+  return 1
 }
 
 # The new keys stay. But the old system may need files that the new set lacks.
@@ -146,7 +148,7 @@ fail() {
 }
 
 undo_switch() {
-  uninstall || logged echo "warning: the boot loader could not be set back. Mend it before the next reboot."
+  uninstall
   [[ $HOW == live ]] || finish undone
   NIXOS_NO_CHECK=1 switch old test
   # An operator who has gone would not come back however well the machine works. One that was heard on the

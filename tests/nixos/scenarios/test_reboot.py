@@ -49,7 +49,7 @@ def test_another_initrd_is_booted_once_and_then_is_the_default(site, node):
         times = guest.succeed(f"stat --format=%Y {PROFILE} /run/credentials/kubelet.service").split()
         assert times == sorted(times)
     assert "kubegen_" not in guest.systems()
-    guest.fail("grep -rl 'kubegen.trial' /boot/loader/entries /boot/grub/grub{.cfg,env} | grep .")
+    assert guest.execute("grep -rsl 'kubegen.trial' /boot/loader/entries /boot/grub/grub{.cfg,env}")[1] == ""
     chosen = (
         "grep -m 1 init= /boot/grub/grub.cfg" if node == "w1" else "bootctl | sed -n '/^Default Boot/,$p'"
     )

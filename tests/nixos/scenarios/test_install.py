@@ -15,3 +15,9 @@ def test_a_node_is_put_on_an_empty_disk_and_boots_and_joins(with_worker):
     site.wait_until_ready()
     site.wait_until_serving(guest)
     assert site.kubegen("status").returncode == 0
+
+
+def test_nothing_waits_for_an_unplugged_link(with_worker):
+    guest = with_worker["w1"]
+    assert "NO-CARRIER" in guest.succeed("ip link show unplugged")
+    assert guest.unit_property("systemd-networkd-wait-online.service", "ActiveState") == "inactive"

@@ -3,10 +3,11 @@
 let
   inherit (kubegenLib.constants) trialDir;
 
-  step = name: unit: lib.recursiveUpdate unit {
+  # Active from every boot on. A unit with a condition would be started by the next switch, which no plan would name.
+  step = name: unit: unit // {
     restartIfChanged = false;
-    unitConfig.ConditionPathExists = "${trialDir}/old";
-    serviceConfig = { Type = "oneshot"; RemainAfterExit = true; ExecStart = "${pkgs.runtimeShell} ${trialDir}/trial.sh ${name}"; };
+    serviceConfig = { Type = "oneshot"; RemainAfterExit = true; };
+    script = "[[ ! -e ${trialDir}/old ]] || exec ${pkgs.runtimeShell} ${trialDir}/trial.sh ${name}";
   };
 in
 {

@@ -12,10 +12,11 @@ if ! plan=$("$new/bin/switch-to-configuration" dry-activate 2>&1 </dev/null); th
   exit 1
 fi
 
-# NixOS does not name the units that it starts for the first time.
+# NixOS does not name the units that it starts for the first time, or those that the first switch after a boot starts.
 added() {
   for link in "$new"/etc/systemd/system/*.{wants,requires}/*; do
-    [[ ! -e $link || -e $old/${link#"$new"/} ]] || systemctl is-active --quiet "${link##*/}" || echo "${link##*/}"
+    [[ -e $link && (! -e $old/${link#"$new"/} || $link == */sysinit-reactivation.target.*) ]] || continue
+    systemctl is-active --quiet "${link##*/}" || echo "${link##*/}"
   done
 }
 

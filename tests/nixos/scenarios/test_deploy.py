@@ -32,7 +32,8 @@ def test_it_restarts_exactly_what_its_plan_names(booted):
     assert {unit for unit in before.keys() & after.keys() if before[unit] != after[unit]} == planned[
         "restarts"
     ]
-    assert after.keys() - before.keys() == planned["starts"] == {"newcomer.service"}
+    assert after.keys() - before.keys() == planned["starts"]
+    assert planned["starts"] - {"systemd-tmpfiles-resetup.service"} == {"newcomer.service"}
     assert before.keys() - after.keys() == planned["stops"]
     assert {"kube-scheduler.service", "kubelet.service"} <= planned["restarts"]
     assert "etcd.service" not in planned["restarts"]

@@ -22,6 +22,7 @@ from kubegen.support.files import with_unix_line_ends
 
 _LOOKS_LIKE_A_KEY = re.compile(r"^\s*(age1\w{20}|(ssh|ecdsa|sk)-\S+\s|AAAA)|AGE-SECRET-KEY|PRIVATE KEY")
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_IF_EMPTY = "That would delete the objects that it had. Restore them, or remove it altogether."
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,7 @@ class _Reader:
             self.count(self._parsed[origin][1])
         else:
             before = self.source.budget.values
-            self._parsed[origin] = resolve(parse(), octal=True), self.source.budget.values - before
+            self._parsed[origin] = resolve(parse(), as_kubectl=True), self.source.budget.values - before
         return self._parsed[origin][0]
 
     def _file(self, written: str) -> list[Tree]:
@@ -129,6 +130,8 @@ class _Reader:
                 yield from self._from_files(manifest)
                 return
             manifest, nested = self._once(manifest, partial(self._inline, manifest)), True
+            if not any(manifest):
+                raise Invalid("this text holds no object", _IF_EMPTY)
         if isinstance(manifest, dict) and _is_list(manifest):
             manifest, nested = _items(manifest), True
         if isinstance(manifest, list):
@@ -142,7 +145,9 @@ class _Reader:
     def _from_files(self, written: str) -> Iterator[Json]:
         for file in manifest_files.named_by(written, self.source):
             try:
-                yield from self.objects(self.documents(file), nested=True)
+                if not any(documents := self.documents(file)):
+                    raise Invalid("the file holds no object", _IF_EMPTY)
+                yield from self.objects(documents, nested=True)
             except Invalid as error:
                 raise error if file == written else Invalid(f"{file}: {error}", error.remedy) from None
 

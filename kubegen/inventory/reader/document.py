@@ -34,6 +34,10 @@ class Map(dict[str, Any]):
     def __init__(self) -> None:
         super().__init__()
         self.lines: dict[str | int, int] = {}
+        self.quoted: set[str] = set()
+        """The keys that are text, whoever reads them."""
+        self.merged_over: dict[str, Any] = {}
+        """What a `<<` gives to the keys before it. YAML ignores that, but kubectl and Helm do not."""
 
 
 class Seq(list[Any]):
@@ -167,11 +171,11 @@ class _Builder:
     def scalar(self, event: Any) -> str:
         text: str = event.value
         self.budget.values += len(text) // BYTES_PER_VALUE
-        if not event.style and event.tag != "tag:yaml.org,2002:str":
-            return Plain(text)
         if "\0" in text:
             self.report(event, "text cannot hold a NUL character", "Remove the \\0.")
-        return text
+        return (
+            Plain(text) if event.tag != "tag:yaml.org,2002:str" and (event.tag or not event.style) else text
+        )
 
     def sequence(self, depth: int) -> Seq:
         result = Seq()
@@ -189,17 +193,22 @@ class _Builder:
             if not isinstance(key, str):
                 self.report(event, "a key must be text, not a list or map", "Put quotes around it.")
             elif key == "<<" and isinstance(key, Plain):
-                inherited += self.merged(event, value)
+                inherited += (maps := self.merged(event, value))
+                for other in reversed(maps):
+                    result.merged_over |= {name: other[name] for name in other if name in result}
             elif key in result:
                 message = f"{key!r} is given twice, here and on line {result.lines[key]}"
                 self.report(event, message, "Rename one, or merge the two.")
             else:
                 result[str(key)] = value
                 result.lines[key] = _line(event)
+                if not isinstance(key, Plain):
+                    result.quoted.add(key)
         for other in inherited:
             for name in other:
                 if name not in result:
                     result[name], result.lines[name] = other[name], other.lines[name]
+                    result.quoted |= other.quoted & {name}
         return result
 
     def merged(self, event: Any, value: Tree) -> list[Map]:

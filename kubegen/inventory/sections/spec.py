@@ -54,7 +54,7 @@ from kubegen.support.tables import DEFAULTS
 
 
 class Version(NamedTuple):
-    """A release line. The patch level comes with nixpkgs, where that has this line."""
+    """A release line, without its patch level."""
 
     major: int
     minor: int
@@ -79,7 +79,7 @@ def _nixpkgs(value: str) -> str:
 
 
 def _policy(written: object) -> str | Json:
-    return str(written) if isinstance(written, str) else data_map(written)
+    return str(written) if isinstance(written, str) else data_map(written, as_kubectl=True)
 
 
 Plugin = Annotated[str, scalar(matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity."))]

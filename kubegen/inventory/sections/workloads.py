@@ -34,7 +34,7 @@ Word = Annotated[str, scalar(matching(r"(?s).*\S.*", "a name", "Give one; the AP
 Manifest = Annotated[
     object,
     PlainValidator(
-        lambda tree: resolve(tree, octal=True), json_schema_input_type=str | Json | list[str | Json]
+        lambda tree: resolve(tree, as_kubectl=True), json_schema_input_type=str | Json | list[str | Json]
     ),
 ]
 
@@ -69,7 +69,7 @@ class Chart(Section):
     )
     needs: Many[Name] = key((), "Charts that must be ready first.")
     once: Bool = key(False, "Install it, then never touch it again.")
-    crds_only: Bool = key(False, "Apply only its CRDs, make no release, and never delete them.")
+    crds_only: Bool = key(False, "Apply only its CRDs, and make no release.")
     timeout: Seconds = key(
         float(DEFAULTS["chart"]["timeout"]),
         "How long to wait for its hooks, and for it to be ready if another chart needs it.",

@@ -1,17 +1,23 @@
-"""Field types for what kubegen passes on unread: `settings` and `extraArgs`."""
+"""Field types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
 
+import math
 import re
+import runpy
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import cache
+from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, GetPydanticSchema, PlainValidator, WithJsonSchema
 
-from kubegen.inventory.reader.document import Plain, is_blank, is_null
+from kubegen.inventory.reader.document import Map, Plain, is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.section import Removable, listed_as_map
 from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown, text
+from kubegen.support import resources
 
 Json: TypeAlias = dict[str, Any]
 # Each flag with its values; `None` takes a default flag away.
@@ -28,49 +34,74 @@ ONE_PAIR_EACH = ("cpu-manager-policy-options", "oidc-required-claim")
 _ANY_SPELLING = {"type": ["object", "array", "string"]}
 
 
-def resolve(tree: object, path: KeyPath = (), *, octal: bool = False) -> Any:
-    """Plain data by YAML 1.2's core schema: `no` and `2024-01-01` are text, `010` is ten.
-
-    With `octal`, a leading zero means what it does to kubectl and Helm, as in `defaultMode: 0644`.
-    """
-    return _resolve(tree, path, octal, {})
+@cache
+def _kube_yaml() -> SimpleNamespace:
+    """The control planes' own reader. An import would leave bytecode among the modules."""
+    return SimpleNamespace(**runpy.run_path(str(resources.MODULES / "apply/agent/kube_yaml.py")))
 
 
-def _resolve(tree: object, path: KeyPath, octal: bool, known: dict[int, Any]) -> Any:
+def resolve(tree: object, *, as_kubectl: bool = False) -> Any:
+    """Returns plain data. By YAML 1.2, `no` is text and `010` is ten; to kubectl they are false and eight."""
+    return _resolve(tree, (), as_kubectl, {})
+
+
+def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any]) -> Any:
     """An alias shares the result of its anchor."""
     if id(tree) in known:
         return known[id(tree)]
     if isinstance(tree, dict):
-        entries = {key: _resolve(value, (*path, key), octal, known) for key, value in tree.items()}
+        pairs = _as_kubectl_names(tree, path) if as_kubectl and isinstance(tree, Map) else tree
+        entries = {key: _resolve(value, (*path, key), as_kubectl, known) for key, value in pairs.items()}
         return known.setdefault(id(tree), entries)
     if isinstance(tree, list):
-        items = [_resolve(item, (*path, index), octal, known) for index, item in enumerate(tree)]
+        items = [_resolve(item, (*path, index), as_kubectl, known) for index, item in enumerate(tree)]
         return known.setdefault(id(tree), items)
     if not isinstance(tree, Plain):
         return tree
-    if is_blank(tree) or is_null(tree):
-        return None
-    if tree in ("true", "True", "TRUE", "false", "False", "FALSE"):
-        return tree.lower() == "true"
-    if octal and re.fullmatch(r"0[0-7]{1,20}", tree):
-        return int(tree, 8)
-    if _INTEGER.fullmatch(tree):
-        if len(tree) < 100 and abs(number := int(tree, 0 if tree[1:2] in ("o", "x") else 10)) < 2**63:
-            return number
-    elif _FLOAT.fullmatch(tree):
-        if not (real := float(tree)) or sys.float_info.min <= abs(real) <= sys.float_info.max:
-            return real
-    elif not _NOT_FINITE.fullmatch(tree):
-        return str(tree)
+    with suppress(ValueError):
+        if _fits_nix(found := _kube_yaml().value(str(tree)) if as_kubectl else _by_core_schema(tree)):
+            return found
     raise Invalid(
         f"{shown(tree)} is a number that Nix cannot hold", "Put quotes around it if it is text.", path
     )
 
 
-def data_map(tree: object, *, octal: bool = False) -> Json:
+def _as_kubectl_names(tree: Map, path: KeyPath) -> Json:
+    entries: Json = {}
+    for written, value in (tree | tree.merged_over).items():
+        try:
+            name = written if written in tree.quoted else _kube_yaml().key(written)
+        except (ValueError, OverflowError):
+            raise Invalid(f"{written!r} cannot be a key", "Put quotes around it.", (*path, written)) from None
+        if name in entries:
+            message = f"to kubectl and Helm, {written} and another key here both mean {name}"
+            raise Invalid(message, "Put quotes around them.", (*path, written))
+        entries[name] = value
+    return entries
+
+
+def _by_core_schema(written: Plain) -> Any:
+    if is_blank(written) or is_null(written):
+        return None
+    if written in ("true", "True", "TRUE", "false", "False", "FALSE"):
+        return written.lower() == "true"
+    if _INTEGER.fullmatch(written):
+        return int(written, 0 if written[1:2] in ("o", "x") else 10)
+    if _NOT_FINITE.fullmatch(written):
+        return math.inf
+    return float(written) if _FLOAT.fullmatch(written) else str(written)
+
+
+def _fits_nix(value: object) -> bool:
+    if isinstance(value, float):
+        return not value or sys.float_info.min <= abs(value) <= sys.float_info.max
+    return not isinstance(value, int) or abs(value) < 2**63
+
+
+def data_map(tree: object, *, as_kubectl: bool = False) -> Json:
     if not isinstance(tree, dict):
         raise Invalid(f"expected a map, not {shown(tree)}", "Give it keys and values.")
-    nix_safe(data := resolve(tree, octal=octal))
+    nix_safe(data := resolve(tree, as_kubectl=as_kubectl))
     return dict(data)
 
 
@@ -163,4 +194,6 @@ def flags_without(owned: Mapping[str, str]) -> Any:
 
 
 Settings = Annotated[Json, settings_without({})]
-Data = Annotated[Json, PlainValidator(lambda tree: data_map(tree, octal=True), json_schema_input_type=Json)]
+Data = Annotated[
+    Json, PlainValidator(lambda tree: data_map(tree, as_kubectl=True), json_schema_input_type=Json)
+]

@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants credential json kubeconfig localAPI pair paths script unprivileged;
+  inherit (kubegenLib) constants credential json keyFile kubeconfig localAPI pair paths script unprivileged;
   inherit (config.kubegen) cluster load-balancer node;
   cfg = config.kubegen.manifests;
 
@@ -88,7 +88,7 @@ let
       crdsOnly = mkOption {
         type = types.bool;
         default = false;
-        description = "Apply only its CRDs, make no release, and never delete them.";
+        description = "Apply only its CRDs, and make no release.";
       };
       timeout = mkOption {
         type = types.ints.positive;
@@ -105,6 +105,8 @@ let
 
   # The same on every control plane that runs the same generation.
   shared = {
+    # Raise it when an earlier agent must not act on this state.
+    format = 2;
     inherit (cluster) nodes serial;
     inherit (cfg) approveKubelets hostFiles objects;
     charts = lib.mapAttrs (_: each: each // { path = stored each.path; ca = lib.mapNullable (builtins.toFile "chart-ca.pem") each.ca; }) cfg.charts;
@@ -116,13 +118,20 @@ let
   state = shared // {
     inherit digest;
     self = node.name;
+    inherit (cluster) kubernetesVersion;
+    trialPhase = "${constants.trialDir}/phase";
     api = { server = localAPI; ca = key paths.ca; certificate = key "${stem}.pem"; key = key "${stem}-key.pem"; };
   };
   command = [ "${python}/bin/python3" "-Bu" "${./agent}" (json "cluster-state" state) ];
-  differences = script "kubegen-differences" {
-    runtimeEnv.KEY_DIR = config.kubegen.keys.dir;
-    text = "exec ${toString command} ${toString (map (file: ''"$KEY_DIR/${file}"'') ([ paths.ca ] ++ pair stem))}";
-  };
+  # What `kubegen` asks over SSH. Helm needs the unit's proxy there too.
+  commands = map
+    (verb: script "kubegen-${verb}" {
+      runtimeInputs = [ cfg.helm ];
+      runtimeEnv = lib.mapAttrs (_: lib.replaceStrings [ "%%" ] [ "%" ])
+        (lib.filterAttrs (variable: value: lib.hasSuffix "_proxy" variable && value != null) config.systemd.services.${name}.environment)
+      // { KEY_DIR = config.kubegen.keys.dir; KUBECONFIG = kubeconfig { inherit name stem; server = localAPI; locate = keyFile; }; };
+      text = ''exec ${toString command} ${verb} ${toString (map (file: ''"$KEY_DIR/${file}"'') ([ paths.ca ] ++ pair stem))} "$@"'';
+    }) [ "differences" "report" "prune" ];
   readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null || each.credentialsFile != null) (lib.attrValues cfg.charts);
 in
 {
@@ -134,7 +143,7 @@ in
       example = { apps = [{ apiVersion = "v1"; kind = "Namespace"; metadata.name = "apps"; }]; };
       description = ''
         Named groups of Kubernetes objects. They enter the Nix store. Give every control plane the same:
-        what is no longer listed is deleted, unless it is a Namespace, a CRD or a volume.
+        what is no longer listed is deleted, unless it holds data.
       '';
     };
     hostFiles = mkOption {
@@ -166,7 +175,6 @@ in
       })
       {
         after = [ "kube-apiserver.service" ];
-        # Also without charts, since the last one may still have to be removed.
         path = [ cfg.helm ];
         environment = { HOME = "/run/${name}"; KUBECONFIG = kubeconfig { inherit name stem; server = localAPI; }; };
         serviceConfig.RuntimeDirectory = name;
@@ -177,7 +185,7 @@ in
       })
     ];
 
-    environment.systemPackages = [ differences ];
+    environment.systemPackages = commands;
     kubegen.operations.facts.STATE = digest;
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };

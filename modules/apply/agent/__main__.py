@@ -1,7 +1,7 @@
 """Brings the cluster to the state in the JSON file that is its argument, and recreates what is deleted.
 
 It runs on every control plane. precedence.py says which of them may act.
-Given a CA, a certificate and a key as well, it only prints what it would change.
+Given a command, a CA, a certificate and a key as well, it does that once and prints the result as JSON.
 """
 
 import json
@@ -12,15 +12,23 @@ from pathlib import Path
 from threading import Thread
 
 import differences
-from api import Api, ApiError
+import health
+import prune
+from api import Api, ApiError, Json
 from approver import Approver
 from balancer import Balancer
+from lease import Lost
 from nodes import Nodes
 from passes import Passes
 from repair import Repair
 
 INTERVAL = 3
 REPAIR_INTERVAL = 15
+COMMANDS: dict[str, Callable[..., object]] = {
+    "differences": differences.of,
+    "report": health.report,
+    "prune": prune.run,
+}
 
 
 def repeat(step: Callable[[], str], interval: float) -> None:
@@ -39,10 +47,19 @@ def repeat(step: Callable[[], str], interval: float) -> None:
 
 def main() -> None:
     state = json.loads(Path(sys.argv[1]).read_text())
-    if keys := sys.argv[2:]:
-        print(json.dumps(differences.of(Api(state["api"]["server"], *keys), state)))
-        return
-    api = Api(**state["api"])
+    if not sys.argv[2:]:
+        return serve(Api(**state["api"]), state)
+    command, keys, rest = sys.argv[2], sys.argv[3:6], sys.argv[6:]
+    try:
+        if rest == ["--offline"]:
+            print(json.dumps(list(differences.offline(state))))
+        else:
+            print(json.dumps(COMMANDS[command](Api(state["api"]["server"], *keys), state, *rest)))
+    except (ApiError, Lost) as error:
+        sys.exit(str(error))
+
+
+def serve(api: Api, state: Json) -> None:
     # Apart, since a pod network that is being installed may wait for its Nodes' ranges.
     passes = Passes(api, state)
     steps = [(passes.step, INTERVAL), (Nodes(api, state).step, INTERVAL)]

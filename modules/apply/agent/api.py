@@ -2,6 +2,7 @@
 
 import json
 import ssl
+from collections.abc import Sequence
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
@@ -13,14 +14,15 @@ _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,appl
 
 
 class ApiError(Exception):
-    def __init__(self, message: str, status: int | None = None):
+    def __init__(self, message: str, status: int | None = None, causes: Sequence[Json] = ()):
         super().__init__(message)
         self.status = status
+        self.causes = causes
 
     @property
     def is_rejection(self) -> bool:
         """Whether the object itself is at fault, so that waiting cannot help."""
-        return self.status in (400, 422) or "failed to create typed patch object" in str(self)
+        return self.status in (400, 413, 422) or "failed to create typed patch object" in str(self)
 
 
 class Api:
@@ -46,7 +48,7 @@ class Api:
             ) as reply:
                 return dict(json.load(reply))
         except HTTPError as error:
-            raise ApiError(_message(error), error.code) from None
+            raise _explained(error) from None
         except (OSError, HTTPException, ValueError) as error:
             raise ApiError(str(error)) from None
 
@@ -56,11 +58,18 @@ class Api:
     def exists(self, path: str) -> bool:
         return self._if_present("GET", path, _METADATA.format("")) is not None
 
+    def items(self, path: str) -> list[Json]:
+        return self.request("GET", path)["items"] or []
+
     def list_metadata(self, path: str) -> list[Json]:
         return self.request("GET", path, accept=_METADATA.format("List"))["items"] or []
 
-    def delete(self, path: str) -> None:
-        self._if_present("DELETE", path)
+    def delete(self, path: str, uid: str | None = None) -> None:
+        options = {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
+        self._if_present("DELETE", path, body=options)
+
+    def patch(self, path: str, changes: Json, manager: str = "kubegen") -> Json:
+        return self.request("PATCH", f"{path}?fieldManager={manager}", changes, "merge-patch+json")
 
     def apply(
         self,
@@ -76,17 +85,20 @@ class Api:
         )
         return self.request("PATCH", f"{path}?{query}", item, "apply-patch+yaml")
 
-    def _if_present(self, method: str, path: str, accept: str = "application/json") -> Json | None:
+    def _if_present(
+        self, method: str, path: str, accept: str = "application/json", body: Json | None = None
+    ) -> Json | None:
         try:
-            return self.request(method, path, accept=accept)
+            return self.request(method, path, body, accept=accept)
         except ApiError as error:
             if error.status == 404:
                 return None
             raise
 
 
-def _message(error: HTTPError) -> str:
+def _explained(error: HTTPError) -> ApiError:
     try:
-        return str(json.load(error)["message"])
+        status = json.load(error)
+        return ApiError(status["message"], error.code, status.get("details", {}).get("causes", ()))
     except (OSError, HTTPException, ValueError, KeyError):
-        return str(error)
+        return ApiError(str(error), error.code)

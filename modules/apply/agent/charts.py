@@ -1,141 +1,170 @@
-"""Installs, upgrades and removes Helm releases. A label on each release tells what it was made from."""
+"""Installs and upgrades Helm releases. It deletes no object: what a chart drops is left to leftovers.py."""
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 
-import yaml
-
+import archive
 import crds
+import data
+import lists
+import objects
 import releases
 import sources
-from api import Api, ApiError, Json
+from api import Json
 from helm import Failed, Helm, read
-from record import HeldRecord, Record
+from ledger import Ledger
+from objects import Cluster, Reference, uid
+from record import HeldRecord
+from releases import ADOPTED, DIGEST, NUMBER, Release
 
-_DIGEST = "kubegen.io/digest"
 
-
-def converge(api: Api, record: HeldRecord, charts: Mapping[str, Json]) -> dict[str, str]:
-    """Returns the problem of each chart that has one. It holds up only the charts that need it."""
-    installer, problems = _Installer(api, record), {}
-    known: Json = record.get("charts", {})
-
-    for name, before in list(known.items()):
-        if name in charts and (before["once"] or before["namespace"] == charts[name]["namespace"]):
-            continue
-        try:
-            if not before["once"]:
-                installer.uninstall(name, before["namespace"])
-        except Failed as error:
-            problems[name] = str(error)
-        else:
-            del known[name]
-            record.write(charts=known)
-
-    # The pod network goes first: no other chart's hooks can run without it.
+def in_order(charts: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:
+    """The pod network goes first: no other chart's hooks can run without it."""
     graph = {name: charts[name]["needs"] for name in sorted(charts, key=lambda name: name != "cilium")}
-    for name in TopologicalSorter(graph).static_order():
-        if (chart := charts.get(name)) is None or name in problems:
-            continue
-        if chart["once"] and known.get(name, {}).get("once"):
-            continue
-        if waiting := [needed for needed in chart["needs"] if needed in problems]:
-            problems[name] = f"it needs {waiting[0]}"
-            continue
-        if chart["crdsOnly"]:
-            try:
-                installer.apply_crds(name, chart)
-            except (Failed, ApiError) as error:
-                problems[name] = str(error)
-            continue
-        record.write(charts=(known := known | {name: {"namespace": chart["namespace"], "once": False}}))
-        try:
-            installer.install(name, chart, wait=any(name in needs for needs in graph.values()))
-        except Failed as error:
-            problems[name] = str(error)
-        else:
-            known[name]["once"] = chart["once"]
-            record.write(charts=known)
-    return {f"chart {name}": problem for name, problem in problems.items()}
+    return ((name, charts[name]) for name in TopologicalSorter(graph).static_order() if name in charts)
 
 
-def change(api: Api, name: str, chart: Json) -> str | None:
-    """What a pass would do to this release."""
-    if chart["crdsOnly"]:
-        return None if crds.are_current(api, Record(api), name, _digest(chart)) else "install"
-    if not (found := releases.revisions(api, name, chart["namespace"])):
-        return "install"
-    return None if _is_current(found[0]["labels"], chart, _digest(chart)) else "upgrade"
-
-
-def _digest(chart: Json) -> str:
+def digest(chart: Json) -> str:
     host_values = read(chart["valuesFile"]) if chart["valuesFile"] else b""
     source = [chart[key] for key in ("chart", "repository", "version", "path", "values")]
     return hashlib.sha256(json.dumps(source).encode() + host_values).hexdigest()[:32]
 
 
-def _is_current(labels: Mapping[str, str], chart: Json, digest: str) -> bool:
-    return labels.get("status") == "deployed" and (chart["once"] or labels.get(_DIGEST) == digest)
+def is_current(release: Release, chart: Json) -> bool:
+    if release.labels.get("status") != "deployed":
+        return False
+    return chart["once"] or (release.labels.get(DIGEST) == digest(chart) and not release.is_changed_by_hand)
 
 
-class _Installer:
-    def __init__(self, api: Api, record: HeldRecord):
-        self.api = api
-        self.record = record
+def rendered(helm: Helm, cluster: Cluster, release: Release, chart: Json) -> list[Json]:
+    """Returns the objects that the chart would have now."""
+    is_upgrade = bool(release.revisions) and not release.in_the_way
+    return release.listed_by(helm.rehearse(release.name, chart, cluster.version, is_upgrade=is_upgrade))
+
+
+def crds_of(helm: Helm, cluster: Cluster, name: str, chart: Json) -> list[Json]:
+    try:
+        items = sources.parse(
+            helm.template(name, chart, "--include-crds", f"--kube-version={cluster.version}")
+        )
+    except ValueError:
+        raise Failed("it renders something other than Kubernetes objects") from None
+    return [item for item in items if item["kind"] == data.CRD]
+
+
+def loosen(cluster: Cluster, ledger: Ledger, release: Release) -> Iterator[tuple[Json, bool]]:
+    """Notes each object that an upgrade may drop. Yields it, and whether it holds data."""
+    held = data.Data(cluster)
+    for item in release.objects:
+        if (present := cluster.get(Reference.to(item))) and release.owns(present):
+            holds_data = held.is_in(present)
+            if release.is_ours or not holds_data:
+                ledger.loosen(present, releases.origin(release.name))
+            yield present, holds_data
+
+
+class Installer:
+    def __init__(self, cluster: Cluster, record: HeldRecord, ledger: Ledger):
+        self.cluster, self.api, self.record, self.ledger = cluster, cluster.api, record, ledger
         self.helm = Helm(record.keep)
 
-    def install(self, name: str, chart: Json, *, wait: bool) -> None:
-        digest, namespace = _digest(chart), chart["namespace"]
-        if _is_current(before := self.latest(name, namespace), chart, digest):
-            return
+    def converge(self, name: str, chart: Json, *, wait: bool) -> None:
+        """Raises Failed or ApiError."""
+        if chart["crdsOnly"]:
+            self.apply_crds(name, chart)
+        elif not chart["once"]:
+            self.ledger.releases.add((name, chart["namespace"]))
+            release = self.install(Release(self.api, name, chart["namespace"]), chart, wait=wait)
+            self.complete(release)
+        elif name not in self.ledger.once:
+            self.install(Release(self.api, name, chart["namespace"]), chart, wait=wait)
+            self.ledger.once[name] = {"namespace": chart["namespace"], "once": True}
+            self.ledger.save(self.record)
 
-        print(f"Installing the chart {name}.")
-        flags = [
-            *("--create-namespace", "--reset-values", "--history-max=5"),
-            *(f"--labels={_DIGEST}={digest}", f"--timeout={chart['timeout']}s"),
-            *(["--wait"] if wait else []),
-        ]
-        try:
-            self.helm.upgrade(name, chart, *flags)
-        except Failed as error:
-            if before or f'namespaces "{namespace}" already exists' not in str(error):
-                raise
-            self.hand_namespace_to(name, namespace)
-            self.helm.upgrade(name, chart, *flags)
+    def install(self, release: Release, chart: Json, *, wait: bool) -> Release:
+        wanted = digest(chart)
+        if archived := archive.find(self.cluster, self.ledger, release, wanted):
+            release = self.bring_back(release, archived)
+        if is_current(release, chart):
+            return release
 
-    def hand_namespace_to(self, name: str, namespace: str) -> None:
-        """Helm has just made it, and then found it among the chart's objects too.
+        print(f"Installing the chart {release.name}.")
+        labels = {DIGEST: wanted} | ({} if release.is_ours else {ADOPTED: "true"})
+        self.create_namespace(release)
+        self.make_way(release, rendered(self.helm, self.cluster, release, chart))
+        release = release.reread()
+        labels[NUMBER] = str(int(release.labels.get("version", 0)) + 1)
+        flags = [f"--labels={','.join(map('='.join, labels.items()))}", f"--timeout={chart['timeout']}s"]
+        self.helm.upgrade(release.name, chart, "--history-max=5", *flags, *["--wait"] * wait)
+        return release.reread()
 
-        The failed revision goes, or the next try would be an upgrade and skip the installation's hooks.
-        """
-        path = f"/api/v1/namespaces/{namespace}"
-        self.api.request("PATCH", path, {"metadata": releases.marks(name, namespace)}, "merge-patch+json")
-        for metadata in releases.revisions(self.api, name, namespace):
-            self.api.delete(f"{path}/secrets/{metadata['name']}")
+    def create_namespace(self, release: Release) -> None:
+        """Helm could too, but nothing would then tell whose it is."""
+        metadata = {"name": release.namespace, "labels": {"name": release.namespace}}
+        item = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        present = self.cluster.get(Reference.to(item))
+        present = present or self.api.request("POST", "/api/v1/namespaces", objects.prepared(item, None))
+        if objects.is_ours(present):
+            self.ledger.loosen(present, releases.origin(release.name))
 
-    def uninstall(self, name: str, namespace: str) -> None:
-        self.helm.run("uninstall", name, f"--namespace={namespace}", "--ignore-not-found")
+    def make_way(self, release: Release, coming: list[Json]) -> None:
+        """Keeps Helm from deleting what the chart drops, and gives it what an earlier line has left."""
+        listed = objects.identities(map(Reference.to, coming))
+        for present, holds_data in loosen(self.cluster, self.ledger, release):
+            self.record.keep()
+            # All data, since the real run may render other objects than the rehearsal.
+            if (holds_data or Reference.to(present).identity not in listed) and not data.is_guarded(present):
+                self.api.patch(self.cluster.place(present), data.GUARD)
+        self.ledger.save(self.record)
+        release.forget(release.in_the_way)
+        lists.prepare(self.cluster, release, coming)
+        for _, present in self.inherited(release, coming):
+            self.api.patch(self.cluster.place(present), {"metadata": release.marks})
+
+    def inherited(self, release: Release, items: list[Json]) -> Iterator[tuple[Json, Json]]:
+        """Yields those that kubegen has created for another manifest or release, each with what is there."""
+        loose = {entry.reference.identity for entry in self.ledger.loose.values()}
+        for item in items:
+            if not releases.is_hook(item) and Reference.to(item).identities & loose:
+                self.record.keep()
+                present = self.cluster.get(Reference.to(item))
+                if present and uid(present) in self.ledger.loose and not release.owns(present):
+                    yield item, present
+
+    def bring_back(self, release: Release, archived: Json) -> Release:
+        print(f"Bringing back the chart {release.name}.")
+        items = release.objects_in(archived)
+        # Such a hook finishes the chart's objects, as by giving a webhook its CA. An upgrade runs it.
+        hooks = (objects.annotations(item)["helm.sh/hook"] for item in filter(releases.is_hook, items))
+        self.ledger.save(self.record)
+        archive.hand_back(release, archived, is_current=not any("post-upgrade" in hook for hook in hooks))
+        self.complete(release := release.reread())
+        return release
+
+    def complete(self, release: Release) -> None:
+        """Sees to it that a deployed release has its objects, whatever was interrupted or undone before."""
+        items = [item for item in release.objects if not releases.is_hook(item)]
+        for item, _ in self.inherited(release, items):
+            self.cluster.apply_for_helm(item)
+        for item in items:
+            self.record.keep()
+            if objects.should_last(item) and not self.cluster.has(item):
+                self.cluster.apply_for_helm(item)
+            lists.mend(self.cluster, item)
+        self.ledger.tighten(map(Reference.to, items))
+        if NUMBER not in release.labels:  # an older kubegen has made it
+            labels = {NUMBER: release.labels["version"]}
+            self.api.patch(
+                f"{release.folder}/{release.revisions[0]['name']}", {"metadata": {"labels": labels}}
+            )
+        copy = archive.name(release, release.labels[DIGEST])
+        if any(entry.reference.name == copy for entry in self.ledger.loose.values()):
+            self.api.delete(f"{release.folder}/{copy}")
 
     def apply_crds(self, name: str, chart: Json) -> None:
-        if not crds.are_current(self.api, self.record, name, digest := _digest(chart)):
+        if not crds.are_current(self.api, self.record, name, wanted := digest(chart)):
             print(f"Applying the CRDs of the chart {name}.")
-            version = self.api.request("GET", "/version")["gitVersion"]
-            text = self.helm.template(name, chart, "--include-crds", f"--kube-version={version}")
-            try:
-                items = sources.parse(text)
-            except (yaml.YAMLError, TypeError, ValueError):
-                raise Failed("it renders something other than Kubernetes objects") from None
-            crds.apply(self.api, self.record, name, digest, items)
-
-    def latest(self, name: str, namespace: str) -> dict[str, str]:
-        """The labels of the release's newest revision."""
-        folder = f"/api/v1/namespaces/{namespace}/secrets"
-        for metadata in releases.revisions(self.api, name, namespace):
-            labels = metadata["labels"]
-            if not (labels["status"].startswith("pending") and _DIGEST in labels):
-                return dict(labels)
-            # We hold the lease, so the Helm of ours that began this is gone. No other would ever go on.
-            self.api.request("DELETE", f"{folder}/{metadata['name']}")
-        return {}
+            items = crds_of(self.helm, self.cluster, name, chart)
+            crds.apply(self.api, self.record, name, wanted, items, self.ledger.loose)

@@ -1,9 +1,10 @@
-"""Charts of which only the CRDs are applied. They may be too large for a release, and must never go."""
+"""Charts of which only the CRDs are applied. They may be too large for a release."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import objects
 from api import Api, Json
+from objects import Reference
 from record import HeldRecord, Record
 
 _FOLDER = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -14,16 +15,22 @@ def are_current(api: Api, record: Record, name: str, digest: str) -> bool:
 
 
 def are_there(api: Api, record: Record, name: str) -> bool:
+    return all(api.exists(f"{_FOLDER}/{crd.name}") for crd in references(record, name))
+
+
+def references(record: Record, name: str) -> list[Reference]:
     names = record.get("crds", {}).get(name, {}).get("names", ())
-    return all(api.exists(f"{_FOLDER}/{each}") for each in names)
+    return [Reference("apiextensions.k8s.io/v1", "CustomResourceDefinition", "", crd) for crd in names]
 
 
-def apply(api: Api, record: HeldRecord, name: str, digest: str, items: Iterable[Json]) -> None:
+def apply(
+    api: Api, record: HeldRecord, name: str, digest: str, items: Iterable[Json], loose: Collection[str] = ()
+) -> None:
     """One that somebody else has installed stays as it is, since it may be a later version."""
-    found = {item["metadata"]["name"]: item for item in items if item["kind"] == "CustomResourceDefinition"}
+    found = {item["metadata"]["name"]: item for item in items}
     for crd, item in found.items():
         record.keep()
         present = api.get(path := f"{_FOLDER}/{crd}")
-        if not present or objects.is_ours(present):
-            api.apply(path, objects.marked(item, present))
+        if not present or objects.is_ours(present) or objects.uid(present) in loose:
+            api.apply(path, objects.prepared(item, present, loose))
     record.write(crds=record.get("crds", {}) | {name: {"digest": digest, "names": sorted(found)}})

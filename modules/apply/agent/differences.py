@@ -1,69 +1,196 @@
 """Tells what a pass would do to the cluster, and does none of it."""
 
+import os
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 
+import archive
 import charts
+import crds
+import data
 import objects
+import rehearsal
+import releases
 import sources
 from api import Api, ApiError, Json
-from helm import Failed
-from objects import Cluster, Reference
+from helm import Failed, Helm
+from ledger import Ledger
+from leftovers import Leftovers
+from objects import Cluster, Reference, uid
 from record import Record
+from releases import Release
 
-_NOT_OURS_TO_SET = ("managedFields", "resourceVersion", "generation")
+FAILS, UNCHECKED = "cannot apply", "cannot check"
+_BRINGS_KINDS = (data.CRD, "Deployment", "StatefulSet", "Job")
 
 
 def of(api: Api, state: Json) -> list[Json]:
-    record = Record(api)
-    return [*_objects(Cluster(api), record, state), *_charts(api, record, state["charts"])]
+    return list(_Plan(Cluster(api), state).entries())
 
 
-def _objects(cluster: Cluster, record: Record, state: Json) -> Iterator[Json]:
-    groups, problems = sources.groups(state)
-    for name, reason in problems.items():
-        yield _entry("cannot read", "manifest", "", name, reason)
-    listed = set()
-    for _, item in objects.in_order(groups):
-        listed.add((reference := Reference.to(item)).identity)
+def offline(state: Json) -> Iterator[Json]:
+    """For a cluster that has no API yet, it renders the charts."""
+    version = [f"--kube-version={state['kubernetesVersion']}"] if state["kubernetesVersion"] else []
+    for name, chart in charts.in_order(state["charts"]):
         try:
-            if change := _change(cluster, item):
-                yield _entry(change, *reference[1:])
-        except ApiError as error:
-            yield _entry("may fail to apply", *reference[1:], str(error))
-    for name, kept in record.get("applied", {}).items():
-        for reference in (Reference(*each) for each in kept if name not in problems):
-            if reference.identity not in listed and cluster.deletable(reference):
-                yield _entry("delete", *reference[1:])
-
-
-def _change(cluster: Cluster, item: Json) -> str | None:
-    """The API server says what the object would become."""
-    path = cluster.path(Reference.to(item))
-    if not (path and (present := cluster.api.get(path))):
-        return "create"
-    would_be = cluster.api.apply(path, objects.marked(item, present), dry_run=True)
-    return None if _content(would_be) == _content(present) else "change"
-
-
-def _content(item: Json) -> Json:
-    metadata = {key: value for key, value in item["metadata"].items() if key not in _NOT_OURS_TO_SET}
-    return item | {"metadata": metadata, "status": None}
-
-
-def _charts(api: Api, record: Record, wanted: Json) -> Iterator[Json]:
-    known = record.get("charts", {})
-    for name, before in known.items():
-        if not before["once"] and before["namespace"] != wanted.get(name, {}).get("namespace"):
-            yield _entry("uninstall", "chart", before["namespace"], name)
-    for name, chart in wanted.items():
-        if chart["once"] and known.get(name, {}).get("once"):
-            continue
-        try:
-            if change := charts.change(api, name, chart):
-                yield _entry(change, "chart", chart["namespace"], name)
+            charts.digest(chart)
+            Helm().template(name, chart, *version)
+            yield _entry("install", _chart(name, chart["namespace"]))
         except Failed as error:
-            yield _entry("may fail to install", "chart", chart["namespace"], name, str(error))
+            yield _of_failure(name, chart, error, is_early=True)
 
 
-def _entry(change: str, kind: str, namespace: str, name: str, reason: str = "") -> Json:
+class _Plan:
+    def __init__(self, cluster: Cluster, state: Json):
+        self.cluster, self.state, self.helm = cluster, state, Helm()
+        self.record = Record(cluster.api)
+        self.ledger = Ledger(self.record)
+        self.listed: list[Json] = []
+        self.references: list[Reference] = []
+        self.changing: set[str] = set()
+        """The charts that would be installed or upgraded."""
+
+    def entries(self) -> Iterator[Json]:
+        left = {key for key, entry in self.ledger.loose.items() if entry.is_left_behind}
+        groups, unreadable = sources.groups(self.state)
+        leftovers = Leftovers(self.cluster, self.record, self.ledger, self.state["charts"])
+        leftovers.find(groups, unreadable)
+        for name, reason in unreadable.items():
+            change = UNCHECKED if _may_come(self.state["hostFiles"][name]) else FAILS
+            yield _entry(change, Reference("", "manifest", "", name), reason)
+        own = [item for _, item in objects.in_order(groups)]
+        self.listed += own
+        self.references += (reference for found in self.ledger.objects.values() for reference in found)
+        of_charts = [
+            entry for pair in charts.in_order(self.state["charts"]) for entry in self.of_chart(*pair)
+        ]
+        yield from self.of_objects(own)
+        yield from of_charts
+
+        going = leftovers.judge(self.listed, self.references)
+        for release in leftovers.retired:
+            if release.revisions:
+                yield _of_removal(release)
+        yield from (_entry("delete", Reference.to(present)) for present in going)
+        for key, entry in self.ledger.loose.items():
+            if entry.is_left_behind:
+                yield _entry("left behind" if key in left else "leave behind", entry.reference)
+
+    def of_objects(self, items: list[Json]) -> Iterator[Json]:
+        missing = cache(lambda: [item for item in items if not self.cluster.has(item)])
+        for item in items:
+            reference = Reference.to(item)
+            try:
+                if change := rehearsal.of_manifest(self.cluster, item):
+                    yield _entry(change, reference)
+            except rehearsal.NotYet as error:
+                may_come = self.may_come(item, error, missing())
+                yield _entry("create", reference) if may_come else _entry(FAILS, reference, str(error))
+            except ApiError as error:
+                yield _entry(FAILS, reference, str(error))
+
+    def may_come(self, item: Json, error: rehearsal.NotYet, missing: list[Json]) -> bool:
+        """Whether this pass may create what the object lacks."""
+        if isinstance(error, rehearsal.NoNamespace):
+            namespaces = {chart["namespace"] for chart in self.state["charts"].values()}
+            namespaces |= {
+                Reference.to(other).name for other in self.listed if other.get("kind") == "Namespace"
+            }
+            return Reference.to(item).namespace in namespaces
+        others = (other for other in missing if other is not item)
+        if self.cluster.path(Reference.to(item)):
+            return bool(self.changing) or any(Reference.to(other).name in str(error) for other in others)
+        crds_listed = (other for other in self.listed if other.get("kind") == data.CRD)
+        is_defined = any(
+            Reference.to(item).kind in objects.texts(other.get("spec", {}).get("names"))
+            for other in crds_listed
+        )
+        return (
+            bool(self.changing) or is_defined or any(other.get("kind") in _BRINGS_KINDS for other in others)
+        )
+
+    def of_chart(self, name: str, chart: Json) -> Iterator[Json]:
+        release, reference = (
+            Release(self.cluster.api, name, chart["namespace"]),
+            _chart(name, chart["namespace"]),
+        )
+        coming = None
+        try:
+            if chart["crdsOnly"]:
+                self.references += crds.references(self.record, name)
+                if not crds.are_current(self.cluster.api, self.record, name, charts.digest(chart)):
+                    self.changing.add(name)
+                    self.listed += charts.crds_of(self.helm, self.cluster, name, chart)
+                    yield _entry("install", reference)
+            elif not (name in self.ledger.once or charts.is_current(release, chart)):
+                self.changing.add(name)
+                change, coming = self.rehearse(release, chart)
+                yield _entry(
+                    change, reference, "it was changed by hand" if release.is_changed_by_hand else ""
+                )
+                yield from self.faults(release, coming)
+        except (Failed, ApiError) as error:
+            yield _of_failure(name, chart, error, is_early=bool(self.changing - {name}))
+        if not chart["crdsOnly"]:
+            self.listed += coming or release.objects
+
+    def rehearse(self, release: Release, chart: Json) -> tuple[str, list[Json]]:
+        if found := archive.find(self.cluster, self.ledger, release, charts.digest(chart)):
+            self.ledger.loose.pop(uid(found), None)
+            return "bring back", release.objects_in(found)
+        coming = charts.rendered(self.helm, self.cluster, release, chart)
+        list(charts.loosen(self.cluster, self.ledger, release))
+        return "upgrade" if release.deployed else "install", coming
+
+    def faults(self, release: Release, coming: list[Json]) -> Iterator[Json]:
+        had = objects.identities(map(Reference.to, release.objects))
+        for item in (item for item in coming if not releases.is_hook(item)):
+            present = self.cluster.get(Reference.to(item))
+            reference = Reference.to(present or item)
+            try:
+                if present and reference.identity not in had and not self.is_free(release, present):
+                    raise ApiError("it exists, and belongs to something else")
+                rehearsal.of_chart(self.cluster, item, present)
+            except rehearsal.NotYet:
+                continue
+            except ApiError as error:
+                yield _entry(FAILS, reference, f"in the chart {release.name}: {error}")
+
+    def is_free(self, release: Release, present: Json) -> bool:
+        is_home = Reference.to(present)[1:] == ("Namespace", "", release.namespace) and objects.is_ours(
+            present
+        )
+        return is_home or release.owns(present) or uid(present) in self.ledger.loose
+
+
+def _of_removal(release: Release) -> Json:
+    reference = _chart(release.name, release.namespace)
+    if not release.is_ours:
+        return _entry("keep", reference, "kubegen did not install it")
+    hooks = (objects.annotations(item)["helm.sh/hook"] for item in filter(releases.is_hook, release.objects))
+    return _entry(
+        "uninstall", reference, "its delete hooks do not run" * any("delete" in hook for hook in hooks)
+    )
+
+
+def _of_failure(name: str, chart: Json, error: Exception, *, is_early: bool) -> Json:
+    """`is_early`: the cluster is not yet as the chart will find it, which the chart may check itself."""
+    files = filter(None, (chart["valuesFile"], chart["credentialsFile"]))
+    asks_too_early = is_early and bool(chart["needs"]) and "execution error at" in str(error)
+    change = UNCHECKED if asks_too_early or any(map(_may_come, files)) else FAILS
+    return _entry(change, _chart(name, chart["namespace"]), str(error))
+
+
+def _may_come(file: str) -> bool:
+    """A system that is not active yet may bring its secrets under /run."""
+    return file.startswith("/run/") and not Path(file).exists() and not os.environ.get("SYSTEM_IS_ACTIVE")
+
+
+def _chart(name: str, namespace: str) -> Reference:
+    return Reference("", "chart", namespace, name)
+
+
+def _entry(change: str, reference: Reference, reason: str = "") -> Json:
+    _, kind, namespace, name = reference
     return {"change": change, "kind": kind, "namespace": namespace, "name": name, "reason": reason}

@@ -6,6 +6,8 @@ import re
 import subprocess
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from urllib.parse import urlsplit
@@ -41,17 +43,34 @@ def _explained(chart: Json, said: str) -> str:
 
 
 class Helm:
-    def __init__(self, keep_lease: Callable[[], None]):
+    def __init__(self, keep_lease: Callable[[], None] = lambda: None):
         self.keep_lease = keep_lease
 
     def upgrade(self, name: str, chart: Json, *flags: str) -> None:
-        """Installs or upgrades. Every Helm patches the objects itself, as Helm 3 does.
+        self.run_on(name, chart, "upgrade", "--install", "--reset-values", *self.patching, *flags)
+
+    @cached_property
+    def patching(self) -> list[str]:
+        """Every Helm patches the objects itself, as Helm 3 does.
 
         Left to apply on the server, Helm 4 stops at each field that somebody else has set. Forcing that
         would overwrite CRDs which are not the chart's own, and is refused for a release of Helm 3.
         """
-        patching = ["--server-side=false"] if b"--server-side" in self.run("upgrade", "--help") else []
-        self.run_on(name, chart, "upgrade", "--install", *patching, *flags)
+        return ["--server-side=false"] if b"--server-side" in self.run("upgrade", "--help") else []
+
+    def rehearse(self, name: str, chart: Json, version: str, *, is_upgrade: bool) -> Json:
+        """Returns Helm's description of the revision that it would make, with the cluster as it is."""
+        command = ("upgrade", "--reset-values") if is_upgrade else ("install",)
+        flags = ("--dry-run=server", "--take-ownership", "--output=json", *self.patching)
+        try:
+            return dict(json.loads(self.run_on(name, chart, *command, *flags).splitlines()[-1]))
+        except Failed as error:
+            if not re.search("no matches for kind|resource mapping not found", str(error)):
+                raise
+        # It has rendered, but some of its objects need CRDs that are not there yet.
+        with suppress(Failed):
+            return {"manifest": self.template(name, chart, f"--kube-version={version}").decode()}
+        return {}
 
     def template(self, name: str, chart: Json, *flags: str) -> bytes:
         """The chart's objects. Before them, Helm 4.2.2 prints what it has pulled from a registry."""
@@ -115,7 +134,7 @@ class Helm:
             try:
                 while helm.poll() is None:
                     self.keep_lease()
-                    time.sleep(0.2)
+                    time.sleep(0.02)
             finally:
                 helm.kill()
                 helm.wait()

@@ -14,7 +14,7 @@ _RENEW_AFTER = 5
 
 
 class Lost(Exception):
-    """The lease could not be taken or kept."""
+    """Another control plane holds the lease."""
 
 
 class Lease:
@@ -44,7 +44,7 @@ class Lease:
             self._write()
 
     def release(self) -> None:
-        with suppress(Lost):  # it then runs out by itself
+        with suppress(Lost, ApiError):  # it then runs out by itself
             self._write(holderIdentity=None)
 
     def _write(self, **changes: object) -> None:
@@ -54,7 +54,7 @@ class Lease:
         try:
             self.object = self.api.request(method, path, self.object | {"spec": spec})
         except ApiError as error:
-            raise Lost(str(error)) from None
+            raise (Lost(str(error)) if error.status == 409 else error) from None
         self.renewed_at = started
 
 

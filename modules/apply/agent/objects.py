@@ -1,17 +1,18 @@
-"""Applies named groups of objects, and deletes those that kubegen created and no longer lists."""
+"""Finds objects in the cluster, and applies them."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+import base64
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from api import Api, ApiError, Json
-from record import HeldRecord
 
-_NAMED_AT_MOST = 5
 _CREATED = "kubegen.io/created"
 _FIRST = ("Namespace", "CustomResourceDefinition")
-# Deleting one of these would take other objects, or data, along.
-_NEVER_DELETED = (*_FIRST, "PersistentVolume", "PersistentVolumeClaim")
+_CLEARER = "kubegen-defaults"
+_SECONDS_BETWEEN_DISCOVERIES = 0.1
 
 
 class Reference(NamedTuple):
@@ -29,7 +30,21 @@ class Reference(NamedTuple):
     @property
     def identity(self) -> tuple[str, ...]:
         """The same for every version of the object."""
-        return self.api_version.rpartition("/")[0], self.kind, self.namespace or "default", self.name
+        return self.api_version.rpartition("/")[0], self.kind, self.namespace, self.name
+
+    @property
+    def identities(self) -> set[tuple[str, ...]]:
+        """What a manifest may mean by it: the API server ignores the namespace of a kind that has none."""
+        return {
+            self._replace(namespace=namespace).identity for namespace in ("", self.namespace or "default")
+        }
+
+    def __str__(self) -> str:
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+
+
+def identities(references: Iterable[Reference]) -> set[tuple[str, ...]]:
+    return {identity for reference in references for identity in reference.identities}
 
 
 def in_order(groups: Mapping[str, list[Json] | None]) -> list[tuple[str, Json]]:
@@ -39,75 +54,111 @@ def in_order(groups: Mapping[str, list[Json] | None]) -> list[tuple[str, Json]]:
     )
 
 
-def converge(api: Api, record: HeldRecord, groups: Mapping[str, list[Json] | None]) -> dict[str, str]:
-    """Returns the problems of each group that has any. A group that is None keeps what it had."""
-    before = {name: {Reference(*each) for each in kept} for name, kept in record.get("applied", {}).items()}
-    wanted = {
-        name: before.get(name, set()) if items is None else set(map(Reference.to, items))
-        for name, items in groups.items()
-    }
-    # Noted first, so that an interrupted pass leaves nothing that a later one would not find.
-    everything = {name: before.get(name, set()) | wanted.get(name, set()) for name in {*before, *wanted}}
-    record.write(applied={name: sorted(references) for name, references in everything.items()})
+def uid(present: Json) -> str:
+    return str(present["metadata"]["uid"])
 
-    cluster, rejected = Cluster(api), set()
-    problems: dict[str, list[str]] = {}
-    for name, item in in_order(groups):
-        record.keep()
-        try:
-            cluster.apply(item)
-        except ApiError as error:
-            reference = Reference.to(item)
-            problems.setdefault(name, []).append(f"{reference.kind} {reference.name}: {error}")
-            rejected |= {name} if error.is_rejection else set()
 
-    listed = {reference.identity for references in wanted.values() for reference in references}
-    for name, references in before.items():
-        for reference in sorted(each for each in references if each.identity not in listed):
-            record.keep()
-            try:
-                # What a faulty group had may be what its faulty object was meant to become.
-                if name not in problems:
-                    cluster.prune(reference)
-                    continue
-            except ApiError as error:
-                problems[name] = [f"deleting {reference.kind} {reference.name}: {error}"]
-            wanted.setdefault(name, set()).add(reference)
-    record.write(
-        applied={name: sorted(references) for name, references in wanted.items()}, rejected=sorted(rejected)
-    )
-    return {name: "; ".join(found[:_NAMED_AT_MOST]) for name, found in problems.items()}
+def annotations(item: Json) -> Json:
+    return item["metadata"].get("annotations") or {}
 
 
 def is_ours(present: Json) -> bool:
-    return _CREATED in present["metadata"].get("annotations", {})
+    return _CREATED in annotations(present)
 
 
-def marked(item: Json, present: Json | None) -> Json:
-    """With the note that kubegen has created it, unless somebody else has."""
-    if present and not is_ours(present):
+def should_last(item: Json) -> bool:
+    """Kubernetes itself deletes a Job that asks for it, and a token that has expired."""
+    if item.get("kind") == "Job":
+        return "ttlSecondsAfterFinished" not in (item.get("spec") or {})
+    if item.get("type") == "bootstrap.kubernetes.io/token":
+        encoded = (item.get("data") or {}).get("expiration", "")
+        end = (item.get("stringData") or {}).get("expiration") or base64.b64decode(encoded).decode()
+        return not end or str(end) > time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    return True
+
+
+def texts(value: object) -> Iterator[str]:
+    """Yields every string in it. An object refers to another by one of them."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from texts(inner)
+
+
+def prepared(item: Json, present: Json | None, loose: Collection[str] = ()) -> Json:
+    """Returns what to send: with the note that kubegen has created it, unless somebody else has.
+
+    `loose` has the uids of the objects that kubegen has created in other ways.
+    """
+    if item.get("kind") == "Secret" and _is_text(item.get("stringData")):
+        # The server does not remember which keys came from `stringData`, and so would never remove one.
+        data = {name: base64.b64encode(text.encode()).decode() for name, text in item["stringData"].items()}
+        item = {key: value for key, value in item.items() if key != "stringData"}
+        item["data"] = (item.get("data") or {}) | data
+    if present and not (is_ours(present) or uid(present) in loose):
         return item
-    annotations = {**(item["metadata"].get("annotations") or {}), _CREATED: "true"}
-    return item | {"metadata": item["metadata"] | {"annotations": annotations}}
+    return item | {"metadata": item["metadata"] | {"annotations": annotations(item) | {_CREATED: "true"}}}
+
+
+def without_old_defaults(item: Json, error: ApiError) -> Json | None:
+    """Returns the patch that ends this error, if it is about a default that the manifest has ruled out.
+
+    A Deployment that turns to the strategy `Recreate` still has the server's `rollingUpdate`, for example.
+    """
+    for cause in error.causes:
+        match cause.get("field", "").split("."):
+            case ["spec", parent, "rollingUpdate"]:
+                if "rollingUpdate" not in (wanted := item["spec"].get(parent) or {}):
+                    return {"spec": {parent: wanted | {"rollingUpdate": None}}}
+    return None
+
+
+def _is_text(values: Any) -> bool:
+    return isinstance(values, dict) and all(isinstance(value, str) for value in values.values())
 
 
 class Cluster:
     def __init__(self, api: Api):
         self.api = api
         self.kinds: dict[tuple[str, str], Json] = {}
-        self.applied: set[str] = set()
+        self.ask_at: dict[str, float] = {}
+
+    @cached_property
+    def version(self) -> str:
+        return str(self.api.request("GET", "/version")["gitVersion"])
+
+    def resources(self, version: str) -> list[Json]:
+        found = (self.api.get(_base(version)) or {}).get("resources", ())
+        return [resource for resource in found if "/" not in resource["name"]]
 
     def path(self, reference: Reference) -> str | None:
         """None if the cluster does not know the kind."""
         version = reference.api_version
-        base = f"/{'apis' if '/' in version else 'api'}/{quote(version)}"
-        if (version, reference.kind) not in self.kinds:
-            resources = (self.api.get(base) or {}).get("resources", ())
-            self.kinds |= {(version, each["kind"]): each for each in resources if "/" not in each["name"]}
-        if (resource := self.kinds.get((version, reference.kind))) is None:
+        if (version, reference.kind) not in self.kinds and time.monotonic() >= self.ask_at.get(version, 0):
+            self.kinds |= {(version, resource["kind"]): resource for resource in self.resources(version)}
+            self.ask_at[version] = time.monotonic() + _SECONDS_BETWEEN_DISCOVERIES
+        if not reference.name or (resource := self.kinds.get((version, reference.kind))) is None:
             return None
         scope = f"/namespaces/{quote(reference.namespace or 'default')}" if resource["namespaced"] else ""
-        return f"{base}{scope}/{resource['name']}/{quote(reference.name, safe=':')}"
+        return f"{_base(version)}{scope}/{resource['name']}/{quote(reference.name, safe=':')}"
+
+    def place(self, item: Json) -> str:
+        if (path := self.path(reference := Reference.to(item))) is None:
+            raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
+        return path
+
+    def get(self, reference: Reference) -> Json | None:
+        return self.api.get(path) if (path := self.path(reference)) else None
+
+    def find(self, reference: Reference, key: str) -> Json | None:
+        """Returns the object only if it still has this uid."""
+        return present if (present := self.get(reference)) and uid(present) == key else None
+
+    def every(self, version: str, kind: str, plural: str, namespace: str = "") -> list[Json]:
+        scope = f"/namespaces/{namespace}" if namespace else ""
+        items = self.api.items(f"{_base(version)}{scope}/{plural}")
+        return [item | {"apiVersion": version, "kind": kind} for item in items]
 
     def has(self, item: Json) -> bool:
         """Also true when its part of the API does not answer."""
@@ -117,32 +168,28 @@ class Cluster:
         except ApiError:
             return True
 
-    def apply(self, item: Json) -> None:
-        present = self.api.get(path := self._place(item))
-        self.applied.add(self.api.apply(path, marked(item, present))["metadata"]["uid"])
+    def apply(self, item: Json, loose: Collection[str] = ()) -> None:
+        present = self.api.get(path := self.place(item))
+        wanted = prepared(item, present, loose)
+        try:
+            applied = self.api.apply(path, wanted)
+        except ApiError as error:
+            if not (present and (patch := without_old_defaults(item, error))):
+                raise
+            self.api.patch(path, patch, _CLEARER)
+            applied = self.api.apply(path, wanted)
+        # The patch must not go on owning a field, or the manifest could never take that away.
+        managers = applied["metadata"].get("managedFields", [])
+        if (others := [entry for entry in managers if entry["manager"] != _CLEARER]) != managers:
+            self.api.patch(path, {"metadata": {"managedFields": others}})
 
     def apply_for_helm(self, item: Json) -> None:
         """Under Helm's name, so that its next upgrade meets no conflict."""
-        self.api.apply(self._place(item), item, "helm", "Ignore")
+        self.api.apply(self.place(item), item, "helm", "Ignore")
 
-    def _place(self, item: Json) -> str:
-        reference = Reference.to(item)
-        if not reference.name or (path := self.path(reference)) is None:
-            raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
-        return path
+    def delete(self, present: Json) -> None:
+        self.api.delete(self.place(present), uid(present))
 
-    def deletable(self, reference: Reference) -> tuple[str, str] | None:
-        """The path and the uid of an object that is there, and is kubegen's to delete."""
-        if reference.kind in _NEVER_DELETED or not reference.name or (path := self.path(reference)) is None:
-            return None
-        metadata = (self.api.get(path) or {}).get("metadata", {})
-        ours = _CREATED in metadata.get("annotations", {}) and metadata["uid"] not in self.applied
-        return (path, metadata["uid"]) if ours else None
 
-    def prune(self, reference: Reference) -> None:
-        if found := self.deletable(reference):
-            path, uid = found
-            print(f"Deleting {reference.kind} {reference.name}, which is no longer listed.")
-            self.api.request(
-                "DELETE", path, {"propagationPolicy": "Background", "preconditions": {"uid": uid}}
-            )
+def _base(version: str) -> str:
+    return f"/{'apis' if '/' in version else 'api'}/{quote(version)}"

@@ -2,11 +2,13 @@
 
 A newer state is applied at once. Any other only when every control plane runs it, whatever its serial:
 so a revert or a rollback takes effect, but one control plane that lags behind undoes nothing.
-Each says what it runs in a ConfigMap of its own.
+Each says in a ConfigMap of its own what it runs, whether that is on trial, and which files it has.
 """
 
 import json
+from pathlib import Path
 
+import copies
 from api import Api, Json
 from record import FOLDER, Record
 
@@ -17,6 +19,7 @@ _PREFIX = "kubegen-node-"
 class Precedence:
     def __init__(self, api: Api, state: Json):
         self.api = api
+        self.state = state
         self.name: str = state["self"]
         self.listed: list[str] = state["controlPlanes"]
         self.serial: int = state["serial"]
@@ -42,6 +45,8 @@ class Precedence:
                 name for name, other in self._others(published).items() if other.get("digest") != self.digest
             ]
         own = {"serial": self.serial, "digest": self.digest, "waitingFor": names}
+        # The files are read first, since a system that brings new ones is on trial by then.
+        own |= {"files": copies.digests(self.api, self.state), "onTrial": self._is_on_trial()}
         if published.get(self.name) != own:
             self._publish(own)
         return names
@@ -52,10 +57,38 @@ class Precedence:
         others = self._others(self._published()).values()
         return {other["digest"] for other in others if other.get("serial", 0) >= self.serial} - past
 
+    def trials(self) -> list[str]:
+        """Returns the control planes that may still go back to their previous system."""
+        others = [name for name, other in self._others(self._published()).items() if other.get("onTrial")]
+        return sorted(others + [self.name] * self._is_on_trial())
+
+    def files(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Returns each file's digest, and what is wrong with those of which others have other copies."""
+        if not (own := copies.digests(self.api, self.state)):
+            return {}, {}
+        theirs = {
+            name: {file: digest for file, digest in other["files"].items() if file in own}
+            for name, other in self._others(self._published()).items()
+            if "files" in other
+        }
+        if not copies.disputes(by_node := theirs | {self.name: own}):
+            return own, {}
+        awake = (name for name in by_node if name == self.name or not self._is_down(name))
+        return own, copies.disputes({name: by_node[name] for name in awake})
+
     def forget_former(self) -> None:
         """One that still runs publishes again."""
         for name in self._published().keys() - {self.name, *self.listed}:
             self.api.delete(f"{FOLDER}/{_PREFIX}{name}")
+
+    def _is_on_trial(self) -> bool:
+        phase = Path(self.state["trialPhase"])
+        return phase.exists() and phase.read_text().strip() not in ("kept", "undone", "left")
+
+    def _is_down(self, name: str) -> bool:
+        node = self.api.get(f"/api/v1/nodes/{name}") or {}
+        conditions = node.get("status", {}).get("conditions", ())
+        return any((found["type"], found["status"]) == ("Ready", "Unknown") for found in conditions)
 
     def _is_newer(self, record: Record) -> bool:
         """Two states have one serial after a change in Nix alone, or on two branches. The later one wins."""

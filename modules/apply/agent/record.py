@@ -34,17 +34,18 @@ class HeldRecord(Record):
         self.api, self.object, self.lease = record.api, record.object, lease
         lease.take(self.get("holder", None), self.object["metadata"].get("resourceVersion"))
 
-    def write(self, **values: Any) -> None:
-        """Raises Lost if somebody else has written meanwhile."""
+    def write(self, packed: Json | None = None, **values: Any) -> None:
+        """Raises Lost if somebody else has written meanwhile. `packed` replaces its binary data."""
         self.keep()
         values["until"] = int(time.time()) + _LONGEST_PASS
         data = self.object.get("data", {}) | {key: json.dumps(value) for key, value in values.items()}
+        changes = {"data": data} | ({"binaryData": packed} if packed else {})
         exists = "resourceVersion" in self.object["metadata"]
         method, path = ("PUT", f"{FOLDER}/kubegen") if exists else ("POST", FOLDER)
         try:
-            self.object = self.api.request(method, path, self.object | {"data": data})
+            self.object = self.api.request(method, path, self.object | changes)
         except ApiError as error:
-            raise Lost(str(error)) from None
+            raise (Lost(str(error)) if error.status == 409 else error) from None
 
     def keep(self) -> None:
         """Call before each change to the cluster."""

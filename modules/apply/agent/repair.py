@@ -1,7 +1,5 @@
 """Brings back what was deleted behind kubegen's back. It takes no lease, so no slow chart holds it up."""
 
-import base64
-import time
 from collections.abc import Callable
 from threading import Event
 
@@ -12,6 +10,7 @@ import sources
 from api import Api, ApiError, Json
 from precedence import Precedence
 from record import Record
+from releases import Release
 
 
 class Repair:
@@ -29,27 +28,28 @@ class Repair:
             return ""
         cluster = objects.Cluster(self.api)
         for group, item in objects.in_order(sources.groups(self.state)[0]):
-            if _should_last(item) and not cluster.has(item):
+            if objects.should_last(item) and not cluster.has(item):
                 self._restore(group, item, cluster.apply)
         for name, chart in self.state["charts"].items():
             if chart["crdsOnly"]:
                 if not crds.are_there(self.api, record, name):
-                    self._hand_over(f"chart {name}")
+                    self._hand_over(releases.origin(name))
             elif not chart["once"]:
-                self._chart(cluster, name, chart["namespace"])
+                self._chart(cluster, Release(self.api, name, chart["namespace"]))
         return ""
 
-    def _chart(self, cluster: objects.Cluster, name: str, namespace: str) -> None:
-        if not (revisions := releases.revisions(self.api, name, namespace)):
-            self._hand_over(f"chart {name}")
-        elif revisions[0]["labels"]["status"] == "deployed":
-            if self.installed.get(name, ("",))[0] != revisions[0]["uid"]:
-                self.installed[name] = revisions[0]["uid"], releases.objects(self.api, revisions[0])
-            for item in self.installed[name][1]:
-                gone = _should_last(item) and not cluster.has(item)
+    def _chart(self, cluster: objects.Cluster, release: Release) -> None:
+        origin = releases.origin(release.name)
+        if not release.revisions:
+            self._hand_over(origin)
+        elif release.labels["status"] == "deployed":
+            if self.installed.get(origin, ("",))[0] != (newest := release.revisions[0]["uid"]):
+                self.installed[origin] = newest, [x for x in release.objects if not releases.is_hook(x)]
+            for item in self.installed[origin][1]:
+                gone = objects.should_last(item) and not cluster.has(item)
                 # Helm notes an upgrade, or a removal, before it deletes anything.
-                if gone and releases.revisions(self.api, name, namespace) == revisions:
-                    self._restore(f"chart {name}", item, cluster.apply_for_helm)
+                if gone and release.reread().revisions == release.revisions:
+                    self._restore(origin, item, cluster.apply_for_helm)
 
     def _restore(self, group: str, item: Json, apply: Callable[[Json], None]) -> None:
         # Asked again now that it is seen missing: a newer state is recorded before it deletes anything.
@@ -65,14 +65,3 @@ class Repair:
         record = Record(self.api)
         if group not in record.get("problems", {}) and not record.get("holder", None):
             self.pass_wanted.set()
-
-
-def _should_last(item: Json) -> bool:
-    """Kubernetes itself deletes a Job that asks for it, and a token that has expired."""
-    if item.get("kind") == "Job":
-        return "ttlSecondsAfterFinished" not in (item.get("spec") or {})
-    if item.get("type") == "bootstrap.kubernetes.io/token":
-        encoded = (item.get("data") or {}).get("expiration", "")
-        end = (item.get("stringData") or {}).get("expiration") or base64.b64decode(encoded).decode()
-        return not end or str(end) > time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return True

@@ -1,19 +1,9 @@
 """The objects that the state lists: those in it, and those in files on the host."""
 
-import json
 from pathlib import Path
 
-import yaml
-
+import kube_yaml
 from api import Json
-
-
-class _Loader(yaml.SafeLoader):
-    """Like kubectl, it leaves dates, and a lone `=`, as text."""
-
-
-for _tag in ("timestamp", "value"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _loader, node: node.value)
 
 
 def groups(state: Json) -> tuple[dict[str, list[Json] | None], dict[str, str]]:
@@ -23,19 +13,22 @@ def groups(state: Json) -> tuple[dict[str, list[Json] | None], dict[str, str]]:
         try:
             # An empty file is more likely a delivery that went wrong than a wish to delete everything.
             found[name] = parse(Path(file).read_bytes(), required=True)
-        except (OSError, yaml.YAMLError, TypeError, ValueError) as error:
-            # The parser's own message would quote the file, which is there to hold secrets.
+        except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else "not a YAML file of objects"
             found[name], problems[name] = None, f"{file}: {reason}"
     return found, problems
 
 
 def parse(text: bytes | str, *, required: bool = False) -> list[Json]:
-    documents = [dict(each) for each in yaml.load_all(text, _Loader) if each]
-    items = [item for each in documents for item in _flat(each)]
+    """Returns the objects in this YAML. Raises ValueError."""
+    documents = list(filter(None, kube_yaml.load(text)))
+    try:
+        items = [item for document in documents for item in _flat(dict(document))]
+    except TypeError:
+        raise ValueError from None
     if (required and not documents) or not all(isinstance(item.get("metadata"), dict) for item in items):
         raise ValueError
-    return list(json.loads(json.dumps(items)))  # raises for what JSON cannot carry
+    return items
 
 
 def _flat(document: Json) -> list[Json]:

@@ -29,6 +29,8 @@ class Server(Api):
         self.before.pop((method, path), lambda: None)()
         if path == "/api/v1":
             return {"resources": [{"kind": k, "name": name, "namespaced": True} for k, name in KINDS.items()]}
+        if path.endswith(("/persistentvolumeclaims", "/persistentvolumes", "/namespaces", "definitions")):
+            return {"items": []}
         if selector:
             found = (each for at, each in self.objects.items() if at.rpartition("/")[0] == path)
             return {"items": copy.deepcopy([each for each in found if self._matches(each, selector[0])])}
@@ -83,6 +85,7 @@ class Cluster:
             "controlPlanes": planes or self.planes,
             "hostFiles": {},
             "charts": {},
+            "trialPhase": "/no/trial",
         } | more
         return shared | {"digest": hashlib.sha256(json.dumps(shared).encode()).hexdigest()[:16]}
 

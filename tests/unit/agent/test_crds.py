@@ -19,11 +19,8 @@ def test_only_missing_ones_and_its_own_are_written():
     record = HeldRecord(Record(api), Lease(api, "cp1"))
     for version in ("first", "second"):
         assert not crds.are_current(api, record, "chart", version)
-        crds.apply(
-            api, record, "chart", version, [crd("ours", version), crd("theirs", version), item("other")]
-        )
+        crds.apply(api, record, "chart", version, [crd("ours", version), crd("theirs", version)])
         assert crds.are_current(api, record, "chart", version)
     assert [api.get(f"{FOLDER}/{name}")["spec"] for name in ("ours", "theirs")] == ["second", "later"]
-    assert not [path for path in api.objects if path.endswith("/other")]
     api.delete(f"{FOLDER}/ours")
     assert not crds.are_there(api, record, "chart")

@@ -1,0 +1,1 @@
+"""What kubegen applies reaches the listed state, and data outlive their lines."""

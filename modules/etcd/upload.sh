@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# An upload is called CLUSTER_MEMBER_TIME.db.age. In $STATE_DIR, `sent` names the last one, and `failure` says why
-# the last attempt did not end well: a switch or a reboot would forget a failed unit.
+# An upload is called CLUSTER_MEMBER_TIME-ID.db.age, after its snapshot. In $STATE_DIR, `sent` names the last one, and
+# `failure` says why the last attempt did not end well: a switch or a reboot would forget a failed unit.
 
 umask 077
 shopt -s nullglob
@@ -20,15 +20,15 @@ remote() {
 
 # A line for each of this cluster's uploads: its size and its name. A folder that is not there yet has none.
 list() {
-  remote lsf --files-only --format=sp --separator=' ' --include="${CLUSTER}_*_$STAMP.db.age" -- "$folder" || (($? == 3))
+  remote lsf --files-only --format=sp --separator=' ' --include="${CLUSTER}_*_$STAMP*.db.age" -- "$folder" || (($? == 3))
 }
 
-# Deletes this member's oldest, and only once the new one is seen there.
+# Deletes this member's oldest, and only once the new one is seen there. Those with another id are an earlier cluster's.
 prune() {
   local listed name own=()
   listed=$(list | cut -d ' ' -f 2 | LC_ALL=C sort)
   for name in $listed; do
-    [[ $name != "${CLUSTER}_${NAME}_"* ]] || own+=("$name")
+    [[ $name != "${CLUSTER}_${NAME}_"$STAMP"${1#"${CLUSTER}_${NAME}_"$STAMP}" ]] || own+=("$name")
   done
   [[ " ${own[*]} " == *" $1 "* ]] || refuse "$1 is not listed in $TO after its upload."
   for ((index = 0; index < ${#own[@]} - KEEP; index++)); do
@@ -36,17 +36,23 @@ prune() {
   done
 }
 
+# Left alone, rclone first creates the bucket, which a login for backups is seldom allowed to.
+copy() { remote copyto --ignore-times --s3-no-check-bucket -- "$STATE_DIR/part" "$folder$1"; }
+
 send() {
   local file newest='' name
   # By the files' times, so that one from a clock that was ahead does not stay the newest for good.
-  for file in "$SNAPSHOT_DIR"/etcd-$STAMP.db; do
+  for file in "$SNAPSHOT_DIR"/etcd-$STAMP*.db; do
     [[ $file -ot $newest || $(stat --format=%Y "$file") -gt $EPOCHSECONDS ]] || newest=$file
   done
   [[ $newest ]] || refuse "There is no snapshot yet. Start kubegen-snapshot.service."
   name=${CLUSTER}_${NAME}_${newest##*/etcd-}.age
   # Through a file and not a pipe, so that rclone can neither keep half of it nor skip its checksum.
   age --recipients-file="$RECIPIENTS" --output="$STATE_DIR/part" "$newest"
-  remote copyto --ignore-times -- "$STATE_DIR/part" "$folder$name"
+  if ! copy "$name"; then
+    remote mkdir -- "$folder" 2>/dev/null
+    copy "$name"
+  fi
   echo "$name" >"$STATE_DIR/sent"
   echo "Uploaded $folder$name"
   [[ $KEEP == all ]] || prune "$name"

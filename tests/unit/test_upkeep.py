@@ -1,5 +1,7 @@
 """The keys for etcd's quota, its uploads and the metrics."""
 
+import shutil
+
 import pytest
 
 from kubegen.cluster import ports
@@ -82,3 +84,11 @@ def test_metrics_open_each_port_to_pods_where_its_program_runs():
 
     assert opened("metrics: true") == {"cp1": {10249, 10257, 10259}, "w1": {10249}, "e1": {2381}}
     assert not any(opened("").values())
+
+
+def test_uploads_draw_a_warning_while_the_key_store_has_no_copy(site):
+    shutil.copy(ROOT / "examples/operator.pub", site.folder)
+    upload = "etcd: { snapshots: { upload: { to: 'a:b', configFile: /run/a, recipients: operator.pub } } }\n"
+    assert "can be restored without the key store" in site.write(described(upload)).run("validate").output
+    key = (site / "operator.pub").read_text().strip()
+    site.write(described(f"{upload}keys: {{ recipients: {key} }}")).run("validate", "--strict")

@@ -31,6 +31,12 @@ def _recipients(inventory: Inventory, *, written: bool) -> None:
     source, at = inventory.source, (*_UPLOAD, "recipients")
     if not (written or inventory.spec.keys.recipients or source.lost(*at) or source.lost("keys")):
         source.error(_UPLOAD, "nobody could decrypt the uploads", "Add `recipients`, with your public key.")
+    elif not (inventory.spec.keys.recipients or inventory.spec.keys.store or source.lost("keys")):
+        message = "no upload can be restored without the key store, which is only on this machine"
+        remedy = (
+            "Set `keys.recipients` to keep it in the repository, or `keys.store` to a place that you back up."
+        )
+        source.warn(_UPLOAD, message, remedy)
     for node in inventory.nodes:
         if (
             " ".join((node.settings.ssh.host_key or "").split()[:2])

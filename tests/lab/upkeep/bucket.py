@@ -9,6 +9,7 @@ from tests.lab.waiting import eventually
 from tests.toolbox.sources import RCLONE, SEAWEEDFS
 
 LOGIN = {"accessKey": "lab-access-key", "secretKey": "lab-secret-of-the-bucket"}
+OWNER = {name: value.replace("lab-", "own-") for name, value in LOGIN.items()}
 CONFIG = f"""[backups]
 type = s3
 provider = SeaweedFS
@@ -19,15 +20,16 @@ secret_access_key = {LOGIN["secretKey"]}
 
 
 class Bucket:
-    """`backups:prod`. The server ends with the lab."""
+    """`backups:prod`. The members' login may not create buckets. The server ends with the lab."""
 
     def __init__(self, lab: Lab):
         self._lab, folder = lab, lab.folder / "s3"
         folder.mkdir()
         self._config = folder / "rclone.conf"
-        self._config.write_text(CONFIG)
-        identity = {"name": "lab", "credentials": [LOGIN], "actions": ["Admin", "Read", "Write", "List"]}
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+        self._config.write_text(CONFIG.replace("lab-", "own-"))
+        member = {"name": "member", "credentials": [LOGIN], "actions": ["Read", "Write", "List"]}
+        owner = {"name": "owner", "credentials": [OWNER], "actions": ["Admin", *member["actions"]]}
+        (folder / "s3.json").write_text(json.dumps({"identities": [member, owner]}))
         flags = [f"-dir={folder}", f"-ip={OUTSIDE[4]}", "-s3", f"-s3.config={folder}/s3.json"]
         flags += ["-master.volumeSizeLimitMB=200", "-volume.max=30", "-volume.minFreeSpace=0"]
         weed = SEAWEEDFS.require() / "bin/weed"

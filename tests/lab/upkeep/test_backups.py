@@ -33,12 +33,16 @@ def listed(site):
 
 def test_each_member_keeps_its_newest_uploads_and_cannot_read_them(site, bucket):
     foreign = ["notes.txt", "other_cp1_20200101T000000Z.db.age", "years_cp11_20200101T000000Z.db.age"]
+    # Those of an earlier cluster with the same names.
+    foreign += [f"years_cp1_20200101T00000{number}Z-{'0' * 16}.db.age" for number in range(3)]
     for name in foreign:
         bucket.rclone("touch", f"backups:prod/etcd/{name}")
     theirs = back_up(site["e1"])
     _, *newest = (back_up(site["cp1"]) for _ in range(3))
     names = bucket.names()
-    assert [name for name in names if "years_cp1_" in name] == [f"years_cp1_{each}.age" for each in newest]
+    assert [name for name in names if "years_cp1_" in name and name not in foreign] == [
+        f"years_cp1_{each}.age" for each in newest
+    ]
     assert {*foreign, f"years_e1_{theirs}.age"} <= set(names)
     assert {f"cp1:etcd-{newest[1]}", f"backups:prod/etcd/years_cp1_{newest[1]}.age"} <= set(listed(site))
     [member] = [row["etcd"] for row in site.status()["nodes"] if row["node"] == "cp1"]
@@ -84,6 +88,24 @@ def test_a_failing_upload_shows_in_status_and_deletes_no_snapshot(site, bucket, 
         cp2.succeed("mv /run/secrets/rclone.conf{.good,}; systemctl start kubegen-upload")
     assert f"years_cp2_{unsent}.age" in bucket.names()
     site.kubegen("status")
+
+
+def test_snapshots_leave_room_on_their_disk_and_push_out_only_their_own(site):
+    node, folder = site["e1"], "/var/lib/kubegen-snapshots"
+    size = int(node.succeed("kubegen-snapshot print | wc -c"))
+    earlier = f"etcd-20200101T000000Z-{'0' * 16}.db"
+    node.succeed(f"mount -t tmpfs -o size={size * 9 // 2},mode=700 none {folder}; touch {folder}/{earlier}")
+    try:
+        saved = [node.succeed("sleep 1; kubegen-snapshot save").split("/")[-1].strip() for _ in range(6)]
+        first, *own = node.succeed(f"ls {folder}").split()
+        assert first == earlier and 1 < len(own) < 4 and own == saved[-len(own) :]
+        assert int(node.succeed(f"df --output=avail --block-size=1 {folder} | tail -n 1")) >= size
+
+        node.succeed(f"cd {folder}; rm {' '.join(own[:-1])}; head --bytes={size * 5 // 2} /dev/zero >filler")
+        assert "MiB free, and needs" in node.fail("kubegen-snapshot save 2>&1")
+        assert node.succeed(f"ls {folder}").split() == [earlier, own[-1], "filler"]
+    finally:
+        node.succeed(f"umount {folder}")
 
 
 def test_a_cluster_comes_back_from_the_repository_an_identity_and_the_bucket(site, bucket):

@@ -74,11 +74,13 @@ def kubeconfig(
         else:
             made = kubeconfig.for_oidc(keyring, secret) if oidc else kubeconfig.for_admin(keyring)
     if merge:
-        merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
-        for file in merged.changed:
-            project.refuse_inside(file.path, "the kubeconfig")
-            keyring.store.refuse_own(file.path)
-        merged.write()
+        while True:
+            merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
+            for file in merged.changed:
+                project.refuse_inside(file.path, "the kubeconfig")
+                keyring.store.refuse_own(file.path)
+            if merged.write():
+                break
         written = [file.path for file in merged.files]
         terminal.print_problems(merged.warnings)
         click.echo(f"The current context of {merged.first.path} is now {made['current-context']}.")

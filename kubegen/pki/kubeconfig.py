@@ -78,15 +78,13 @@ def is_earlier_output(keyring: Keyring, content: bytes) -> bool:
 
 def merged(keyring: Keyring, kubeconfig: Json, paths: Sequence[Path], *, force: bool = False) -> Merge:
     """What adding it to these files makes of them. Nothing is written yet."""
-    result = Merge.into(paths, keyring.authority.ever_trusted("kubernetes-ca"), force=force)
+    names = {"kubernetes-ca", admin(keyring.cluster.spec).ca}
+    result = Merge.into(
+        paths, [ca for name in names for ca in keyring.authority.ever_trusted(name)], force=force
+    )
     servers = _servers(keyring.store)
     result.add(kubeconfig, next(filter(None, (servers.get(str(path.resolve())) for path in paths)), None))
     return result
-
-
-def merge(keyring: Keyring, kubeconfig: Json, file: Path, *, force: bool = False) -> None:
-    """Add to `file` and make this the current context. All else in it stays."""
-    merged(keyring, kubeconfig, [file], force=force).write()
 
 
 def remember(keyring: Keyring, paths: Sequence[Path]) -> None:

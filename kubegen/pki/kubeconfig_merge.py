@@ -129,9 +129,15 @@ class Merge:
         if self.first.get("current-context") != context["name"]:
             self.first.assign(("current-context",), context["name"])
 
-    def write(self) -> None:
+    def write(self) -> bool:
+        """Returns False if somebody has changed a file since it was read. The merge must then be redone."""
         for file in self.changed:
-            files.write_secret(file.path, file.text.encode())
+            files.make_folder((path := file.path.resolve()).parent, private=True)
+            with files.locked(path.parent):
+                if (files.read(path) or b"") != file.before.encode():
+                    return False
+                files.write(path.parent, {path.name: file.text.encode()}, private=True)
+        return True
 
     def _own(self, kind: str, entry: Json, is_ours: bool, reason: str = "") -> _Entry | None:
         """Our earlier entry of that name. Without one, this puts `entry` in."""

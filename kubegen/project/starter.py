@@ -40,9 +40,7 @@ def create(folder: Path, name: str | None = None) -> Path:
     file = folder / INVENTORY
     if file.exists():
         raise KubegenError("there is an inventory already", "Edit it, or give `init` another folder.", file)
-    files.make_folder(folder, private=False)
-    with file.open("x") as stream:
-        stream.write(text)
+    files.create(file, text.encode())
     return file
 
 

@@ -1,5 +1,6 @@
 """Changes to a folder that survive a kill, a power cut, a full disk and a second kubegen."""
 
+import errno
 import fcntl
 import os
 import shutil
@@ -95,6 +96,15 @@ def write_secret(path: Path, content: bytes) -> None:
     make_folder(path.parent, private=True)
     with locked(path.parent):
         write(path.parent, {path.name: content}, private=True)
+
+
+def create(path: Path, content: bytes) -> None:
+    """Writes a new file whole, or not at all. Raises FileExistsError if there is one."""
+    make_folder(path.parent, private=False)
+    with locked(path.parent):
+        if os.path.lexists(path):
+            raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), str(path))
+        write(path.parent, {path.name: content})
 
 
 def remove(root: Path, names: Iterable[str]) -> None:

@@ -214,3 +214,15 @@ def test_the_me_aliases_keep_that_styles_bootstrap_ids_and_key_files(tmp_path):
     assert (found["ids"], found["settings"]) == ([10016, 10016], ["iptables", 7])
     assert {"/var/lib/etcd", "/var/lib/kubelet"} <= set(found["kept"])
     assert "--dport 2380 -j nixos-fw-accept -s 2001:db8::1,2001:db8::2" in found["firewall"]
+
+
+def test_a_root_that_is_wiped_needs_persistence_or_other_disks(ha):
+    in_memory = 'fileSystems."/" = lib.mkForce { device = "none"; fsType = "tmpfs"; };'
+    own_disk = 'fileSystems."/var" = { device = "/dev/sdb"; fsType = "ext4"; };'
+    modules = (
+        f"(failures (extended hosts.cp1 ({{ lib, ... }}: {{ {in_memory} {more} }})))"
+        for more in ("", own_disk)
+    )
+    [lost], kept = flakes.evaluate(ha.folder, f"[ {' '.join(modules)} ]")
+    assert all(path in lost for path in ("/var/lib/etcd", "/var/lib/kubegen/keys", "`persistence`"))
+    assert kept == []

@@ -270,3 +270,19 @@ def test_a_users_kubeconfig_comes_with_the_command_that_gives_them_rights(demo, 
 def test_an_admin_needs_no_such_hint(demo):
     assert demo.run("kubeconfig").stderr == ""
     assert demo.run("kubeconfig", "--user", "bob", "--group", CONSTANTS["adminGroup"]).stderr == ""
+
+
+def test_k3s_admin_is_known_again_though_another_ca_has_signed_it(site):
+    site.write(described("distribution: k3s")).render()
+    for _ in range(2):
+        site.run("kubeconfig", "--merge")
+    assert list(view(site)["user"]) == ["admin@demo"]
+
+
+def test_merges_at_the_same_time_lose_no_entry(demo):
+    command = [sys.executable, "-m", "kubegen", "kubeconfig", "--merge", "--user"]
+    options = {"cwd": demo.folder, "env": os.environ | demo.environment | {"PYTHONPATH": str(ROOT)}}
+    (demo.home / "kube/config").write_text(THEIRS + "# slow to read\n" * 20000)
+    running = [subprocess.Popen([*command, name], **options) for name in "abcdef"]
+    assert [process.wait() for process in running] == [0] * 6
+    assert set(view(demo)["user"]) == {"aws", *(f"{name}@demo" for name in "abcdef")}

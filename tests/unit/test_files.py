@@ -1,11 +1,14 @@
 """What a folder can look like while files are written to it."""
 
 import os
+import resource
+import subprocess
 import sys
 
 import pytest
 
 from kubegen.support import files
+from tests.site import ROOT
 
 
 def visible(root):
@@ -46,3 +49,16 @@ def test_many_files_flush_their_own_file_system_and_no_other(tmp_path, monkeypat
     assert flushed == [tmp_path.stat().st_dev]
     with pytest.raises(OSError, match="Bad file descriptor"):
         real(-1)
+
+
+@pytest.mark.parametrize("words", [["init"], ["import", ROOT / "tests/unit/importing/samples/k0sctl.yaml"]])
+def test_a_full_disk_leaves_no_inventory_in_the_way_of_the_next_try(site, words):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+
+    command = [sys.executable, "-B", "-m", "kubegen", *words]
+    options = {"cwd": site.folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "capture_output": True}
+    assert b"File too large" in subprocess.run(command, preexec_fn=limit, **options).stderr
+    assert list(site.folder.iterdir()) == []
+    subprocess.run(command, **options)
+    assert (site / "cluster.yaml").stat().st_size > 100

@@ -99,6 +99,13 @@ class Placement:
                         f"Wipe that disk, or give the partitions of disko.devices.disk.{entry} a `label`."
                     )
                     raise self._refusal(message, remedy)
+        for erased in (disk for disk in self.hardware.disks if disk not in self._kept):
+            for kept in (disk for disk in self._kept if disk.groups & erased.groups):
+                raise self._refusal(
+                    f"erasing {erased} of {name} would destroy the {min(kept.groups & erased.groups)}, "
+                    f"with what that has on {kept}",
+                    "Take the first disk out of it. If those data may go too, wipe the second.",
+                )
         if self.layout.needs_uefi and not self.hardware.has_uefi:
             message = f"{name} was not booted by UEFI, and its layout boots only that way"
             own = "Give it GRUB and a partition of type EF02, or boot it by UEFI."

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address
 
 from cryptography.hazmat.primitives import serialization
@@ -16,11 +16,19 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.sizes import DEVICE
 from kubegen.remote.ssh import Host, script
 
-_LABELS_AND_FIRMWARE = """# Describes the partitions' labels and the firmware.
-lsblk --json --paths --output NAME,PARTLABEL
+_LABELS_AND_FIRMWARE = """# Describes the partitions' labels, the firmware and LVM's groups.
+lsblk --json --paths --output NAME,PARTLABEL,FSTYPE,LABEL,UUID
 printf '\\0'
 ls /sys/firmware || true
+printf '\\0'
+PATH=$PATH:/usr/sbin:/sbin pvs --noheadings --options pv_uuid,vg_name 2>/dev/null || true
 """
+_SPANNING = {
+    "zfs_member": "ZFS pool",
+    "linux_raid_member": "RAID array",
+    "btrfs": "btrfs",
+    "bcachefs": "bcachefs",
+}
 _HOST_KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 # The kernel's names may change order at any boot. Every distribution's udev makes these; the best come first.
 _LASTING_NAMES = (
@@ -41,6 +49,8 @@ class Disk:
     contents: tuple[str, ...]
     labels: frozenset[str] = frozenset()
     """Of its partitions."""
+    groups: frozenset[str] = frozenset()
+    """What it is a part of, and may share with other disks: LVM groups, ZFS pools and the like."""
 
     @property
     def lasting_name(self) -> str:
@@ -83,7 +93,7 @@ class Hardware:
 
 def hardware_of(host: Host) -> Hardware:
     answer = host.run(script("hardware"), machines.host_key_dir(host.node))
-    labels, _, firmware = host.run(_LABELS_AND_FIRMWARE).decode(errors="replace").partition("\0")
+    labels, firmware, volumes = host.run(_LABELS_AND_FIRMWARE).decode(errors="replace").split("\0")
     try:
         *texts, ed25519, ecdsa, rsa, _ = answer.split(b"\0")
         architecture, devices, names, links, *routes, resolvers = (t.decode(errors="replace") for t in texts)
@@ -94,7 +104,10 @@ def hardware_of(host: Host) -> Hardware:
         keys = zip(_HOST_KEY_TYPES, (ed25519, ecdsa, rsa), strict=True)
         return Hardware(
             architecture=architecture.strip(),
-            disks=tuple(_disks(json.loads(devices)["blockdevices"], names, _labels(labels))),
+            disks=tuple(
+                _completed(disk, labels, volumes)
+                for disk in _disks(json.loads(devices)["blockdevices"], names)
+            ),
             links=tuple(_link(each, each["ifname"] in routed) for each in json.loads(links)),
             nameservers=tuple(_nameservers(resolvers)),
             host_key=_public_half(ed25519),
@@ -106,14 +119,27 @@ def hardware_of(host: Host) -> Hardware:
         raise KubegenError(message, "Boot the NixOS installer on it, then try again.") from None
 
 
-def _labels(listing: str) -> dict[str, frozenset[str]]:
-    return {
-        disk["name"]: frozenset(filter(None, (part.get("partlabel") for part in disk.get("children", ()))))
-        for disk in json.loads(listing)["blockdevices"]
-    }
+def _completed(disk: Disk, listing: str, volumes: str) -> Disk:
+    device: Json = next(
+        (found for found in json.loads(listing)["blockdevices"] if found["name"] == disk.names[0]), {}
+    )
+    labels = filter(None, (part.get("partlabel") for part in device.get("children", ())))
+    lvm = {words[0]: " ".join(words[1:]) for words in map(str.split, volumes.splitlines()) if words}
+    return replace(disk, labels=frozenset(labels), groups=frozenset(_groups(device, lvm)))
 
 
-def _disks(devices: list[Json], links: str, labels: Mapping[str, frozenset[str]]) -> Iterator[Disk]:
+def _groups(device: Json, lvm: Mapping[str, str]) -> Iterator[str]:
+    """`lvm` has the group of each volume. Without LVM's tools, any two volumes may be of one group."""
+    kind, uuid = device.get("fstype"), device.get("uuid") or ""
+    if kind == "LVM2_member" and (group := lvm.get(uuid, "that it may be in")):
+        yield f"LVM group {_printable(group)}"
+    elif kind in _SPANNING:
+        yield f"{_SPANNING[kind]} {_printable(device['label'] if kind == 'zfs_member' else uuid)}"
+    for child in device.get("children", ()):
+        yield from _groups(child, lvm)
+
+
+def _disks(devices: list[Json], links: str) -> Iterator[Disk]:
     """The disks that could hold a system, which the installer's own medium cannot."""
     pairs = [line.partition(" ") for line in links.splitlines()]
     for device in devices:
@@ -126,7 +152,6 @@ def _disks(devices: list[Json], links: str, labels: Mapping[str, frozenset[str]]
                 model=_printable(device["model"]),
                 serial=_printable(device["serial"]),
                 contents=tuple(_printable(f"{p['fstype']} {p['label'] or ''}") for p in parts if p["fstype"]),
-                labels=labels.get(name, frozenset()),
             )
 
 

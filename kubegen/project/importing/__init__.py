@@ -32,9 +32,7 @@ def create(sources: Sequence[Path], target: Path) -> Imported:
     if file.exists() or file.is_symlink():
         raise KubegenError("there is an inventory already", "Choose another place with --to.", file)
     imported = convert(sources, file)
-    files.make_folder(file.parent, private=False)
-    with file.open("x", encoding="utf-8") as stream:
-        stream.write(imported.text)
+    files.create(file, imported.text.encode())
     return imported
 
 

@@ -10,6 +10,9 @@ let
   strings = types.listOf types.str;
   source = kubegen.packages.kubernetesSource;
   found = lib.versions.majorMinor kubegen.packages.kubernetes.version;
+  isRelease = package: cluster.kubernetesRelease != null -> lib.head (lib.splitString "+" package.version) == cluster.kubernetesRelease;
+  suits = package: lib.versions.majorMinor package.version == cluster.kubernetesVersion && isRelease package;
+  running = if kubegen.k3s.enable then kubegen.k3s.package else kubegen.packages.kubernetes;
   runsKubernetes = lib.any (component: kubegen.${component}.enable)
     [ "kube-apiserver" "kube-controller-manager" "kube-scheduler" "kubelet" "kube-proxy" ];
 in
@@ -34,6 +37,12 @@ in
         default = null;
         example = "1.36";
         description = "The minor version that the packages must have.";
+      };
+      kubernetesRelease = mkOption {
+        type = types.nullOr types.str;
+        default = null;
+        example = "1.36.4";
+        description = "The very release that the packages must be. Any of that minor version will do when null.";
       };
       serial = mkOption {
         type = types.ints.positive;
@@ -154,9 +163,9 @@ in
       kubernetes = mkOption {
         type = types.package;
         default =
-          if lib.versions.majorMinor pkgs.kubernetes.version == cluster.kubernetesVersion || source == null then pkgs.kubernetes
+          if suits pkgs.kubernetes || source == null then pkgs.kubernetes
           else import ./node/from-source.nix pkgs source;
-        defaultText = lib.literalMD "`pkgs.kubernetes` if that has the cluster's minor version, or else a build of `kubernetesSource`";
+        defaultText = lib.literalMD "`pkgs.kubernetes` if that has the cluster's version, or else a build of `kubernetesSource`";
         example = lib.literalExpression "inputs.other-nixpkgs.legacyPackages.x86_64-linux.kubernetes";
         description = "The kubernetes package to use.";
       };
@@ -167,22 +176,33 @@ in
         });
         default = null;
         example = lib.literalExpression ''{ version = "1.35.4"; src = inputs.kubernetes; }'';
-        description = "A release of Kubernetes, to be built where nixpkgs has another minor version.";
+        description = "A release of Kubernetes, to be built where nixpkgs has another version.";
       };
       etcd = lib.mkPackageOption pkgs "etcd" { };
     };
   };
 
   config = lib.mkIf kubegen.enable {
-    assertions = [{
-      assertion = runsKubernetes -> cluster.kubernetesVersion != null -> found == cluster.kubernetesVersion;
-      message = ''
-        kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}, but kubegen.packages.kubernetes is ${found}.
-        To upgrade, raise `kubernetesVersion` in the inventory, one minor version at a time. To stay, write it in
-        full, like ${toString cluster.kubernetesVersion}.1, and write the key `nixpkgs`: Kubernetes is then built from its source.
-        In a flake of your own, set kubegen.packages.kubernetesSource.
-      '';
-    }];
+    assertions = [
+      {
+        assertion = runsKubernetes -> cluster.kubernetesVersion != null -> found == cluster.kubernetesVersion;
+        message = ''
+          kubegen.cluster.kubernetesVersion is ${toString cluster.kubernetesVersion}, but kubegen.packages.kubernetes is ${found}.
+          To upgrade, raise `kubernetesVersion` in the inventory, one minor version at a time. To stay, write it in
+          full, like ${toString cluster.kubernetesVersion}.1, and write the key `nixpkgs`: Kubernetes is then built from its source.
+          In a flake of your own, set kubegen.packages.kubernetesSource.
+        '';
+      }
+      {
+        assertion = runsKubernetes || kubegen.k3s.enable -> isRelease running;
+        message = ''
+          `kubernetesVersion` is ${toString cluster.kubernetesRelease}, but this host would run ${running.version}.
+          Write "${toString cluster.kubernetesVersion}" to take the patch release that nixpkgs has.
+        '' + lib.optionalString runsKubernetes ''
+          To have that very release built, write the key `nixpkgs`, or in a flake of your own set kubegen.packages.kubernetesSource.
+        '';
+      }
+    ];
 
     systemd.targets.kubernetes = {
       description = "Kubernetes";

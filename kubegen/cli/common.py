@@ -64,7 +64,14 @@ timeout_option = click.option(
     default=300,
     show_default=True,
     metavar="SECONDS",
-    help="How long to wait for each node to drain, and to become healthy.",
+    help="How long to wait for each step, such as a node's drain or its health.",
+)
+snapshot_option = click.option(
+    "--no-snapshot",
+    "snapshot",
+    flag_value=False,
+    default=True,
+    help="Take no snapshot of etcd before a step that cannot be undone.",
 )
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 

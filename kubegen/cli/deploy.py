@@ -19,6 +19,7 @@ from kubegen.cli.common import (
     local_inputs,
     names_argument,
     nix_arguments,
+    snapshot_option,
     timeout_option,
     with_project,
 )
@@ -62,6 +63,7 @@ def _switching(function: Function) -> Function:
             help="Also reboot for a new kernel, or never reboot. Default: only if NixOS cannot switch live.",
         ),
         click.option("--no-rollback", is_flag=True, help="Leave a node that fails as it is, for debugging."),
+        snapshot_option,
     ):
         function = option(function)
     return function
@@ -71,6 +73,7 @@ def _switching(function: Function) -> Function:
 @_rolling
 @_switching
 @click.option("--no-bootstrap", is_flag=True, help="Do not bootstrap etcd, as before a restore.")
+@click.option("--allow-behind", is_flag=True, help="Deploy a checkout that lacks what was last deployed.")
 def deploy(
     project: Project, passed: tuple[str, ...], no_bootstrap: bool, no_rollback: bool, **given: Any
 ) -> None:
@@ -147,7 +150,7 @@ def _roll(
     ) as rollout:
         operation, rollout.warnings = rollout.operation, [*rollout.warnings, *warnings]
         if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
-            say("etcd has no quorum, so its members are updated without waiting for each to be healthy.")
+            say("No member that answers has a quorum, so none is waited for before the next is updated.")
         if not (dry_run and as_json):
             say("\n".join(["Plan:", *rollout.describe()]))
         try:
@@ -163,6 +166,8 @@ def _roll(
             elif not dry_run:
                 click.echo()
                 terminal.print_table(("NODE", "STATE"), rollout.report())
+        if dry_run and (failures := list(rollout.forecast.failures())):
+            raise KubegenError.of(failures)
 
 
 def _progress(rollout: Rollout) -> list[tuple[str, str, str]]:
@@ -183,6 +188,7 @@ def _data(rollout: Rollout) -> dict[str, Any]:
     nodes = outline.data(rollout.stages, rollout.operation.seen)
     return {
         "nodes": [each | {"state": states[each["node"]]} for each in nodes],
-        "in_cluster": list(map(asdict, rollout.in_cluster)),
-        "warnings": rollout.warnings,
+        "in_cluster": list(map(asdict, rollout.forecast.differences)),
+        "warnings": list(filter(None, (*rollout.warnings, rollout.forecast.unknown))),
+        "snapshot": rollout.takes_snapshot,
     }

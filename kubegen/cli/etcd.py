@@ -93,11 +93,22 @@ def _file_or_name(ctx: click.Context, parameter: click.Parameter, value: str) ->
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="For another tool's snapshot: its EncryptionConfiguration, or Talos' secrets file.",
 )
+@click.option(
+    "--allow-plain",
+    is_flag=True,
+    help="For another tool's snapshot: accept that only Secrets stay encrypted.",
+)
 @click.option("--force", is_flag=True, help="Go on even though most members do not answer.")
 @timeout_option
 @yes_option
 def restore(
-    project: Project, file: str, force: bool, timeout: int, yes: bool, encryption: Path | None = None
+    project: Project,
+    file: str,
+    force: bool,
+    timeout: int,
+    yes: bool,
+    encryption: Path | None,
+    allow_plain: bool,
 ) -> None:
     """Replace all that the cluster holds with SNAPSHOT.
 
@@ -107,4 +118,13 @@ def restore(
     from kubegen.operate.etcd import restore
 
     confirm = confirmation("Restore it?", yes=yes)
-    restore.restore(project, file, confirm, click.echo, force=force, timeout=timeout, encryption=encryption)
+    restore.restore(
+        project,
+        file,
+        confirm,
+        click.echo,
+        force=force,
+        timeout=timeout,
+        encryption=encryption,
+        allow_plain=allow_plain,
+    )

@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli import deploy, etcd, looking
+from kubegen.cli import deploy, etcd, looking, terminal
 from kubegen.cli.common import (
     PassesOn,
     confirmation,
     names_argument,
     nix_arguments,
+    snapshot_option,
     timeout_option,
     with_project,
+    without_inventory,
     yes_option,
 )
 from kubegen.cli.status import status
@@ -56,14 +58,15 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
 @click.argument("node")
 @with_project()
 @_force_option
+@snapshot_option
 @timeout_option
 @yes_option
-def remove(project: Project, node: str, force: bool, timeout: int, yes: bool) -> None:
+def remove(project: Project, node: str, force: bool, snapshot: bool, timeout: int, yes: bool) -> None:
     """Remove NODE from the cluster, even if dead. This drains it, and deletes its etcd member and Node."""
     from kubegen.operate.leaving import remove
 
     confirm = confirmation(f"Remove {node}?", yes=yes)
-    remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout)
+    remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout, take_snapshot=snapshot)
 
 
 @click.command()
@@ -74,6 +77,7 @@ def remove(project: Project, node: str, force: bool, timeout: int, yes: bool) ->
     "--except", "without", multiple=True, metavar="NAME", help="With --all: leave out a node or pool."
 )
 @_force_option
+@snapshot_option
 @timeout_option
 @yes_option
 def reset(
@@ -82,6 +86,7 @@ def reset(
     every: bool,
     without: tuple[str, ...],
     force: bool,
+    snapshot: bool,
     timeout: int,
     yes: bool,
 ) -> None:
@@ -95,13 +100,43 @@ def reset(
         raise click.UsageError("Give either some nodes, or --all and any --except.")
     confirm = confirmation("Reset these machines?", yes=yes)
     if every:
-        reset.everything(project, without, confirm, click.echo)
+        reset.everything(project, without, confirm, click.echo, take_snapshot=snapshot)
     else:
-        reset.some(project, names, confirm, click.echo, force=force, timeout=timeout)
+        reset.some(project, names, confirm, click.echo, force=force, timeout=timeout, take_snapshot=snapshot)
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[MANIFEST or CHART]...", callback=without_inventory)
+@with_project(positional=False)
+@click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
+@snapshot_option
+@timeout_option
+@yes_option
+def prune(
+    project: Project, names: tuple[str, ...], dry_run: bool, snapshot: bool, timeout: int, yes: bool
+) -> None:
+    """Delete the data that removed lines have left behind. It lists them with their sizes, and asks.
+
+    With names, it deletes only what those manifests and charts have left.
+    """
+    from kubegen.operate import prune
+
+    def confirm(found: list[prune.Leftover]) -> None:
+        going = [(old.name, old.size, old.origin) for old in found if not old.spared]
+        if going:
+            terminal.print_table(("TO DELETE", "SIZE", "LEFT BY"), going)
+        for old in (old for old in found if old.spared):
+            click.echo(f"{old.name} stays, since {old.spared}.")
+        if not going:
+            click.echo("There is nothing to delete.")
+        elif not dry_run:
+            confirmation("Delete these, with their data, for good?", yes=yes)()
+
+    prune.prune(project, names, confirm, click.echo, dry_run=dry_run, take_snapshot=snapshot, timeout=timeout)
 
 
 COMMANDS: tuple[click.Command, ...] = (
     *(hardware, deploy.deploy, deploy.rollback, deploy.reboot),
-    *(etcd.bootstrap, status, remove, reset, etcd.etcd),
+    *(etcd.bootstrap, status, prune, remove, reset, etcd.etcd),
     *(looking.ssh, looking.logs, looking.support),
 )

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli.common import confirmation, timeout_option, with_project, without_inventory, yes_option
+from kubegen.cli.common import (
+    confirmation,
+    snapshot_option,
+    timeout_option,
+    with_project,
+    without_inventory,
+    yes_option,
+)
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -24,10 +31,17 @@ def _keys(ctx: click.Context, parameter: click.Parameter, words: tuple[str, ...]
 @with_project(positional=False)
 @click.option("--dry-run", is_flag=True, help="Check everything and print the steps; change nothing.")
 @click.option("--allow-downtime", is_flag=True, help="Restart etcd even if that pauses the API.")
+@snapshot_option
 @timeout_option
 @yes_option
 def rotate(
-    project: Project, chosen: tuple[str, ...], dry_run: bool, allow_downtime: bool, timeout: int, yes: bool
+    project: Project,
+    chosen: tuple[str, ...],
+    dry_run: bool,
+    allow_downtime: bool,
+    snapshot: bool,
+    timeout: int,
+    yes: bool,
 ) -> None:
     """Replace keys on the running cluster. This also resumes a rotation, and recovers a lost store.
 
@@ -37,5 +51,5 @@ def rotate(
     from kubegen.operate.rollout import plan
 
     confirm = click.get_current_context().exit if dry_run else confirmation("Continue?", yes=yes)
-    options = plan.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime)
+    options = plan.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime, snapshot=snapshot)
     rotate.rotate(project, chosen, options, confirm, click.echo)

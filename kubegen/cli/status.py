@@ -66,6 +66,8 @@ def _print(found: Status, *, singly: bool) -> None:
         click.echo()
         headings = ("MEMBER", "ROLE", "HEALTH", "SIZE", "IN USE", "SNAPSHOT", "UPLOAD")
         terminal.print_table(headings, members)
+    if found.notes:
+        click.echo("\nnote: ".join(["", *found.notes]))
     click.echo("\nNeeds attention:" if found.findings else "\nNothing needs attention.")
     for finding in (*found.attention, *_findings(found.nodes, singly=singly)):
         click.echo(f"- {finding}")

@@ -144,7 +144,5 @@ def _next_steps(project: Project, result: RenderResult, moving_in: bool) -> Iter
         yield f"    {command('etcd', 'restore', 'SNAPSHOT')}"
         return
     yield f"- Bring the cluster up:\n    {command('deploy')}"
-    by_itself = len(cluster.etcd_members) == 1 or cluster.founder
-    bootstrap = "" if by_itself else ", then `kubegen bootstrap`"
-    yield f"  With a deployment tool of your own: `kubegen keys push`, then that tool{bootstrap}."
+    yield "  With a tool of your own: `kubegen keys push`, then that tool, then `kubegen bootstrap`."
     yield f"- Get access:\n    {command('kubeconfig')} --merge"

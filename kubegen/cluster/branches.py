@@ -44,7 +44,7 @@ def join(base: Lock | None, ours: Lock, theirs: Lock) -> Lock:
                 "Take the lock and the key store of the branch that was deployed, and render.",
             )
     fields = three_way(before, left, right)
-    for table in ("etcd_members", "pod_ranges", "released_pod_ranges", "machines"):
+    for table in ("etcd_members", "pod_ranges", "released_pod_ranges", "machines", "removed"):
         fields[table] = three_way(before.get(table, {}), left[table], right[table])
     for field in {"kubernetes_version", "etcd_version"}.intersection(disputed(before, left, right)):
         fields[field] = max(left[field], right[field], key=version)

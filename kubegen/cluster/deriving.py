@@ -1,5 +1,7 @@
 """Puts the cluster together."""
 
+from dataclasses import replace
+
 from kubegen.cluster import channels, charts, machines, needs, ranges
 from kubegen.cluster.checks import (
     addressing,
@@ -32,6 +34,7 @@ CONTROL_PLANE = CONSTANTS["controlPlaneLabel"]
 
 def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = False) -> Cluster:
     """The cluster, or an error with every problem of the inventory. `fresh`: it has never run."""
+    inventory = replace(inventory, source=inventory.source.fork())
     spec, source = inventory.spec, inventory.source
     running = None if fresh else lock
     kubernetes = spec.kubernetes_version or (version(lock.kubernetes_version) if lock else KUBERNETES)
@@ -79,7 +82,15 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
         changes.check_members(inventory, nodes, running)
     releases = charts.releases(inventory, network, nodes)
     founder = spec.distro.founder(nodes, running)
-    return Cluster(inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish())
+    cluster = Cluster(
+        inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish()
+    )
+    if not running:
+        return cluster
+    # At an address that another node has now, the old machine can no longer be reached.
+    holders = {node.address: node.name for node in nodes} if running.removed else {}
+    removed = {name: old for name, old in running.removed.items() if holders.get(old.address, name) == name}
+    return replace(cluster, started=running.started, removed=removed)
 
 
 def _node(

@@ -4,7 +4,7 @@ import json
 import re
 from ipaddress import ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -12,9 +12,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
-    SerializerFunctionWrapHandler,
     ValidationError,
-    model_serializer,
 )
 from pydantic.alias_generators import to_camel
 
@@ -23,7 +21,7 @@ from kubegen.inventory.types.addresses import IP, Range
 from kubegen.inventory.types.sizes import DEVICE
 
 FILE = "cluster.lock.json"
-FORMAT = 1
+FORMAT = 2
 RESTORE = "Restore it from version control, or from the copy in the cluster's key store."
 MERGE = "Resolve the inventory, then run `kubegen merge` before `git add`."
 
@@ -68,11 +66,12 @@ class LockedMachine(Stored):
     installations: Annotated[int, Field(ge=0)] = 0
     """How many have succeeded. The first release did not count."""
 
-    @model_serializer(mode="wrap")
-    def _without_news(self, handler: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """An entry of the first release stays as it was written."""
-        news = ("diskId", "disk_id", "installations")
-        return {key: value for key, value in handler(self).items() if value or key not in news}
+
+class Removed(Stored):
+    """How to reach a machine that did not answer when it was removed, and so still has its keys."""
+
+    address: _Address
+    ssh: dict[Literal["host", "user", "port", "hostKey", "identityFile"], str] = {}
 
 
 UNKNOWN_MACHINE = LockedMachine.model_construct()
@@ -86,7 +85,7 @@ class State(Stored):
 
 
 class Lock(Stored):
-    format: int = FORMAT
+    format: Literal[2] = 2
     name: str
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
     fingerprints: dict[str, str] = {}
@@ -98,6 +97,9 @@ class Lock(Stored):
     etcd_members: dict[str, _Address]
     founder: str | None = None
     """The k3s server that starts the cluster."""
+    started: bool = False
+    """etcd has had data. Members without any have then lost them, and no deployment starts them empty."""
+    removed: dict[str, Removed] = {}
     pod_ranges: dict[str, tuple[_Range, ...]]
     released_pod_ranges: dict[str, tuple[_Range, ...]]
     machines: dict[str, LockedMachine] = {}
@@ -114,7 +116,8 @@ class Lock(Stored):
             if isinstance(found := fields["format"], int) and found > FORMAT:
                 message = f"the lock has format {found}, and this kubegen knows only {FORMAT}"
                 raise KubegenError(message, "Upgrade kubegen.", file)
-            lock = cls.model_validate(fields)
+            # Format 1 lacks only fields that have defaults.
+            lock = cls.model_validate(fields | {"format": FORMAT} if found == 1 else fields)
         except ValidationError as error:
             first = error.errors()[0]
             reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

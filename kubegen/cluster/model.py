@@ -1,14 +1,14 @@
 """The derived cluster."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
 from kubegen import providers
 from kubegen.addons.base import Preset
-from kubegen.cluster.lock import LockedMachine
+from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedMachine, Removed
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -107,6 +107,9 @@ class Cluster:
     founder: str | None
     """The k3s server that starts the cluster."""
     warnings: tuple[Problem, ...]
+    started: bool = False
+    """Whether etcd has had data."""
+    removed: Mapping[str, Removed] = field(default_factory=dict)
 
     @property
     def spec(self) -> Spec:
@@ -179,6 +182,21 @@ class Cluster:
         if name not in self._by_name:
             raise KubegenError(f"there is no node {name!r}", suggest(name, self._by_name))
         return self._by_name[name]
+
+    def machine(self, name: str) -> Node:
+        """Returns the node, or a stand-in for one that was removed while it did not answer."""
+        if name in self._by_name or name not in self.removed:
+            return self.node(name)
+        removed, defaults = self.removed[name], self.spec.defaults
+        ssh = type(defaults.ssh).model_validate(removed.ssh)
+        own = defaults.ssh.model_copy(update={key: getattr(ssh, key) for key in ssh.model_fields_set})
+        return replace(
+            self.stand_in(name, removed.address), settings=defaults.model_copy(update={"ssh": own})
+        )
+
+    def stand_in(self, name: str, address: IP, machine: LockedMachine = UNKNOWN_MACHINE) -> Node:
+        """Returns a node that the inventory does not list, which is reached as `defaults` say."""
+        return Node(name, None, name, self.spec.defaults, (), (address,), (), False, {}, (), machine)
 
     @cached_property
     def first_public(self) -> Node | None:

@@ -129,6 +129,10 @@ def _api_server(inventory: Inventory) -> Told:
     flags = told.flags | {flag: (*own, *told.items(flag)) for flag, (_, own) in lists.items() if own}
     if spec.network.node_ports != tuple(DEFAULTS["nodePorts"]):
         flags.setdefault("service-node-port-range", ("{}-{}".format(*spec.network.node_ports),))
+    login: Arguments = (
+        {"oidc-issuer-url": (api.oidc.issuer,), "oidc-client-id": (api.oidc.client_id,)} if api.oidc else {}
+    )
+    flags = login | flags
     settings = {"audit": inventory.attachments.audit_policy, "admission": api.admission.settings}
 
     def place(path: KeyPath) -> KeyPath:
@@ -137,6 +141,8 @@ def _api_server(inventory: Inventory) -> Told:
                 return ("apiServer", "auditPolicy", *inner)
             case ("admission", *inner):
                 return ("apiServer", "admission", "settings", *inner)
+            case (str(flag),) if flag[2:] in login and flag[2:] not in told.flags:
+                return ("apiServer", "oidc")
             case ("--service-node-port-range",) if "service-node-port-range" not in told.flags:
                 return ("network", "nodePorts")
             case (str(flag), int(index)) if flag[2:] in lists and index < len(lists[flag[2:]][1]):

@@ -42,7 +42,7 @@ class K3s(Distribution):
             for preset in cluster.presets
             if self.brings(preset) and preset.k3s_values()
         }
-        own = {"founder": cluster.founder, "disable": _disabled(cluster.spec), "settings": _settings(cluster)}
+        own = {"disable": _disabled(cluster.spec), "settings": _settings(cluster)}
         return {"k3s": own, "manifests": {"objects": objects}}
 
     def kubelet_options(self, settings: Json) -> Json:

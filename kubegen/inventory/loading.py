@@ -18,7 +18,7 @@ from kubegen.inventory.validation import validate
 
 @dataclass(frozen=True)
 class Inventory:
-    """What could be read. `source` holds the problems so far; `cluster.derive` adds its own and raises."""
+    """What could be read. `source` holds the problems so far, which `cluster.derive` raises with its own."""
 
     source: Source
     spec: Spec

@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 from kubegen.cluster import Node
-from kubegen.errors import KubegenError
-from kubegen.operate import fitness, preflight
-from kubegen.operate.health import links, state
+from kubegen.operate import fitness, peers, preflight
+from kubegen.operate.checkout import Checkout
+from kubegen.operate.etcd import bootstrap
+from kubegen.operate.health import links
 from kubegen.operate.keys import delivery
+from kubegen.operate.leaving import barring
 from kubegen.operate.operation import Operation, Say, begin, select
 from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.forecast import Forecast
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.operate.rollout.steps import Step, Steps
@@ -53,10 +57,16 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
     with begin(keyring, nodes, say, lock=not request.dry_run) as operation:
         preflight.identified(operation, nodes)
         objects = operation.node_objects()
+        is_absent = operation.api_ready and any(n.runs_kubelet and n.name not in objects for n in nodes)
+        barred = barring.barred(operation.api) if is_absent else set()
         if not request.switch:
-            steps = [Steps(operation, objects).pushing(node, contents[node.name]) for node in nodes]
+            steps = [
+                Steps(operation, objects, barred=barred).pushing(node, contents[node.name]) for node in nodes
+            ]
             yield Rollout(operation, plan.stages(operation, steps, options), options, objects)
             return
+        checkout = Checkout.of(project, operation)
+        preflight.require(() if options.allow_behind else checkout.problems(operation))
         _check_cluster(operation, nodes, objects)
         previews = _evaluate(project, operation, nodes, flags)
         _check_hosts(operation, previews, objects, options)
@@ -68,15 +78,21 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         if new:  # a build may take hours
             operation = operation.refreshed()
             objects = operation.node_objects()
-        maker = Steps(operation, objects, options.reboot, options.rollback)
+        maker = Steps(operation, objects, options.reboot, options.rollback, barred)
         steps = each(lambda n: _step(maker, n, contents[n.name], systems[n.name], flags), nodes)
-        warnings = list(fitness.warnings(operation, previews))
-        in_cluster = _in_cluster(operation, {name: system.path for name, system in systems.items()}, warnings)
+        paths = {name: system.path for name, system in systems.items()}
         if not request.dry_run:
             delivery.note(keyring.store, (operation.seen[step.node.name] for step in steps if step.idle))
-        stages = plan.stages(operation, steps, options)
         yield Rollout(
-            operation, stages, options, objects, applies_state=True, in_cluster=in_cluster, warnings=warnings
+            operation,
+            plan.stages(operation, steps, options),
+            options,
+            objects,
+            applies_state=True,
+            forecast=Forecast.of(operation, paths, dry_run=request.dry_run),
+            warnings=[*fitness.warnings(operation, previews), *peers.unapplied(nodes, objects)],
+            on_keep=partial(checkout.record, operation),
+            on_start=partial(bootstrap.note_start, project, operation),
         )
 
 
@@ -88,6 +104,8 @@ def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping
         *(preflight.same_network(operation, machine) for machine in seen),
         preflight.free_ranges(operation, objects),
         preflight.same_members(operation, nodes),
+        peers.forgotten(operation, objects),
+        peers.left_out(operation, nodes, objects),
         links.problems(operation),
     )
     for note in links.notes(operation):
@@ -133,20 +151,6 @@ def _step(steps: Steps, node: Node, keys: Mapping[str, bytes], system: System, f
         return steps.staying(node, keys, changes.inspect(host, system.path, due) if due else None)
     terms = Terms(system.path, profile=flags.profile, install_bootloader=flags.install_bootloader)
     return steps.switching(node, keys, changes.inspect(host, system.path, due, system.boot_entries), terms)
-
-
-def _in_cluster(
-    operation: Operation, systems: Mapping[str, str], warnings: list[str]
-) -> list[state.Difference]:
-    """A failure stops nothing, since this deployment may be the repair."""
-    for machine in (operation.seen[name] for name in systems):
-        if machine.api_ready and "STATE" in machine.facts:
-            try:
-                return state.differences(operation.host(machine.node), systems[machine.name])
-            except KubegenError as error:
-                warnings.append(f"cannot tell which objects and charts change: {error.problems[0].message}")
-                break
-    return []
 
 
 def is_placeholder(project: Project, node: Node) -> bool:

@@ -153,13 +153,16 @@ def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) 
 
     listed = {node.name for node in cluster.nodes}
 
-    def named(name: str) -> set[str]:
-        if name in listed:
-            return {name}
-        if found := {node.name for node in cluster.nodes if name == node.pool}:
-            return found
-        known = {each for node in cluster.nodes for each in (node.name, node.pool) if each}
-        raise KubegenError(f"there is no node or pool {name!r}", suggest(name, sorted(known)))
+    def named(written: str) -> set[str]:
+        kind, _, name = written.rpartition(":")
+        as_node = {name} & listed if kind in ("", "node") else set()
+        as_pool = {node.name for node in cluster.nodes if name == node.pool and kind in ("", "pool")}
+        if as_node and as_pool and as_node != as_pool:
+            raise KubegenError(f"{name} is both a node and a pool", f"Write node:{name} or pool:{name}.")
+        if not (as_node or as_pool):
+            known = {each for node in cluster.nodes for each in (node.name, node.pool) if each}
+            raise KubegenError(f"there is no node or pool {written!r}", suggest(name, sorted(known)))
+        return as_node | as_pool
 
     chosen = set().union(*map(named, names)) if names else listed
     chosen = chosen.difference(*map(named, without))

@@ -40,6 +40,17 @@ def reachable(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
             yield Problem(f"{machine.name} is still testing a new system", remedy)
 
 
+def could_look(operation: Operation) -> Iterator[Problem]:
+    """The members that SSH does not reach may have a quorum among themselves."""
+    members = [machine for machine in operation.seen.values() if machine.node.runs_etcd]
+    unseen = [machine for machine in members if machine.error]
+    is_seen_without = any(machine.etcd for machine in members)
+    if not (operation.quorum.stands or is_seen_without) and len(unseen) >= operation.quorum.needed:
+        assert unseen[0].error
+        message = f"kubegen could not look at etcd, which may be working: {unseen[0].error.message}"
+        yield Problem(message.rstrip("."), unseen[0].error.remedy)
+
+
 def identified(operation: Operation, nodes: Sequence[Node]) -> None:
     """What every rollout begins with: these nodes answer, and no machine is another's."""
     require(

@@ -1,14 +1,15 @@
 """`rollback`: takes nodes back by one generation, through the same gates as a deployment."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError, Problem
-from kubegen.operate import fitness, preflight
+from kubegen.operate import fitness, peers, preflight
 from kubegen.operate.deploy import Request
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
 from kubegen.operate.rollout import plan
+from kubegen.operate.rollout.forecast import Forecast
 from kubegen.operate.rollout.run import Rollout
 from kubegen.operate.rollout.steps import Steps
 from kubegen.project import Project
@@ -33,7 +34,7 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         objects, found = operation.node_objects(), each(lambda node: _previous(operation, node), nodes)
         earlier = {node.name: change for node, (_, change) in zip(nodes, found, strict=True)}
         pairs = [(operation.seen[name], change) for name, change in earlier.items()]
-        preflight.require(*(_fits(operation, machine, change) for machine, change in pairs))
+        preflight.require(*(_fits(operation, machine, change, objects) for machine, change in pairs))
         preflight.require(
             *(fitness.release(m, c.release, allow_downgrade=options.allow_downgrade) for m, c in pairs),
             preflight.skew(operation, earlier, objects),
@@ -41,7 +42,9 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         maker, steps = Steps(operation, objects, options.reboot, options.rollback), []
         for node, (number, change) in zip(nodes, found, strict=True):
             steps.append(maker.switching(node, None, change, Terms(change.system, generation=number)))
-        yield Rollout(operation, plan.stages(operation, steps, options), options, objects)
+        stages, systems = plan.stages(operation, steps, options), {n: c.system for n, c in earlier.items()}
+        forecast = Forecast.of(operation, systems, dry_run=False)
+        yield Rollout(operation, stages, options, objects, applies_state=True, forecast=forecast)
 
 
 def _previous(operation: Operation, node: Node) -> tuple[int, Change]:
@@ -58,7 +61,9 @@ def _previous(operation: Operation, node: Node) -> tuple[int, Change]:
     return number, changes.inspect(host, systems[number])
 
 
-def _fits(operation: Operation, machine: Machine, change: Change) -> Iterator[Problem]:
+def _fits(
+    operation: Operation, machine: Machine, change: Change, present: Collection[str]
+) -> Iterator[Problem]:
     name, now, then = machine.name, machine.facts, change.facts
     remedy = f"Deploy what you want it to run, or go on without it: --except {name}."
     if not then:
@@ -73,3 +78,7 @@ def _fits(operation: Operation, machine: Machine, change: Change) -> Iterator[Pr
     unknown = operation.quorum.voters - set(then.get("MEMBERS", "").split(","))
     if unknown and is_core(machine.node):
         yield Problem(f"the previous system of {name} would block the etcd member {min(unknown)}", remedy)
+    others = (node for node in operation.cluster.nodes if node.name in present and peers.knows(now, node))
+    if "PEERS" in then and (lost := next((node for node in others if not peers.knows(then, node)), None)):
+        message = f"the previous system of {name} would not reach the pods on {lost.name}"
+        yield Problem(message, f"Run `kubegen remove {lost.name}` first, or revert the change and deploy.")

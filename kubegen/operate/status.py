@@ -9,7 +9,10 @@ from cryptography import x509
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import fitness, preflight
+from kubegen.operate.checkout import Checkout
+from kubegen.operate.etcd import snapshot
 from kubegen.operate.health import dns, state, wear
+from kubegen.operate.health.workloads import Report
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation, keyring_of, select
 from kubegen.pki import certificates, epochs
@@ -21,6 +24,9 @@ from kubegen.remote.probe import Machine, is_core, survey
 from kubegen.remote.vitals import Disk
 from kubegen.remote.waiting import each
 
+_DEPLOY = "Run `kubegen deploy`."
+_NAMED_AT_MOST = 8
+_FRESH_SECONDS = 24 * 3600
 # The file behind each server's certificate.
 _SERVED = {
     "etcd-client": UPSTREAM.path("etcd-server"),
@@ -70,6 +76,8 @@ class Row:
 class Status:
     nodes: list[Row]
     attention: list[str]
+    notes: list[str] = field(default_factory=list)
+    """What is worth knowing, though nothing is broken."""
 
     @property
     def findings(self) -> list[str]:
@@ -86,12 +94,49 @@ def status(project: Project, names: Sequence[str] = ()) -> Status:
         objects, seen = operation.node_objects(), operation.seen.values()
         rows = [_row(operation, machine, objects.get(machine.name)) for machine in seen]
         delivery.note(keyring.store, (m for m in seen if m.cas and not any(preflight.ours(operation, m))))
+        report, unread = _report(operation)
+        behind = list(map(_told, Checkout.of(project, operation).problems(operation)))
         found = [
-            *_rendered(project, operation, rows),
+            *(behind or _rendered(project, operation, rows)),
             *_cluster(operation, objects),
+            *unread,
+            *_workloads(report),
             *_hashes(operation, rows),
         ]
-    return Status([row for row in rows if row.node in chosen], found)
+    for row in rows if behind else ():  # a deployment from here would undo the newer one
+        row.attention = [finding for finding in row.attention if not finding.endswith(_DEPLOY)]
+    notes = [*_copies(operation), *_left_behind(report)]
+    return Status([row for row in rows if row.node in chosen], found, notes)
+
+
+def _report(operation: Operation) -> tuple[Report, list[str]]:
+    try:
+        return Report.read(operation) if operation.api_ready else Report(), []
+    except KubegenError as error:
+        return Report(), [f"kubegen could not look at the workloads: {error.problems[0].message}"]
+
+
+def _workloads(report: Report) -> Iterator[str]:
+    yield from (f"{trouble}. {trouble.remedy}" for trouble in report.troubles)
+    for name in report.changed_by_hand:
+        yield f"the chart {name} was changed by hand. The next `kubegen deploy` undoes that."
+
+
+def _left_behind(report: Report) -> Iterator[str]:
+    if left := report.left_behind:
+        more = f" and {len(left) - _NAMED_AT_MOST} more" * (len(left) > _NAMED_AT_MOST)
+        yield f"removed lines have left behind {', '.join(left[:_NAMED_AT_MOST])}{more}. See `kubegen prune`."
+
+
+def _copies(operation: Operation) -> Iterator[str]:
+    members = [machine for machine in operation.seen.values() if machine.has_data]
+    if not members or any(machine.vitals.upload_age is not None for machine in members):
+        return
+    remedy = "Run `kubegen etcd snapshot`, or have snapshots uploaded: see the manual's page etcd.md."
+    if not (times := [file.stat().st_mtime for file in snapshot.in_key_store(operation.keyring)]):
+        yield f"kubegen knows of no copy of etcd's data off the cluster. {remedy}"
+    elif (age := round(operation.keyring.now.timestamp() - max(times))) > _FRESH_SECONDS:
+        yield f"the newest copy of etcd's data off the cluster is {wear.span(age)} old. {remedy}"
 
 
 def _told(problem: Problem) -> str:
@@ -106,7 +151,7 @@ def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterat
         return
     for row in rows:
         if (facts := operation.seen[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
-            row.attention.append("it does not run what was rendered. Run `kubegen deploy`.")
+            row.attention.append(f"it does not run what was rendered. {_DEPLOY}")
 
 
 def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Row:
@@ -117,7 +162,7 @@ def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Ro
     if not machine.error:
         row.disks, row.clock_ahead = list(machine.vitals.disks), round(machine.clock_ahead)
     problems = [*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine)]
-    problems += [*_work(operation, machine), *_node(operation, machine, found)]
+    problems += [*_work(operation, machine, found), *_node(operation, machine, found)]
     if machine.facts:
         if machine.reboot_reason and not machine.on_trial:
             row.state, row.reboot_needed = f"{row.state}, reboot needed", True
@@ -128,11 +173,13 @@ def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Ro
     return row
 
 
-def _work(operation: Operation, machine: Machine) -> Iterator[Problem]:
+def _work(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
     name = machine.name
-    remedy = f"See `kubegen logs {name}`." if machine.facts else "Run `kubegen deploy`."
+    remedy = f"See `kubegen logs {name}`." if machine.facts else _DEPLOY
     if machine.error:
-        remedy = f"Try `kubegen ssh {name}`. If the machine is gone for good, run `kubegen remove {name}`."
+        remedy = f"Try `kubegen ssh {name}`."
+        if operation.quorum.stands and not (found and found.ready):
+            remedy += f" If the machine is gone for good, run `kubegen remove {name}`."
     yield from (Problem(problem.rstrip("."), remedy) for problem in machine.problems(operation.distro))
     for error in machine.etcd.errors if machine.etcd else ():
         if "alarm:" not in error:  # those are the whole cluster's
@@ -158,7 +205,7 @@ def _system(operation: Operation, machine: Machine) -> Iterator[Problem]:
         yield Problem(f"reboot needed ({reason})", f"Run `kubegen reboot {machine.name}`.")
     running, wanted = machine.facts["KUBERNETES"], operation.cluster.version
     if machine.node.runs_kubelet and preflight.minor(running) != wanted:
-        yield Problem(f"it runs {running}, not {wanted}", "Run `kubegen deploy`.")
+        yield Problem(f"it runs {running}, not {wanted}", _DEPLOY)
 
 
 def _member(operation: Operation, machine: Machine) -> MemberRow | None:
@@ -205,7 +252,9 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
 
 def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[str]:
     listed = {node.name for node in operation.cluster.nodes}
-    if not operation.quorum.stands:
+    if blind := list(preflight.could_look(operation)):
+        yield from map(_told, blind)
+    elif not operation.quorum.stands:
         yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore SNAPSHOT`."
     yield from map(_told, preflight.one_cluster(operation))
     yield from map(_told, wear.of_etcd(operation.seen.values(), operation.distro.to_defragment))

@@ -1,6 +1,6 @@
 """An inventory with its output folder and its key store: what every command starts from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -60,6 +60,15 @@ class Project:
             remedy = f"{lock.RESTORE} To start over with new keys, render with --new-cluster."
             raise KubegenError("there is generated output, but its lock is missing", remedy, file)
         return None
+
+    def amend_lock(self, store: Store, change: Callable[[Lock], Mapping[str, object]]) -> None:
+        """Records what an operation has done to the cluster."""
+        with files.locked(self.out), files.locked(store.root):
+            locked = self.lock()
+            assert locked
+            content = locked.model_copy(update=change(locked)).dump()
+            files.write(self.out, {lock.FILE: content})
+            store.write({lock.FILE: content})
 
     def cluster(self) -> Cluster:
         return derive(self.inventory, self.lock())

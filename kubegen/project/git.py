@@ -1,4 +1,4 @@
-"""What git knows of a folder: which files it tracks, and so shows to Nix, and which are in conflict."""
+"""What git knows of a folder: which files it shows to Nix, which are in conflict, and its history."""
 
 import os
 import shutil
@@ -40,6 +40,44 @@ def conflicts(folder: Path) -> dict[Path, Conflict]:
         content = process.run(["git", "-C", folder, "cat-file", "blob", blob]).stdout
         stages.setdefault((folder / path).resolve(), {})[stage] = content
     return {path: Conflict(*map(found.get, "123")) for path, found in stages.items()}
+
+
+def head(folder: Path) -> str | None:
+    return _ask(folder, "rev-parse", "--verify", "--quiet", "HEAD") if _in_work_tree(folder) else None
+
+
+def has_ancestor(folder: Path, commit: str) -> bool:
+    return _ask(folder, "merge-base", "--is-ancestor", commit, "HEAD") is not None
+
+
+def is_shallow(folder: Path) -> bool:
+    return _ask(folder, "rev-parse", "--is-shallow-repository") == "true"
+
+
+def uncommitted(folder: Path, limit: int) -> dict[str, str]:
+    """Returns the id of each tracked file's content, where that differs from the last commit."""
+    changed = (_ask(folder, "diff", "--name-only", "--relative", "-z", "HEAD", "--", ".") or "").split("\0")
+    paths = [path for path in changed if (folder / path).is_file() and not (folder / path).is_symlink()][
+        :limit
+    ]
+    ids = _ask(folder, "hash-object", "--", *paths) if paths else None
+    return dict(zip(paths, ids.split(), strict=True)) if ids else {}
+
+
+def contents_since(folder: Path, commit: str) -> set[str]:
+    """Returns the id of each file's content that has been committed after this commit."""
+    lines = _ask(folder, "log", "-m", "--raw", "--no-abbrev", "--format=", f"{commit}..HEAD", "--", ".") or ""
+    return {line.split()[3] for line in lines.splitlines() if line.startswith(":")}
+
+
+def once_had(file: Path, pattern: str) -> bool:
+    """Whether a commit has added or removed a line of this file that matches."""
+    return bool(_ask(file.parent, "log", "-1", "--format=%h", f"-G{pattern}", "HEAD", "--", file.name))
+
+
+def _ask(folder: Path, *words: str) -> str | None:
+    answer = process.run(["git", "-C", folder, *words], check=False)
+    return None if answer.returncode else os.fsdecode(answer.stdout).strip("\n")
 
 
 def _in_work_tree(folder: Path) -> bool:

@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 from kubegen.cluster import Cluster
+from kubegen.cluster.model import Taint
 from kubegen.errors import KubegenError
 from kubegen.remote.probe import Machine
 from kubegen.remote.ssh import Host, Unreachable
@@ -15,7 +16,7 @@ DRAINED = "kubegen.io/drained"
 
 _NOT_READY = "the API server is not ready"
 _IF_READY = f"""# kubegen-kubectl
-kubegen-kubectl get --request-timeout=5s --raw=/readyz &>/dev/null ||
+kubegen-kubectl get --request-timeout=5s --raw=/readyz </dev/null &>/dev/null ||
   {{ echo {_NOT_READY} >&2; exit 1; }}
 kubegen-kubectl "$@"
 """
@@ -42,6 +43,10 @@ class NodeObject:
     drained: bool = False
     pod_ranges: tuple[str, ...] = ()
     boot_id: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: frozenset[Taint] = frozenset()
+    given: Mapping[str, list[str]] | None = None
+    """The names of the labels and taints that kubegen has set, if it manages this Node."""
 
     @classmethod
     def parse(cls, item: dict[str, Any]) -> Self:
@@ -55,6 +60,11 @@ class NodeObject:
             drained=DRAINED in item["metadata"].get("annotations", {}),
             pod_ranges=tuple(spec.get("podCIDRs", ())),
             boot_id=status.get("nodeInfo", {}).get("bootID", ""),
+            labels=item["metadata"].get("labels", {}),
+            taints=frozenset(
+                Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints", ())
+            ),
+            given=json.loads(item["metadata"].get("annotations", {}).get("kubegen.io/given", "null")),
         )
 
 
@@ -67,11 +77,11 @@ class Api:
         nodes = sorted(cluster.control_planes, key=lambda node: not seen[node.name].api_ready)
         return cls(Host.of(cluster, node) for node in nodes if not seen[node.name].error)
 
-    def kubectl(self, *arguments: str, timeout: float = 60) -> bytes:
+    def kubectl(self, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> bytes:
         """On the first control plane that is ready."""
         for host in self.hosts:
             try:
-                return host.run(_IF_READY, *arguments, timeout=timeout, retry=False)
+                return host.run(_IF_READY, *arguments, stdin=stdin, timeout=timeout, retry=False)
             except KubegenError as error:
                 if not (isinstance(error, Unreachable) or error.problems[0].message.endswith(_NOT_READY)):
                     raise
@@ -85,10 +95,10 @@ class Api:
         found = self.kubectl("get", "node", name, "--ignore-not-found", "--output=json")
         return NodeObject.parse(json.loads(found)) if found.strip() else None
 
-    def unapplied(self) -> dict[str, str]:
-        """What the control planes could not put into the cluster, with the reasons."""
-        arguments = ("--namespace=kube-system", "--ignore-not-found", "--output=jsonpath={.data.problems}")
-        return json.loads(self.kubectl("get", "configmap", "kubegen", *arguments) or b"{}") or {}
+    def recorded(self, name: str) -> Any:
+        """Returns one entry of the agents' record of the in-cluster state, or None."""
+        arguments = ("--namespace=kube-system", "--ignore-not-found", f"--output=jsonpath={{.data.{name}}}")
+        return json.loads(self.kubectl("get", "configmap", "kubegen", *arguments) or b"null")
 
     def drain(self, name: str, timeout: float, *, force: bool = False, confirmed: bool = True) -> None:
         """Honours disruption budgets. Only `force` deletes pods that no controller would bring back.

@@ -5,16 +5,12 @@ import sys
 from typing import NoReturn
 
 from kubegen.cluster import Cluster
-from kubegen.errors import KubegenError
-from kubegen.inventory.reader.source import suggest
 from kubegen.remote.ssh import Host
 from kubegen.support import process
 
 
 def host(cluster: Cluster, name: str) -> Host:
-    if name not in (names := [node.name for node in cluster.nodes]):
-        raise KubegenError(f"there is no node {name!r}", suggest(name, names))
-    return Host.of(cluster, cluster.node(name))
+    return Host.of(cluster, cluster.machine(name))
 
 
 def hand_over(host: Host, command: str) -> NoReturn:

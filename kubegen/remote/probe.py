@@ -21,6 +21,7 @@ from kubegen.support.tables import CONSTANTS
 
 # A node that names none speaks the first.
 PROTOCOL: int = CONSTANTS["protocol"]
+DEPLOYED = f"{CONSTANTS['trialDir']}/deployed.json"
 
 _AT_ONCE = 50  # each takes four open files, and macOS allows 256
 _DROPPED = re.compile(r"Connection (closed|reset)|kex_exchange_identification")
@@ -109,6 +110,8 @@ class Machine:
     """Its name, if it can start a system once."""
     booted_facts: Mapping[str, str] = field(default_factory=dict)
     on_trial: bool = False
+    deployed: str = ""
+    """Its record of the checkout that was last deployed to the cluster."""
     release: str = ""
     build_id: str = ""
     lacks_memory_cgroup: bool = False
@@ -154,6 +157,7 @@ class Machine:
             boot_loader=said["boot-loader"],
             booted_facts=variables(said["booted-facts"]),
             on_trial=said["trial"] in ("active", "activating"),
+            deployed=said["deployed"],
             release=variables(said["os-release"]).get("VERSION_ID", ""),
             build_id=variables(said["os-release"]).get("BUILD_ID", ""),
             lacks_memory_cgroup="controllers" in said and "memory" not in said["controllers"].split(),
@@ -233,7 +237,7 @@ def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
     text, asked = with_helpers("probe", "report", "traces", "unloaded", "boot_loader", "failing"), time.time()
     text += script("health/vitals") if vitals else ""
     try:
-        output = host.run(text, host.node.key_dir, host.user, timeout=90, retry=retry)
+        output = host.run(text, host.node.key_dir, host.user, DEPLOYED, timeout=90, retry=retry)
     except KubegenError as error:
         return Machine(host.node, error.problems[0])
     # It has read its clock at some time between the question and the answer.

@@ -95,15 +95,19 @@ def asked_for(cluster: Cluster) -> dict[str, Json]:
     return found
 
 
+def kubernetes_release(cluster: Cluster) -> str | None:
+    """Returns the version, if the inventory gives it in full. That very release must then run."""
+    found = re.search(r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion")))
+    return found[0] if found else None
+
+
 def kubernetes_source(cluster: Cluster) -> str | None:
-    """The release to build where nixpkgs turns out to have another minor version, which only Nix can tell."""
+    """The release to build where nixpkgs turns out to have another version, which only Nix can tell."""
     spec = cluster.spec
     if not (spec.nixpkgs and spec.distro.builds_from_source):
         return None
-    if in_full := re.search(
-        r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion"))
-    ):
-        return in_full[0]
+    if in_full := kubernetes_release(cluster):
+        return in_full
     has = KUBERNETES if spec.nixpkgs == NIXPKGS.ref else channels.kubernetes_of(spec.nixpkgs)
     if cluster.version == has:
         return None

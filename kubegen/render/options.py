@@ -8,7 +8,7 @@ from kubegen.cluster.values import Verbatim, pruned
 from kubegen.inventory.sections.node import Kubelet
 from kubegen.inventory.types.freeform import Arguments, Json
 from kubegen.pki.store import encrypted
-from kubegen.render import extras, nix
+from kubegen.render import extras, inputs, nix
 from kubegen.support import tables
 
 
@@ -18,6 +18,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
         "cluster": {
             "name": cluster.name,
             "kubernetesVersion": str(cluster.version),
+            "kubernetesRelease": inputs.kubernetes_release(cluster),
             "apiServers": [node.address for node in cluster.control_planes],
             "etcdMembers": {node.name: node.address for node in cluster.etcd_members},
             "network": {

@@ -155,6 +155,8 @@ def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
         pod_ranges={node.name: node.pod_ranges for node in cluster.nodes if node.pod_ranges},
         released_pod_ranges=dict(cluster.released),
         founder=cluster.founder,
+        started=cluster.started,
+        removed=dict(cluster.removed),
         machines={node.name: node.machine for node in cluster.nodes if node.machine != UNKNOWN_MACHINE},
         state=State(serial=serial, digest=digest),
     )

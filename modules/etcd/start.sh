@@ -1,6 +1,6 @@
 # shellcheck shell=bash
-# Starts etcd. A member without data bootstraps a cluster only when asked to, or when it is the only member
-# and never was one before. Otherwise it waits, joins as a learner, and has itself promoted.
+# Starts etcd. A member without data bootstraps a cluster only when asked to: on a new disk, not even a sole member
+# can tell that there never was one. Otherwise it waits, joins as a learner, and has itself promoted.
 
 self=$ETCD_INITIAL_ADVERTISE_PEER_URLS
 
@@ -84,7 +84,7 @@ until [[ $(ip -oneline address show to "$ADDRESS" -tentative) ]]; do
 done
 
 until has_data; do
-  if [[ -e $BOOTSTRAP_REQUEST || (-e $PEERS && ! -s $PEERS && ! -e $WAS_MEMBER) ]]; then
+  if [[ -e $BOOTSTRAP_REQUEST ]]; then
     bootstrap
     break
   fi

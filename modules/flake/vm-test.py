@@ -60,8 +60,8 @@ def no_unit_has_failed():
 start_all()
 for each in machines:
     each.wait_for_unit("kubernetes.target")
-if len(etcd_members) > 1:
-    by_name[etcd_members[0]].succeed("kubegen-etcd bootstrap")
+founder = by_name[(etcd_members or control_planes)[0]]
+founder.wait_until_succeeds("kubegen-etcd bootstrap || kubegen-etcd ctl member list", timeout=600)
 
 with subtest("all nodes become Ready, and all members vote"):
     nodes_are_ready()

@@ -54,7 +54,7 @@ in
       type = types.nullOr types.str;
       default = null;
       example = "cp1";
-      description = "The one server that may start a new cluster without being told to.";
+      description = "A server that starts an empty cluster by itself if it is new and reaches no other, as after a reinstall too.";
     };
     disable = mkOption {
       type = types.listOf types.str;

@@ -80,6 +80,7 @@ in
       SERVICES = commas cluster.network.services;
       DOMAIN = cluster.network.domain;
       MEMBERS = commas (lib.attrNames cluster.etcdMembers);
+      PEERS = commas (lib.mapAttrsToList (name: row: "${name}/${toString (lib.take 1 row.addresses)}") cluster.nodes);
       DISK_PERCENT = toString kubegen.operations.diskPercent;
       CNI = cluster.network.cni;
       RENDERED = commas (lib.attrValues kubegen.operations.rendered);

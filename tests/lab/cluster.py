@@ -108,8 +108,7 @@ class Cluster(Lab):
         """Join every node, the `late` ones a minute after the rest; bootstrap; wait until all is ready."""
         minute_later = time.monotonic() + 60
         self.join(*(node for name, node in self.nodes.items() if name not in late))
-        if len(members := self.running("etcd")) > 1:
-            [node for node in members if node.running][-1].succeed("kubegen-etcd bootstrap")
+        [node for node in self.running("etcd") if node.running][-1].succeed("kubegen-etcd bootstrap")
         if late:
             time.sleep(max(0, minute_later - time.monotonic()))
             self.join(*(self[name] for name in late))

@@ -67,6 +67,7 @@ def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
     assert "newer than the API server on cp1" in site.refusal(*site.deploy_words("w1"))
 
     site.kubectl("cordon", "cp3")
+    site.kubectl("create", "secret", "generic", "before", "--from-literal=word=kept")
     site.systems(*site.inventory["nodes"])
     with site.undisturbed():
         with contextlib.closing(site.following(*site.deploy_words("--except=w1"))) as first:
@@ -90,4 +91,15 @@ def test_an_upgrade_that_is_killed_half_way_is_finished_by_the_next_run(site):
     ]
     assert cordoned == ["cp3"], "only the operator's own cordon stays"
     site.kubectl("uncordon", "cp3")
-    site.kubegen("status")
+    assert "no copy" not in site.kubegen("status").stdout
+
+    # The first run has left a snapshot on the operator's machine, from before it changed anything.
+    site.kubectl("delete", "secret/before")
+    site.kubectl("create", "configmap", "after")
+    site.kubegen(
+        "etcd", "restore", min(site.folder.glob("data/kubegen/*/snapshots/*-before-deploying.db")), "--yes"
+    )
+    assert site.get("secret/before")["data"] == {"word": "a2VwdA=="}
+    assert "after" not in site.kubectl("get", "configmaps")
+    site.kubectl("uncordon", "cp3")
+    site.settle()

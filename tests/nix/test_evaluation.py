@@ -118,3 +118,12 @@ def test_hosts_of_several_evaluations_all_come_from_one_state_of_the_flake(site,
     edits += ["third", "fourth"]
     with pytest.raises(KubegenError, match="keeps changing"):
         preview.of_all(site.folder, nodes, [])
+
+
+def test_a_version_in_full_is_the_one_that_runs_or_the_host_says_why_not(site):
+    asked = "{ inherit (hosts.cp.config.kubegen.packages.kubernetes) version; failures = failures hosts.cp; }"
+    with_hosts(site, {}, "nixpkgs: nixos-unstable\nkubernetesVersion: 1.36.99")
+    assert flakes.evaluate(site.folder, asked) == {"version": "1.36.99", "failures": []}
+    with_hosts(site, {}, "kubernetesVersion: 1.36.99")
+    [failure] = flakes.evaluate(site.folder, asked)["failures"]
+    assert "`kubernetesVersion` is 1.36.99, but this host would run 1.36." in failure

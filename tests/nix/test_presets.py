@@ -203,7 +203,7 @@ def test_k3s_with_several_servers(tmp_path_factory):
         assert {"/var/lib/rancher", "/etc/rancher/node"} <= set(host["kept"])
 
     scripts = [flakes.texts(host["derivation"], "k3s-prepare")["k3s-prepare"] for host in (first, second)]
-    assert ["FOUNDER=true" in script for script in scripts] == [True, False]
+    assert ["FOUNDER=true" in script for script in scripts] == [False, False]
 
 
 def test_k3s_on_one_node_with_cilium_and_oidc(tmp_path_factory):

@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 
+from kubegen.cluster import lock
 from tests.site import ROOT, changed, snapshot
 from tests.toolbox import program
 
 FORMATS = sorted((ROOT / "tests/fixtures").glob("format-*"))
+CHANGING = {"format", "state", "machines"}
 
 
 def opens_whole(site, *store):
@@ -16,7 +18,13 @@ def opens_whole(site, *store):
     before = site.lock
     site.render(*store)
     site.render("--check", *store)
-    assert site.lock | {"state": None} == before | {"state": None}
+    assert site.lock["format"] == lock.FORMAT
+    assert {key: site.lock[key] for key in before.keys() - CHANGING} == {
+        key: before[key] for key in before.keys() - CHANGING
+    }
+    assert all(
+        known.items() <= site.lock["machines"][name].items() for name, known in before["machines"].items()
+    )
     assert site.lock["state"]["serial"] >= before["state"]["serial"]
     site.run("kubeconfig", *store)
     for node in before["etcdMembers"]:
@@ -40,3 +48,16 @@ def test_an_encrypted_store(site, release):
     site.environment["PATH"] = f"{program('age').parent}{os.pathsep}{os.environ['PATH']}"
     opens_whole(site)
     assert (site / "hosts/box/keys.age").exists()
+
+
+def test_a_lock_of_format_1_with_the_second_releases_fields(site):
+    shutil.copytree(FORMATS[0] / "installed", site.folder, dirs_exist_ok=True)
+    before = site.lock["machines"]
+    assert (site.lock["format"], before["box"]["diskId"], before["box"]["installations"]) == (
+        1,
+        "0123abcd",
+        2,
+    )
+    site.render("--no-keys")
+    assert (site.lock["format"], site.lock["machines"]) == (lock.FORMAT, before)
+    assert 'diskId = "0123abcd";' in (site / "hosts/box/machine.nix").read_text()

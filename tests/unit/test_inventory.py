@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 import yaml
 
+import kubegen
 from kubegen.inventory.sections.spec import json_schema
 from tests.site import CP, ROOT, W1, Site, cluster_of, described, example, snapshot
 from tests.unit.machines.inventories import KEY
@@ -231,3 +232,36 @@ def test_a_list_that_drops_inherited_entries_keeps_its_meaning_and_says_so():
 def test_each_list_that_reads_like_an_addition_warns_unless_that_is_meant(defaults, pool, node, told):
     found = [each.message for each in replaced(defaults, pool, node).warnings if "replaces" in each.message]
     assert [told in each for each in found] == ([True] if told else [])
+
+
+def test_no_is_false_in_values_and_still_a_name_in_the_inventory():
+    chart = (
+        "charts: { a: { chart: 'oci://example.org/a', version: 1.0.0, values: { enabled: no, on: 1_000 } } }"
+    )
+    cluster = cluster_of(
+        described(chart, "no: { role: control-plane, address: 192.0.2.11, labels: { y: off } }")
+    )
+    assert cluster.charts["a"].values == {"enabled": False, "true": 1000}
+    assert (cluster.nodes[0].name, cluster.nodes[0].labels["y"]) == ("no", "off")
+
+
+def test_two_keys_that_are_one_to_helm_are_refused(site):
+    site.write(described("addons: { traefik: { values: { yes: 1, on: 2 } } }"))
+    assert "on and another key here both mean true" in site.refuses("validate")
+
+
+@pytest.mark.parametrize("content", ["", "# nothing\n", "---\n---\n", "null"])
+@pytest.mark.parametrize("named", ["apps/a.yaml", "apps"])
+def test_a_manifest_file_that_has_become_empty_is_refused(site, content, named):
+    (site / "apps").mkdir()
+    (site / "apps/a.yaml").write_text(content)
+    (site / "apps/b.yaml").write_text("{ apiVersion: v1, kind: Namespace, metadata: { name: b } }")
+    assert "holds no object" in site.write(described(f"manifests: {{ apps: {named} }}")).refuses("validate")
+
+
+def test_a_wrong_lock_does_not_spoil_the_inventory_for_the_next_call(site):
+    site.write(described()).render("--no-keys")
+    project = kubegen.Project.open(site.folder)
+    with pytest.raises(kubegen.KubegenError):
+        kubegen.derive(project.inventory, project.lock().model_copy(update={"name": "other"}))
+    assert kubegen.derive(project.inventory, project.lock()).name == "demo"

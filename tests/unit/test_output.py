@@ -196,7 +196,7 @@ def test_a_copied_folder_becomes_its_own_cluster_only_when_told(ha):
         (lambda text: text[:200], "damaged"),
         (lambda text: "<<<<<<< HEAD\n" + text, "cluster.lock.json:1: error"),
         (lambda text: "[]", "damaged"),
-        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade kubegen"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "Upgrade kubegen"),
         (
             lambda text: text.replace("10.244.4.0", "10.244.3.0"),
             "w1 and w2 both have the pod range 10.244.3.0/24",

@@ -152,6 +152,10 @@ def test_a_problem_has_its_line_its_weight_and_its_remedy(top, words):
         kubelet("shutdownGracePeriod: 5s, port: 0, evictionHard: { memory.available: 300Mi }"),
         containerd("version: 2"),
         "kubernetesVersion: 1.37",
+        *(
+            f"apiServer: {{ oidc: {{ issuer: 'https://a.example', clientID: k }}, extraArgs: [{flag}] }}"
+            for flag in ("--oidc-required-claim=a=b", "--oidc-signing-algs=ES256")
+        ),
         "defaults: { etcd: true, kubelet: { extraMounts: [{ source: /srv, target: /var/lib/kubelet }] } }",
     ],
 )

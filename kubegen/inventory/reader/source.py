@@ -1,11 +1,11 @@
 """The inventory as a file: where each value stands, and what has been found wrong."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.reader.document import Map, Seq
@@ -25,6 +25,10 @@ class Source:
     dropped: set[KeyPath] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
     _above_dropped: set[KeyPath] = field(default_factory=set)
+
+    def fork(self) -> Self:
+        """Returns a copy whose new problems stay its own."""
+        return replace(self, problems=list(self.problems))
 
     def beside(self, written: str) -> Path:
         """A path from the inventory, which is relative to its folder."""

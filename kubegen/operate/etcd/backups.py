@@ -13,6 +13,7 @@ from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
+from kubegen.operate.etcd import snapshot
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import age
@@ -59,7 +60,7 @@ def everywhere(project: Project, say: Say) -> Listing:
         for at, size, name in _LINE.findall(lines.decode(errors="replace")):
             listing.add(prefix, name, int(size), datetime.fromtimestamp(int(at), UTC) if at else keyring.now)
 
-    for file in (keyring.store.root / "snapshots").glob("[!.]*.db"):
+    for file in snapshot.in_key_store(keyring):
         found = file.stat()
         listing.add("", str(file), found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
     with begin(keyring, (), say, lock=False) as operation:

@@ -11,7 +11,7 @@ JOIN_ONLY: str = CONSTANTS["joinOnly"]
 
 
 def could_found(operation: Operation, node: Node) -> bool:
-    """Whether it would start a cluster as soon as it has its keys and reaches no other member."""
+    """Whether its system, if 0.1.0 has built that, starts a cluster once it has keys and is alone."""
     return (
         node.name == operation.cluster.founder and node.runs_etcd and not operation.seen[node.name].has_data
     )

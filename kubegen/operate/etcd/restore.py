@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
-from kubegen.operate.etcd import backups, embedded, snapshot
+from kubegen.operate.etcd import backups, bootstrap, embedded, snapshot
 from kubegen.operate.etcd.moving_in import conversion
 from kubegen.operate.etcd.moving_in.conversion import Conversion
 from kubegen.operate.etcd.snapshot import Contents, Snapshot
@@ -45,12 +45,13 @@ def restore(
     force: bool,
     timeout: float,
     encryption: Path | None = None,
+    allow_plain: bool = False,
 ) -> None:
     """`file` may also be a backup's name. `encryption` holds the keys for another tool's snapshot."""
     keyring = keyring_of(project)
     with backups.plain_file(project, str(file), say) as plain, backups.private_folder(keyring) as folder:
         try:
-            found = _examine(plain, keyring.authority, encryption)
+            found = _examine(plain, keyring.authority, encryption, allow_plain)
         except KubegenError as error:
             named = (
                 replace(each, file=Path(file)) if each.file == plain else each for each in error.problems
@@ -59,9 +60,11 @@ def restore(
         _restore(project, found, str(file), folder, confirm, say, force=force, timeout=timeout)
 
 
-def _examine(file: Path, authority: Authority, encryption: Path | None) -> Snapshot | Conversion:
+def _examine(
+    file: Path, authority: Authority, encryption: Path | None, allow_plain: bool
+) -> Snapshot | Conversion:
     if conversion.is_foreign(contents := Contents.read(file), authority):
-        return Conversion.prepare(contents, authority, encryption)
+        return Conversion.prepare(contents, authority, encryption, allow_plain=allow_plain)
     return snapshot.judge(contents, authority)
 
 
@@ -101,6 +104,7 @@ def _restore(
                 "the restore is not finished", "No data were deleted. Fix that, and run it again."
             )
             raise KubegenError.of([*error.problems, again]) from None
+        bootstrap.note_start(project, operation)
         say("Restored. Run `kubegen deploy` if the inventory has changed since the snapshot.")
         for other in (machine.name for machine in away if machine.node.runs_etcd):
             say(f"{other} cannot rejoin with its old data.")

@@ -4,28 +4,34 @@ import hashlib
 import mmap
 import os
 import re
+import secrets
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 
 from kubegen import distributions
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
 from kubegen.operate.etcd import bolt, embedded
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki.encryption import Mark
+from kubegen.pki.issuing import Keyring
 from kubegen.pki.store.authority import Authority
 from kubegen.project import Project
 from kubegen.remote.probe import Machine
+from kubegen.remote.ssh import Host
 from kubegen.support import files, ownership
 
 SECRETS = b"/registry/secrets/"
 ROOT_CA = b"/registry/configmaps/kube-system/kube-root-ca.crt"
 
 _CHECKSUM_BYTES = 32
+_WITHOUT = "--no-snapshot goes on without one."
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*-----END CERTIFICATE-----", re.DOTALL)
 
 
@@ -110,9 +116,9 @@ def judge(contents: Contents, authority: Authority) -> Snapshot:
         raise KubegenError("it is of another cluster, which has another CA", remedy, file)
     if not any(key.startswith(b"/registry/") for key in contents.marks):
         raise KubegenError("it holds no Kubernetes objects", "Choose another snapshot.", file)
-    secrets = sum(key.startswith(SECRETS) for key in contents.marks)
+    count = sum(key.startswith(SECRETS) for key in contents.marks)
     keys = frozenset(filter(None, needs.values()))
-    return Snapshot(file, contents.revision, len(contents.marks), secrets, keys)
+    return Snapshot(file, contents.revision, len(contents.marks), count, keys)
 
 
 def _verify(data: mmap.mmap) -> None:
@@ -124,36 +130,69 @@ def _verify(data: mmap.mmap) -> None:
 def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
     """By default into the key store, which is private and worth a backup already."""
     keyring = keyring_of(project)
-    name = f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}.db"
-    file = keyring.store.root / "snapshots" / name if file is None else file / name if file.is_dir() else file
-    stream = ownership.is_stream(file)
-    if not stream:
+    own = _in_store(keyring)
+    file = own if file is None else file / own.name if file.is_dir() else file
+    if not (stream := ownership.is_stream(file)):
         project.refuse_inside(file, "the snapshot")
         keyring.store.refuse_own(file)
         _require_free(file)
-    place = keyring.store.root / "snapshots" / name if stream else file.resolve()
     with begin(keyring, (), say, lock=False) as operation:
         member = in_quorum(
             operation, "`kubegen status` tells more, and `kubegen etcd list` shows older ones."
         )
-        files.make_folder(place.parent, private=True)
-        descriptor, part = tempfile.mkstemp(dir=place.parent, prefix=f".{place.name}.")
-        try:
-            with os.fdopen(descriptor, "w+b") as output:
-                _take(operation, member, output)
-                output.flush()
-                found = examine(Path(part), keyring.authority)
-                _hand_over(output, Path(part), file if stream else place)
-        finally:
-            Path(part).unlink(missing_ok=True)
+        with _fetched(operation, operation.host(member.node), own if stream else file.resolve()) as part:
+            found = examine(part, keyring.authority)
+            _hand_over(part, file if stream else file.resolve())
     return replace(found, file=file)
 
 
-def _take(operation: Operation, member: Machine, into: IO[bytes]) -> None:
-    if operation.distro.embeds_etcd:
-        embedded.take(operation.host(member.node), into)
-    else:
-        operation.host(member.node).run("kubegen-snapshot print", into=into, timeout=None)
+def before(operation: Operation, occasion: str, host: Host | None = None, otherwise: str = _WITHOUT) -> None:
+    """Keeps a verified snapshot in the key store, ahead of a step that cannot be undone."""
+    if not operation.quorum.stands:
+        if any(machine.has_data for machine in operation.seen.values()):
+            operation.say("warning: no snapshot is taken first, since no member that answers has a quorum")
+        return
+    file = _in_store(
+        replace(operation.keyring, now=datetime.now(UTC)), f"-{secrets.token_hex(2)}-before-{occasion}"
+    )
+    host = host or operation.host(operation.seen[min(operation.quorum.healthy)].node)
+    operation.say(f"{host.name}: taking a snapshot of etcd")
+    try:
+        with _fetched(operation, host, file) as part:
+            if ROOT_CA in (contents := Contents.read(part)).marks:  # or Kubernetes has yet to start
+                judge(contents, operation.keyring.authority)
+            _hand_over(part, file)
+    except KubegenError as error:
+        refusal = Problem(
+            "what comes next cannot be undone, so it needs a snapshot", f"Fix that. {otherwise}"
+        )
+        raise KubegenError.of([*error.problems, refusal]) from None
+    operation.say(f"The snapshot is in {file}")
+
+
+def in_key_store(keyring: Keyring) -> list[Path]:
+    return list((keyring.store.root / "snapshots").glob("[!.]*.db"))
+
+
+def _in_store(keyring: Keyring, suffix: str = "") -> Path:
+    return (
+        keyring.store.root / "snapshots" / f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}{suffix}.db"
+    )
+
+
+@contextmanager
+def _fetched(operation: Operation, host: Host, beside: Path) -> Iterator[Path]:
+    files.make_folder(beside.parent, private=True)
+    descriptor, part = tempfile.mkstemp(dir=beside.parent, prefix=f".{beside.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as output:
+            if operation.distro.embeds_etcd:
+                embedded.take(host, output)
+            else:
+                host.run("kubegen-snapshot print", into=output, timeout=None)
+        yield Path(part)
+    finally:
+        Path(part).unlink(missing_ok=True)
 
 
 def in_quorum(operation: Operation, remedy: str) -> Machine:
@@ -171,10 +210,9 @@ def _require_free(file: Path) -> None:
         raise KubegenError(f"{file} exists", "Choose another name: kubegen replaces no snapshot.")
 
 
-def _hand_over(verified: IO[bytes], part: Path, file: Path) -> None:
+def _hand_over(part: Path, file: Path) -> None:
     if ownership.is_stream(file):
-        verified.seek(0)
-        with ownership.open_stream(file) as stream:
+        with part.open("rb") as verified, ownership.open_stream(file) as stream:
             shutil.copyfileobj(verified, stream)
         return
     files.flush([part])

@@ -6,7 +6,7 @@ import struct
 from kubegen.cluster import Cluster
 from kubegen.errors import KubegenError
 from kubegen.operate.operation import Operation
-from kubegen.remote.ssh import script
+from kubegen.remote.ssh import Unreachable, script
 
 _RECURSE = 0x0100
 _INTERNET = 1
@@ -20,13 +20,19 @@ def problems(operation: Operation) -> list[str]:
     if not (cluster.spec.distro.runs_dns(cluster.spec) and planes):
         return []
     query, address = _query(cluster), cluster.network.dns_address
+    unasked = []
     for node in planes:
         try:
             answer = operation.host(node).run(script("health/dns"), str(address), stdin=query, retry=False)
+        except Unreachable as error:
+            unasked.append(error.problems[0].message)
+            continue
         except KubegenError:
             continue
         if answer[:2] == query[:2] and cluster.network.api_addresses[0].packed in answer[len(query) :]:
             return []
+    if len(unasked) == len(planes):
+        return [f"kubegen could not ask the cluster's DNS: {unasked[0]}"]
     return [f"the cluster's DNS at {address} does not answer. See `kubectl -n kube-system get pods`."]
 
 

@@ -11,7 +11,6 @@ from kubegen.cluster import needs
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate.operation import Operation
 from kubegen.remote.kubectl import Api
-from kubegen.remote.ssh import Host
 
 _NAMESPACE = "--namespace=kube-system"
 _LABEL = "kubegen.io/control-plane"
@@ -51,27 +50,10 @@ class State:
     def unapplied(self, digest: str, node: str) -> str | None:
         if others := self.held_back(digest):
             return f"the state that {node} runs is not applied, since {', '.join(others)} may run a newer one"
-        return None if self.has(digest) else f"the state that {node} runs has not been applied yet"
-
-
-@dataclass(frozen=True)
-class Difference:
-    """What the next state would do to one object or chart."""
-
-    change: str
-    kind: str
-    namespace: str
-    name: str
-    reason: str = ""
-
-    def __str__(self) -> str:
-        name = "/".join(filter(None, (self.namespace, self.name)))
-        return f"{self.change} {self.kind} {name}" + (f": {self.reason}" if self.reason else "")
-
-
-def differences(host: Host, system: str) -> list[Difference]:
-    """As the agent of this system finds them, on a control plane whose API server is ready."""
-    return [Difference(**each) for each in json.loads(host.call(f"{system}/sw/bin/kubegen-differences"))]
+        if not self.has(digest):
+            return f"the state that {node} runs has not been applied yet"
+        trials = self.record.get("deferred", {}).get(digest)
+        return f"nothing is deleted while {', '.join(trials)} is still on trial" if trials else None
 
 
 def findings(operation: Operation) -> Iterator[str]:
@@ -147,13 +129,17 @@ def _running(operation: Operation, names: Iterable[str]) -> dict[str, str]:
 def _problems(state: State, digest: str, node: str, deployed: Collection[str]) -> tuple[list[Problem], bool]:
     """And whether waiting is of no use."""
     if unapplied := state.unapplied(digest, node):
+        if state.record.get("digest") == digest and (
+            failure := state.record.get("problems", {}).get("the state")
+        ):
+            return [Problem(f"{unapplied}: {failure}", _JOURNAL)], bool(state.record.get("rejected"))
         others = state.held_back(digest)
         return [Problem(unapplied, _DEPLOY_ALL if others else _JOURNAL)], not set(others) <= set(deployed)
     if state.record.get("holder") and not state.failures():
         return [
             Problem(f"{state.record['holder']} is still applying the manifests and charts", _JOURNAL)
         ], False
-    remedy = "The nodes are switched, and everything else is applied. The control planes keep retrying."
+    remedy = "The nodes are switched. The control planes keep retrying, and keep what this may replace."
     return [Problem(failure, remedy) for failure in state.failures()], bool(state.record.get("rejected"))
 
 

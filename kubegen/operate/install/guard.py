@@ -7,7 +7,7 @@ from dataclasses import replace
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
-from kubegen.operate.etcd import joining
+from kubegen.operate.etcd import joining, snapshot
 from kubegen.operate.operation import Operation
 from kubegen.pki.issuing import Keyring
 from kubegen.remote import locking
@@ -38,18 +38,20 @@ def held(
     deployed = [machine.node for machine in operation.seen.values() if machine.facts]
     with locking.on(map(operation.host, deployed)) as locks:
         if target and not force:
-            _judge(operation.refreshed(), _target(keyring, host) or target)
+            target = _target(keyring, host) or target
+            _judge(operation.refreshed(), target)
+            if target.has_data and not keeps_state:
+                _keep_a_snapshot(operation.refreshed(), target, host)
         after = _once_erased(operation, host.node)
         yield locks
         if after.api_ready and not keeps_state:
             _readmit(after, host.name)
 
 
-def beside_keys(keyring: Keyring, node: Node) -> dict[str, bytes]:
-    """More files for the new system's key folder."""
-    is_founder = node.name == keyring.cluster.founder
-    held_back = is_founder and joining.must_not_found(_once_erased(_others(keyring, {node.name}), node), node)
-    return {joining.JOIN_ONLY: b""} if held_back else {}
+def _keep_a_snapshot(others: Operation, target: Machine, host: Host) -> None:
+    """The machine may be reached in another way than the inventory says, or be the only member."""
+    operation = replace(others, seen=others.seen | {target.name: target})
+    snapshot.before(operation, f"erasing-{target.name}", host if target.members else None, _FORCE)
 
 
 def _once_erased(others: Operation, node: Node) -> Operation:

@@ -109,9 +109,8 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
             )
         with project.keyring() as keyring:
             keys = keyring.node_files(node)
-        staged = {**keys, **guard.beside_keys(keyring, node)}
         locks.require()
-        anywhere.run(project, cluster, plan.host, plan.hardware, staged, passed)
+        anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
         with project.keyring():
             deliveries.record(store, node.name, keys)
         counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
+from kubegen.operate.etcd import snapshot
 from kubegen.operate.keys import delivery, recover, rotation_checks
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.operate.rollout import plan, steps
@@ -47,6 +48,8 @@ def rotate(
         _check(operation, authority.generations, options)
         say("\n".join(_preview(authority.generations, resumed=authority is keyring.authority)))
         confirm()
+        if options.snapshot and authority is not keyring.authority:
+            snapshot.before(operation, "rotating")
         while (step := authority.generations.step) is not None:
             say(f"Step {step}: {_STEPS[step]}")
             operation.require_lock()

@@ -9,10 +9,10 @@ from kubegen.cluster import Cluster, Lock, Node, lock
 from kubegen.errors import KubegenError
 from kubegen.inventory.reader.source import suggest
 from kubegen.operate import preflight
-from kubegen.operate.etcd import joining, members
+from kubegen.operate.etcd import joining, members, snapshot
 from kubegen.operate.health import state
 from kubegen.operate.keys import leftovers
-from kubegen.operate.leaving import cleaning, volumes
+from kubegen.operate.leaving import barring, cleaning, volumes
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.pki import deliveries
 from kubegen.pki.store.directory import Store
@@ -36,7 +36,14 @@ class _Shrinking(Project):
 
 
 def remove(
-    project: Project, name: str, confirm: Callable[[], None], say: Say, *, force: bool, timeout: float
+    project: Project,
+    name: str,
+    confirm: Callable[[], None],
+    say: Say,
+    *,
+    force: bool,
+    timeout: float,
+    take_snapshot: bool = True,
 ) -> None:
     keyring = keyring_of(_Shrinking(project.inventory, project.out, project.named_store))
     cluster, locked = keyring.cluster, project.lock()
@@ -56,6 +63,8 @@ def remove(
         say(f"{name} will leave {cluster.name}." + ("" if host else " Its machine does not answer."))
         volumes.announce(operation, [name])
         confirm()
+        if member and take_snapshot:
+            snapshot.before(operation, f"removing-{name}")
         operation.api.hosts.sort(key=lambda each: each.name == name)
         # The pods of a dead node go with its Node, and no disruption budget should hold that up.
         if (found := objects.get(name)) and found.ready:
@@ -72,6 +81,8 @@ def remove(
             members.leave(operation, member, name, timeout)
         if host and operation.distro.embeds_etcd:
             host.run(_STOP, operation.distro.etcd_unit)  # or its next start would register the Node again
+        if not host:
+            barring.bar(operation.api, name)
         if name in objects:
             say(f"{name}: deleting the Node")
             operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
@@ -82,11 +93,11 @@ def remove(
             if name == cluster.founder:
                 joining.keep_from_founding(host)
         operation.require_lock()
-        _record(project, keyring.store, name)
+        _record(project, keyring.store, name, None if host else node)
 
     say(f"Removed {name}.")
     if not host:
-        say("Its services were not stopped, and its keys are still on it. Wipe it before it runs again.")
+        say(f"It cannot register again, but it still has its keys. Wipe it, or run `kubegen reset {name}`.")
     for line in leftovers.still_valid(held):
         say(line)
     step = "Take it out of the inventory, then run" if name in {n.name for n in cluster.nodes} else "Now run"
@@ -111,8 +122,8 @@ def _node(operation: Operation, locked: Lock, name: str, found: NodeObject | Non
     listed = {node.name for node in cluster.nodes}
     if address := locked.etcd_members.get(name) or (name not in listed and found and found.address):
         return _former(cluster, locked, name, str(address))
-    if name in listed:
-        return cluster.node(name)
+    if name in listed or name in cluster.removed:
+        return cluster.machine(name)
     in_etcd = {member.name or member.id for member in operation.quorum.members}
     known = {*listed, *in_etcd, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
     if name not in known and not found:
@@ -123,10 +134,12 @@ def _node(operation: Operation, locked: Lock, name: str, found: NodeObject | Non
 def _former(cluster: Cluster, locked: Lock, name: str, address: str) -> Node:
     """The node at the address that it had. One that has left the inventory is reached as `defaults` say."""
     listed = next((node for node in cluster.nodes if node.name == name), None)
-    model = cluster.control_planes[0]
-    machine = locked.machines.get(name, lock.LockedMachine())
-    node = listed or replace(model, name=name, settings=cluster.spec.defaults, machine=machine)
-    return replace(node, addresses=(ip_address(address),))
+    node = listed or cluster.stand_in(
+        name, ip_address(address), locked.machines.get(name, lock.UNKNOWN_MACHINE)
+    )
+    return replace(
+        node, addresses=(ip_address(address),), runs_etcd=node.runs_etcd or name in locked.etcd_members
+    )
 
 
 def _member(operation: Operation, name: str, locked: Lock) -> Member | None:
@@ -142,6 +155,7 @@ def _member(operation: Operation, name: str, locked: Lock) -> Member | None:
 def _check(operation: Operation, name: str) -> None:
     preflight.require(preflight.one_cluster(operation))
     quorum = operation.quorum
+    preflight.require(preflight.could_look(operation))
     if not quorum.stands:
         raise KubegenError(
             "etcd has no quorum, so nothing can leave it",
@@ -158,12 +172,20 @@ def _check(operation: Operation, name: str) -> None:
         raise KubegenError(message, "Fix or remove the members that are down, or add one.")
 
 
-def _record(project: Project, store: Store, name: str) -> None:
-    with files.locked(project.out), files.locked(store.root):
-        locked = project.lock()
-        assert locked
-        left = {each: address for each, address in locked.etcd_members.items() if each != name}
-        content = locked.model_copy(update={"etcd_members": left}).dump()
-        files.write(project.out, {lock.FILE: content})
-        store.write({lock.FILE: content})
+def _record(project: Project, store: Store, name: str, uncleaned: Node | None) -> None:
+    def change(locked: Lock) -> dict[str, object]:
+        removed = {other: old for other, old in locked.removed.items() if other != name}
+        if uncleaned:
+            written = uncleaned.settings.ssh.model_dump(by_alias=True, exclude_none=True)
+            ssh = {
+                key: str(written[key])
+                for key in ("host", "user", "port", "hostKey", "identityFile")
+                if key in written
+            }
+            removed[name] = lock.Removed.model_validate({"address": uncleaned.address, "ssh": ssh})
+        left = {other: address for other, address in locked.etcd_members.items() if other != name}
+        return {"etcd_members": left, "removed": removed}
+
+    project.amend_lock(store, change)
+    with files.locked(store.root):
         deliveries.forget(store, name)

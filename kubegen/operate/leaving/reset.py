@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operate import preflight
-from kubegen.operate.leaving import cleaning, remove, volumes
+from kubegen.operate.etcd import snapshot
+from kubegen.operate.leaving import barring, cleaning, remove, volumes
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
 from kubegen.pki import deliveries
 from kubegen.project import Project
@@ -13,7 +14,14 @@ from kubegen.remote.waiting import each
 from kubegen.support import files
 
 
-def everything(project: Project, without: Sequence[str], confirm: Callable[[], None], say: Say) -> None:
+def everything(
+    project: Project,
+    without: Sequence[str],
+    confirm: Callable[[], None],
+    say: Say,
+    *,
+    take_snapshot: bool = True,
+) -> None:
     """Ends the cluster. Nothing is drained, since there is nowhere to go."""
     keyring = keyring_of(project)
     nodes = select(keyring.cluster, (), without)
@@ -22,7 +30,10 @@ def everything(project: Project, without: Sequence[str], confirm: Callable[[], N
         say(f"This ends {keyring.cluster.name}, with all its pods and objects, on {_listed(nodes)}.")
         volumes.announce(operation, [node.name for node in nodes])
         confirm()
+        if take_snapshot:
+            snapshot.before(operation, "reset")
         _clean(operation, nodes)
+        project.amend_lock(keyring.store, lambda _: {"started": False})
     say("The machines are free. `kubegen deploy` starts an empty cluster on them, with the same keys;")
     say("for new keys, run `kubegen render --new-cluster` first.")
 
@@ -35,10 +46,14 @@ def some(
     *,
     force: bool,
     timeout: float,
+    take_snapshot: bool = True,
 ) -> None:
     """The rest of the cluster goes on. Nodes that are still part of it leave first, as by `remove`."""
     keyring = keyring_of(project)
-    nodes = select(keyring.cluster, names)
+    cluster, listed = keyring.cluster, {node.name for node in keyring.cluster.nodes}
+    gone = [name for name in dict.fromkeys(names) if name in cluster.removed and name not in listed]
+    others = [name for name in names if name not in gone]
+    nodes = [*(select(cluster, others) if others else ()), *map(cluster.machine, gone)]
     with begin(keyring, nodes, say) as operation:
         _require_ours(operation, nodes)
         leaving = _still_in(operation, nodes)
@@ -48,8 +63,15 @@ def some(
         volumes.announce(operation, [node.name for node in nodes])
         confirm()
         _clean(operation, [node for node in nodes if node not in leaving])
+        if cleaned := cluster.removed.keys() & {node.name for node in nodes}:
+            for name in cleaned if operation.api_ready else ():
+                barring.lift(operation.api, name)
+            left = {name: old for name, old in cluster.removed.items() if name not in cleaned}
+            project.amend_lock(keyring.store, lambda _: {"removed": left})
     for node in leaving:
-        remove.remove(project, node.name, lambda: None, say, force=force, timeout=timeout)
+        remove.remove(
+            project, node.name, lambda: None, say, force=force, timeout=timeout, take_snapshot=take_snapshot
+        )
 
 
 def _require_ours(operation: Operation, nodes: Sequence[Node]) -> None:

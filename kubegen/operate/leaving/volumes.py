@@ -14,13 +14,13 @@ def announce(operation: Operation, names: Collection[str]) -> None:
         return
     volumes = json.loads(operation.api.kubectl("get", "persistentvolumes", "--output=json"))["items"]
     for name in names:
-        if held := sorted(_described(volume) for volume in volumes if set(_hosts(volume)) == {name}):
+        if held := sorted(_described(volume) for volume in volumes if set(hosts(volume)) == {name}):
             operation.say(f"{name} holds these volumes. Their data stay on its disk, out of the pods' reach:")
             for line in held:
                 operation.say(f"  {line}")
 
 
-def _hosts(volume: Json) -> Iterator[str]:
+def hosts(volume: Json) -> Iterator[str]:
     for term in volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", ()):
         for each in (*term.get("matchExpressions", ()), *term.get("matchFields", ())):
             if each["operator"] == "In" and each["key"].endswith(("hostname", "nodename", "/node", ".name")):

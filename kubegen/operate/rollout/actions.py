@@ -9,6 +9,7 @@ from kubegen.cluster import Node
 from kubegen.errors import Problem
 from kubegen.operate.etcd import joining
 from kubegen.operate.keys import delivery
+from kubegen.operate.leaving import barring
 from kubegen.operate.operation import Operation
 from kubegen.remote.probe import Member
 from kubegen.remote.ssh import Host
@@ -129,6 +130,19 @@ class Readmit(Action):
 
     def undo(self, target: Target) -> bool:
         """What the cluster has dropped served no machine, or is told to it again."""
+        return True
+
+
+class Unbar(Action):
+    """For a node that was removed while its machine did not answer."""
+
+    def describe(self) -> str:
+        return "let it register again"
+
+    def run(self, target: Target) -> None:
+        barring.lift(target.operation.api, target.node.name)
+
+    def undo(self, target: Target) -> bool:
         return True
 
 

@@ -34,6 +34,10 @@ class RolloutOptions:
     reboot: bool | None = None
     """As in `Steps`."""
     allow_downgrade: bool = False
+    allow_behind: bool = False
+    """Whether a checkout may be deployed that lacks what the cluster runs."""
+    snapshot: bool = True
+    """Whether a snapshot is taken before a step that cannot be undone."""
 
 
 def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> list[Stage]:
@@ -88,7 +92,7 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Rollou
     empty = not any(machine.has_data for machine in members)
     first_member = None
     if empty and switching and options.bootstrap:
-        _require_new(members)
+        _require_new(members, started=operation.cluster.started)
         first_member = switching[0]
     if first_member and (founder := operation.cluster.founder):
         # Left out, it might start another cluster later.
@@ -99,20 +103,19 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Rollou
     chosen = {each.node.name for each in steps}
     returning = sum(machine.has_data and machine.name in chosen for machine in members)
     heals = first_member or returning >= operation.quorum.needed
-    bootstraps = first_member if len(members) > 1 else None  # a sole member does it by itself
     planned = [Stage((each,)) for each in steps]
     if planned and heals:
-        planned[-1] = replace(planned[-1], gate=_gate(operation, steps), bootstraps=bootstraps)
+        planned[-1] = replace(planned[-1], gate=_gate(operation, steps), bootstraps=first_member)
     yield from planned
 
 
-def _require_new(members: Sequence[Machine]) -> None:
+def _require_new(members: Sequence[Machine], *, started: bool) -> None:
     if unseen := [machine.name for machine in members if machine.error]:
         message = f"no member that answers has data, but {', '.join(unseen)} may have"
         raise KubegenError(message, "Bring every member up, or deploy with --no-bootstrap.")
-    if former := [machine.name for machine in members if machine.was_member]:
+    if (former := [machine.name for machine in members if machine.was_member]) or started:
         raise KubegenError(
-            f"no member has data, but {former[0]} had: this cluster has run before",
+            f"no member has data, but {former[0] if former else 'etcd'} had: this cluster has run before",
             "Deploy with --no-bootstrap, then run `kubegen etcd restore FILE`; "
             "or start over with `kubegen bootstrap --force`.",
         )

@@ -1,19 +1,20 @@
 """Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from kubegen.errors import KubegenError, Problem
-from kubegen.operate.etcd import bootstrap
-from kubegen.operate.health import dns, state
+from kubegen.operate.etcd import bootstrap, snapshot
+from kubegen.operate.health import dns, state, workloads
 from kubegen.operate.operation import Operation
 from kubegen.operate.rollout import outline, plan
 from kubegen.operate.rollout.actions import Action, Target
+from kubegen.operate.rollout.forecast import Forecast
 from kubegen.operate.rollout.plan import RolloutOptions, Stage
 from kubegen.operate.rollout.steps import Step
 from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.ssh import with_helpers
+from kubegen.remote.ssh import how_to_reach, with_helpers
 from kubegen.remote.waiting import each
 
 _DNS_SECONDS = 90
@@ -27,7 +28,11 @@ class Rollout:
     objects: Mapping[str, NodeObject]
     applies_state: bool = field(default=False, kw_only=True)
     """Whether the in-cluster state is waited for, even if no node changes."""
-    in_cluster: Sequence[state.Difference] = field(default=(), kw_only=True)
+    forecast: Forecast = field(default_factory=Forecast, kw_only=True)
+    on_keep: Callable[[], None] = field(default=lambda: None, kw_only=True)
+    """Called once: before the first node keeps what it has been given, or at the end."""
+    on_start: Callable[[], None] = field(default=lambda: None, kw_only=True)
+    """Called once etcd is known to have data."""
     warnings: Sequence[str] = field(default=(), kw_only=True)
     targets: dict[str, Target] = field(init=False)
     _had_quorum: bool = field(init=False)
@@ -44,12 +49,18 @@ class Rollout:
     def steps(self) -> list[Step]:
         return [step for stage in self.stages for step in stage.steps]
 
+    @property
+    def takes_snapshot(self) -> bool:
+        is_final = any(step.switching and step.switching.no_way_back for step in self.steps)
+        return is_final and self.options.snapshot
+
     def describe(self) -> Iterator[str]:
+        if self.takes_snapshot and self.operation.quorum.stands:
+            yield "First, take a snapshot of etcd and keep it in the key store."
         for number, stage in enumerate(self.stages, 1):
             yield f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, self.operation.seen))
-        if self.in_cluster:
-            yield "\n    ".join(["In the cluster:", *map(str, self.in_cluster)])
-        yield from (f"warning: {warning}" for warning in self.warnings)
+        yield from self.forecast.lines()
+        yield from (f"warning: {warning}" for warning in (*self.warnings, self.forecast.unknown) if warning)
 
     def report(self) -> Iterator[tuple[str, str]]:
         for name, target in self.targets.items():
@@ -57,6 +68,10 @@ class Rollout:
 
     def run(self) -> None:
         steps = {step.node.name: step for step in self.steps}
+        if any(machine.has_data for machine in self.operation.seen.values()):
+            self.on_start()
+        if self.takes_snapshot:
+            snapshot.before(self.operation, "deploying")
         for stage in self.stages:
             self._check_quorum(stage)
             # Members that can only become healthy together are not judged, or undone, one by one.
@@ -66,10 +81,12 @@ class Rollout:
             each(lambda pair: self._take(*pair), work, len(work), self.operation.locks.give_up)
             if stage.bootstraps:
                 bootstrap.bootstrap_on(self.operation, stage.bootstraps)
+                self.on_start()
             for step in (steps[node.name] for node in stage.gate if node.name not in judged):
                 with self._undoing(step, []):
                     self._judge(step)
                 self._finish(step)
+        self._note_kept()
         gated = [steps[node.name] for stage in self.stages for node in stage.gate]
         for step in gated:
             if step.starts_system and not self._is_known(step) and self.operation.cluster.spec.cni != "none":
@@ -78,6 +95,10 @@ class Rollout:
         if self.applies_state or any(step.starts_system for step in gated):
             self._wait_for_workloads()
         self.operation.require_lock()
+
+    def _note_kept(self) -> None:
+        on_keep, self.on_keep = self.on_keep, lambda: None
+        on_keep()
 
     def _check_quorum(self, stage: Stage) -> None:
         """A member may have failed since the plan was made."""
@@ -100,6 +121,8 @@ class Rollout:
                 action.run(target)
             if judged:
                 self._judge(step)
+            if not step.idle:
+                self._note_kept()
             for action in step.actions:
                 action.confirm(target)
         if judged:
@@ -122,6 +145,12 @@ class Rollout:
                     if not action.undo(target):
                         break
             first, *others = error.problems
+            if (
+                target.trial
+                and target.trial.phase == "undone"
+                and first.remedy == how_to_reach(step.node.name)
+            ):
+                first = Problem(f"{first.message}; it has since returned on its previous system")
             shown = "\n    ".join(filter(None, [first.remedy, *target.excerpt.splitlines()]))
             error.problems = (Problem(first.message, shown), *others, *target.notes)
             target.doing = ""
@@ -176,10 +205,13 @@ class Rollout:
         operation, timeout = self.operation.refreshed(), self.options.timeout
         if not operation.api_ready:
             return
-        changed = bool(self.in_cluster) or not all(step.idle for step in self.steps)
+        changed = self.forecast.has_changes or not all(step.idle for step in self.steps)
         state.wait_until_applied(operation, self.targets, timeout, afresh=changed)
         for warning in state.unmet_needs(operation) if changed else ():
             operation.say(f"warning: {warning}")
+        if self.applies_state and any(target.node.is_control_plane for target in self.targets.values()):
+            operation.say("Waiting until their workloads are ready")
+            workloads.wait(operation, operation.node_objects(), timeout, changed=changed)
         if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
             for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
                 operation.say(f"warning: {problem}")

@@ -1,7 +1,7 @@
 """What is done to one node, given what it is like and what is to change. No I/O."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
@@ -11,7 +11,7 @@ from kubegen.operate.health import wear
 from kubegen.operate.keys import delivery
 from kubegen.operate.operation import Operation
 from kubegen.operate.preflight import minor
-from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Readmit, Uncordon
+from kubegen.operate.rollout.actions import Action, Drain, PushKeys, Readmit, Unbar, Uncordon
 from kubegen.operate.rollout.switching import Reboot, Switch, TrialBoot
 from kubegen.remote.changes import Change
 from kubegen.remote.kubectl import NodeObject
@@ -59,12 +59,17 @@ class Steps:
     reboot: bool | None = None
     """True: wherever a part is new that only a reboot loads. None: only where no switch is possible."""
     rollback: bool = True
+    barred: Collection[str] = ()
+    """The removed nodes that may not register."""
 
     def pushing(self, node: Node, files: Mapping[str, bytes], *, deploys: bool = False) -> Step:
         """A deployment itself says when a cluster begins."""
         join_only = (joining.could_found if deploys else joining.must_not_found)(self.operation, node)
         push = PushKeys(files, delivery.changed(files, self.operation.seen[node.name]), join_only)
-        return Step(node, (push,), node.runs_etcd and self.operation.distro.restarts_etcd(push.changed))
+        unbar = [Unbar()] if node.name in self.barred else []
+        return Step(
+            node, (*unbar, push), node.runs_etcd and self.operation.distro.restarts_etcd(push.changed)
+        )
 
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
-# Reports a machine's state and changes nothing. The arguments are the node's key folder and the user that logs in.
+# Reports a machine's state and changes nothing.
+# The arguments are the node's key folder, the user that logs in, and the file that tells what was last deployed.
 
 has() { command -v "$1" >/dev/null; }
 either() { [[ ! -e $1 && ! -e ${2-} ]] || echo yes; }
@@ -23,6 +24,7 @@ report data either "$ETCD_DIR/member/wal" $K3S/db/etcd/member/wal
 report was-member either /var/lib/kubegen-etcd/was-member
 report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
 report trial systemctl is-active kubegen-trial.service
+report deployed cat "$3"
 
 boots=/nix/var/nix/profiles/system
 for profile in /nix/var/nix/profiles/system-profiles/*; do

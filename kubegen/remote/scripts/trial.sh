@@ -23,7 +23,8 @@ export HOME=/root PATH=$dir/old/sw/bin:/run/current-system/sw/bin
 # NixOS gives each profile's systems entries in the boot menu.
 entries=/nix/var/nix/profiles/system-profiles/kubegen_
 
-phase() { echo "$1" >phase.next && sync phase.next && mv phase.next phase; }
+# kubegen-apply reads it too, and deletes nothing during a trial.
+phase() { echo "$1" >phase.next && chmod a+rX . phase.next && sync phase.next && mv phase.next phase; }
 boot_id() { cat /proc/sys/kernel/random/boot_id; }
 runs() { [[ /run/current-system -ef $1 ]]; }
 active() { systemctl is-active --quiet kubegen-trial.service; }

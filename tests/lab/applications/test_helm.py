@@ -128,8 +128,8 @@ def test_an_upgrade_succeeds_after_kubectl_scale_whichever_helm_made_the_release
     scale(cluster, "ours")
     by_hand(cluster, HELM, "rollback", "ours")
     assert seen(cluster, "ours") == ("one", 1)
-    cluster["box"].succeed("systemctl restart kubegen-apply")
-    eventually(lambda: seen(cluster, "ours") == ("two", 1), "the next pass to undo the rollback")
+    given(cluster, {name: local("two") for name in names})
+    assert seen(cluster, "ours") == ("two", 1)
 
 
 def on_the_units_path(cluster):

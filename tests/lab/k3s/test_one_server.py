@@ -13,9 +13,12 @@ nodes:
 """
 
 
-def test_the_founder_starts_by_itself_once():
+def test_a_server_starts_a_cluster_only_when_it_is_told_to():
     with Cluster(INVENTORY) as cluster:
         cluster.join(node := cluster["cp1"])
+        said(node, "Waiting for a server to join")
+        assert not has_data(node)
+        node.succeed("kubegen-etcd bootstrap")
         before = one_cluster(cluster, "cp1")
         # The operator's kubeconfig is older than the cluster, so k3s has taken our CAs.
         assert cluster.kubectl("get", "--raw=/readyz") == "ok"

@@ -164,7 +164,6 @@ def test_a_node_that_is_installed_again_is_let_in(site, name, refusal):
     command = (sys.executable, "-m", "tests.lab.k3s.installer", name, keys)
     with site.spawn(*command, cwd=site.home, **options) as installer:
         assert installer.stdout.readline() == "erase it\n"
-        assert (keys / ".join-only").exists() == (name == "cp1")
         site.machines(name)
         site[name].copy_from_host(keys, "/var/lib/kubegen/keys")
         site[name].succeed(f"{site[name].receive(site[name].system)} boot")

@@ -28,6 +28,7 @@ NODES = {
 }
 MACHINES = {"name": "shop", "apiServer": {"vip": VIP}, "nodes": NODES | {"old": {"address": "192.0.2.31"}}}
 PASSWORD = "the shop's password"
+PHOTOS = "/srv/photos"
 AS_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -113,7 +114,7 @@ def fill(site):
     template = {"metadata": {"labels": labels}, "spec": workloads.pod_spec(serve, env=[from_secret])}
     deployment = {"replicas": 2, "selector": {"matchLabels": labels}, "template": template}
     service = {"selector": labels, "ports": [{"port": 80, "targetPort": 8080}]}
-    volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/srv"}}
+    volume = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": PHOTOS}}
     site.apply(
         manifest("apps/v1", "Deployment", "shop", spec=deployment),
         manifest("v1", "Service", "shop", spec=service),
@@ -161,6 +162,12 @@ def move(site, mover, old):
     stopped = time.monotonic()
     mover.through("ssh root@192.0.2.31 cat")
     assert PASSWORD.encode() in (site.home / "../old/last.db").read_bytes()
+    assert f"the volume photos would start on an empty {PHOTOS}" in site.refusal(
+        "etcd", "restore", "../old/last.db"
+    )
+    old.node.succeed(f"mkdir -p {PHOTOS}; echo kept >{PHOTOS}/one")
+    mover.through("ssh root@192.0.2.31 tar")
+    assert site["w1"].succeed(f"cat {PHOTOS}/one") == "kept\n"
     old.node.crash()
     said = mover.through("kubegen etcd restore")
     eventually(lambda: site.kubectl("get", "--request-timeout=2s", "secret/shop"), "the new API")
@@ -247,6 +254,8 @@ def move_encrypted(site, old, key):
     wrong.write_text(yaml.safe_dump(encryption(base64.b64encode(bytes(32)).decode())))
     restore = ("etcd", "restore", "--yes")
     assert "with the aescbc key 'key1'\n    Add --encryption" in site.refusal(*restore, good)
+    assert "would store those in plain" in site.refusal(*restore, good, "--encryption", right)
+    restore += ("--allow-plain",)
     assert "Check that --encryption gives" in site.refusal(*restore, good, "--encryption", wrong)
     refusal = site.refusal(*restore, good, "--encryption", right)
     assert "would run beside `routed`: default/network" in refusal
@@ -258,7 +267,7 @@ def move_encrypted(site, old, key):
     site.kubegen("reset", "--all", "--yes")
     set_network(site, "--fresh", services="10.112.0.0/16", cni="none")
     site.kubegen("deploy", "--no-bootstrap")
-    assert "kubegen encrypts only Secrets" in site.kubegen(*restore, good, "--encryption", right).stdout
+    site.kubegen(*restore, good, "--encryption", right)
     workloads.ready_pods(site, "shop", 2)
 
     # Over a running cluster, whose kubelets have registered already.

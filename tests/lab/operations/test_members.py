@@ -64,7 +64,7 @@ def test_a_dead_control_plane_is_removed_and_replaced(site):
     with site.undisturbed():
         site["cp3"].crash()
         assert "without cp2, etcd would have no quorum" in site.refusal("remove", "cp2", "--yes")
-        assert "Its services were not stopped" in site.kubegen("remove", "cp3", "--yes").stdout
+        assert "It cannot register again" in site.kubegen("remove", "cp3", "--yes").stdout
         assert set(site.voters()) == {"cp1", "cp2"}
         assert node_names(site) == {"cp1", "cp2", "w1"}
 

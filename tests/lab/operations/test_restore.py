@@ -42,7 +42,7 @@ def test_a_restore_after_every_member_has_lost_its_data(site):
     )
     in_parallel(lambda node: node.succeed("rm -r /var/lib/etcd/member; systemctl start etcd"), members)
     assert "this cluster has run before" in site.refusal(*site.deploy_words("cp1"))
-    assert "this cluster has lost its data" in site.refusal("bootstrap")
+    assert "has lost its data" in site.refusal("bootstrap")
 
     site.kubegen("etcd", "restore", file, input="y\n")
     assert set(site.voters()) == set(PLANES)

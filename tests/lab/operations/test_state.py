@@ -6,6 +6,8 @@ import pytest
 
 from tests.lab.waiting import eventually
 
+BEHIND = "--allow-behind"  # without git, nothing tells a revert from a stale copy
+
 
 def configmap(name, **more):
     return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, **more}
@@ -53,10 +55,10 @@ def test_a_change_is_reverted_and_made_again_by_deploy(site):
 
         revert()
         site.render()
-        assert "since cp2, cp3 may run a newer one" in site.refusal(*site.deploy_words("cp1"))
-        assert "cp2: it does not run what was rendered" in site.refusal("status")
+        assert "since cp2, cp3 may run a newer one" in site.refusal(*site.deploy_words("cp1", BEHIND))
+        assert "this checkout is behind the cluster" in site.refusal("status")
         assert seen(site) == ({"first"}, {"busy"})
-        site.deploy("cp2", "cp3")
+        site.deploy("cp2", "cp3", BEHIND)
         assert seen(site) == (set(), set())
 
         site.inventory["manifests"] = {"mine": configmap("second"), "bad": configmap("typo", date={})}
@@ -65,6 +67,6 @@ def test_a_change_is_reverted_and_made_again_by_deploy(site):
         assert seen(site) == ({"second"}, set())
     finally:
         revert()
-        site.deploy()
+        site.deploy(BEHIND)
     assert seen(site) == (set(), set())
     site.kubegen("status")

@@ -23,6 +23,7 @@ def team():
         team.inventory["keys"] = {"recipients": [team.identity_of("first")]}
         team.environment["KUBEGEN_IDENTITY"] = team.as_operator("first")["KUBEGEN_IDENTITY"]
         team.switch_all()
+        team["cp1"].succeed("kubegen-etcd bootstrap")
         team.wait_until_ready()
         yield team
 

@@ -20,6 +20,7 @@ def first_switch(site):
     seen = {"plain": guest.succeed("readlink /run/current-system").strip()}
     site.command("kubegen keys push")
     site.command("nixos-rebuild switch --flake .#cp1 --target-host root@192.0.2.11 --no-reexec")
+    site.command("kubegen bootstrap --timeout=900")
     site.wait_until_ready()
     start_web(site)
     site.wait_until_serving(guest)

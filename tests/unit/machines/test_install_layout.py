@@ -43,7 +43,7 @@ def flake(tmp_path: Path) -> Path:
 def released(flake: Path) -> None:
     """As the first release left it after an installation on /dev/sda."""
     file = render(flake, METAL, keys=True) / "cluster.lock.json"
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"machines": {"cp": RELEASED}}))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 1, "machines": {"cp": RELEASED}}))
 
 
 def on(path: str) -> Tree:
@@ -52,7 +52,9 @@ def on(path: str) -> Tree:
 
 def test_an_entry_of_the_first_release_stays_as_it_is(flake: Path) -> None:
     released(flake)
-    assert locked(render(flake, on("/dev/sdb"), keys=True)) == {"cp": RELEASED}
+    assert locked(render(flake, on("/dev/sdb"), keys=True)) == {
+        "cp": RELEASED | {"diskId": None, "installations": 0}
+    }
 
 
 def test_each_disk_gets_labels_of_its_own(bench: Bench, flake: Path) -> None:
@@ -83,7 +85,7 @@ def test_a_failed_installation_does_not_count(
 ) -> None:
     monkeypatch.setenv("INSTALLER_STATUS", "1")
     assert (install(flake, METAL).exit_code, len(bench.installations)) == (1, 1)
-    assert "installations" not in locked(flake)["cp"]
+    assert locked(flake)["cp"]["installations"] == 0
 
 
 def test_a_filter_leaves_out_the_layouts_other_disks(bench: Bench, flake: Path) -> None:
@@ -177,3 +179,32 @@ def test_a_network_of_the_nodes_own_needs_no_plain_link_and_no_gateway(
     result = install(flake, varied(METAL, {"defaults.machine.network": "own.nix", "defaults.gateway": ...}))
     assert result.exit_code == 0, result.output
     assert locked(flake)["cp"]["uplink"] == {"mac": mac, "mtu": mtu, "nameservers": ["192.0.2.53"]}
+
+
+def member(kind: str, uuid: str, label: str | None = None) -> list[Tree]:
+    return [{"fstype": kind, "label": label, "uuid": uuid}]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "volumes", "shared"),
+    [
+        (member("LVM2_member", "a"), member("LVM2_member", "b"), "a data\nb data", "LVM group data"),
+        (member("LVM2_member", "a"), member("LVM2_member", "b"), "a data\nb other", None),
+        (member("LVM2_member", "a"), member("LVM2_member", "b"), "a\nb", None),
+        (member("LVM2_member", "a"), member("LVM2_member", "b"), "", "LVM group that it may be in"),
+        (member("zfs_member", "1", "tank"), member("zfs_member", "2", "tank"), "", "ZFS pool tank"),
+        (member("zfs_member", "1", "tank"), member("zfs_member", "2", "pond"), "", None),
+        (
+            member("btrfs", "one"),
+            [{"fstype": "crypto_LUKS", "label": None, "children": member("btrfs", "one")}],
+            "",
+            "btrfs one",
+        ),
+    ],
+)
+def test_no_disk_is_erased_that_would_take_another_along(bench, flake, first, second, volumes, shared):
+    bench.has_disks(disk("sda", 32, children=first), disk("sdb", 32, children=second))
+    bench.answer("pvs", volumes)
+    result = install(flake, on("/dev/sda"))
+    assert (result.exit_code, len(bench.installations)) == ((1, 0) if shared else (0, 1))
+    assert not shared or f"would destroy the {shared}, with what that has on /dev/sdb" in result.output

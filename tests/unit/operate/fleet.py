@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
+from kubegen.operate.etcd import bolt
 from kubegen.operate.operation import keyring_of
 from kubegen.pki.store import archive
 from kubegen.project import Project
@@ -49,6 +50,7 @@ class Box:
     says: dict = field(default_factory=dict)
     """What its probe, and its look at a system, report beyond the usual."""
     trial: dict = field(default_factory=dict)
+    deployed: str = ""
 
     def drop_connections(self):
         for session in self.sessions:
@@ -94,9 +96,14 @@ class Fleet:
             "problems": {},
         }
         self.dns, self.cordoned, self.volumes = True, set(), []
+        self.barred, self.differences, self.metadata = set(), [], {}
+        self.report = {"workloads": [], "leftBehind": [], "changedByHand": []}
+        self.snapshot, self.snapshots = b"etcd" + hashlib.sha256(b"etcd").digest(), []
+        """What a member sends, and the events before each time that it has."""
         self.systems = {}
         """The facts of a system, where they are not those that were rendered."""
         self._start = process.start
+        monkeypatch.setattr(bolt, "history", lambda _: ())
         monkeypatch.setattr(process, "feed", self._feed)
         monkeypatch.setattr(process, "start", self._lock_session)
         monkeypatch.setattr(
@@ -124,6 +131,7 @@ class Fleet:
             "CLUSTER": cluster.name,
             "CNI": cluster.spec.cni,
             "RENDERED": built.rendered[name],
+            "PEERS": ",".join(f"{node.name}/{node.address}" for node in cluster.nodes),
             "MEMBERS": ",".join(node.name for node in cluster.etcd_members),
         }
         facts |= dict.fromkeys(("KUBERNETES", "KUBELET"), str(cluster.version))
@@ -195,7 +203,7 @@ class Fleet:
         box.sessions.append(self._start(["bash", "-c", script if box.can_lock else refusal], **options))
         return box.sessions[-1]
 
-    def _feed(self, command, chunks, **_):
+    def _feed(self, command, chunks, into=None, **_):
         box, (program, *rest) = self._box(command), chunks
         if not (box and box.reachable):
             return subprocess.CompletedProcess(command, 255, b"", b"No route to host")
@@ -207,6 +215,8 @@ class Fleet:
             answer = self.answer(box, program.decode(), words, b"".join(rest)) or b""
         except Failed as error:
             return subprocess.CompletedProcess(command, 1, b"", MARKER + str(error).encode())
+        if into:
+            into.write(answer)
         return subprocess.CompletedProcess(command, 0, answer, MARKER)
 
     def answer(self, box, text, words, stdin):
@@ -219,13 +229,23 @@ class Fleet:
         if "-*-link" in text:
             rows = [*box.earlier, f"{box.system} *"]
             return "".join(f"{number} {row}\n" for number, row in enumerate(rows, 1)).encode()
-        if words and words[0].endswith("/kubegen-differences"):
-            return b"[]"
+        if any(word.endswith("/kubegen-differences") for word in words):
+            return json.dumps(self.differences).encode()
+        if "kubegen-report" in text:
+            return json.dumps(self.report).encode()
+        if "kubegen-snapshot print" in text or words == ["print"]:
+            self.snapshots.append(list(self.events))
+            return self.snapshot
+        if words and words[0].endswith("/deployed.json"):
+            box.deployed = stdin.decode()
+            return None
         if "The last lines of" in text:
             return f"The last lines of {box.name}'s unit".encode()
         if 'kubegen-kubectl "$@"' in text:
             if not self._api_ready(box):
                 raise Failed("the API server is not ready")
+            if words[0] == "apply":
+                self.barred |= set(json.loads(stdin)["items"][0]["metadata"]["labels"].values())
             return json.dumps(found).encode() if (found := self._kubectl(*words)) else b""
         if "/var/lib/k0s" in text:
             return b"/var/lib/kubelet\n"
@@ -270,6 +290,7 @@ class Fleet:
         found = {
             "identity": f"{box.name}\n{box.boots}",
             "facts": _lines(box.facts),
+            "deployed": box.deployed,
             "system": box.system,
             "next-boot": box.system,
             "architecture": "x86_64",
@@ -291,7 +312,11 @@ class Fleet:
         if verb == "get" and words[0] in ("node", "nodes"):
             ready = {"conditions": [{"type": "Ready", "status": "True"}]}
             items = {
-                n: {"metadata": {"name": n}, "spec": {"podCIDRs": r}, "status": ready}
+                n: {
+                    "metadata": {"name": n} | self.metadata.get(n, {}),
+                    "spec": {"podCIDRs": r},
+                    "status": ready,
+                }
                 for n, r in self.nodes.items()
             }
             for name in self.boxes.keys() & items.keys():
@@ -302,6 +327,12 @@ class Fleet:
             return {"items": list(items.values())} if words[0] == "nodes" else items.get(words[1])
         if (verb, words[0]) == ("get", "persistentvolumes"):
             return {"items": self.volumes}
+        if words[0].startswith("validatingadmission"):
+            self.barred -= {words[-1].rpartition("=")[2]}
+            return {"items": [{"metadata": {"labels": {"kubegen.io/removed": name}}} for name in self.barred]}
+        if verb == "get" and "jsonpath" in words[-1]:
+            self._configmaps("configmap")
+            return self.record.get(words[-1].rpartition(".")[2].rstrip("}"))
         if verb == "get":
             return self._configmaps(words[0])
         if verb == "patch" and words[0] == "configmap":

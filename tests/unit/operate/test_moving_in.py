@@ -1,12 +1,14 @@
 """How another tool's snapshot is told from ours, and judged. The lab converts real ones."""
 
 import base64
+import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate.etcd.moving_in import conversion, fit, leftovers
+from kubegen.operate.etcd.moving_in import conversion, fit, folders, leftovers
 from kubegen.operate.etcd.moving_in.conversion import Conversion
 from kubegen.operate.etcd.moving_in.objects import Objects, name
 from kubegen.operate.etcd.snapshot import ROOT_CA, Contents
@@ -190,3 +192,32 @@ def test_only_what_kubegen_provides_itself_is_left_out(top, left_out):
     ]
     found = leftovers.of(cluster_of(described(top)), Objects(old, []))
     assert {name(each) for _, items in found for each in items} == left_out
+
+
+def test_other_encrypted_resources_are_stored_in_plain_only_if_that_is_asked_for(authority, tmp_path):
+    (file := tmp_path / "keys").write_text(f"secrets: {{ secretboxencryptionsecret: {SPELT} }}")
+    held = contents({b"/registry/configmaps/default/a": Mark("secretbox", "key2")})
+    with pytest.raises(KubegenError, match=r"(?s)encrypts configmaps too.*--allow-plain"):
+        Conversion.prepare(held, authority, file)
+    assert Conversion.prepare(held, authority, file, allow_plain=True).old_keys
+
+
+@pytest.mark.parametrize(
+    ("owner", "path", "mount", "is_missed"),
+    [
+        ("ReplicaSet", "absent", {}, True),
+        ("ReplicaSet", "", {}, False),
+        ("ReplicaSet", "absent", {"readOnly": True}, False),
+        ("DaemonSet", "absent", {}, False),
+    ],
+)
+def test_no_pod_starts_on_a_folder_that_has_not_been_copied(owner, path, mount, is_missed):
+    def run(text, *words):
+        return subprocess.check_output(["bash", "-c", text, "bash", *words])
+
+    operation = SimpleNamespace(cluster=cluster_of(described()), host=lambda _: SimpleNamespace(run=run))
+    spec = {"containers": [{"volumeMounts": [{"name": "a"} | mount]}]}
+    spec["volumes"] = [{"name": "a", "hostPath": {"path": f"/etc/{path}"}}]
+    pod = item("Pod", "shop/db", spec=spec, metadata={"ownerReferences": [{"kind": owner}]})
+    found = [problem.message for problem in folders.missing(operation, Objects([pod], []))]
+    assert found == ["the pod shop/db would start on an empty /etc/absent, which no node has"] * is_missed

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from kubegen.errors import KubegenError, Problem
@@ -68,6 +70,16 @@ def test_a_new_cluster_is_bootstrapped_once_when_all_its_members_are_switched(si
     assert gates(stages) == ["", "", "cp1 cp2 cp3", "w01"]
     for stages in (world.plan(bootstrap=False), world.plan(switch=False), world.plan("w01")):
         assert not any(stage.bootstraps or stage.gate for stage in stages)
+
+
+def test_a_sole_member_is_told_to_start_unless_the_lock_says_that_it_has_before(site):
+    world = World(site, planes=1)
+    world.blank()
+    assert world.plan()[0].bootstraps.name == "cp1"
+    world.keyring = replace(world.keyring, cluster=replace(world.cluster, started=True))
+    with pytest.raises(KubegenError, match="this cluster has run before"):
+        world.plan()
+    assert not any(stage.bootstraps for stage in world.plan(bootstrap=False))
 
 
 @pytest.mark.parametrize(

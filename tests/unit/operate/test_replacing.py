@@ -49,6 +49,7 @@ def test_no_member_that_etcd_needs_is_erased(site, machines, planes, down, words
         assert words in site.refuses("install", "cp1", "--replace", "--yes")
     site.run("install", "cp1", "--replace", "--yes", *(["--force"] if words else []))
     assert fleet.events == ["cp1"]
+    assert fleet.snapshots == ([] if words else [[]])
 
 
 def test_the_machine_that_answers_is_judged_and_not_the_node_that_it_will_be(site, machines):

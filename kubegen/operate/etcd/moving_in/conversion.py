@@ -10,7 +10,7 @@ from kubegen import distributions
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate import preflight
 from kubegen.operate.etcd import snapshot
-from kubegen.operate.etcd.moving_in import fit, leftovers
+from kubegen.operate.etcd.moving_in import fit, folders, leftovers
 from kubegen.operate.etcd.moving_in.objects import Objects
 from kubegen.operate.etcd.moving_in.scratch import Scratch
 from kubegen.operate.etcd.snapshot import Contents, Snapshot
@@ -50,13 +50,21 @@ class Conversion:
     old_keys: list[tuple[Mark, bytes]]
 
     @classmethod
-    def prepare(cls, contents: Contents, authority: Authority, keys_file: Path | None) -> Self:
+    def prepare(
+        cls, contents: Contents, authority: Authority, keys_file: Path | None, *, allow_plain: bool = False
+    ) -> Self:
         """Checks all that can be checked without a machine."""
         _require_our_ca(contents, authority)
         old_keys = secrets_keys.read(keys_file) if keys_file else []
         needed = Counter(filter(None, contents.marks.values()))
         missing = needed.keys() - {mark for mark, _ in old_keys}
         preflight.require(_lacking(mark, needed[mark], contents.file, keys_file) for mark in sorted(missing))
+        if (others := sorted(_encrypted_resources(contents) - {"secrets"})) and not allow_plain:
+            message = (
+                f"the old cluster encrypts {', '.join(others)} too, and kubegen would store those in plain"
+            )
+            remedy = "Move what is secret in them into Secrets first, or accept this with --allow-plain."
+            raise KubegenError(message, remedy, contents.file)
         return cls(contents, [(mark, key) for mark, key in old_keys if mark in needed])
 
     def run(self, operation: Operation, host: Host, target: Path) -> Snapshot:
@@ -67,7 +75,7 @@ class Conversion:
         with Scratch.holding(self.contents.file, host) as scratch:
             self._rewrite(scratch, authority, ["secrets", *others])
             objects = Objects.read(scratch)
-            preflight.require(fit.obstacles(cluster, objects))
+            preflight.require(fit.obstacles(cluster, objects), folders.missing(operation, objects))
             replaced = list(leftovers.of(cluster, objects))
             copies = list(leftovers.copies(replaced))
             for copy in copies:
@@ -85,9 +93,6 @@ class Conversion:
         found = snapshot.judge(converted, authority)
         for line in leftovers.account(objects, replaced, copies):
             say(line)
-        if others:
-            message = f"the old cluster encrypted {', '.join(others)} too; kubegen encrypts only Secrets"
-            say(str(Problem(message, warning=True)))
         for warning in fit.warnings(cluster, objects):
             say(str(warning))
         return found

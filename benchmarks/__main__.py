@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import kubegen
-from benchmarks import deploying, looking
+from benchmarks import applying, deploying, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
@@ -177,6 +177,10 @@ def status() -> Iterator[str]:
     yield row("`status` on 100 nodes", large, "5 nodes", small)
 
 
+def state() -> Iterator[str]:
+    yield from (row(*measured) for measured in applying.rows())
+
+
 GROUPS = {
     "render": render,
     "validate": validate,
@@ -186,6 +190,7 @@ GROUPS = {
     "nix": evaluation,
     "deploy": deploy,
     "status": status,
+    "state": state,
 }
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.

@@ -4,7 +4,6 @@
 
 umask 077
 shopt -s nullglob
-STAMP='????????T??????Z'
 folder=$TO
 [[ $folder == *[:/] ]] || folder+=/
 
@@ -20,7 +19,7 @@ remote() {
 
 # A line for each of this cluster's uploads: its size and its name. A folder that is not there yet has none.
 list() {
-  remote lsf --files-only --format=sp --separator=' ' --include="${CLUSTER}_*_$STAMP*.db.age" -- "$folder" || (($? == 3))
+  remote lsf --files-only --format=sp --separator=' ' --include="${CLUSTER}_*_????????T??????Z*.db.age" -- "$folder" || (($? == 3))
 }
 
 # Deletes this member's oldest, and only once the new one is seen there. Those with another id are an earlier cluster's.
@@ -28,7 +27,7 @@ prune() {
   local listed name own=()
   listed=$(list | cut -d ' ' -f 2 | LC_ALL=C sort)
   for name in $listed; do
-    [[ $name != "${CLUSTER}_${NAME}_"$STAMP"${1#"${CLUSTER}_${NAME}_"$STAMP}" ]] || own+=("$name")
+    [[ $name != "${CLUSTER}_${NAME}_"????????T??????Z"${1##*Z}" ]] || own+=("$name")
   done
   [[ " ${own[*]} " == *" $1 "* ]] || refuse "$1 is not listed in $TO after its upload."
   for ((index = 0; index < ${#own[@]} - KEEP; index++)); do
@@ -42,7 +41,7 @@ copy() { remote copyto --ignore-times --s3-no-check-bucket -- "$STATE_DIR/part" 
 send() {
   local file newest='' name
   # By the files' times, so that one from a clock that was ahead does not stay the newest for good.
-  for file in "$SNAPSHOT_DIR"/etcd-$STAMP*.db; do
+  for file in "$SNAPSHOT_DIR"/etcd-????????T??????Z*.db; do
     [[ $file -ot $newest || $(stat --format=%Y "$file") -gt $EPOCHSECONDS ]] || newest=$file
   done
   [[ $newest ]] || refuse "There is no snapshot yet. Start kubegen-snapshot.service."

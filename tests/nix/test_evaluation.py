@@ -123,6 +123,8 @@ def test_hosts_of_several_evaluations_all_come_from_one_state_of_the_flake(site,
 def test_a_version_in_full_is_the_one_that_runs_or_the_host_says_why_not(site):
     asked = "{ inherit (hosts.cp.config.kubegen.packages.kubernetes) version; failures = failures hosts.cp; }"
     with_hosts(site, {}, "nixpkgs: nixos-unstable\nkubernetesVersion: 1.36.99")
+    (site.home / "no-source/cmd/kubelet").mkdir(parents=True)
+    (site.home / "no-source/cmd/kubelet/kubelet.go").touch()
     assert flakes.evaluate(site.folder, asked) == {"version": "1.36.99", "failures": []}
     with_hosts(site, {}, "kubernetesVersion: 1.36.99")
     [failure] = flakes.evaluate(site.folder, asked)["failures"]

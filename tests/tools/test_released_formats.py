@@ -18,7 +18,7 @@ def opens_whole(site, *store):
     before = site.lock
     site.render(*store)
     site.render("--check", *store)
-    assert site.lock["format"] == lock.FORMAT
+    assert site.lock["format"] == lock.FORMAT > before["format"]
     assert {key: site.lock[key] for key in before.keys() - CHANGING} == {
         key: before[key] for key in before.keys() - CHANGING
     }

@@ -23,14 +23,18 @@ class _OfTheRelease(Site):
         return super().kubegen(*args, **{"env": self.environment | first} | options)
 
 
+def unpacked(commit, folder):
+    command = ["git", "archive", commit, "kubegen", "modules", "templates"]
+    if (archive := subprocess.run(command, cwd=nix.PROJECT, capture_output=True)).returncode:
+        pytest.skip(f"this checkout lacks the commit {commit}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
 @contextmanager
 def deployed_by_the_release(inventory, folder):
     """From then on, its kubegen is today's."""
-    command = ["git", "archive", RELEASE, "kubegen", "modules", "templates"]
-    if (archive := subprocess.run(command, cwd=nix.PROJECT, capture_output=True)).returncode:
-        pytest.skip(f"this checkout lacks the commit {RELEASE}")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    with _OfTheRelease(inventory, folder) as site:
+    with _OfTheRelease(inventory, unpacked(RELEASE, folder)) as site:
         site.machines(*site.inventory["nodes"])
         site.deploy()
         site.tree = None

@@ -59,7 +59,9 @@ class Report:
 def wait(operation: Operation, objects: Mapping[str, NodeObject], timeout: float, *, changed: bool) -> None:
     """After a change they must work several times in a row, since a crashing pod is ready in between."""
     kubelets = (node.name for node in operation.cluster.nodes if node.runs_kubelet)
-    absent = {name for name in kubelets if not (name in objects and objects[name].ready)}
+    absent = {
+        name for name in kubelets if name not in objects or objects[name].cordoned or not objects[name].ready
+    }
     troubles: list[Trouble] = []
 
     def problems() -> list[str]:

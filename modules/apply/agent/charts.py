@@ -38,10 +38,22 @@ def is_current(release: Release, chart: Json) -> bool:
     return chart["once"] or (release.labels.get(DIGEST) == digest(chart) and not release.is_changed_by_hand)
 
 
-def rendered(helm: Helm, cluster: Cluster, release: Release, chart: Json) -> list[Json]:
+def rendered(helm: Helm, cluster: Cluster, ledger: Ledger, release: Release, chart: Json) -> list[Json]:
     """Returns the objects that the chart would have now."""
     is_upgrade = bool(release.revisions) and not release.in_the_way
-    return release.listed_by(helm.rehearse(release.name, chart, cluster.version, is_upgrade=is_upgrade))
+    coming = release.listed_by(helm.rehearse(release.name, chart, cluster.version, is_upgrade=is_upgrade))
+    # Helm deletes whatever has a hook's name before it runs that hook.
+    hooks = objects.identities(
+        Reference.to(item) for item in coming if releases.is_hook(item) and not is_upgrade
+    )
+    for key, entry in ledger.loose.items():
+        if (
+            entry.reference.kind == data.CLAIM
+            and entry.reference.identity in hooks
+            and cluster.find(entry.reference, key)
+        ):
+            raise Failed(f"a hook would replace {entry.reference}. First put the chart's line back as it was")
+    return coming
 
 
 def crds_of(helm: Helm, cluster: Cluster, name: str, chart: Json) -> list[Json]:
@@ -93,7 +105,7 @@ class Installer:
         print(f"Installing the chart {release.name}.")
         labels = {DIGEST: wanted} | ({} if release.is_ours else {ADOPTED: "true"})
         self.create_namespace(release)
-        self.make_way(release, rendered(self.helm, self.cluster, release, chart))
+        self.make_way(release, rendered(self.helm, self.cluster, self.ledger, release, chart))
         release = release.reread()
         labels[NUMBER] = str(int(release.labels.get("version", 0)) + 1)
         flags = [f"--labels={','.join(map('='.join, labels.items()))}", f"--timeout={chart['timeout']}s"]

@@ -139,7 +139,7 @@ class _Plan:
         if found := archive.find(self.cluster, self.ledger, release, charts.digest(chart)):
             self.ledger.loose.pop(uid(found), None)
             return "bring back", release.objects_in(found)
-        coming = charts.rendered(self.helm, self.cluster, release, chart)
+        coming = charts.rendered(self.helm, self.cluster, self.ledger, release, chart)
         list(charts.loosen(self.cluster, self.ledger, release))
         return "upgrade" if release.deployed else "install", coming
 

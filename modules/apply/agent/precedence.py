@@ -82,8 +82,10 @@ class Precedence:
             self.api.delete(f"{FOLDER}/{_PREFIX}{name}")
 
     def _is_on_trial(self) -> bool:
-        phase = Path(self.state["trialPhase"])
-        return phase.exists() and phase.read_text().strip() not in ("kept", "undone", "left")
+        try:
+            return Path(self.state["trialPhase"]).read_text().strip() not in ("kept", "undone", "left")
+        except OSError:  # there has been none, since each makes that file readable
+            return False
 
     def _is_down(self, name: str) -> bool:
         node = self.api.get(f"/api/v1/nodes/{name}") or {}

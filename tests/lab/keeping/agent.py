@@ -36,6 +36,8 @@ def workload(kind, name, namespace="default", container=None, **spec):
 class Agent:
     """It takes the place of the node's own unit, or plays another control plane under another `name`."""
 
+    program = ROOT / "modules/apply/agent"
+
     def __init__(self, cluster, name="box"):
         self.cluster, self.folder, self.process = cluster, cluster.folder / f"agent-{name}", None
         self.folder.mkdir(exist_ok=True)
@@ -76,7 +78,7 @@ class Agent:
 
     def _command(self, state, *words):
         (file := self.folder / f"{state['digest']}.json").write_text(json.dumps(state))
-        return sys.executable, "-Bu", ROOT / "modules/apply/agent", file, *words
+        return sys.executable, "-Bu", self.program, file, *words
 
     def start(self, state=None):
         self.kill()

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from tests.lab import release
 from tests.lab.applications.test_helm import crd
 from tests.lab.waiting import eventually
 
@@ -173,6 +174,42 @@ def test_prune_spares_what_others_have_made_or_use(agent, cluster):
     cluster.kubectl("delete", "cog/theirs")
     agent.ask("prune", "delete", *(found["uid"] for found in agent.left_by("mill").values()))
     eventually(lambda: agent.left_by("mill") == {}, "them to go")
+
+
+@long
+def test_a_claim_that_a_hook_has_made_is_never_replaced(agent):
+    volume = claim("hooked", None) | {"metadata": hook("hooked", "pre-install")["metadata"]}
+    agent.give(charts=(chart := agent.chart("hooked", WORD, volume)))
+    before = agent.uid("pvc/hooked")
+    agent.give()
+    changed = agent.chart("hooked", WORD, volume, values={"word": "other"})
+    assert "a hook would replace" in agent.give(charts=changed, problems=["chart hooked"])["chart hooked"]
+    for charts in (chart, changed):
+        agent.give(charts=charts)
+    assert agent.uid("pvc/hooked") == before is not None
+
+
+@long
+def test_what_the_released_agent_has_applied_is_taken_over_and_safe_from_its_return(agent, cluster, tmp_path):
+    today, released = agent.program, release.unpacked("ec672b4", tmp_path) / "modules/apply/agent"
+    parts = (WORD, claim(NAME, None))
+    agent.program = released
+    agent.give(
+        {"mine": [item("ConfigMap", "older")]}, agent.chart("former", *parts) | agent.chart("lasting", *parts)
+    )
+    agent.program = today
+    agent.give(charts=agent.chart("lasting", *parts) | agent.chart("later", *parts))
+    assert not (agent.uid("configmap/older") or agent.uid("configmap/former")) and agent.uid("pvc/former")
+    assert "REVISION: 1" in agent.helm("status", "lasting")
+
+    agent.program = released
+    agent.give(charts=agent.chart("lasting", *parts))
+    agent.program = today
+    assert agent.uid("pvc/later")
+    agent.give()
+    assert {f"PersistentVolumeClaim default/{name}" for name in ("former", "lasting", "later")} <= set(
+        agent.left_by()
+    )
 
 
 @long

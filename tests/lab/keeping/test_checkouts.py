@@ -110,6 +110,20 @@ def test_a_sole_member_on_a_new_disk_waits_to_be_restored(site):
     file = site.kubegen("etcd", "snapshot").stdout.partition(":")[0]
     site.machines("cp1")
     assert "this cluster has run before" in site.refusal(*site.deploy_words())
+
+    # There is no API to ask, but a dry run still renders the charts.
+    (site.flake / "app/templates").mkdir(parents=True)
+    (site.flake / "app/Chart.yaml").write_text("{ apiVersion: v2, name: app, version: 1.0.0 }")
+    (site.flake / "app/templates/a.yaml").write_text("# {{ .Values.a.b }}")
+    site.inventory["charts"] = {
+        "sound": {"path": "app", "values": {"a": {"b": 1}}},
+        "broken": {"path": "app"},
+    }
+    site.render()
+    said = site.refusal(*site.deploy_words("--no-bootstrap", "--dry-run"))
+    assert "install chart default/sound" in said and "error: cannot apply chart default/broken" in said
+    del site.inventory["charts"]
+
     site.deploy("--no-bootstrap", "cp1")
     eventually(lambda: "Waiting for a quorum" in site["cp1"].journal("etcd", 5), "etcd to wait")
     site["cp1"].fail("test -e /var/lib/etcd/member")

@@ -9,6 +9,7 @@ from kubegen.inventory.reader.source import suggest
 from kubegen.operate import preflight
 from kubegen.operate.checkout import Checkout
 from kubegen.operate.etcd import snapshot
+from kubegen.operate.health.workloads import Report
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
 from kubegen.project import Project
 from kubegen.remote.ssh import Host
@@ -44,23 +45,21 @@ def prune(
         host = _control_plane(operation, rendered)
         found = _list(host, names)
         preflight.require(_unknown(host, names, found))
-        going = {leftover.uid for leftover in found if not leftover.spared}
+        going = {leftover.name: leftover.uid for leftover in found if not leftover.spared}
         confirm(found)
         if dry_run or not going:
             return
         if take_snapshot:
             snapshot.before(operation, "pruning")
-        host.call("kubegen-prune", "delete", *going)
-        if left := operation.wait(
-            lambda: [old.name for old in _list(host, names) if old.uid in going], timeout
-        ):
+        host.call("kubegen-prune", "delete", *going.values())
+        if left := operation.wait(lambda: sorted(going.keys() & Report.read(operation).left_behind), timeout):
             remedy = (
                 "Kubernetes goes on with that. `kubectl describe` shows the finalizers that it waits for."
             )
             raise KubegenError(
                 f"after {timeout:g} s, these are still being deleted: {', '.join(left)}", remedy
             )
-        say(f"Deleted {len(going)} of them.")
+        say("They are deleted.")
 
 
 def _control_plane(operation: Operation, rendered: dict[str, str]) -> Host:

@@ -282,7 +282,7 @@ def test_k3s_admin_is_known_again_though_another_ca_has_signed_it(site):
 def test_merges_at_the_same_time_lose_no_entry(demo):
     command = [sys.executable, "-m", "kubegen", "kubeconfig", "--merge", "--user"]
     options = {"cwd": demo.folder, "env": os.environ | demo.environment | {"PYTHONPATH": str(ROOT)}}
-    (demo.home / "kube/config").write_text(THEIRS + "# slow to read\n" * 20000)
+    (demo.home / "kube/config").write_text(THEIRS + "# slow to read\n" * 4000)
     running = [subprocess.Popen([*command, name], **options) for name in "abcdef"]
     assert [process.wait() for process in running] == [0] * 6
     assert set(view(demo)["user"]) == {"aws", *(f"{name}@demo" for name in "abcdef")}

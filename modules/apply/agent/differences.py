@@ -101,21 +101,14 @@ class _Plan:
         others = (other for other in missing if other is not item)
         if self.cluster.path(Reference.to(item)):
             return bool(self.changing) or any(Reference.to(other).name in str(error) for other in others)
-        crds_listed = (other for other in self.listed if other.get("kind") == data.CRD)
-        is_defined = any(
-            Reference.to(item).kind in objects.texts(other.get("spec", {}).get("names"))
-            for other in crds_listed
-        )
-        return (
-            bool(self.changing) or is_defined or any(other.get("kind") in _BRINGS_KINDS for other in others)
-        )
+        names = (other.get("spec", {}).get("names") for other in self.listed if other.get("kind") == data.CRD)
+        is_defined = Reference.to(item).kind in objects.texts(list(names))
+        is_starting = any(other.get("kind") in _BRINGS_KINDS for other in others)
+        return bool(self.changing) or is_defined or is_starting
 
     def of_chart(self, name: str, chart: Json) -> Iterator[Json]:
-        release, reference = (
-            Release(self.cluster.api, name, chart["namespace"]),
-            _chart(name, chart["namespace"]),
-        )
-        coming = None
+        release = Release(self.cluster.api, name, chart["namespace"])
+        reference, coming = _chart(name, chart["namespace"]), None
         try:
             if chart["crdsOnly"]:
                 self.references += crds.references(self.record, name)
@@ -126,9 +119,7 @@ class _Plan:
             elif not (name in self.ledger.once or charts.is_current(release, chart)):
                 self.changing.add(name)
                 change, coming = self.rehearse(release, chart)
-                yield _entry(
-                    change, reference, "it was changed by hand" if release.is_changed_by_hand else ""
-                )
+                yield _entry(change, reference, "it was changed by hand" * release.is_changed_by_hand)
                 yield from self.faults(release, coming)
         except (Failed, ApiError) as error:
             yield _of_failure(name, chart, error, is_early=bool(self.changing - {name}))
@@ -158,10 +149,11 @@ class _Plan:
                 yield _entry(FAILS, reference, f"in the chart {release.name}: {error}")
 
     def is_free(self, release: Release, present: Json) -> bool:
-        is_home = Reference.to(present)[1:] == ("Namespace", "", release.namespace) and objects.is_ours(
-            present
-        )
-        return is_home or release.owns(present) or uid(present) in self.ledger.loose
+        """Whether the release would get this object before Helm looks at it."""
+        reference = Reference.to(present)
+        is_home = reference.kind == "Namespace" and reference.name == release.namespace
+        is_loose = uid(present) in self.ledger.loose or (is_home and objects.is_ours(present))
+        return is_loose or release.owns(present)
 
 
 def _of_removal(release: Release) -> Json:
@@ -169,9 +161,8 @@ def _of_removal(release: Release) -> Json:
     if not release.is_ours:
         return _entry("keep", reference, "kubegen did not install it")
     hooks = (objects.annotations(item)["helm.sh/hook"] for item in filter(releases.is_hook, release.objects))
-    return _entry(
-        "uninstall", reference, "its delete hooks do not run" * any("delete" in hook for hook in hooks)
-    )
+    has_hooks = any("delete" in hook for hook in hooks)
+    return _entry("uninstall", reference, "its delete hooks do not run" if has_hooks else "")
 
 
 def _of_failure(name: str, chart: Json, error: Exception, *, is_early: bool) -> Json:

@@ -3,6 +3,7 @@
 `Leftovers` changes only the ledger in memory, so a plan and a pass come to the same result.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cached_property
 
@@ -37,11 +38,9 @@ class Leftovers:
             ledger.objects[name] |= before.get(name, set())
         listed = objects.identities(reference for found in ledger.objects.values() for reference in found)
         for name, references in before.items():
-            for reference in references:
-                if not reference.identities <= listed and not self._loosen(
-                    name, [reference], objects.is_ours
-                ):
-                    ledger.objects.setdefault(name, set()).add(reference)
+            gone = {reference for reference in references if not reference.identities <= listed}
+            if not self._loosen(name, gone, objects.is_ours):
+                ledger.objects[name] = ledger.objects.get(name, set()) | gone
 
         once = {name for name, chart in self.charts.items() if chart["once"]}
         ledger.once = {name: chart for name, chart in ledger.once.items() if name in once}
@@ -60,6 +59,7 @@ class Leftovers:
             self._loosen(releases.origin(release.name), map(Reference.to, release.objects), is_its_own)
 
     def _loosen(self, origin: str, references: Iterable[Reference], is_ours: Callable[[Json], bool]) -> bool:
+        """Returns False if it could not look at all of them."""
         try:
             for present in filter(None, map(self.cluster.get, references)):
                 if is_ours(present):
@@ -77,30 +77,25 @@ class Leftovers:
             for claim in held.claims_of(present):
                 self.ledger.loosen(claim, loose[key].origin, stays=True)
 
-        # Nothing could make a chart's generated password again, and a hook may have made it.
-        with_data = {
-            entry.origin for entry in loose.values() if entry.stays and entry.reference.kind != "Namespace"
-        }
-        with_state = {
-            entry.origin
-            for entry in loose.values()
-            if entry.stays and entry.reference.kind not in data.CONTAINERS
-        }
-        for key, present in there.items():
-            origin = loose[key].origin
-            loose[key].stays |= (
-                origin.startswith("chart ") and origin in with_data and data.is_password(present)
-            )
-            loose[key].stays |= origin in with_state and releases.is_hook(present)
+        self._keep_passwords(there)
 
         namespaces = {reference.namespace for reference in references}
         namespaces |= {chart["namespace"] for chart in self.charts.values()}
-        for entry in loose.values():
+        for entry in (entry for entry in loose.values() if entry.stays):
             is_lived_in = entry.reference.kind == "Namespace" and entry.reference.name in namespaces
-            entry.used = entry.stays and (
-                is_lived_in or any(data.needs(item, entry.reference) for item in listed)
-            )
+            entry.used = is_lived_in or any(data.needs(item, entry.reference) for item in listed)
         return [present for key, present in there.items() if not loose[key].stays]
+
+    def _keep_passwords(self, there: Mapping[str, Json]) -> None:
+        """Nothing could generate a chart's passwords again, and one that is brought back runs no hooks."""
+        kinds = defaultdict(set)
+        for entry in self.ledger.loose.values():
+            if entry.stays and entry.origin.startswith("chart "):
+                kinds[entry.origin].add(entry.reference.kind)
+        for key, present in there.items():
+            entry = self.ledger.loose[key]
+            entry.stays |= data.is_password(present) and bool(kinds[entry.origin] - {"Namespace"})
+            entry.stays |= releases.is_hook(present) and bool(kinds[entry.origin] - set(data.CONTAINERS))
 
     def _present(self) -> dict[str, Json]:
         """Returns the loose objects, and forgets those that are gone."""
@@ -128,12 +123,8 @@ class Leftovers:
     def remove(self, record: HeldRecord, going: list[Json], retired: list[Release]) -> None:
         """Deletes these objects, and then Helm's records of these releases."""
         ledger = self.ledger
-        for release in retired:
-            if (
-                release.is_ours
-                and release.deployed
-                and (state := self._state_of(release, list(map(uid, going))))
-            ):
+        for release in (release for release in retired if release.is_ours):
+            if release.deployed and (state := self._state_of(release, list(map(uid, going)))):
                 kept = archive.keep(release, release.deployed, state)
                 ledger.loosen(kept, releases.origin(release.name), stays=True)
         ledger.save(record)

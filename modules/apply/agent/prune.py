@@ -17,7 +17,7 @@ _DEBRIS = ("Event", "Endpoints", "EndpointSlice", "Lease")
 _IN_EVERY_NAMESPACE = (("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt"))
 
 
-def run(api: Api, state: Json, verb: str, *words: str) -> list[Json]:
+def run(api: Api, state: Json, verb: str, *words: str) -> list[Json] | None:
     """`list` takes the names of manifests and charts, or none for all. `delete` takes uids from that list."""
     record = Record(api)
     is_applied = record.get("done", None) == state["digest"] and not record.get("problems", {})
@@ -27,9 +27,10 @@ def run(api: Api, state: Json, verb: str, *words: str) -> list[Json]:
         return _Pruning(Cluster(api), Ledger(record)).entries(words)
     held = HeldRecord(record, lease := Lease(api, f"{state['self']} (prune)"))
     try:
-        return _Pruning(Cluster(api), Ledger(held)).delete(words, held)
+        _Pruning(Cluster(api), Ledger(held)).delete(words, held)
     finally:
         lease.release()
+    return None
 
 
 class _Pruning:
@@ -56,7 +57,7 @@ class _Pruning:
             for key in sorted(chosen, key=self._turn)
         ]
 
-    def delete(self, confirmed: Collection[str], record: HeldRecord) -> list[Json]:
+    def delete(self, confirmed: Collection[str], record: HeldRecord) -> None:
         """It deletes all of them, or none if one is in use by now."""
         chosen = [key for key in confirmed if key in self.left]
         for key, reason in self.spared(chosen).items():
@@ -66,7 +67,6 @@ class _Pruning:
         for key in sorted(chosen, key=self._turn):
             record.keep()
             self.cluster.delete(self.left[key])
-        return [{"uid": key} for key in chosen]
 
     def spared(self, chosen: Collection[str]) -> dict[str, str]:
         """Returns why some must stay. One that stays may need the next."""

@@ -37,6 +37,7 @@ def label(value):
 def box():
     with Cluster(INVENTORY) as cluster:
         cluster.join(cluster["box"])
+        cluster["box"].succeed("kubegen-etcd bootstrap")
         yield cluster["box"]
 
 

@@ -1,12 +1,14 @@
 """The few requests that the agent makes to the Kubernetes API."""
 
 import json
+import select
 import ssl
+import threading
 from collections.abc import Sequence
-from http.client import HTTPException
+from functools import partial
+from http.client import HTTPException, HTTPSConnection
 from typing import Any
-from urllib.error import HTTPError
-from urllib.request import HTTPSHandler, ProxyHandler, Request, build_opener
+from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 
@@ -29,8 +31,8 @@ class Api:
     def __init__(self, server: str, ca: str, certificate: str, key: str):
         context = ssl.create_default_context(cafile=ca)
         context.load_cert_chain(certificate, key)
-        self.server = server
-        self.opener = build_opener(ProxyHandler({}), HTTPSHandler(context=context))
+        self.connect = partial(HTTPSConnection, urlsplit(server).netloc, timeout=20, context=context)
+        self.of_thread = threading.local()
 
     def request(
         self,
@@ -42,14 +44,19 @@ class Api:
     ) -> Json:
         headers = {"Content-Type": f"application/{kind}", "Accept": accept, "User-Agent": "kubegen"}
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
+        # Each thread keeps its connection, since a handshake costs several requests' time.
+        connection = self.of_thread.connection = getattr(self.of_thread, "connection", None) or self.connect()
         try:
-            with self.opener.open(
-                Request(self.server + path, data, headers, method=method), timeout=20
-            ) as reply:
-                return dict(json.load(reply))
-        except HTTPError as error:
-            raise _explained(error) from None
+            if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+                connection.close()  # the server has hung up
+            connection.request(method, path, data, headers)
+            reply = connection.getresponse()
+            text = reply.read()
+            if reply.status >= 300:
+                raise _explained(reply.status, text)
+            return dict(json.loads(text))
         except (OSError, HTTPException, ValueError) as error:
+            connection.close()
             raise ApiError(str(error)) from None
 
     def get(self, path: str) -> Json | None:
@@ -96,9 +103,9 @@ class Api:
             raise
 
 
-def _explained(error: HTTPError) -> ApiError:
+def _explained(code: int, text: bytes) -> ApiError:
     try:
-        status = json.load(error)
-        return ApiError(status["message"], error.code, status.get("details", {}).get("causes", ()))
-    except (OSError, HTTPException, ValueError, KeyError):
-        return ApiError(str(error), error.code)
+        status = json.loads(text)
+        return ApiError(status["message"], code, status.get("details", {}).get("causes", ()))
+    except (ValueError, KeyError):
+        return ApiError(f"the API server answers with status {code}", code)

@@ -84,4 +84,9 @@ class Ledger:
             "failed": sorted(self.failed),
         }
         packed = gzip.compress(json.dumps(content).encode(), compresslevel=6, mtime=0)
-        record.write({"ledger": base64.b64encode(packed).decode()}, applied={}, charts=self.once)
+        record.write(
+            {"ledger": base64.b64encode(packed).decode()},
+            noted=record.get("digest", None),
+            applied={},
+            charts=self.once,
+        )

@@ -24,7 +24,8 @@ class Repair:
 
     def step(self) -> str:
         record = Record(self.api)
-        if not self.precedence.is_recorded(record):
+        # What it creates must be in the ledger by then.
+        if not (self.precedence.is_recorded(record) and record.get("noted", None) == self.state["digest"]):
             return ""
         cluster = objects.Cluster(self.api)
         for group, item in objects.in_order(sources.groups(self.state)[0]):

@@ -106,7 +106,7 @@ class Agent:
             assert set(record["problems"]) == set(problems), record["problems"]
             return record
 
-        return eventually(applied, "the state to be applied", 60, 0.2)["problems"]
+        return eventually(applied, "the state to be applied", 120, 0.2)["problems"]
 
     def ask(self, command, *words, state=None):
         words = self._command(state or self.state, command, *self.keys, *words)

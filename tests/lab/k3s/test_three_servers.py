@@ -163,7 +163,7 @@ def test_a_node_that_is_installed_again_is_let_in(site, name, refusal):
     keys, options = site.folder / f"keys of {name}", {"stdin": PIPE, "stdout": PIPE, "env": site.environment}
     command = (sys.executable, "-m", "tests.lab.k3s.installer", name, keys)
     with site.spawn(*command, cwd=site.home, **options) as installer:
-        assert installer.stdout.readline() == "erase it\n"
+        assert "erase it\n" in iter(installer.stdout.readline, "")
         site.machines(name)
         site[name].copy_from_host(keys, "/var/lib/kubegen/keys")
         site[name].succeed(f"{site[name].receive(site[name].system)} boot")

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from benchmarks.measuring import Cost, side_by_side
+from tests.lab.agent.conftest import INVENTORY
+from tests.lab.agent.harness import Agent, claim, item
 from tests.lab.cluster import Cluster
-from tests.lab.keeping.agent import Agent, claim, item
-from tests.lab.keeping.conftest import INVENTORY
 
 Row = tuple[str, Cost, str, Cost]
 

@@ -4,7 +4,7 @@ pytest.register_assert_rewrite(
     "tests.lab.working",
     "tests.lab.cluster",
     "tests.lab.machine",
-    "tests.lab.keeping.agent",
+    "tests.lab.agent.harness",
     "tests.lab.members",
     "tests.lab.site",
     "tests.lab.workloads",

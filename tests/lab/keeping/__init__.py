@@ -1,1 +1,1 @@
-"""What kubegen applies reaches the listed state, and data outlive their lines."""
+"""Data outlive their lines, and no deployment undoes a newer one."""

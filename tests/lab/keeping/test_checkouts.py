@@ -5,10 +5,9 @@ import shutil
 
 import pytest
 
+from tests.lab.agent.harness import item
 from tests.lab.site import Site
 from tests.lab.waiting import eventually
-
-from .agent import item
 
 pytestmark = pytest.mark.long
 

@@ -11,14 +11,13 @@ import pytest
 
 from tests.lab import lab
 from tests.lab.addons import servers
+from tests.lab.agent.harness import claim, item, workload
 from tests.lab.applications import mirror
 from tests.lab.applications.test_helm import crd
 from tests.lab.registry import registry
 from tests.lab.site import Site, table
 from tests.lab.waiting import eventually
 from tests.toolbox import go
-
-from .agent import claim, item, workload
 
 pytestmark = pytest.mark.long
 

@@ -2,12 +2,12 @@ import pytest
 
 from tests.lab.cluster import Cluster
 
-from .agent import Agent
+from .harness import Agent
 
 INVENTORY = "{ name: agent, nodes: { box: { role: control-plane, address: 192.0.2.11 } } }"
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def cluster():
     with Cluster(INVENTORY) as cluster:
         cluster.up()["box"].succeed("systemctl stop kubegen-apply")

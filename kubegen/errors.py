@@ -1,6 +1,6 @@
 """The one error type, and the problems that it carries."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -37,3 +37,9 @@ class KubegenError(Exception):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
+
+
+def some(names: Sequence[str], at_most: int = 8) -> str:
+    """Lists the first names for a message, and counts the rest."""
+    more = len(names) - at_most
+    return ", ".join(names[:at_most]) + (f" and {more} more" if more > 0 else "")

@@ -13,6 +13,7 @@ import click
 
 from kubegen.cli import terminal
 from kubegen.cli.common import json_option, with_project, without_inventory
+from kubegen.errors import some
 
 if TYPE_CHECKING:
     from kubegen.operate.status import MemberRow, Row, Status
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 # Beyond this many nodes, those that are alike share a line.
 _LISTED_SINGLY = 10
-_NAMED = 3
 
 
 def _names(ctx: click.Context, parameter: click.Parameter, words: tuple[str, ...]) -> tuple[str, ...]:
@@ -110,6 +110,5 @@ def _findings(rows: Sequence[Row], *, singly: bool) -> Iterator[str]:
         for finding in row.attention:
             alike[(row.node, finding) if singly else re.sub(own, "", finding)].append((row.node, finding))
     for (name, finding), *more in alike.values():
-        others = ", ".join(other for other, _ in more[:_NAMED])
-        others += f" and {len(more) - _NAMED} more" if len(more) > _NAMED else ""
+        others = some([other for other, _ in more], 3)
         yield f"{name}: {finding}" + (f" Likewise {others}." if others else "")

@@ -97,8 +97,8 @@ class Lock(Stored):
     etcd_members: dict[str, _Address]
     founder: str | None = None
     """The k3s server that starts the cluster."""
-    started: bool = False
-    """etcd has had data. Members without any have then lost them, and no deployment starts them empty."""
+    started: bool | None = False
+    """Whether etcd has had data; None if format 1 did not say. A deployment starts it empty only if False."""
     removed: dict[str, Removed] = {}
     pod_ranges: dict[str, tuple[_Range, ...]]
     released_pod_ranges: dict[str, tuple[_Range, ...]]
@@ -116,8 +116,9 @@ class Lock(Stored):
             if isinstance(found := fields["format"], int) and found > FORMAT:
                 message = f"the lock has format {found}, and this kubegen knows only {FORMAT}"
                 raise KubegenError(message, "Upgrade kubegen.", file)
-            # Format 1 lacks only fields that have defaults.
-            lock = cls.model_validate(fields | {"format": FORMAT} if found == 1 else fields)
+            if found == 1:  # it lacks only fields that have defaults
+                fields |= {"format": FORMAT, "started": None if fields.get("fingerprints") else False}
+            lock = cls.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
             reason = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"

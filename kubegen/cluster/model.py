@@ -107,8 +107,8 @@ class Cluster:
     founder: str | None
     """The k3s server that starts the cluster."""
     warnings: tuple[Problem, ...]
-    started: bool = False
-    """Whether etcd has had data."""
+    started: bool | None = False
+    """Whether etcd has had data; None if the lock does not know."""
     removed: Mapping[str, Removed] = field(default_factory=dict)
 
     @property

@@ -3,12 +3,10 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubegen.cluster import Node
-from kubegen.errors import Problem
+from kubegen.errors import Problem, some
 from kubegen.operate.operation import Operation
 from kubegen.remote.kubectl import NodeObject
 from kubegen.remote.probe import probe_all
-
-_NAMED_AT_MOST = 5
 
 
 def knows(facts: Mapping[str, str], node: Node) -> bool:
@@ -41,7 +39,7 @@ def left_out(
             machine.name for machine in machines if not (machine.error or knows(machine.facts, node))
         ]:
             message = (
-                f"the pods on {node.name} would be out of reach, since {_some(unaware)} would not know it"
+                f"the pods on {node.name} would be out of reach, since {some(unaware)} would not know it"
             )
             yield Problem(message, "Deploy those in the same run, or before it.")
 
@@ -50,7 +48,7 @@ def unapplied(nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> Itera
     """Yields a warning if these nodes have new labels or taints, which only a control plane would set."""
     behind = [node.name for node in nodes if node.name in objects and _differs(node, objects[node.name])]
     if behind and not any(node.is_control_plane for node in nodes):
-        yield f"the labels and taints of {_some(behind)} stay as they are until you deploy a control plane"
+        yield f"the labels and taints of {some(behind)} stay as they are until you deploy a control plane"
 
 
 def _is_there(node: Node, found: NodeObject | None) -> bool:
@@ -65,8 +63,3 @@ def _differs(node: Node, found: NodeObject) -> bool:
         values.get((taint.key, taint.effect), taint.value) == taint.value for taint in node.taints
     )
     return found.given is not None and not (is_same and found.given == names)
-
-
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _NAMED_AT_MOST
-    return ", ".join(names[:_NAMED_AT_MOST]) + f" and {more} more" * (more > 0)

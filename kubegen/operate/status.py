@@ -7,7 +7,7 @@ from datetime import datetime
 
 from cryptography import x509
 
-from kubegen.errors import KubegenError, Problem
+from kubegen.errors import KubegenError, Problem, some
 from kubegen.operate import fitness, preflight
 from kubegen.operate.checkout import Checkout
 from kubegen.operate.etcd import snapshot
@@ -25,7 +25,6 @@ from kubegen.remote.vitals import Disk
 from kubegen.remote.waiting import each
 
 _DEPLOY = "Run `kubegen deploy`."
-_NAMED_AT_MOST = 8
 _FRESH_SECONDS = 24 * 3600
 # The file behind each server's certificate.
 _SERVED = {
@@ -124,8 +123,7 @@ def _workloads(report: Report) -> Iterator[str]:
 
 def _left_behind(report: Report) -> Iterator[str]:
     if left := report.left_behind:
-        more = f" and {len(left) - _NAMED_AT_MOST} more" * (len(left) > _NAMED_AT_MOST)
-        yield f"removed lines have left behind {', '.join(left[:_NAMED_AT_MOST])}{more}. See `kubegen prune`."
+        yield f"removed lines have left behind {some(left)}. See `kubegen prune`."
 
 
 def _copies(operation: Operation) -> Iterator[str]:

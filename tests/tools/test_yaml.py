@@ -4,6 +4,7 @@ import json
 import random
 import runpy
 import subprocess
+import sys
 import textwrap
 
 import pytest
@@ -12,7 +13,8 @@ from kubegen.errors import KubegenError
 from tests.site import ROOT, cluster_of, described
 from tests.toolbox import program
 
-load = runpy.run_path(str(ROOT / "modules/apply/agent/kube_yaml.py"))["load"]
+AGENT = ROOT / "modules/apply/agent"
+load = runpy.run_path(str(AGENT / "kube_yaml.py"))["load"]
 
 WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "t", "f")
 KNOWN = "~ = 1_000 0b101 22:22 1e3 0o17 0644 08 1.30 2024-01-01 2024-01-01T10:00:00Z 0b-1 .5 .1_0 1e400"
@@ -82,6 +84,13 @@ def by_helm(text, folder):
     return json.loads(said.splitlines()[-1])
 
 
+def by_the_agent(text):
+    code = "import json, sources, sys; json.dump(sources.parse(sys.stdin.read()), sys.stdout)"
+    return json.loads(
+        subprocess.check_output([sys.executable, "-Bc", code], cwd=AGENT, input=text, text=True)
+    )
+
+
 def differences(ours, theirs):
     """As JSON, in which `true` is not 1."""
     pairs = [pair for key in theirs for pair in zip(*(listed(x[key]) for x in (ours, theirs)), strict=True)]
@@ -96,15 +105,18 @@ def spelt(value):
     return json.dumps(json.loads(json.dumps(value), parse_int=lambda text: float(text) + 0), sort_keys=True)
 
 
-def test_a_manifest_and_a_host_file_are_read_as_kubectl_reads_them():
+def by_the_inventory(text):
+    cluster = cluster_of(described(f"manifests:\n  a:\n{textwrap.indent(text, '    ')}"))
+    return cluster.inventory.attachments.manifests["a"]
+
+
+@pytest.mark.parametrize("read", [by_the_inventory, by_the_agent])
+def test_a_manifest_and_a_host_file_are_read_as_kubectl_reads_them(read):
     theirs = json.loads(by_kubectl(text := document()).stdout)["spec"]
     assert len(theirs["values"]) > 4000
-    inline = cluster_of(described(f"manifests:\n  a:\n{textwrap.indent(as_object(text), '    ')}"))
-    for [ours] in (inline.inventory.attachments.manifests["a"], load(as_object(text))):
-        assert differences(ours["spec"], theirs) == []
-        assert [type(value) for value in ours["spec"]["values"]] == [
-            type(value) for value in theirs["values"]
-        ]
+    [ours] = read(as_object(text))
+    assert differences(ours["spec"], theirs) == []
+    assert list(map(type, ours["spec"]["values"])) == list(map(type, theirs["values"]))
 
 
 def test_values_are_read_as_helm_reads_them(tmp_path):
@@ -119,4 +131,4 @@ def test_what_kubectl_refuses_is_refused(text):
     with pytest.raises(ValueError):
         load(text)
     with pytest.raises(KubegenError):
-        cluster_of(described(f"manifests:\n  a:\n{textwrap.indent(as_object(text), '    ')}"))
+        by_the_inventory(as_object(text))

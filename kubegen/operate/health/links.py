@@ -3,14 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubegen.errors import Problem
+from kubegen.errors import Problem, some
 from kubegen.inventory.types.addresses import IP, Range
 from kubegen.operate.operation import Operation
 from kubegen.remote.probe import Machine
 from kubegen.remote.ssh import script
 from kubegen.remote.waiting import each
-
-_NAMED_AT_MOST = 5
 
 
 class End(NamedTuple):
@@ -99,7 +97,4 @@ def _by_link(ends: Sequence[End]) -> list[list[End]]:
 
 
 def _named(ends: Sequence[End]) -> str:
-    more = len(ends) - _NAMED_AT_MOST
-    return ", ".join(end.machine.name for end in ends[:_NAMED_AT_MOST]) + (
-        f" and {more} more" if more > 0 else ""
-    )
+    return some([end.machine.name for end in ends], 5)

@@ -109,7 +109,7 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Rollou
     yield from planned
 
 
-def _require_new(members: Sequence[Machine], *, started: bool) -> None:
+def _require_new(members: Sequence[Machine], *, started: bool | None) -> None:
     if unseen := [machine.name for machine in members if machine.error]:
         message = f"no member that answers has data, but {', '.join(unseen)} may have"
         raise KubegenError(message, "Bring every member up, or deploy with --no-bootstrap.")
@@ -118,6 +118,12 @@ def _require_new(members: Sequence[Machine], *, started: bool) -> None:
             f"no member has data, but {former[0] if former else 'etcd'} had: this cluster has run before",
             "Deploy with --no-bootstrap, then run `kubegen etcd restore FILE`; "
             "or start over with `kubegen bootstrap --force`.",
+        )
+    if started is None:
+        raise KubegenError(
+            "no member has data, and the lock is too old to tell whether this cluster has run before",
+            "Deploy with --no-bootstrap. Then run `kubegen etcd restore FILE`, "
+            "or `kubegen bootstrap` if the cluster is new.",
         )
 
 

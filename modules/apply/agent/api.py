@@ -4,8 +4,10 @@ import json
 import select
 import ssl
 import threading
+import time
 from collections.abc import Sequence
 from functools import partial
+from http import HTTPStatus
 from http.client import HTTPException, HTTPSConnection
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +15,8 @@ from urllib.parse import urlsplit
 Json = dict[str, Any]
 
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1,application/json"
+# The server turns requests away under load, and while it fills its cache of a new kind.
+_TRIES_WHILE_BUSY = 10
 
 
 class ApiError(Exception):
@@ -44,7 +48,17 @@ class Api:
     ) -> Json:
         headers = {"Content-Type": f"application/{kind}", "Accept": accept, "User-Agent": "kubegen"}
         data = None if body is None else json.dumps(body, ensure_ascii=False).encode()
-        # Each thread keeps its connection, since a handshake costs several requests' time.
+        for _ in range(_TRIES_WHILE_BUSY):
+            try:
+                return self._send(method, path, data, headers)
+            except ApiError as error:
+                if error.status != HTTPStatus.TOO_MANY_REQUESTS:
+                    raise
+            time.sleep(1)
+        return self._send(method, path, data, headers)
+
+    def _send(self, method: str, path: str, data: bytes | None, headers: dict[str, str]) -> Json:
+        """Each thread keeps its connection, since a handshake costs several requests' time."""
         connection = self.of_thread.connection = getattr(self.of_thread, "connection", None) or self.connect()
         try:
             if connection.sock and select.select([connection.sock], [], [], 0)[0]:

@@ -24,20 +24,21 @@ def pass_now(agent):
 
 
 @long
-def test_a_release_comes_out_of_each_state_that_helm_can_be_left_in(agent, cluster):
-    agent.give(
-        charts=agent.chart("stuck", WORD, INVALID, hook("ran", "post-install")), problems=["chart stuck"]
-    )
-    agent.give(charts=(chart := agent.chart("stuck", WORD, hook("ran", "post-install"))))
-    assert agent.uid("configmap/ran"), "the second try is an installation too"
+def test_the_second_try_of_a_failed_installation_runs_the_install_hooks(agent):
+    after = hook("ran", "post-install")
+    agent.give(charts=agent.chart("retried", WORD, INVALID, after), problems=["chart retried"])
+    agent.give(charts=agent.chart("retried", WORD, after))
+    assert agent.uid("configmap/ran")
 
-    for status in ("uninstalling", "pending-install"):
-        cluster.kubectl(
-            "label", "--overwrite", "secrets", "--selector=owner=helm,name=stuck", f"status={status}"
-        )
-        cluster.kubectl("delete", "configmap/stuck")
-        agent.give(charts=chart)
-        assert agent.uid("configmap/stuck") and "deployed" in agent.helm("status", "stuck")
+
+@long
+@pytest.mark.parametrize("status", ["uninstalling", "pending-install"])
+def test_a_release_comes_out_of_each_state_that_helm_can_be_left_in(agent, cluster, status):
+    agent.give(charts=(chart := agent.chart(status, WORD)))
+    cluster.kubectl("label", "--overwrite", "secrets", f"-lowner=helm,name={status}", f"status={status}")
+    cluster.kubectl("delete", f"configmap/{status}")
+    agent.give(charts=chart)
+    assert agent.uid(f"configmap/{status}") and "deployed" in agent.helm("status", status)
 
 
 @long
@@ -66,22 +67,24 @@ def test_a_chart_gains_and_loses_a_port_that_differs_only_in_its_protocol(agent,
 
 
 @long
-def test_a_manifest_takes_away_a_key_and_a_default(agent, cluster):
-    def give(keys, strategy):
-        secret = item("Secret", "keys", stringData=dict.fromkeys(keys, "x"))
-        deployment = workload("Deployment", "one", **({"strategy": {"type": "Recreate"}} if strategy else {}))
-        stateful = workload(
-            "StatefulSet", "one", **({"updateStrategy": {"type": "OnDelete"}} if strategy else {})
-        )
-        assert not [line for line in agent.plan({"mine": [secret, deployment, stateful]}) if "cannot" in line]
-        agent.give({"mine": [secret, deployment, stateful]})
-        return sorted(cluster.get("secret/keys")["data"]), cluster.get("deployment/one")["spec"]["strategy"][
-            "type"
-        ]
+def test_a_key_that_leaves_string_data_leaves_the_secret(agent, cluster):
+    for keys in ("ab", "a"):
+        agent.give({"mine": [item("Secret", "keys", stringData=dict.fromkeys(keys, "x"))]})
+        assert sorted(cluster.get("secret/keys")["data"]) == list(keys)
 
-    assert give("ab", strategy=False) == (["a", "b"], "RollingUpdate")
-    assert give("a", strategy=True) == (["a"], "Recreate")
-    assert give("a", strategy=False) == (["a"], "RollingUpdate")
+
+@long
+def test_a_manifest_replaces_a_default_strategy_and_gets_it_back(agent, cluster):
+    default = [workload("Deployment", "one"), workload("StatefulSet", "one")]
+    own = [
+        workload("Deployment", "one", strategy={"type": "Recreate"}),
+        workload("StatefulSet", "one", updateStrategy={"type": "OnDelete"}),
+    ]
+    for listed, strategy in ((default, "RollingUpdate"), (own, "Recreate"), (default, "RollingUpdate")):
+        plan = agent.plan({"mine": listed})
+        agent.give({"mine": listed})
+        assert cluster.get("deployment/one")["spec"]["strategy"]["type"] == strategy
+        assert not [line for line in plan if "cannot" in line]
 
 
 @long

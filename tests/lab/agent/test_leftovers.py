@@ -25,7 +25,10 @@ def test_a_chart_leaves_its_data_and_its_line_brings_back_even_a_random_password
         cluster.get("-n", "kept", "secret/notes")["data"],
     )
 
-    assert agent.plan() == [
+    plan = agent.plan()
+    agent.give()
+    assert [agent.uid(what, "kept") for what in data] == before
+    assert plan == [
         "delete ConfigMap notes",
         "delete StatefulSet notes",
         "leave behind CustomResourceDefinition notes.lab.test",
@@ -35,7 +38,6 @@ def test_a_chart_leaves_its_data_and_its_line_brings_back_even_a_random_password
         "leave behind Secret notes",
         "uninstall chart notes: its delete hooks do not run",
     ]
-    agent.give()
     assert [
         agent.uid(what, "kept") for what in ("configmap/notes", "statefulset/notes", "configmap/wipe")
     ] == [None] * 3
@@ -78,6 +80,15 @@ def test_prune_spares_what_others_have_made_or_use(agent, cluster):
     cluster.kubectl("delete", "cog/theirs")
     agent.ask("prune", "delete", *(found["uid"] for found in agent.left_by("mill").values()))
     eventually(lambda: agent.left_by("mill") == {}, "them to go")
+
+
+@long
+def test_prune_waits_for_kinds_that_the_server_is_not_ready_to_list(agent):
+    agent.give({"young": [crd(f"young{number}s", "manifest") for number in range(12)]})
+    agent.give()
+    left = agent.left_by("young").values()
+    assert [found["size"] for found in left] == ["0 objects"] * 12
+    agent.ask("prune", "delete", *(found["uid"] for found in left))
 
 
 @long
@@ -161,8 +172,15 @@ def test_a_release_that_is_not_kubegens_own_is_never_removed(agent):
     agent.helm("install", "theirs", chart["theirs"]["path"])
     for number in range(6):  # until Helm has forgotten the first revision
         agent.give(charts=agent.chart("theirs", WORD, values={"word": number}))
-    assert agent.plan() == ["keep chart theirs: kubegen did not install it"]
+    plan = agent.plan()
+    agent.give()
+    assert agent.uid("configmap/theirs") and plan == ["keep chart theirs: kubegen did not install it"]
+    agent.helm("uninstall", "theirs")
+
+
+@long
+def test_nor_is_a_chart_with_once_that_has_failed(agent):
     agent.give(charts=agent.chart("seed", WORD, INVALID, once=True), problems=["chart seed"])
     agent.give()
-    assert agent.uid("configmap/theirs") and agent.uid("configmap/seed")
-    agent.helm("uninstall", "theirs", "seed")
+    assert agent.uid("configmap/seed")
+    agent.helm("uninstall", "seed")

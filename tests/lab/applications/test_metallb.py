@@ -95,3 +95,16 @@ def test_a_client_outside_reaches_it_again_soon_after_the_announcing_node_is_los
     print(f"No answer for {(outage := time.monotonic() - since):.1f} s")
     assert outage <= LONGEST_OUTAGE
     assert announcer(cluster) is not lost
+
+    lost.unblock()
+    metadata = {"name": "own", "namespace": "metallb-system"}
+    own = {"apiVersion": "metallb.io/v1beta1", "kind": "IPAddressPool", "metadata": metadata}
+    own["spec"] = {"addresses": ["192.0.2.230/32"]}
+    eventually(lambda: cluster.apply(own) or True, "the webhook to answer")
+    del cluster.inventory["addons"]
+    cluster.switch(cluster["cp1"])
+    eventually(
+        lambda: not cluster.get("-n", "metallb-system", "secrets", "-lowner=helm")["items"], "MetalLB to go"
+    )
+    pools = cluster.get("-n", "metallb-system", "ipaddresspools")["items"]
+    assert [pool["metadata"]["name"] for pool in pools] == ["own"], "the user's pool outlives the add-on"

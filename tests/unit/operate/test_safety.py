@@ -58,6 +58,19 @@ def test_the_lock_remembers_that_etcd_has_run_until_the_cluster_is_reset(site, f
     assert not site.lock["started"]
 
 
+def test_a_lock_of_format_1_cannot_tell_so_only_bootstrap_starts_its_members_empty(site, fleet):
+    older = {key: value for key, value in site.lock.items() if key not in ("started", "removed")}
+    for folder in (site.folder, site.store):
+        (folder / "cluster.lock.json").write_text(json.dumps(older | {"format": 1}))
+    site.render()
+    for box in fleet.boxes.values():
+        box.etcd_up, box.says = False, {"data": ""}
+    assert "too old to tell whether this cluster has run" in site.run("deploy", status=1).output
+    site.run("deploy", "--no-bootstrap", "--dry-run")
+    site.run("bootstrap", "--timeout=1", status=1)  # these machines only pretend
+    assert site.lock["started"]
+
+
 @pytest.mark.parametrize("command", ["status", "remove w1 --yes", "prune --dry-run"])
 def test_what_cannot_be_seen_is_not_called_down(site, fleet, command):
     for box in fleet.boxes.values():

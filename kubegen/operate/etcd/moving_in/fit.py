@@ -1,18 +1,17 @@
 """Whether the old cluster's objects fit the new inventory, and what does not come along with them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
 from kubegen.cluster import Cluster, told
-from kubegen.errors import Problem
+from kubegen.errors import Problem, some
 from kubegen.inventory.sections.spec import Version
 from kubegen.inventory.types.freeform import Json
 from kubegen.operate import preflight
 from kubegen.operate.etcd.moving_in import leftovers
 from kubegen.operate.etcd.moving_in.objects import Objects, full_name, is_system, name, owners
 
-_NAMED_AT_MOST = 8
 # Kubelets, the old tools and feature discovery set these by themselves.
 _AUTOMATIC = re.compile(
     r"((beta|node|feature\.node)\.)?kubernetes\.io/|node\.k0sproject\.io/"
@@ -29,7 +28,7 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     others = [each for each in objects.of("DaemonSet") if _is_pod_network(each) and name(each) != cni]
     if others and cni != "none":
         yield Problem(
-            f"the old pod network would run beside `{cni}`: {_some(map(full_name, others))}",
+            f"the old pod network would run beside `{cni}`: {some(sorted(map(full_name, others)))}",
             _again("`network.cni` to `none`") + " You can change the network after the move.",
         )
 
@@ -46,13 +45,17 @@ def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     theirs = {pair for node in objects.of("Node") for pair in node["metadata"].get("labels", {}).items()}
     if lost := [f"{key}={value}" for key, value in theirs - ours if not _AUTOMATIC.match(key)]:
         remedy = "If pods ask for them, add them to the inventory's `labels`."
-        yield Problem(f"no new node has these labels of the old ones: {_some(lost)}", remedy, warning=True)
+        yield Problem(
+            f"no new node has these labels of the old ones: {some(sorted(lost))}", remedy, warning=True
+        )
     if bare := [full_name(pod) for pod in objects.of("Pod") if _is_bare(pod)]:
         remedy = "Create them again after the move."
-        yield Problem(f"no controller will bring these Pods back: {_some(bare)}", remedy, warning=True)
+        yield Problem(f"no controller will bring these Pods back: {some(sorted(bare))}", remedy, warning=True)
     if local := [name(volume) for volume in objects.of("PersistentVolume") if _is_local(volume)]:
         remedy = "A snapshot holds no volume's data. Copy those to a node of the same name, at the same path."
-        yield Problem(f"these volumes are on the old nodes' disks: {_some(local)}", remedy, warning=True)
+        yield Problem(
+            f"these volumes are on the old nodes' disks: {some(sorted(local))}", remedy, warning=True
+        )
 
 
 def _version(objects: Objects) -> Version | None:
@@ -115,9 +118,3 @@ def _again(setting: str) -> str:
         f"Run `kubegen reset --all`, and set {setting}. "
         "Then run `kubegen render --fresh` and `kubegen deploy --no-bootstrap`."
     )
-
-
-def _some(names: Iterable[str]) -> str:
-    listed = sorted(names)
-    more = f" and {len(listed) - _NAMED_AT_MOST} more" if len(listed) > _NAMED_AT_MOST else ""
-    return ", ".join(listed[:_NAMED_AT_MOST]) + more

@@ -1,8 +1,9 @@
 """Manifests and charts reach the listed state, whatever is in the way."""
 
-import base64
+import gzip
 import json
 import os
+from base64 import b32encode, b64decode, b64encode
 
 import pytest
 
@@ -35,7 +36,12 @@ def test_the_second_try_of_a_failed_installation_runs_the_install_hooks(agent):
 @pytest.mark.parametrize("status", ["uninstalling", "pending-install"])
 def test_a_release_comes_out_of_each_state_that_helm_can_be_left_in(agent, cluster, status):
     agent.give(charts=(chart := agent.chart(status, WORD)))
-    cluster.kubectl("label", "--overwrite", "secrets", f"-lowner=helm,name={status}", f"status={status}")
+    secret = f"secret/sh.helm.release.v1.{status}.v1"
+    record = json.loads(gzip.decompress(b64decode(b64decode(cluster.get(secret)["data"]["release"]))))
+    record["info"]["status"] = status
+    packed = b64encode(gzip.compress(json.dumps(record).encode())).decode()
+    patch = {"metadata": {"labels": {"status": status}}, "stringData": {"release": packed}}
+    cluster.kubectl("patch", secret, "--patch", json.dumps(patch))
     cluster.kubectl("delete", f"configmap/{status}")
     agent.give(charts=chart)
     assert agent.uid(f"configmap/{status}") and "deployed" in agent.helm("status", status)
@@ -109,7 +115,7 @@ def test_the_list_of_applied_objects_may_be_long_and_its_limit_is_reported(agent
 
     agent.give(many(5000, lambda number: f"{'long-' * 45}{number}"), problems=["many"])
     assert agent.uid("configmap/n5000")
-    agent.start(agent.next_state(many(9000, lambda _: base64.b32encode(os.urandom(150)).decode())))
+    agent.start(agent.next_state(many(9000, lambda _: b32encode(os.urandom(150)).decode())))
     eventually(lambda: "Too long" in agent.record["problems"].get("the state", ""), "the report")
     eventually(lambda: "Cannot apply the state" in agent.log, "the log", 10)
 

@@ -15,6 +15,10 @@ from .conftest import MEMBERS
 
 pytestmark = pytest.mark.long
 
+FOLDER = "/var/lib/kubegen-snapshots"
+# What an earlier cluster with the same names has left, with etcd's cluster id and without.
+EARLIER = [f"20200101T000000Z-{'0' * 16}.db", "20200101T000001Z.db"]
+
 
 def back_up(node):
     """Starts what the timer starts, and waits for the upload that follows it."""
@@ -24,7 +28,11 @@ def back_up(node):
         lambda: node.unit_property("kubegen-upload", "ExecMainExitTimestampMonotonic") not in (last, "0"),
         "the upload",
     )
-    return node.succeed("ls /var/lib/kubegen-snapshots | tail -n 1").strip().removeprefix("etcd-")
+    return node.succeed(f"ls {FOLDER} | tail -n 1").strip().removeprefix("etcd-")
+
+
+def save(node, times):
+    return [node.succeed("sleep 1; kubegen-snapshot save").split("/")[-1].strip() for _ in range(times)]
 
 
 def listed(site):
@@ -33,8 +41,7 @@ def listed(site):
 
 def test_each_member_keeps_its_newest_uploads_and_cannot_read_them(site, bucket):
     foreign = ["notes.txt", "other_cp1_20200101T000000Z.db.age", "years_cp11_20200101T000000Z.db.age"]
-    # Those of an earlier cluster with the same names.
-    foreign += [f"years_cp1_20200101T00000{number}Z-{'0' * 16}.db.age" for number in range(3)]
+    foreign += [f"years_cp1_{name}.age" for name in EARLIER]
     for name in foreign:
         bucket.rclone("touch", f"backups:prod/etcd/{name}")
     theirs = back_up(site["e1"])
@@ -53,7 +60,7 @@ def test_each_member_keeps_its_newest_uploads_and_cannot_read_them(site, bucket)
     assert b"/registry/" not in sealed.read_bytes()
     assert sealed.read_bytes().partition(b"\n--- ")[0].count(b"\n-> ") == 1
     site.run(program("age"), "--decrypt", f"--identity={site.identity}", f"--output={plain}", sealed)
-    assert plain.read_bytes() == site["cp1"].path(f"/var/lib/kubegen-snapshots/etcd-{newest[1]}").read_bytes()
+    assert plain.read_bytes() == site["cp1"].path(f"{FOLDER}/etcd-{newest[1]}").read_bytes()
 
     # A restore takes either kind, and goes no further without an answer.
     assert "Restore it?" in site.refusal("etcd", "restore", sealed)
@@ -90,22 +97,28 @@ def test_a_failing_upload_shows_in_status_and_deletes_no_snapshot(site, bucket, 
     site.kubegen("status")
 
 
-def test_snapshots_leave_room_on_their_disk_and_push_out_only_their_own(site):
-    node, folder = site["e1"], "/var/lib/kubegen-snapshots"
-    size = int(node.succeed("kubegen-snapshot print | wc -c"))
-    earlier = f"etcd-20200101T000000Z-{'0' * 16}.db"
-    node.succeed(f"mount -t tmpfs -o size={size * 9 // 2},mode=700 none {folder}; touch {folder}/{earlier}")
-    try:
-        saved = [node.succeed("sleep 1; kubegen-snapshot save").split("/")[-1].strip() for _ in range(6)]
-        first, *own = node.succeed(f"ls {folder}").split()
-        assert first == earlier and 1 < len(own) < 4 and own == saved[-len(own) :]
-        assert int(node.succeed(f"df --output=avail --block-size=1 {folder} | tail -n 1")) >= size
+def test_snapshots_push_out_only_their_own(site):
+    node, earlier = site["e1"], [f"etcd-{name}" for name in EARLIER]
+    node.succeed(f"mkdir -p {FOLDER}; cd {FOLDER}; touch {' '.join(earlier)}")
+    saved = save(node, 13)
+    assert node.succeed(f"ls {FOLDER}").split() == earlier + saved[1:]
+    node.succeed(f"cd {FOLDER}; rm {' '.join(earlier)}")
 
-        node.succeed(f"cd {folder}; rm {' '.join(own[:-1])}; head --bytes={size * 5 // 2} /dev/zero >filler")
+
+def test_snapshots_leave_room_on_their_disk(site):
+    node = site["e1"]
+    size = int(node.succeed("kubegen-snapshot print | wc -c"))
+    node.succeed(f"mount -t tmpfs -o size={size * 9 // 2},mode=700 none {FOLDER}")
+    try:
+        saved, own = save(node, 6), node.succeed(f"ls {FOLDER}").split()
+        assert 1 < len(own) < 4 and own == saved[-len(own) :]
+        assert int(node.succeed(f"df --output=avail --block-size=1 {FOLDER} | tail -n 1")) >= size
+
+        node.succeed(f"cd {FOLDER}; rm {' '.join(own[:-1])}; head --bytes={size * 5 // 2} /dev/zero >filler")
         assert "MiB free, and needs" in node.fail("kubegen-snapshot save 2>&1")
-        assert node.succeed(f"ls {folder}").split() == [earlier, own[-1], "filler"]
+        assert node.succeed(f"ls {FOLDER}").split() == [own[-1], "filler"]
     finally:
-        node.succeed(f"umount {folder}")
+        node.succeed(f"umount {FOLDER}")
 
 
 def test_a_cluster_comes_back_from_the_repository_an_identity_and_the_bucket(site, bucket):

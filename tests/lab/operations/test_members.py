@@ -19,7 +19,7 @@ def test_three_control_planes_become_five_and_three_again(site):
     site.inventory["nodes"] |= {f"cp{n}": {"address": f"10.0.0.1{n}", "pool": "planes"} for n in (4, 5)}
     site.render()
     site.machines("cp4", "cp5")
-    assert "cp1 does not know the new member cp4" in site.refusal(*site.deploy_words("cp4"))
+    assert "cp1, cp2, cp3, w1 would not know it" in site.refusal(*site.deploy_words("cp4"))
 
     with site.undisturbed():
         site.deploy()

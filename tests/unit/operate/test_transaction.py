@@ -10,6 +10,7 @@ from kubegen.errors import KubegenError
 from kubegen.operate.rollout import outline
 from kubegen.operate.rollout.steps import Steps
 from kubegen.remote.changes import Change
+from kubegen.remote.trial import Trial
 
 from .fleet import report
 from .world import World
@@ -87,6 +88,19 @@ def test_a_node_that_does_not_become_healthy_goes_back_and_is_uncordoned(site, m
     output = site.run("deploy", "w1", "w2", status=1).output
     assert fleet.events == ["cordon w1", "drain w1", "push w1", "boot w1", "undo w1", "uncordon w1"]
     assert "went back to its previous system, healthy" in output and "not touched" in output
+
+
+def test_a_silent_node_that_has_returned_is_not_said_to_be_away(site, fleet, monkeypatch):
+    def returning(trial, turn_down=Trial.turn_down):
+        fleet["w1"].reachable = True
+        turn_down(trial)
+
+    monkeypatch.setattr(Trial, "turn_down", returning)
+    fleet["w1"].says = INHIBITED
+    fleet.on["boot w1"] = lambda: setattr(fleet["w1"], "reachable", False)
+    error = site.run("deploy", "w1", "--timeout=1", status=1).stderr
+    assert "it has since returned on its previous system" in error
+    assert "kubegen ssh" not in error
 
 
 def test_in_a_batch_only_the_node_that_fails_goes_back(site, make_fleet):

@@ -87,7 +87,8 @@ def test_the_objects_and_charts_that_it_names_are_those_that_change(site, change
     assert state(None, same="1", other="2") == {("uninstall", "tiny")}
 
 
-def test_a_terminal_shows_each_node_live_and_a_switch_takes_two_connections(site, change):
+def test_a_terminal_shows_each_node_live_and_a_switch_takes_three_connections(site, change):
+    """One does the work, one shows that the operator is still there, and one confirms."""
     change("kubegen.kubelet.settings.maxPods = 81;", "cp1", "w1")
     before = {name: logins(node) for name, node in site.nodes.items()}
     screen, terminal = pty.openpty()
@@ -107,4 +108,4 @@ def test_a_terminal_shows_each_node_live_and_a_switch_takes_two_connections(site
     assert re.search(r"cp1 +switched.* waiting until it is healthy.*\n(.*\n)*?w1 +not touched", text)
     assert "w1: confirming over a new connection" in text
     opened = {name: logins(node) - before[name] for name, node in site.nodes.items()}
-    assert opened == {"cp1": 2, "cp2": 1, "cp3": 1, "w1": 2}
+    assert opened == {"cp1": 3, "cp2": 1, "cp3": 1, "w1": 3}

@@ -49,7 +49,7 @@ LINKED = {
     "xz": "xz-utils",
     **{name: name for name in ("age", "curl", "ethtool", "jq", "kmod", "openssl", "procps", "socat", "sudo")},
     **{name: name for name in ("bzip2", "diffutils", "file", "findutils", "gzip", "patch", "shellcheck")},
-    **{name: name for name in ("ipset", "jshon", "moreutils", "pigz", "rsync")},
+    **{name: name for name in ("ipset", "jshon", "moreutils", "pigz", "rsync", "wireguard-tools")},
 }
 # The builds of each package, one for each minor version that the lab can run.
 BUILT = {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from .sources import CACHE, DEBIAN, HELM, KUBEADM, NIXPKGS_FMT, OPENTOFU, Source, Unavailable
+from .sources import CACHE, DEBIAN, HELM, KUBEADM, NIXPKGS_FMT, OPENTOFU, SOPS, Source, Unavailable
 
 OLDEST_NIX = (2, 24)
 
@@ -39,7 +39,7 @@ def find(name: str) -> Path:
 def _source_of(name: str) -> Source:
     if name.startswith("kube"):
         return KUBEADM
-    return {"helm": HELM, "tofu": OPENTOFU, "nixpkgs-fmt": NIXPKGS_FMT}.get(name, DEBIAN)
+    return {"helm": HELM, "tofu": OPENTOFU, "sops": SOPS, "nixpkgs-fmt": NIXPKGS_FMT}.get(name, DEBIAN)
 
 
 def _will_do(name: str, path: str) -> bool:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from . import find
 from .sources import DEBIAN, Unavailable
 
-PROGRAMS = ("nix", "nix-instantiate", "openssl", "age", "nixpkgs-fmt", "kubeadm", "helm", "tofu")
+PROGRAMS = ("nix", "nix-instantiate", "openssl", "age", "sops", "nixpkgs-fmt", "kubeadm", "helm", "tofu")
 
 
 def report(name: str) -> str:

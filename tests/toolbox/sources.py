@@ -108,7 +108,7 @@ DEBIAN = Source(
         *("iproute2", "iptables", "nftables", "ipset", "conntrack", "ethtool", "socat", "iputils-ping"),
         *("containernetworking-plugins", "busybox-static", "haproxy", "keepalived"),
         *("make", "patch", "file", "bzip2", "perl", "python3-tomli-w", "jshon", "moreutils", "pigz", "rsync"),
-        *("openssh-server", "openssh-client", "sudo"),
+        *("openssh-server", "openssh-client", "sudo", "wireguard-tools", "wireguard-go"),
     ),
     debian,
 )
@@ -123,6 +123,7 @@ HELM_3 = Source("helm3", ("kubernetes-helm=3",), _conda)
 OPENTOFU = Source("opentofu", ("opentofu",), _conda)
 TRAEFIK = Source("traefik", ("traefik=3.7",), _conda)
 RCLONE = Source("rclone", ("rclone",), _conda)
+SOPS = Source("sops", ("go-sops",), _conda)
 SEAWEEDFS = Source("seaweedfs", ("seaweedfs",), _conda)
 PROMETHEUS = Source("prometheus", ("prometheus",), unpacked)  # conda-forge's cannot read EndpointSlices
 NIXPKGS_FMT = Source("nixpkgs-fmt", ("nixpkgs-fmt@1.3.0",), _cargo)

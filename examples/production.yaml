@@ -7,7 +7,7 @@ metrics: true
 featureGates: { ContainerStopSignals: true }
 
 apiServer: { vip: 192.0.2.10 }
-network: { policy: true, tunnel: vxlan } # a router lies between the racks
+network: { tunnel: wireguard } # a router lies between the racks
 
 etcd:
   quota: 4GiB

@@ -112,10 +112,16 @@ in
           description = "The pod network.";
         };
         tunnel = mkOption {
-          type = types.nullOr (types.enum [ "vxlan" ]);
+          type = types.nullOr (types.enum [ "vxlan" "wireguard" ]);
           default = null;
           example = "vxlan";
-          description = "How the `routed` network reaches nodes on other links.";
+          description = "How the `routed` network reaches nodes on other links. WireGuard also encrypts, between all nodes.";
+        };
+        reachableFrom = mkOption {
+          type = strings;
+          default = [ ];
+          example = [ "192.0.2.128/25" ];
+          description = "Who else may open connections to pods and ClusterIPs.";
         };
       };
     };

@@ -45,5 +45,7 @@
     ./addons/metrics.nix
     ./control-plane/scratch.nix
     ./network/addresses.nix
+    ./network/forwarding.nix
+    ./network/wireguard.nix
   ];
 }

@@ -15,7 +15,7 @@ rec {
 
   catalogue = lib.importTOML ./keys/catalogue.toml;
   # Where each entry of a catalogue is under `kubegen.keys.dir`; for a leaf, without `.pem`.
-  pathsIn = table: lib.mapAttrs (_: entry: entry.path) (table.leaves // table.copies // table.bootstrap or { });
+  pathsIn = table: lib.mapAttrs (_: entry: entry.path) (table.leaves // table.copies // table.bootstrap or { } // table.wireguard or { });
   paths = pathsIn catalogue;
 
   isIPv6 = lib.hasInfix ":";
@@ -242,4 +242,7 @@ rec {
       };
     };
   nftSet = addresses: "{ ${lib.concatStringsSep ", " addresses} }";
+  # A rule for each interface. A name may end in a wildcard, as nftables or iptables writes it.
+  nftNames = field: names: verdict:
+    lib.concatMapStrings (name: "${field} \"${lib.replaceStrings [ "+" ] [ "*" ] name}\" ${verdict}\n") (lib.unique names);
 }

@@ -7,12 +7,11 @@ $hosts
 #   endpoint: api.example.org
 #   vip: 192.0.2.10
 
-network:
-  policy: true  # NetworkPolicy is enforced
-  # tunnel: vxlan  # if a router lies between the nodes
-  # The ranges cannot change once the cluster has run. These defaults hold 256 nodes.
-  # pods: 10.244.0.0/16
-  # services: 10.96.0.0/16
+# The ranges cannot change once the cluster has run. These defaults hold 256 nodes.
+# network:
+#   pods: 10.244.0.0/16
+#   services: 10.96.0.0/16
+#   tunnel: wireguard  # encrypts the pods' traffic, and lets it cross routers
 
 addons:
   localStorage: true  # volume claims get a folder on their node

@@ -37,6 +37,8 @@ class Cilium(Preset):
                 ("addons", "cilium"), f"`network.cni` is {spec.cni}", "That key turns Cilium on and off."
             )
         other = self.value("routingMode") == "native" or self.value("tunnelProtocol", "vxlan") != "vxlan"
+        if spec.network.tunnel == "wireguard":
+            other = not self.value("encryption.enabled", True) or self.value("encryption.type") == "ipsec"
         if spec.network.tunnel and self.is_on(spec) and other:
             source.error(
                 ("network", "tunnel"), "`addons.cilium.values` choose another way", "Keep one of them."
@@ -84,7 +86,9 @@ class Cilium(Preset):
             "cgroup": {"autoMount": {"enabled": False}, "hostRoot": "/sys/fs/cgroup"},
             "sysctlfix": {"enabled": False},
         }
-        # Beside kube-proxy, Cilium leaves host ports to the portmap plug-in.
         if spec.network.mtu:
             values["MTU"] = spec.network.mtu
+        if spec.network.tunnel == "wireguard":
+            values["encryption"] = {"enabled": True, "type": "wireguard"}
+        # Beside kube-proxy, Cilium leaves host ports to the portmap plug-in.
         return values | {"cni": {"chainingMode": "portmap"}} if spec.kube_proxy.enable else values

@@ -18,7 +18,7 @@ from kubegen.cli.common import (
 if TYPE_CHECKING:
     from kubegen.project import Project
 
-KEYS = ("kubernetes-ca", "etcd-ca", "front-proxy-ca", "service-account", "secrets")
+KEYS = ("kubernetes-ca", "etcd-ca", "front-proxy-ca", "service-account", "secrets", "wireguard")
 _KEY = click.Choice(KEYS)
 
 
@@ -45,7 +45,7 @@ def rotate(
 ) -> None:
     """Replace keys on the running cluster. This also resumes a rotation, and recovers a lost store.
 
-    KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account or secrets; all by default.
+    KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account, secrets or wireguard; all by default.
     """
     from kubegen.operate.keys import rotate
     from kubegen.operate.rollout import plan

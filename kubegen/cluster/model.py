@@ -141,8 +141,8 @@ class Cluster:
                 f"{spec.keys.kubelets}-kubelet": node.runs_kubelet,
                 "kube-proxy": node.runs_kubelet and spec.kube_proxy.enable,
                 spec.cni: node.runs_kubelet,
-                "network-policy": node.runs_kubelet and spec.cni == "routed" and spec.network.policy,
-                "tunnel": node.runs_kubelet and spec.cni == "routed" and spec.network.tunnel,
+                "network-policy": node.runs_kubelet and spec.runs_kube_router,
+                f"{spec.cni}-{spec.network.tunnel}": node.runs_kubelet and spec.network.tunnel,
                 "tailscale": spec.tailscale,
             }
             self._parts[shape] = frozenset(filter(has.get, has)) | spec.distro.parts(spec)

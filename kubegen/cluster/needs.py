@@ -19,7 +19,9 @@ class Part(NamedTuple):
 
 PARTS = {
     "policy": Part(
-        "nothing enforces {}", "Set `network.policy: true`.", "calico|kube-router|network-polic|antrea"
+        "nothing enforces {}",
+        "Take `network.policy: false` out, or the setting of k3s that turns it off.",
+        "calico|kube-router|kube-network-policies|antrea",
     ),
     "load-balancer": Part(
         "nothing gives {} an address",
@@ -79,7 +81,7 @@ def missing(inventory: Inventory) -> set[str]:
     names += [item["metadata"]["name"] for item in objects if item["kind"] in ("DaemonSet", "Deployment")]
     names += inventory.attachments.host_manifests
     have = spec.distro.provides(spec) | spec.addons.provided(spec) | set(filter(None, map(_gives, objects)))
-    have |= {"policy"} if spec.network.policy else set()
+    have |= {"policy"} if spec.runs_kube_router else set()
     have |= {"policy", "load-balancer"} if spec.cni == "none" else set()
     have |= {need for need, part in PARTS.items() if any(re.search(part.charts, name) for name in names)}
     return PARTS.keys() - have

@@ -58,7 +58,7 @@ class K3s(Distribution):
     def parts(self, spec: Spec) -> set[str]:
         settings = spec.k3s.settings
         found = {f"k3s-{key}" for key, value in settings.items() if value is True}
-        backend = settings.get("flannel-backend")
+        backend = settings.get("flannel-backend") or _flannel_backend(spec)
         return found | {f"k3s-flannel-{backend}"} if backend else found
 
     def more_flags(self, spec: Spec, program: str) -> dict[str, tuple[tuple[str, ...], KeyPath]]:
@@ -134,6 +134,10 @@ def _disabled(spec: Spec) -> list[str]:
     return sorted(off)
 
 
+def _flannel_backend(spec: Spec) -> str | None:
+    return "wireguard-native" if (spec.cni, spec.network.tunnel) == ("flannel", "wireguard") else None
+
+
 def _helm_chart_config(name: str, values: Json) -> Verbatim:
     return Verbatim(
         apiVersion="helm.cattle.io/v1",
@@ -155,7 +159,10 @@ def _settings(cluster: Cluster) -> Verbatim:
         "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
     }
     ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
-    ours["disable-network-policy"] = spec.network.policy is False
+    ours |= {
+        "disable-network-policy": spec.network.policy is False,
+        "flannel-backend": _flannel_backend(spec),
+    }
     settings = Verbatim(pruned(ours) | spec.k3s.settings)
     for key, values in pruned(arguments).items():
         theirs = settings.get(key) or []

@@ -102,7 +102,8 @@ def _own_parts(inventory: Inventory) -> None:
         ("addons", "localStorage"): storage.enable
         and ("local-storage" in spec.k3s.disable or "default-local-storage-path" in settings),
         ("network", "policy"): is_flannel and spec.network.policy and settings.get("disable-network-policy"),
-        ("network", "tunnel"): spec.network.tunnel and settings.get("flannel-backend") not in (None, "vxlan"),
+        ("network", "tunnel"): spec.network.tunnel
+        and not str(settings.get("flannel-backend") or spec.network.tunnel).startswith(spec.network.tunnel),
     }
     for at in filter(contradictions.get, contradictions):
         inventory.source.error(at, "this is k3s' own part, and `k3s` says otherwise", "Keep one of them.")

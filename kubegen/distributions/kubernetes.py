@@ -43,10 +43,9 @@ class Kubernetes(Distribution):
     def shared_options(self, cluster: Cluster) -> Json:
         runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
         has_gpu = any(node.settings.gpu for node in cluster.nodes)
-        spec, is_routed = cluster.spec, cluster.spec.cni == "routed"
+        spec = cluster.spec
         return {
-            "cluster": {"network": {"tunnel": is_routed and spec.network.tunnel}},
-            "network-policy": {"enable": is_routed and spec.network.policy},
+            "network-policy": {"enable": spec.runs_kube_router},
             "load-balancer": spec.addons.load_balancer
             and {"enable": True, "hostPorts": ports.of_hosts(cluster)},
             "etcd": {"version": str(cluster.etcd_version)},

@@ -16,10 +16,12 @@ from kubegen.support import tables
 Usage = Literal["server", "client"]
 
 # Names in the store.
-SERVICE_ACCOUNT, SECRETS = "service-account", "secrets"
+SERVICE_ACCOUNT, SECRETS, WIREGUARD = "service-account", "secrets", "wireguard"
 SERVICE_ACCOUNT_KEY = "service-account-key.pem"
 SERVICE_ACCOUNT_PUBLIC_KEY = "service-account.pem"
 ENCRYPTION = "encryption.json"
+
+_SINGLE_FILES = ("copies", "bootstrap", "wireguard")
 
 LOOPBACK = ("localhost", ip_address("127.0.0.1"), ip_address("::1"))
 
@@ -49,7 +51,7 @@ class Catalogue:
         self._chosen: dict[tuple[str, frozenset[str]], list[Json]] = {}
 
     def entries(self, kind: str, parts: frozenset[str]) -> list[Json]:
-        """The `leaves`, `copies` or `bootstrap` files of a node with these parts."""
+        """Returns the entries of one table that a node with these parts gets."""
         if (kind, parts) not in self._chosen:
             every = self._table.get(kind, {}).values()
             self._chosen[kind, parts] = [each for each in every if not parts.isdisjoint(each["for"])]
@@ -59,7 +61,9 @@ class Catalogue:
         """Where a node has this entry; for a leaf, its certificate."""
         if name in self._table["leaves"]:
             return f"{self._table['leaves'][name]['path']}.pem"
-        return str((self._table["copies"] | self._table.get("bootstrap", {}))[name]["path"])
+        return next(
+            str(self._table[k][name]["path"]) for k in _SINGLE_FILES if name in self._table.get(k, {})
+        )
 
 
 @cache
@@ -99,7 +103,7 @@ def shared_files(cluster: Cluster, node: Node) -> Iterator[tuple[str, str]]:
 
 
 def paths(cluster: Cluster, node: Node) -> Iterator[str]:
-    for kind in ("copies", "bootstrap"):
+    for kind in _SINGLE_FILES:
         yield from (entry["path"] for entry in _entries(cluster, node, kind))
     for entry in _entries(cluster, node, "leaves"):
         yield from (f"{entry['path']}.pem", f"{entry['path']}-key.pem")

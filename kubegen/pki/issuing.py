@@ -7,7 +7,7 @@ from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
-from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens
+from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens, wireguard
 from kubegen.pki.catalogue import Leaf
 from kubegen.pki.certificates import Pair
 from kubegen.pki.epochs import Epoch
@@ -184,6 +184,14 @@ class Keyring:
                 yield node, tokens.NODE_FILE, str(bootstrap[node.name]).encode()
             if bootstrap and node.is_control_plane:
                 yield node, tokens.CONTROL_PLANE_FILE, tokens.manifest(bootstrap)
+            if self.cluster.spec.runs_wireguard and node.runs_kubelet:
+                yield node, wireguard.KEYS_FILE, wireguard.own_keys(self.authority.wireguard_seeds, node.name)
+                yield node, wireguard.PEERS_FILE, self._wireguard_peers
+
+    @cached_property
+    def _wireguard_peers(self) -> bytes:
+        names = [node.name for node in self.cluster.nodes if node.runs_kubelet]
+        return wireguard.public_keys(self.authority.wireguard_seeds, names)
 
     @cached_property
     def _tokens(self) -> dict[str, tokens.Token]:

@@ -56,6 +56,9 @@ def update(
         moving.move(store, target, result.lock, now)
         store = result.store = target
 
+    if cluster.spec.runs_wireguard:
+        store.keep(seeded := authority.with_wireguard(cluster.spec.keys, now), authority)
+        authority = seeded
     keyring, names = Keyring(cluster, store, authority, now), {node.name for node in cluster.nodes}
     result.warnings += _reminders(keyring)
     result.new_nodes = names - store.nodes()

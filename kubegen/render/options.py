@@ -29,6 +29,8 @@ def shared(cluster: Cluster, out: Path) -> Json:
                 "nodePorts": "{}-{}".format(*spec.network.node_ports),
                 "upstreamDNS": spec.network.upstream_dns,
                 "cni": spec.cni,
+                "tunnel": spec.network.tunnel,
+                "reachableFrom": spec.network.reachable_from,
             },
             "nodes": {node.name: _row(node) for node in cluster.nodes},
         },

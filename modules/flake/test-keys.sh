@@ -36,6 +36,13 @@ token() {
 JSON
 }
 
+wireguard() {
+  openssl genpkey -algorithm X25519 -out wireguard.pem
+  echo "0 $(openssl pkey -in wireguard.pem -outform DER | tail -c 32 | base64)" >wireguard-keys
+  echo "0 $1 $(openssl pkey -in wireguard.pem -outform DER -pubout | tail -c 32 | base64)" >>wireguard-peers
+  copy "$1/$2" wireguard-keys
+}
+
 join_token() {
   local text=${2/'{ca}'/$(sha256sum kubernetes-ca.pem | cut -d ' ' -f 1)}
   echo "${text/'{secret}'/$(openssl rand -hex 32)}" >"$1"

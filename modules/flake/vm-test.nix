@@ -22,11 +22,14 @@ let
         (commas (lib.unique (lib.concatMap (kind: names.${kind}) (entry.names or [ ]))))
       ];
       bootstrap = own "bootstrap";
+      wireguard = own "wireguard";
     in
     {
-      token = lib.optionalString (bootstrap ? bootstrap-token) (call [ "token" name bootstrap.bootstrap-token.path ]);
+      secrets = lib.optionalString (bootstrap ? bootstrap-token) (call [ "token" name bootstrap.bootstrap-token.path ])
+        + lib.optionalString (wireguard != { }) (call [ "wireguard" name wireguard.wireguard-keys.path ]);
       files = each (own "copies") (_: entry: [ "copy" "${name}/${entry.path}" entry.of ])
         + each (own "leaves") leaf
+        + lib.optionalString (wireguard != { }) (call [ "copy" "${name}/${wireguard.wireguard-peers.path}" "wireguard-peers" ])
         + lib.optionalString (bootstrap ? bootstrap-tokens) (call [ "copy" "${name}/${bootstrap.bootstrap-tokens.path}" "tokens.json" ]);
     };
   ofAllNodes = step: lib.concatStrings (lib.mapAttrsToList (name: node: (keysOf name node).${step}) test.nodes);
@@ -36,7 +39,7 @@ let
     builtins.readFile ./test-keys.sh
     + each catalogue.cas (name: commonName: [ "ca" name commonName ])
     + each (catalogue.tokens or { }) (name: form: [ "join_token" name form ])
-    + ofAllNodes "token"
+    + ofAllNodes "secrets"
     + ofAllNodes "files"
   );
 

@@ -31,7 +31,7 @@ in
     }
 
     (lib.mkIf (cni == "cilium") {
-      kubegen.firewall.open = portsFor "cilium";
+      kubegen.firewall.open = portsFor "cilium" ++ portsFor "cilium-${toString cluster.network.tunnel}";
       # Its proxy takes the pods' packets in on the host, at ports of its own choosing.
       networking.firewall.trustedInterfaces = [ "cilium_host" "cilium_net" ];
 

@@ -12,7 +12,7 @@ let
     (primaries ++ lib.concatMap (row: lib.optionals (lib.elem (lib.head row.addresses) primaries) row.addresses) rows);
   nodes = lib.concatMap (row: row.addresses) rows;
   # Across a router, in other pod networks, and to a host without pods, a pod may get its node's address on the way.
-  seesPods = cluster.network.cni == "routed" && cluster.network.tunnel == null && config.kubegen.node.podRanges != [ ];
+  seesPods = cluster.network.cni == "routed" && cluster.network.tunnel != "vxlan" && config.kubegen.node.podRanges != [ ];
   sources = {
     inherit nodes;
     control-planes = withAllFamilies cluster.apiServers;

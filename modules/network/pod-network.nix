@@ -1,18 +1,22 @@
 # What any pod network needs of the host, and `routed`: a bridge on each node, and static routes between them.
-# With a tunnel, the routes to nodes on other links lead through VXLAN.
+# With VXLAN, the routes to nodes on other links lead through that. wireguard.nix has routes of its own.
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily constants isIPv6 nftSet nftTable ports portsFor script service;
-  inherit (config.kubegen) cluster kubelet network-policy node;
+  inherit (kubegenLib) byFamily constants isIPv6 nftNames nftSet nftTable ports portsFor script service;
+  inherit (config.kubegen) cluster kube-proxy kubelet node wireguard;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;
 
   routed = network.cni == "routed";
-  tunnels = routed && network.tunnel != null;
-  podInterfaces = [ "cni0" "veth*" "flannel*" "cilium*" "lxc*" "cali*" ] ++ lib.optionals tunnels [ "kubegen4" "kubegen6" ];
+  vxlan = routed && network.tunnel == "vxlan";
+  podInterfaces = [ "cni0" "veth*" "flannel*" "cilium*" "lxc*" "cali*" ]
+    ++ lib.optionals vxlan [ "kubegen4" "kubegen6" ] ++ lib.optional wireguard.enable "kubegen-wg*";
   pods = byFamily network.pods;
-  overhead = if tunnels then constants.tunnelOverhead.${if pods.ip6 == [ ] then "4" else "6"} else 0;
+  overhead =
+    if vxlan then constants.tunnelOverhead.${if pods.ip6 == [ ] then "4" else "6"}
+    else if wireguard.enable then constants.tunnelOverhead.wireguard
+    else 0;
 
   conflist = {
     cniVersion = "1.0.0";
@@ -42,16 +46,22 @@ let
     config.networking.interfaces;
 
   # Otherwise the machine knows, once it has its address: DHCP may bring an MTU along.
-  found = "/run/cni/kubegen";
-  writeConflist = script "cni-configuration" {
-    runtimeInputs = [ pkgs.gnused pkgs.iproute2 ];
+  linkMtu = script "link-mtu" {
+    runtimeInputs = [ pkgs.iproute2 ];
     runtimeEnv = { ADDRESS = lib.head node.addresses; INTERFACE = toString node.interface; };
-    text = ''
+    text = if cfg.mtu != null then "echo ${toString cfg.mtu}" else ''
       until read -r _ interface _ < <(ip -oneline address show to "$ADDRESS"); do sleep 1; done
       mtu=$(<"/sys/class/net/''${INTERFACE:-$interface}/mtu")
-      ((mtu < 65536)) || mtu=1500 # the address is on the loopback interface
+      echo $((mtu < 65536 ? mtu : 1500)) # the address may be on the loopback interface
+    '';
+  };
+  found = "/run/cni/kubegen";
+  writeConflist = script "cni-configuration" {
+    runtimeInputs = [ pkgs.gnused ];
+    text = ''
+      mtu=$(${lib.getExe linkMtu})
       mkdir -p ${found}
-      sed "s/\"mtu\":null/\"mtu\":${if tunnels then "$((mtu - ${toString overhead}))" else "$mtu"}/" ${written}/10-kubegen.conflist >${found}/new
+      sed "s/\"mtu\":null/\"mtu\":$((mtu - ${toString overhead}))/" ${written}/10-kubegen.conflist >${found}/new
       # containerd notices a rename inside the folder, but not a file that is moved into it.
       mv ${found}/new ${found}/10-kubegen.conflist
     '';
@@ -68,8 +78,8 @@ let
     let
       line = row:
         let peer = lib.elemAt row.addresses family;
-        in toString ([ (lib.elemAt row.podRanges family) peer ] ++ lib.optional tunnels (macOf peer));
-      others = lib.filter (row: row ? podRanges) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
+        in toString ([ (lib.elemAt row.podRanges family) peer ] ++ lib.optional vxlan (macOf peer));
+      others = lib.filter (row: row ? podRanges && !wireguard.enable) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
       version = if isIPv6 address then "6" else "4";
     in
     lib.nameValuePair "kubegen-routes-ipv${version}" (service {
@@ -81,7 +91,7 @@ let
         (toString node.interface)
         services
         (pkgs.writeText "pod-routes" (lib.concatLines (map line others)))
-      ] ++ lib.optionals tunnels
+      ] ++ lib.optionals vxlan
         (map toString [ (lib.elemAt node.podRanges family) (macOf address) ports.vxlan.port overhead cfg.mtu ]);
     });
 
@@ -93,18 +103,39 @@ let
       nodes = addressesOf (lib.filter (row: row ? podRanges) rows);
       fromPods = "${family} saddr ${nftSet ranges}";
       closed = entry: "${fromPods} ${family} daddr ${nftSet (addressesOf rows)} ${entry.protocol} dport ${toString entry.port} return\n";
+      asNode = "snat ${family} to ${lib.head (byFamily node.addresses).${family}}";
+      mark = toString (lib.foldl' (mark: _: 2 * mark) 1 (lib.range 1 masqueradeBit));
     in
-    lib.optionalString (ranges != [ ]) (
-      # These ports admit nodes alone, so no pod may borrow a node's address for them.
-      lib.optionalString (tunnels || network-policy.enable)
-        (lib.concatMapStrings closed [ ports.etcd-client ports.etcd-peer ports.vxlan ])
-      # A router has no route back to a pod. And whatever enters the tunnel must be answered through it.
-      + lib.optionalString tunnels ''
-        ${fromPods} ${family} daddr ${nftSet nodes} rt ${family} nexthop != ${nftSet nodes} snat ${family} to ${lib.head (byFamily node.addresses).${family}}
-        oifname { "kubegen4", "kubegen6" } ${family} saddr != ${nftSet ranges} masquerade
-      ''
-      + "${fromPods} ${family} daddr != ${nftSet (ranges ++ nodes)} fib daddr type unicast masquerade\n"
-    );
+    lib.optionalString (ranges != [ ]) ''
+      # kube-proxy would take any address of the interface, and other nodes admit only the one that they know.
+      chain services-${family} {
+        type nat hook postrouting priority srcnat - 10;
+        ${nftNames "oifname" [ "cni0" "kubegen4" "kubegen6" ] "return"}
+        meta mark & ${mark} != 0 ${family} daddr ${nftSet (ranges ++ nodes)} oifname != "lo" meta mark set meta mark ^ ${mark} ${asNode} fully-random
+      }
+      chain pods-${family} {
+        type nat hook postrouting priority srcnat + 10;
+        # These ports admit nodes alone, so no pod may borrow a node's address for them.
+        ${lib.concatMapStrings closed [ ports.etcd-client ports.etcd-peer ports.vxlan ]}
+        ${lib.optionalString vxlan ''
+          # A router has no route back to a pod. And whatever enters the tunnel must be answered through it.
+          ${fromPods} ${family} daddr ${nftSet nodes} rt ${family} nexthop != ${nftSet nodes} ${asNode}
+          oifname { "kubegen4", "kubegen6" } ${family} saddr != ${nftSet ranges} masquerade
+        ''}
+        ${lib.optionalString wireguard.enable ''oifname "kubegen-wg*" ${family} saddr != ${nftSet ranges} ${asNode}''}
+        ${fromPods} ${family} daddr != ${nftSet (ranges ++ nodes)} fib daddr type unicast masquerade
+      }
+      ${lib.optionalString wireguard.enable ''
+        # While WireGuard is not up, other routes would carry these in the clear.
+        chain plain-${family} {
+          type filter hook postrouting priority filter;
+          ${nftNames "oifname" [ "lo" "cni0" "kubegen-wg*" ] "accept"}
+          ${family} daddr ${nftSet ranges} drop
+          ${fromPods} ${family} daddr ${nftSet nodes} drop
+        }
+      ''}
+    '';
+  masqueradeBit = kube-proxy.settings.${if kube-proxy.settings.mode or "" == "nftables" then "nftables" else "iptables"}.masqueradeBit or 14;
 in
 {
   options.kubegen.pod-network = {
@@ -151,7 +182,8 @@ in
         message = "The routed pod network needs one of kubegen.node.podRanges for each of kubegen.node.addresses.";
       }];
 
-      kubegen.firewall.open = lib.optionals tunnels (portsFor "tunnel");
+      kubegen.firewall.open = lib.optionals vxlan (portsFor "routed-vxlan");
+      system.build.kubegen-link-mtu = linkMtu;
       kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir = if cfg.mtu == null then found else "${written}";
 
       systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {
@@ -159,12 +191,8 @@ in
           (service { description = "Give the pod network the uplink's MTU"; command = [ (lib.getExe writeConflist) ]; })
           { before = [ "containerd.service" ]; serviceConfig = { Restart = lib.mkForce "on-failure"; RemainAfterExit = true; }; }
         ]);
-        kubegen-masquerade = nftTable "kubegen-masquerade" "Masquerade pods that leave the cluster" ''
-          chain postrouting {
-            type nat hook postrouting priority srcnat + 10;
-            ${lib.concatStrings (lib.mapAttrsToList masquerade pods)}
-          }
-        '';
+        kubegen-masquerade = nftTable "kubegen-masquerade" "Masquerade pods that leave the cluster"
+          (lib.concatStrings (lib.mapAttrsToList masquerade pods));
       };
     })
   ]);

@@ -97,6 +97,7 @@ in
 
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
     kubegen.operations.checks = [ check ];
+    kubegen.operations.effects.policy = "enforces NetworkPolicy";
     kubegen.manifests.objects.kubegen-network-policy = [
       {
         apiVersion = "rbac.authorization.k8s.io/v1";

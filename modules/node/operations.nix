@@ -54,6 +54,12 @@ in
     internal = true;
     description = "What `kubegen deploy` compares between the running system and the next.";
   };
+  options.kubegen.operations.effects = mkOption {
+    type = types.attrsOf types.str;
+    default = { };
+    internal = true;
+    description = "What this system does that may cut something off. A plan says each when it is new to a node.";
+  };
   options.kubegen.operations.checks = mkOption {
     type = types.listOf types.package;
     default = [ ];
@@ -84,7 +90,8 @@ in
       DISK_PERCENT = toString kubegen.operations.diskPercent;
       CNI = cluster.network.cni;
       RENDERED = commas (lib.attrValues kubegen.operations.rendered);
-    } // lib.optionalAttrs kubegen.etcd.enable { ETCD = minor kubegen.packages.etcd; };
+    } // lib.optionalAttrs kubegen.etcd.enable { ETCD = minor kubegen.packages.etcd; }
+    // lib.mapAttrs' (name: lib.nameValuePair "EFFECT_${lib.toUpper name}") kubegen.operations.effects;
 
     system.preSwitchChecks.kubegen-versions = lib.getExe versions;
 

@@ -110,15 +110,18 @@ class Lab:
         """A new machine for this system, powered off. It takes the place and port of any of that name."""
         if name in self.nodes:
             self.nodes[name].crash()
-        gateways = network.gateways(system.description["addresses"])
-        if (link := network.link_of(system.description["addresses"])) == "far":
-            self._become_router()
-        network.ip(self.namespace, *(network.add_address(gateway, link) for gateway in gateways))
+        self.plug(system.description["addresses"])
         number = self._numbers.setdefault(name, len(self._numbers) + 1)
         folder = Path(tempfile.mkdtemp(prefix=f"node{number}-", dir=self.folder))
         groups = [group / f"node{number}" for group in self.groups]
         self.nodes[name] = Node(name, number, system, folder, groups, self.namespace)
         return self.nodes[name]
+
+    def plug(self, addresses: list[str]) -> None:
+        """Makes the outside the gateway of a machine with these addresses."""
+        if (link := network.link_of(addresses)) == "far":
+            self._become_router()
+        network.ip(self.namespace, *(network.add_address(each, link) for each in network.gateways(addresses)))
 
     def _become_router(self) -> None:
         settings = {"ipv4/ip_forward": 1, "ipv6/conf/all/forwarding": 1}

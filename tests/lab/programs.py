@@ -70,7 +70,7 @@ COPIED = {
 # Small converters that nixpkgs' builders call.
 WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
 
-# Programs that whoever runs the tests may provide. Without one, its tests skip.
+# Programs that whoever runs the tests may provide. Without one, its tests skip, and other labs get a stand-in.
 PROVIDED = {"kube-router": nix.INPUTS / "bin/kube-router"}
 
 PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED, "k3s"})
@@ -114,8 +114,8 @@ def add_programs(folder: Path, drv: Derivation, output: str) -> None:
     (folder / "sbin").symlink_to("bin")
     for path in _files(package, version, output):
         os.link(path.resolve(), binaries / path.name)
-    if package in PROVIDED and PROVIDED[package].exists():
-        shutil.copy(PROVIDED[package], binaries)
+    if package in PROVIDED:
+        shutil.copy(PROVIDED[package] if PROVIDED[package].exists() else OWN / package, binaries)
     if package in WRITTEN:
         shutil.copy(OWN / WRITTEN[package], binaries)
     if package == "k3s" and output == "out":

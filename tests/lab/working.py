@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 from . import workloads
-from .network import OUTSIDE, add_address, host_port
+from .network import OUTSIDE, add_address, host_port, ip
 from .waiting import eventually
 
 NFTABLES = {"nftables.nix": "{ networking.nftables.enable = true; }"}
@@ -43,10 +43,10 @@ def fetch(where, address, port, timeout=3):
         return reply.read().decode().strip()
 
 
-def dropped(where, address, port):
+def dropped(where, address, port, timeout=3):
     """With no firewall, a closed port would refuse the connection."""
     with pytest.raises(OSError, match="timed out"):
-        fetch(where, address, port)
+        fetch(where, address, port, timeout)
 
 
 @contextlib.contextmanager
@@ -62,6 +62,19 @@ def second_address(node, address):
         node.succeed(
             *(f"ip route delete {route}" for route in routes), f"ip address delete {address} dev eth1"
         )
+
+
+@contextlib.contextmanager
+def routed_through(cluster, node):
+    """Makes the outside a neighbour that has routes to this node's pods and to the Services."""
+    facts = node.system.facts
+    ranges = zip(facts["addresses"], facts["podRanges"], facts["network"]["services"], strict=True)
+    routes = [f"{each} via {address}" for address, *both in ranges for each in both]
+    ip(cluster.namespace, *(f"route add {route}" for route in routes))
+    try:
+        yield
+    finally:
+        ip(cluster.namespace, *(f"route delete {route}" for route in routes))
 
 
 def containers(node):
@@ -176,6 +189,15 @@ class WorkingCluster:
 
         for address in (address for pod in pods for address in pod.node.addresses):
             eventually(lambda a=address: reaches_all(a), f"the NodePort at {address}", 30)
+
+    @pytest.mark.threat("access to the network")
+    def test_a_neighbour_with_a_route_reaches_no_pod_or_service(self, cluster, pods):
+        pod = pods[0]
+        targets = [(address, 8080) for address in pod.addresses]
+        targets += [(address, 80) for address in cluster.get("service/web")["spec"]["clusterIPs"]]
+        with routed_through(cluster, pod.node):
+            for target in targets:
+                dropped(cluster.outside, *target, timeout=1)
 
     def test_pods_reach_the_api_through_its_service(self, pods):
         # The node's curl, since busybox's wget verifies no certificate.

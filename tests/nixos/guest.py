@@ -29,7 +29,11 @@ class Guest(Machine):
         if uefi:
             shutil.copy(TREE.require() / "usr/share/OVMF/OVMF_VARS_4M.fd", disk.with_suffix(".variables"))
         port = f"port{self._number}"
-        network.ip(site.namespace, f"tuntap add {port} mode tap", f"link set {port} master lan up")
+        network.ip(
+            site.namespace,
+            f"tuntap add {port} mode tap",
+            f"link set {port} master {network.link_of([address])} up",
+        )
 
     @property
     def running(self) -> bool:

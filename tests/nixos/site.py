@@ -58,7 +58,8 @@ class GuestSite(Site):
     def __init__(self, inventory: str):
         require()
         super().__init__(inventory, modules())
-        network.ip(self.namespace, network.add_address(f"{GATEWAY}/24", "lan"))
+        for name in self.inventory["nodes"]:
+            self.plug([f"{self.address(name)}/24"])
         self.lock_inputs("nixpkgs")
 
     def _equip(self, folder: Path) -> dict[str, str]:
@@ -74,7 +75,8 @@ class GuestSite(Site):
         return f"{{ imports = [ {self._machine(name, '../../guest')} ]; }}"
 
     def _machine(self, name: str, folder: str | Path) -> str:
-        values = f'address = "{self.address(name)}"; gateway = "{GATEWAY}"; key = "{PUBLIC_KEY}";'
+        gateway = network.gateways([f"{self.address(name)}/24"])[0].partition("/")[0]
+        values = f'address = "{self.address(name)}"; gateway = "{gateway}"; key = "{PUBLIC_KEY}";'
         return f"(import {folder}/machine.nix {{ {values} }})"
 
     def address(self, name: str) -> str:

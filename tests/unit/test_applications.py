@@ -20,18 +20,17 @@ def warnings(top, *nodes):
     return [f"{each.message}. {each.remedy}" for each in cluster_of(described(top, *nodes)).warnings]
 
 
-def test_each_is_off_unless_written_and_init_writes_three(site):
+def test_only_the_policy_is_on_unless_written_and_init_writes_two_more(site):
     values = shared("")
-    assert not values.keys() & {"network-policy", "load-balancer", "local-storage"}
+    assert values.keys() & {"network-policy", "load-balancer", "local-storage"} == {"network-policy"}
     assert "tunnel" not in values["cluster"]["network"]
     site.run("init")
     written = yaml.safe_load((site / "cluster.yaml").read_text())
-    assert written["network"] == {"policy": True}
     assert written["addons"] == {"localStorage": True, "loadBalancer": True}
 
 
 @pytest.mark.parametrize(
-    "top", ["network: { policy: true }", "addons: { loadBalancer: true }", "addons: { localStorage: true }"]
+    "top", ["network: { policy: false }", "addons: { loadBalancer: true }", "addons: { localStorage: true }"]
 )
 def test_turning_one_on_or_off_raises_the_serial(site, top):
     serials = []
@@ -60,7 +59,10 @@ def test_kube_router_has_an_identity_on_each_node_that_runs_pods(site):
             "network: {cni: cilium, tunnel: vxlan}\naddons: {cilium: {values: {routingMode: native}}}",
             "another way",
         ),
-        ("network: { tunnel: wireguard }", "is not one of vxlan"),
+        ("network: { tunnel: gre }", "is not one of vxlan, wireguard"),
+        ("network: { reachableFrom: 192.0.2.1/24 }", "has host bits set"),
+        ("network: {cni: cilium, reachableFrom: 192.0.2.0/24}\nkubeProxy: {enable: false}", "cannot close"),
+        (K3S + "network: { tunnel: wireguard }\nk3s: { settings: { flannel-backend: vxlan } }", "otherwise"),
         (
             "network: { policy: true }\ndefaults: { kubelet: { settings: { healthzPort: 20244 } } }",
             "both listen",
@@ -170,9 +172,6 @@ CLAIM = manifest("v1", "PersistentVolumeClaim")
 @pytest.mark.parametrize(
     ("top", "key", "cure"),
     [
-        (POLICY, "network.policy", "network: { policy: true }"),
-        (POLICY, "network.policy", "network: { cni: cilium }"),
-        (POLICY, "network.policy", K3S),
         (BALANCED, "addons.loadBalancer", "addons: { loadBalancer: true }"),
         (BALANCED, "addons.metallb", f"addons: {{ {POOL} }}"),
         (BALANCED, "addons.metallb", "charts: { kube-vip: { repository: 'https://a.org', version: 1.0.0 } }"),
@@ -190,7 +189,6 @@ CLAIM = manifest("v1", "PersistentVolumeClaim")
             "addons: { loadBalancer: true }",
         ),
         (chart("{ persistence: { enabled: true } }"), "localStorage", "addons: { localStorage: true }"),
-        (chart("{ networkPolicy: { enabled: true } }"), "network.policy", "network: { policy: true }"),
     ],
 )
 def test_what_needs_a_part_that_is_off_draws_a_warning(top, key, cure):
@@ -210,6 +208,24 @@ def test_what_needs_a_part_that_is_off_draws_a_warning(top, key, cure):
 )
 def test_what_names_another_provider_draws_none(top):
     assert warnings(top) == []
+
+
+@pytest.mark.parametrize("top", [POLICY, chart("{ networkPolicy: { enabled: true } }")])
+def test_a_policy_draws_a_warning_only_where_it_is_turned_off(top):
+    assert warnings(top) == warnings(top + K3S) == warnings(top + "network: { cni: cilium }") == []
+    [warning] = warnings(
+        top.replace("charts: { a:", "charts: { network-policies:") + "network: { policy: false }"
+    )
+    assert "network.policy" in warning
+
+
+def test_wireguard_turns_on_the_encryption_of_cilium_and_flannel():
+    cilium = shared("network: { cni: cilium, tunnel: wireguard }")["manifests"]["charts"]["cilium"]
+    assert cilium["values"]["encryption"] == {"enabled": True, "type": "wireguard"}
+    assert (
+        shared(K3S + "network: { tunnel: wireguard }")["k3s"]["settings"]["flannel-backend"]
+        == "wireguard-native"
+    )
 
 
 def test_the_dashboard_warns_of_a_host_that_nothing_serves_and_of_a_secret_in_its_values():

@@ -126,7 +126,7 @@ def test_renewal_works_after_expiry_and_keeps_the_cas(site, travel):
     assert attention(site)["admin"].startswith("it expired on")
     assert "it expired on" in site.refuses("keys", "export", "cp1", "--tar", "-")
     paths, _ = reissued(site, "keys", "renew")
-    assert len(paths) == 2 * 14
+    assert len(paths) == 2 * 15
     assert not [path for path in paths if path.startswith("authority/")]
     assert site.certificate("admin").not_valid_after_utc > datetime.now(UTC) + timedelta(days=760)
 

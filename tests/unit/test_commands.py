@@ -14,7 +14,6 @@ from tests.site import ROOT, Site, described, example
 
 def test_the_starter_renders_also_with_every_comment_taken_in(site):
     site.run("init", "--name", "no")
-    assert "NetworkPolicy" in (site / "cluster.yaml").read_text()
     assert "Rendered no " in site.render()
     assert "already" in site.refuses("init")
     site.write(re.sub(r"(?m)^# (?=  |\w+:$)", "", (site / "cluster.yaml").read_text()))

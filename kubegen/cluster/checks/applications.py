@@ -22,6 +22,11 @@ def _network(inventory: Inventory) -> None:
     for key, given in (("policy", spec.network.policy is not None), ("tunnel", spec.network.tunnel)):
         if given and spec.cni == "none":
             source.error(("network", key), "a pod network of your own has its own setting", "Remove it.")
+    if spec.network.reachable_from and not spec.kube_proxy.enable:
+        remedy = "Remove it, and close the pods with the policies of whatever replaces kube-proxy."
+        source.error(
+            ("network", "reachableFrom"), "without kube-proxy, kubegen cannot close the pods", remedy
+        )
     if spec.network.policy is False and spec.cni == "cilium":
         remedy = "Remove it, or set `policyEnforcementMode` in `addons.cilium.values`."
         source.error(("network", "policy"), "Cilium enforces NetworkPolicy", remedy)

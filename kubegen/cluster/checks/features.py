@@ -40,7 +40,10 @@ def _mtu(inventory: Inventory) -> None:
         remedy = "Remove it. Flannel takes the uplink's, and a pod network of your own has its own setting."
         source.error(at, f"this does not reach the pod network {spec.cni}", remedy)
     addresses = spec.network.pods or [each for node in inventory.nodes[:1] for each in node.addresses]
-    least = 1280 + (CONSTANTS["tunnelOverhead"]["6"] if spec.network.tunnel else 0)
+    overheads = CONSTANTS["tunnelOverhead"]
+    least = (
+        1280 + {"vxlan": overheads["6"], "wireguard": overheads["wireguard"], None: 0}[spec.network.tunnel]
+    )
     if spec.network.mtu < least and any(each.version == 6 for each in addresses):
         source.error(at, f"IPv6 needs at least {least}", "Raise it.")
 

@@ -37,7 +37,7 @@ def _sockets(inventory: Inventory, programs: dict[str, Told], node: ListedNode) 
     if role != "etcd":
         _, port = inventory.spec.distro.local_api([])
         found.append(Socket("api-balancer", "127.0.0.1", port, ()))
-    if role != "etcd" and inventory.spec.network.policy and inventory.spec.cni == "routed":
+    if role != "etcd" and inventory.spec.runs_kube_router:
         found.append(Socket("kube-router", "", tables.port("kube-router"), ()))
     # `ssh.port` may be a router's, which leads to another on the node.
     own_port = node.settings.machine or not node.settings.ssh.host

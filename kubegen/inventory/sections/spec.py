@@ -23,6 +23,7 @@ from kubegen.inventory.types.addresses import (
     Endpoint,
     PortRange,
     Ranges,
+    SourceRange,
     endpoint,
     subject_name,
 )
@@ -110,8 +111,11 @@ class Network(Section):
     mtu: Annotated[int, number(576, 65535)] | None = key(
         None, "The MTU between the nodes, which sets the pods' MTU; by default that of each node's interface."
     )
-    policy: Bool | None = key(None, "Whether NetworkPolicy is enforced. On `routed` it is off by default.")
-    tunnel: Annotated[str, choice("vxlan")] | None = key(None, "`vxlan` lets the pod network cross routers.")
+    policy: Bool | None = key(None, "Whether NetworkPolicy is enforced, as it is by default.")
+    tunnel: Annotated[str, choice("vxlan", "wireguard")] | None = key(
+        None, "Lets the pod network cross routers. `wireguard` also encrypts it."
+    )
+    reachable_from: Many[SourceRange] = key((), "Who else may open connections to pods and ClusterIPs.")
 
 
 class Admission(Section):
@@ -243,6 +247,15 @@ class Spec(Section):
     @property
     def cni(self) -> str:
         return self.network.cni or self.distro.pod_networks[0]
+
+    @property
+    def runs_kube_router(self) -> bool:
+        return self.cni == "routed" and self.network.policy is not False
+
+    @property
+    def runs_wireguard(self) -> bool:
+        """Cilium and flannel have their own, with their own keys."""
+        return (self.cni, self.network.tunnel) == ("routed", "wireguard")
 
 
 class _WithoutTitles(GenerateJsonSchema):

@@ -27,12 +27,10 @@ def problems(operation: Operation) -> Iterator[Problem]:
     spec = operation.cluster.spec
     for family in operation.cluster.network.families if spec.cni == "routed" else ():
         ends = _ends(operation, family)
-        if spec.network.tunnel:
+        if spec.network.tunnel == "vxlan":
             yield from _one_sided(ends)
-        elif apart := _apart(operation, ends):
-            remedy = (
-                "The `routed` pod network cannot cross routers without `network.tunnel: vxlan`. Set that."
-            )
+        elif not spec.network.tunnel and (apart := _apart(operation, ends)):
+            remedy = "Set `network.tunnel: vxlan`, or `wireguard`, for the pod network to cross routers."
             yield Problem(apart, remedy)
     for vip in spec.api_server.vip:
         planes = [end for end in _ends(operation, vip.version) if end.machine.node.is_control_plane]
@@ -43,7 +41,7 @@ def problems(operation: Operation) -> Iterator[Problem]:
 
 def notes(operation: Operation) -> Iterator[str]:
     spec = operation.cluster.spec
-    if spec.cni == "routed" and spec.network.tunnel:
+    if spec.cni == "routed" and spec.network.tunnel == "vxlan":
         links = _by_link(_ends(operation, operation.cluster.network.families[0]))
         if len(links) > 1:
             yield f"VXLAN joins {len(links)} links: {'; '.join(map(_named, links))}"

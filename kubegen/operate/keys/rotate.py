@@ -17,7 +17,7 @@ from kubegen.operate.rollout import plan, steps
 from kubegen.operate.rollout.plan import RolloutOptions
 from kubegen.operate.rollout.run import Rollout
 from kubegen.pki import catalogue, deliveries
-from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, WIREGUARD
 from kubegen.pki.generations import Generations, Step
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store.authority import Authority
@@ -65,7 +65,9 @@ def rotate(
 def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
     authority = keyring.authority
     if authority.generations.step is None:
-        return authority.rotating(chosen or authority.keys, keyring.cluster.spec.keys, keyring.now)
+        if WIREGUARD in chosen and not keyring.cluster.spec.runs_wireguard:
+            raise KubegenError("this cluster has no WireGuard keys of kubegen's", "Name other keys.")
+        return authority.rotating(chosen or authority.rotatable, keyring.cluster.spec.keys, keyring.now)
     if chosen and set(chosen) != authority.generations.new.keys():
         message = f"a rotation of {', '.join(authority.generations.new)} is under way"
         raise KubegenError(message, "Finish it first, with `kubegen keys rotate` alone.")
@@ -100,6 +102,7 @@ def _preview(state: Generations, *, resumed: bool) -> Iterator[str]:
             **dict.fromkeys(catalogue.UPSTREAM.cas, "certificates are reissued"),
             SERVICE_ACCOUNT: "pods get new tokens",
             SECRETS: "every Secret is rewritten",
+            WIREGUARD: "pod traffic moves to the new keys",
         },
         "drop": {
             "kubernetes-ca": "old kubeconfigs stop working",

@@ -45,6 +45,11 @@ def _data(step: Step, machine: Machine) -> Json:
         "keys": sorted(frozenset[str]().union(*pushed)),
         "units": {verb: () if step.reboots else asdict(change)[verb] for verb in _UNIT_VERBS},
         "packages": change.packages,
+        "effects": [
+            text
+            for name, text in change.facts.items()
+            if name.startswith("EFFECT_") and machine.facts and machine.facts.get(name) != text
+        ],
         "drained": step.drains,
         "rebooted": step.reboots,
         "boots_once": bool(step.switching and step.switching.terms.loader),
@@ -57,6 +62,7 @@ def _details(step: Step, machine: Machine) -> Iterator[str]:
     found = _data(step, machine)
     if len(set(found["release"].values())) > 1:
         yield "NixOS {from} → {to}".format_map(found["release"])
+    yield from (f"now {effect}" for effect in found["effects"])
     yield from (f"{verb} {', '.join(units)}" for verb, units in found["units"].items() if units)
     if step.switching and not step.reboots and not any(found["units"].values()):
         yield "restarts nothing"

@@ -15,14 +15,14 @@ from cryptography import x509
 from kubegen.inventory.sections.spec import Keys, Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki import catalogue, certificates, encryption, generations
-from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, Catalogue
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, WIREGUARD, Catalogue
 from kubegen.pki.certificates import Key, Pair
 from kubegen.pki.generations import Generations
 
 T = TypeVar("T")
 
 _SECRET_BYTES = 32
-_SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key"}
+_SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key", WIREGUARD: ".key"}
 
 
 def path_of(key: str, generation: int, suffix: str | None = None) -> str:
@@ -58,9 +58,26 @@ class Authority:
     def keys(self) -> tuple[str, ...]:
         return self.catalogue.keys
 
+    @property
+    def rotatable(self) -> tuple[str, ...]:
+        """WireGuard's seed is made when it is first needed. No data depend on it, so the lock does not name it."""
+        return (*self.keys, WIREGUARD) if self._all(WIREGUARD) else self.keys
+
     def verify(self) -> None:
         """Reads all that is in use."""
-        _ = self.cas, self.epoch, self.shared
+        _ = self.cas, self.epoch, self.shared, self.wireguard_seeds
+
+    @cached_property
+    def wireguard_seeds(self) -> dict[int, bytes]:
+        """By the interface that each is for, with the one in use first. Generations take the two in turn."""
+        known = self._all(WIREGUARD)
+        accepted = self.generations.accepted(WIREGUARD) if known else ()
+        seeds = {generation: self._secret(WIREGUARD, generation) for generation in accepted}
+        return {known.index(generation) % 2: seed for generation, seed in seeds.items()}
+
+    def with_wireguard(self, keys: Keys, now: datetime) -> Self:
+        made = self._made([WIREGUARD], self.generations.of(WIREGUARD), keys, now)
+        return self if self.wireguard_seeds else replace(self, files={**self.files, **dict(made)})
 
     @cached_property
     def generations(self) -> Generations:

@@ -50,10 +50,13 @@ empty() {
 remove_network() {
   local family path kind name
   for path in /run/netns/cni-*; do ip netns delete "${path##*/}"; done
-  for path in /sys/class/net/{cni[0],kubegen[46],kube-ipvs[0],flannel*,cilium_*,lxc_health*}; do
+  for path in /sys/class/net/{cni[0],kubegen[46],kubegen-wg[01],kube-ipvs[0],flannel*,cilium_*,lxc_health*}; do
     [[ ! -e $path ]] || ip link delete "${path##*/}"
   done
-  for family in -4 -6; do ip $family route flush protocol 107 2>/dev/null || true; done
+  for family in -4 -6; do
+    ip $family route flush protocol 107 2>/dev/null || true
+    ip $family rule delete priority 107 table 107 2>/dev/null || true
+  done
   if has nft; then
     nft list tables | while read -r _ kind name; do
       [[ ! $name =~ ^(kube-proxy|kubegen-|cni_|flannel-) ]] || nft delete table "$kind" "$name"

@@ -133,7 +133,7 @@ def test_a_k0s_worker_gets_its_name_from_its_node_and_from_nowhere_else(old):
 def test_k0s_without_etcd_has_no_snapshot_to_bring_its_pod_network(old):
     said = old.edit("k0sctl.yaml", "        network:", "        storage: { type: kine }\n        network:")
     assert "no etcd snapshot" in said.run("k0sctl.yaml")
-    assert (old.cluster.spec.cni, old.cluster.spec.network.policy) == ("routed", True)
+    assert old.cluster.spec.runs_kube_router
 
 
 def test_kubeadm(old):

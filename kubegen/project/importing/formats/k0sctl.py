@@ -210,9 +210,7 @@ def _what_comes_along(draft: Draft, spec: Value, *, is_single: bool) -> None:
     draft.notes.append(_NOTES["kubelet-folder"])
     if storage.use() == "kine" or (is_single and not storage):
         draft.tasks.append(_NOTES["kine"])
-        if provider in _POD_NETWORKS:
-            draft.put("network.policy", True, comment=f"as {_POD_NETWORKS[provider]} did")
-        else:
+        if provider not in _POD_NETWORKS:
             draft.put("network.cni", "none", comment="install your pod network again")
     else:
         finishing.keep_pod_network(draft, _POD_NETWORKS.get(provider, ""))

@@ -1,0 +1,38 @@
+"""The nodes' WireGuard keys. Each follows from the node's name and a seed that no node gets.
+
+So two branches that each add a node agree on all keys, and a rotation replaces only the seed.
+"""
+
+import base64
+import hmac
+from collections.abc import Mapping, Sequence
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from kubegen.pki.catalogue import UPSTREAM
+
+KEYS_FILE, PEERS_FILE = UPSTREAM.path("wireguard-keys"), UPSTREAM.path("wireguard-peers")
+
+
+def own_keys(seeds: Mapping[int, bytes], node: str) -> bytes:
+    """`seeds` has one for each interface that is up, with the one in use first."""
+    return "".join(f"{slot} {_text(_private(seed, node))}\n" for slot, seed in seeds.items()).encode()
+
+
+def public_keys(seeds: Mapping[int, bytes], nodes: Sequence[str]) -> bytes:
+    lines = (
+        f"{slot} {node} {_text(_public(seeds[slot], node))}\n" for slot in sorted(seeds) for node in nodes
+    )
+    return "".join(lines).encode()
+
+
+def _private(seed: bytes, node: str) -> bytes:
+    return hmac.digest(seed, node.encode(), "sha256")
+
+
+def _public(seed: bytes, node: str) -> bytes:
+    return X25519PrivateKey.from_private_bytes(_private(seed, node)).public_key().public_bytes_raw()
+
+
+def _text(key: bytes) -> str:
+    return base64.b64encode(key).decode()

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from kubegen.secrecy import masked
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -16,6 +18,10 @@ class Problem:
     line: int | None = None
     warning: bool = False
 
+    def __post_init__(self) -> None:
+        for field in ("message", "remedy"):
+            object.__setattr__(self, field, masked(getattr(self, field)))
+
     def __str__(self) -> str:
         where = "".join(f"{part}:" for part in (self.file, self.line) if part)
         text = f"{where} {'warning' if self.warning else 'error'}: {self.message}".lstrip()
@@ -26,7 +32,7 @@ class KubegenError(Exception):
     """kubegen refused or failed. The command line prints `problems` and exits with 1."""
 
     def __init__(self, message: str, remedy: str = "", file: Path | None = None, line: int | None = None):
-        super().__init__(message)
+        super().__init__(masked(message))
         self.problems: tuple[Problem, ...] = (Problem(message, remedy, file, line),)
 
     @classmethod

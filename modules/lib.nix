@@ -115,6 +115,9 @@ rec {
     ExecStartPre = [ "${pkgs.coreutils}/bin/cp -rfT %d /run/kubegen-credentials/%n" ];
   };
   keyFile = file: "${config.kubegen.keys.dir}/${file}";
+  # A file of secrets is at an absolute path, or among the keys.
+  amongKeys = lib.filter (file: file != null && !lib.hasPrefix "/" file);
+  secretFile = file: if lib.hasPrefix "/" file then file else keyFile file;
 
   # `locate` turns a key file's name into the path where the reader finds it.
   kubeconfig =

@@ -6,10 +6,10 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from kubegen.inventory.sections.workloads import CA, CREDENTIALS_FILE, NO_PASSWORD, Chart, Repository
+from kubegen.inventory.sections.workloads import CA, CREDENTIALS_FILE, NO_PASSWORD, VALUES_FILE, Chart, Repository
 from kubegen.inventory.types.freeform import Data, Json
 from kubegen.inventory.types.section import Section, key, merge
-from kubegen.inventory.types.values import Bool, HostPath, LocalPath, Pinned
+from kubegen.inventory.types.values import Bool, LocalPath, Pinned, SecretFile
 from kubegen.support.tables import Listener
 
 if TYPE_CHECKING:
@@ -58,9 +58,10 @@ class Preset(Section):
     enable: Bool | None = key(None, "Whether it runs.")
     version: Pinned | None = key(None, "Another version of the chart than the tested one.")
     repository: Repository | None = key(None, "Another place that has the chart, such as a mirror.")
-    credentials_file: HostPath | None = CREDENTIALS_FILE
+    credentials_file: SecretFile | None = CREDENTIALS_FILE
     ca: LocalPath | None = CA
     values: Data = key({}, "Merged into the preset's values.")
+    values_file: SecretFile | None = VALUES_FILE
 
     @classmethod
     def expand(cls, written: object) -> object:
@@ -113,7 +114,8 @@ class Preset(Section):
     def charts(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
         """Its releases, by name."""
         values = merge(self.own_values(spec, network, nodes), self.values)
-        return {self.release.name: self.chart(self.version or self.release.version, values)}
+        chart = self.chart(self.version or self.release.version, values)
+        return {self.release.name: chart.model_copy(update={"values_file": self.values_file})}
 
     def chart(self, version: str, values: Json) -> Chart:
         return Chart.model_construct(

@@ -10,7 +10,6 @@ from kubegen.inventory.types.values import Domain
 
 if TYPE_CHECKING:
     from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.loading import Inventory
     from kubegen.inventory.sections.spec import Spec
 
 
@@ -27,14 +26,6 @@ class Dashboard(Preset):
     def needs(self) -> dict[str, str]:
         is_ours = self.value("ingress.enabled", True) and not self.value("ingress.ingressClassName")
         return {"host": "ingress"} if self.host and is_ours else {}
-
-    def check(self, inventory: Inventory) -> None:
-        if self.enable and self.value("config.oidc.clientSecret"):
-            inventory.source.warn(
-                ("addons", "dashboard", "values", "config", "oidc", "clientSecret"),
-                "this secret enters the Nix store",
-                "Put it in a Secret from a `hostFile`, and name that in `config.oidc.externalSecret`.",
-            )
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # People bring their own tokens, so the pod's account needs none of the chart's default cluster-admin.

@@ -87,7 +87,7 @@ def _presets(inventory: Inventory) -> None:
             )
         elif preset.version:
             source.error(("addons", key, "version"), refusal, f"Remove it: k3s brings its own {name}.")
-        if preset.repository or preset.ca or preset.credentials_file:
+        if preset.repository or preset.ca or preset.credentials_file or preset.values_file:
             source.error(("addons", key), refusal, f"k3s brings its own {name}, from no repository.")
         if preset.enable and name in spec.k3s.disable:
             source.error(("k3s", "disable"), f"`addons` asks for {name}", "Keep one of them.")

@@ -4,20 +4,21 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from kubegen.errors import KubegenError
+from kubegen.inventory import secrets
+from kubegen.inventory.encrypted import Ciphertext, Content, Part, Use
 from kubegen.inventory.reader import document, manifest_files
 from kubegen.inventory.reader.document import Tree
 from kubegen.inventory.reader.limits import BYTES_PER_VALUE
-from kubegen.inventory.reader.source import Source
-from kubegen.inventory.secrets import is_secret
+from kubegen.inventory.reader.source import KeyPath, Source
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json, nix_safe, resolve
-from kubegen.inventory.types.values import Invalid, host_path, recipient, shown, text
+from kubegen.inventory.types.values import Invalid, recipient, secret_file, shown, text
 from kubegen.support.files import with_unix_line_ends
 
 _LOOKS_LIKE_A_KEY = re.compile(r"^\s*(age1\w{20}|(ssh|ecdsa|sk)-\S+\s|AAAA)|AGE-SECRET-KEY|PRIVATE KEY")
@@ -36,6 +37,12 @@ class Attachments:
     chart_digests: Mapping[str, str]
     upload_recipients: tuple[str, ...] = ()
     """The public keys to which snapshots are encrypted."""
+    encrypted: tuple[Use, ...] = ()
+    decrypted_paths: Mapping[str, str] = field(default_factory=dict)
+
+    def on_node(self, written: str | None) -> str | None:
+        """Where a node has this secret file: at an absolute path, or among its keys."""
+        return self.decrypted_paths.get(written or "", written)
 
 
 def read(spec: Spec, source: Source) -> Attachments:
@@ -47,9 +54,18 @@ def read(spec: Spec, source: Source) -> Attachments:
     for name, manifest in spec.manifests.items():
         with reader.at("manifests", name):
             if isinstance(manifest, dict) and manifest.keys() == {"hostFile"}:
-                host_manifests[name] = host_path(text(manifest["hostFile"]))
+                if (file := secret_file(text(manifest["hostFile"]))).startswith("/"):
+                    host_manifests[name] = file
+                else:
+                    reader.secret(file, "objects", "control-plane")
             elif manifest is not None:
                 manifests[name] = list(reader.objects(manifest))
+    for written, use in reader.uses:
+        host_manifests[f"{use.at[1]} ({written})"] = use.ciphertext.path
+    for key, named, holds, needed_by in _secret_files(spec):
+        if named and not named.startswith("/"):
+            with reader.at(*key):
+                reader.secret(named, holds, needed_by)
     cas = {("registries", host, "ca"): registry.ca for host, registry in spec.registries.items()}
     cas["apiServer", "oidc", "ca"] = spec.api_server.oidc.ca if spec.api_server.oidc else None
     cas |= {("charts", name, "ca"): chart.ca for name, chart in spec.charts.items()}
@@ -69,7 +85,35 @@ def read(spec: Spec, source: Source) -> Attachments:
     for index, entry in enumerate(upload.recipients or spec.keys.recipients if upload else ()):
         with reader.at("etcd", "snapshots", "upload", "recipients", index):
             recipients += _recipients(entry, source)
-    return Attachments(policy, manifests, host_manifests, certificates, digests, tuple(recipients))
+    uses = tuple(use for _, use in reader.uses)
+    paths = {written: use.ciphertext.path for written, use in reader.uses}
+    return Attachments(policy, manifests, host_manifests, certificates, digests, tuple(recipients), uses, paths)
+
+
+def _secret_files(spec: Spec) -> Iterator[tuple[KeyPath, str | None, Content, Part]]:
+    presets = {name: preset for name, preset in spec.addons.presets().items() if preset.is_on(spec)}
+    for section, releases in (("charts", spec.charts), ("addons", presets)):
+        for name, release in releases.items():
+            yield (section, name, "valuesFile"), release.values_file, "values", "control-plane"
+            yield (section, name, "credentialsFile"), release.credentials_file, "login", "control-plane"
+    for host, registry in spec.registries.items():
+        yield ("registries", host, "credentialsFile"), registry.credentials_file, "login", "kubelet"
+    if spec.tailscale:
+        yield ("tailscale", "authKeyFile"), spec.tailscale.auth_key_file, "key", "all"
+    if upload := spec.etcd.snapshots.upload:
+        yield ("etcd", "snapshots", "upload", "configFile"), upload.config_file, "text", "etcd"
+
+
+def is_usable(plain: bytes, *, as_objects: bool) -> bool:
+    """Whether a decrypted file holds objects, or else values. Any reason could quote a secret."""
+    try:
+        trees, problems = document.read(plain, Path())
+        documents = resolve(trees, as_kubectl=True)
+        if problems or not as_objects:
+            return not problems and [type(each) for each in documents] == [dict]
+        return bool(list(_Reader(Source(Path(), document.Map())).objects(documents, nested=True)))
+    except (Invalid, KubegenError):
+        return False
 
 
 def read_limited(file: Path) -> bytes:
@@ -84,10 +128,15 @@ class _Reader:
         self._parsed: dict[Path | str, tuple[list[Any], int]] = {}
         self._safe: set[int] = set()
         self._objects: list[Json] = []  # keeps alive what `_safe` knows by its id
+        self._key: KeyPath = ()
+        self._ciphertext = cache(self._read_ciphertext)
+        self.uses: list[tuple[str, Use]] = []
+        """Of encrypted files, each with its path as written."""
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
         """Reports what goes wrong in the block as a problem of that key."""
+        self._key = path
         try:
             yield
         except OSError as error:
@@ -116,8 +165,22 @@ class _Reader:
         data = read_limited(file := self.source.beside(written))
         self.count(len(data) // BYTES_PER_VALUE)
         trees, problems = document.read(data, file, self.source.budget)
-        self.source.problems += problems
+        self.source.problems += [*problems, *secrets.in_objects(trees, file)]
         return trees
+
+    def secret(self, written: str, holds: Content, needed_by: Part) -> None:
+        if not (ciphertext := self._ciphertext(written)):
+            remedy = "Encrypt it with sops or age. For a file on the hosts, give its absolute path."
+            raise Invalid(f"{written} is not encrypted", remedy)
+        self.uses.append((written, Use(self._key, ciphertext, holds, needed_by)))
+
+    def _read_ciphertext(self, written: str) -> Ciphertext | None:
+        file = self.source.beside(written)
+        ciphertext = Ciphertext.of(file, read_limited(file))
+        if ciphertext and ciphertext.format in ("yaml", "json"):  # of which sops may encrypt only a part
+            trees, _ = document.read(ciphertext.content, file, self.source.budget)
+            self.source.problems += secrets.left_plain(trees, file)
+        return ciphertext
 
     def count(self, values: int) -> None:
         self.source.budget.values += values
@@ -144,6 +207,9 @@ class _Reader:
 
     def _from_files(self, written: str) -> Iterator[Json]:
         for file in manifest_files.named_by(written, self.source):
+            if self._ciphertext(file):
+                self.secret(file, "objects", "control-plane")
+                continue
             try:
                 if not any(documents := self.documents(file)):
                     raise Invalid("the file holds no object", _IF_EMPTY)
@@ -156,7 +222,7 @@ class _Reader:
             trees, problems = document.read(yaml.encode(), Path(), self.source.budget)
         except KubegenError as error:
             trees, problems = [], list(error.problems)
-        for problem in problems:
+        for problem in [*problems, *secrets.in_objects(trees, Path())]:
             raise Invalid(f"on line {problem.line} of this text: {problem.message}", problem.remedy)
         return trees
 
@@ -177,11 +243,6 @@ def _items(listing: Json) -> Any:
 def _object(item: object) -> Json:
     match item:
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": str(name)}} if isinstance(item, dict):
-            if is_secret(item):
-                raise Invalid(
-                    f"the Secret {name} has data, which would enter the Nix store",
-                    "Put the manifest on each control plane, and name it with `hostFile: /path`.",
-                )
             return item
     raise Invalid(
         f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object",

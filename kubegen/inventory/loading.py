@@ -55,7 +55,7 @@ def parse(data: bytes, file: Path) -> Inventory:
         source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)
     )
     _find_modules(inventory)
-    secrets.check(spec, inventory.attachments.manifests, source)
+    secrets.check(source)
     return inventory
 
 

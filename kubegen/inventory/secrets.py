@@ -1,54 +1,65 @@
-"""Finds secrets in what would enter the Nix store, where everyone can read them."""
+"""Refuses secrets in what enters git and the Nix store, where everyone can read them."""
 
-import re
-from collections.abc import Iterator, Mapping
 
+from collections.abc import Iterator
+from pathlib import Path
+
+from kubegen import secrecy
+from kubegen.errors import Problem
+from kubegen.inventory.reader import document
 from kubegen.inventory.reader.source import KeyPath, Source
-from kubegen.inventory.sections.spec import Spec
-from kubegen.inventory.types.freeform import Json
 
-_TAILSCALE = re.compile(r"--?(auth-?key|client-secret|id-token)(=|\s+|$)(?!file:)|.*\btskey-")
-_LOGINS = {"password", "auth", "identitytoken"}
-
-
-def is_secret(item: Json) -> bool:
-    return item.get("kind") == "Secret" and bool(item.get("data") or item.get("stringData"))
-
-
-def check(spec: Spec, manifests: Mapping[str, list[Json]], source: Source) -> None:
-    flags = spec.tailscale.extra_up_flags if spec.tailscale else ()
-    for index, flag in enumerate(flags):
-        by_file = "=" not in flag and "".join(flags[index + 1 : index + 2]).startswith("file:")
-        if _TAILSCALE.match(flag) and not by_file:
-            remedy = (
-                "Put it in a file on each host. Name that in `authKeyFile`, or in the flag as `file:/path`."
-            )
-            source.error(("tailscale", "extraUpFlags", index), "this key would enter the Nix store", remedy)
-
-    # What lies inside another object may be no more than an example or a template, so these only warn.
-    places: dict[KeyPath, object] = {("manifests", name): items for name, items in manifests.items()}
-    places |= {("charts", name, "values"): chart.values for name, chart in spec.charts.items()}
-    places |= {("addons", key, "values"): preset.values for key, preset in spec.addons.presets().items()}
-    for at, data in places.items():
-        if any(map(is_secret, _maps(data, set()))):
-            remedy = "Put the Secret in a file on each control plane, and name that under `manifests` as "
-            remedy += "`hostFile`." + " Or move these values to a `valuesFile`." * (at[0] == "charts")
-            source.warn(at, "this holds a Secret with data, which enters the Nix store", remedy)
-
-    levels: dict[KeyPath, Json] = {("defaults",): spec.defaults.containerd.settings}
-    levels |= {("pools", name): pool.containerd.settings for name, pool in spec.pools.items()}
-    levels |= {("nodes", name): node.containerd.settings for name, node in spec.nodes.items()}
-    for at, settings in levels.items():
-        logins = (each["auth"] for each in _maps(settings, set()) if isinstance(each.get("auth"), dict))
-        if any(not _LOGINS.isdisjoint(login) for login in logins):
-            remedy = "Use `registries.<host>.credentialsFile`."
-            source.warn((*at, "containerd", "settings"), "this password enters the Nix store", remedy)
+_MESSAGE = "this secret would enter git and the Nix store"
+_OR_PUBLIC = "If it is no secret, write `!public` before it."
+_AS_MANIFEST = "Put it in a Secret, encrypt that file with sops or age, and name it under `manifests`."
+_REMEDIES = {
+    "charts": "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`.",
+    "addons": "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`.",
+    "manifests": _AS_MANIFEST,
+    "nixpkgs": "Give Nix the login in its `access-tokens` setting, or in ~/.netrc.",
+    "tailscale": "Name an encrypted file in `authKeyFile`, or a file on each host in the flag as `file:/path`.",
+    "containerd": "Name an encrypted file in `registries.<host>.credentialsFile`.",
+}
+# Below these keys stands what kubegen passes on unread. Elsewhere a key's name is kubegen's own.
+_FREE = ("values", "settings", "extraArgs", "extraUpFlags")
 
 
-def _maps(data: object, seen: set[int]) -> Iterator[Json]:
-    if isinstance(data, dict | list) and id(data) not in seen:
-        seen.add(id(data))
-        if isinstance(data, dict):
-            yield data
-        for inner in data.values() if isinstance(data, dict) else data:
-            yield from _maps(inner, seen)
+def check(source: Source) -> None:
+    """A manifest that is text or a file is checked when it is read."""
+    root = source.root
+    found = [path for path in secrecy.find(root, by_name=False) if path[0] != "manifests"]
+    for at, part in _free_parts(root, (), set()):
+        found += ((*at, *path) for path in secrecy.find(part))
+    for path in dict.fromkeys(found):
+        if not any(path[:length] in source.dropped for length in range(1, len(path) + 1)):
+            remedy = next((_REMEDIES[key] for key in path if key in _REMEDIES), "Take it out.")
+            source.error(path, _MESSAGE, f"{remedy} {_OR_PUBLIC}")
+
+
+def in_objects(trees: list[document.Tree], file: Path) -> list[Problem]:
+    return [Problem(_MESSAGE, f"{_AS_MANIFEST} {_OR_PUBLIC}", file, line) for line in _lines(trees)]
+
+
+def left_plain(trees: list[document.Tree], file: Path) -> list[Problem]:
+    remedy = "Encrypt the file again, with an `encrypted_regex` that covers this key."
+    return [Problem("sops has not encrypted this secret", remedy, file, line) for line in _lines(trees)]
+
+
+def _lines(trees: list[document.Tree]) -> list[int]:
+    return [document.line_of(tree, path) for tree in trees for path in secrecy.find(tree)]
+
+
+def _free_parts(tree: object, at: KeyPath, seen: set[int]) -> Iterator[tuple[KeyPath, object]]:
+    if at[:1] == ("manifests",) and len(at) > 1:
+        if isinstance(tree, list):
+            for index, item in enumerate(tree):
+                yield from _free_parts(item, (*at, index), seen)
+        elif isinstance(tree, dict):
+            yield at, tree
+    elif at and at[-1] in _FREE:
+        yield at, tree
+    elif isinstance(tree, dict) and id(tree) not in seen:
+        seen.add(id(tree))
+        for key in tree:
+            if not key.startswith("x-"):  # an anchor there is looked at where it is used
+                yield from _free_parts(tree[key], (*at, key), seen)

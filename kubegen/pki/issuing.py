@@ -7,7 +7,8 @@ from functools import cached_property
 
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
-from kubegen.pki import catalogue, certificates, deliveries, epochs, ledger, tokens, wireguard
+from kubegen.inventory import encrypted
+from kubegen.pki import catalogue, certificates, decrypted, deliveries, epochs, ledger, tokens, wireguard
 from kubegen.pki.catalogue import Leaf
 from kubegen.pki.certificates import Pair
 from kubegen.pki.epochs import Epoch
@@ -98,9 +99,12 @@ class Keyring:
             f"hosts/{name}/{epochs.FILE}": self.epoch(name, next_revision=True).dump() for name in touched
         }
         self.store.write(stamps | contents | stamps)
-        self.store.retire_files(unwanted)
+        # git has what a node had before.
+        replaced = {path for path in unwanted if path.split("/")[1] in names and f"/{encrypted.FOLDER}/" in path}
+        self.store.remove(replaced)
+        self.store.retire_files(unwanted - replaced)
         self.store.tighten()
-        return sorted(unwanted)
+        return sorted(unwanted - replaced)
 
     def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
         found = (self.store.read(f"{folder}/{node}/{epochs.FILE}") for folder in ("hosts", "retired"))
@@ -180,6 +184,9 @@ class Keyring:
             yield node, epochs.FILE, self.epoch(node.name).dump()
             for path, name in catalogue.shared_files(self.cluster, node):
                 yield node, path, self.authority.shared[name]
+            for path in decrypted.paths(self.cluster, node):
+                if content := self.store.read(path):
+                    yield node, path, content
             if node.name in bootstrap:
                 yield node, tokens.NODE_FILE, str(bootstrap[node.name]).encode()
             if bootstrap and node.is_control_plane:
@@ -206,6 +213,7 @@ class Keyring:
     def _paths(self, node: Node) -> Iterator[str]:
         yield epochs.FILE
         yield from catalogue.paths(self.cluster, node)
+        yield from decrypted.paths(self.cluster, node)
 
     def _read(self, path: str) -> tuple[bytes, bytes]:
         certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")

@@ -10,6 +10,7 @@ from typing import Self
 from kubegen.cluster import Cluster, Lock, derive, lock
 from kubegen.errors import KubegenError
 from kubegen.inventory import loading
+from kubegen.inventory.encrypted import Ciphertext
 from kubegen.inventory.loading import Inventory
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import directory, encrypted
@@ -170,12 +171,12 @@ class Project:
         }
         for file, (node, target) in owners.items():
             try:
-                self.refuse_inside(self.inventory.path(file), "the disk's key")
+                if not Ciphertext.at(self.inventory.path(file)):
+                    self.refuse_inside(self.inventory.path(file), "the disk's key")
             except KubegenError as error:
                 (problem,) = error.problems
-                source.error(
-                    node.origin(source, "machine", "diskKeys", target), problem.message, problem.remedy
-                )
+                remedy = f"{problem.remedy} Or encrypt it with sops or age."
+                source.error(node.origin(source, "machine", "diskKeys", target), problem.message, remedy)
 
     def _check_paths(self) -> None:
         """Nix sees only what is inside the flake."""

@@ -38,10 +38,11 @@ def of(cluster: Cluster) -> Wanted:
             unknown.append(
                 Problem(f"cannot tell the images of the chart {name}: {cause.message}", cause.remedy)
             )
-    on_hosts = [*attached.host_manifests.values(), *(chart.values_file for chart in cluster.charts.values())]
+    secret = [*attached.host_manifests.values(), *(chart.values_file for chart in cluster.charts.values())]
+    written = {path: file for file, path in attached.decrypted_paths.items()}
     unknown += (
-        Problem(f"{file} is on the control planes, and may name more images", warning=True)
-        for file in filter(None, on_hosts)
+        Problem(f"{written.get(file, file)} is a secret file, and may name more images", warning=True)
+        for file in filter(None, secret)
     )
     charts = [
         {"chart": chart.chart or name, "repository": chart.repository or "", "version": chart.version or ""}

@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from kubegen.cluster import Cluster, Lock, derive, lock
 from kubegen.cluster.checks import changes
 from kubegen.errors import KubegenError, Problem
+from kubegen.pki import decrypted
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import encrypted, moving, sealing
 from kubegen.pki.store.directory import Store
@@ -106,6 +107,7 @@ def _plan(project: Project, options: RenderOptions) -> RenderResult:
         if options.imported and authority and not options.imported.is_in(authority):
             remedy = "If it has never been deployed, or holds nothing that you need, add --new-cluster."
             raise KubegenError(f"this cluster has other keys already, in {result.store}", remedy)
+        result.decrypted = decrypted.read(cluster, result.store)
         wanted = project.wanted_store(result.store, cluster_id)
         if isinstance(wanted, EncryptedStore):
             wanted.check_recipients()

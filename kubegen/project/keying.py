@@ -7,7 +7,7 @@ from datetime import datetime
 
 from kubegen.cluster import lock
 from kubegen.errors import KubegenError, Problem
-from kubegen.pki import certificates, epochs, tokens
+from kubegen.pki import certificates, decrypted, epochs, tokens
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import encrypted, moving, sealing
 from kubegen.pki.store.authority import Authority
@@ -64,6 +64,8 @@ def update(
     result.new_nodes = names - store.nodes()
     result.issued = [finding for finding in keyring.inspect() if finding.fault]
     with store.batch():
+        store.claim(store.owner() or Owner(str(result.lock.id), cluster.name))
+        decrypted.keep(store, result.decrypted)
         result.retired = keyring.update(progress(result.issued), first=result.new_keys)
         _ciphertexts(result, keyring, owned)
 

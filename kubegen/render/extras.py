@@ -34,14 +34,14 @@ def shared(cluster: Cluster, out: Path) -> Json:
                     {
                         "mirrors": registry.mirrors,
                         "ca": attached.certificates.get(registry.ca or ""),
-                        "credentialsFile": registry.credentials_file,
+                        "credentialsFile": attached.on_node(registry.credentials_file),
                     }
                 )
                 for host, registry in spec.registries.items()
             }
         ),
         "tailscale": spec.tailscale
-        and {"authKeyFile": spec.tailscale.auth_key_file, "extraUpFlags": spec.tailscale.extra_up_flags},
+        and {"authKeyFile": attached.on_node(spec.tailscale.auth_key_file), "extraUpFlags": spec.tailscale.extra_up_flags},
     }
 
 
@@ -65,17 +65,18 @@ def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list
 
 
 def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:
+    attached = cluster.inventory.attachments
     reference, repository = chart.source(name)
     source: Json = {"chart": reference, "repository": repository, "version": chart.version}
     if chart.path:
         relative = os.path.relpath(cluster.inventory.path(chart.path).resolve(), out.resolve() / "hosts")
-        source = {"path": nix.Path(relative), "digest": cluster.inventory.attachments.chart_digests[name]}
+        source = {"path": nix.Path(relative), "digest": attached.chart_digests[name]}
     return source | {
         "namespace": chart.namespace,
         "values": Verbatim(chart.values),
-        "valuesFile": chart.values_file,
-        "credentialsFile": chart.credentials_file,
-        "ca": cluster.inventory.attachments.certificates.get(chart.ca or ""),
+        "valuesFile": attached.on_node(chart.values_file),
+        "credentialsFile": attached.on_node(chart.credentials_file),
+        "ca": attached.certificates.get(chart.ca or ""),
         "needs": chart.needs,
         "once": chart.once or None,
         "crdsOnly": chart.crds_only or None,

@@ -116,7 +116,7 @@ def _etcd(cluster: Cluster) -> Json:
             "upload": upload
             and {
                 "to": upload.to,
-                "configFile": upload.config_file,
+                "configFile": cluster.inventory.attachments.on_node(upload.config_file),
                 "recipients": cluster.inventory.attachments.upload_recipients,
                 "keep": upload.keep,
             },

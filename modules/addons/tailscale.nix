@@ -1,9 +1,10 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) looksLikeCode portsFor;
+  inherit (kubegenLib) amongKeys looksLikeCode portsFor secretFile;
   inherit (config) kubegen;
   cfg = kubegen.tailscale;
+  decrypted = amongKeys [ cfg.authKeyFile ];
 
   # 100.64.0.0/10 and fd7a:115c:a1e0::/48
   onTailnet = address: builtins.match "100\\.(6[4-9]|[7-9][0-9]|1[01][0-9]|12[0-7])\\..*|fd7a:115c:a1e0:.*" address != null;
@@ -39,7 +40,7 @@ in
     services.tailscale = {
       enable = true;
       # nixpkgs puts it into a shell script as it stands, and wants it to start with a slash.
-      authKeyFile = lib.mapNullable (file: "/${lib.escapeShellArg (lib.removePrefix "/" file)}") cfg.authKeyFile;
+      authKeyFile = lib.mapNullable (file: "/${lib.escapeShellArg (lib.removePrefix "/" (secretFile file))}") cfg.authKeyFile;
       # MagicDNS would take over the resolver that the pods' DNS forwards to.
       extraUpFlags = lib.optional (!lib.any (lib.hasPrefix "--accept-dns") cfg.extraUpFlags) "--accept-dns=false" ++ cfg.extraUpFlags;
     };
@@ -52,6 +53,7 @@ in
       })
     // { tailscaled-autoconnect = lib.mkIf misleads { enableStrictShellChecks = lib.mkForce false; }; };
 
+    kubegen.keys = lib.mkIf (decrypted != [ ]) { consumers.tailscaled-autoconnect = decrypted; secrets = decrypted; };
     kubegen.firewall.open = portsFor "tailscale";
     kubegen.persistence.directories."/var/lib/tailscale".mode = "0700";
   };

@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants credential json keyFile kubeconfig localAPI pair paths script unprivileged;
+  inherit (kubegenLib) amongKeys constants credential escapeSpecifiers json keyFile kubeconfig localAPI pair paths script unprivileged;
   inherit (config.kubegen) cluster load-balancer node;
   cfg = config.kubegen.manifests;
 
@@ -132,7 +132,8 @@ let
       // { KEY_DIR = config.kubegen.keys.dir; KUBECONFIG = kubeconfig { inherit name stem; server = localAPI; locate = keyFile; }; };
       text = ''exec ${toString command} ${verb} ${toString (map (file: ''"$KEY_DIR/${file}"'') ([ paths.ca ] ++ pair stem))} "$@"'';
     }) [ "differences" "report" "prune" ];
-  readsHostFiles = cfg.hostFiles != { } || lib.any (each: each.valuesFile != null || each.credentialsFile != null) (lib.attrValues cfg.charts);
+  secretFiles = lib.remove null
+    (lib.attrValues cfg.hostFiles ++ lib.concatMap (each: [ each.valuesFile each.credentialsFile ]) (lib.attrValues cfg.charts));
 in
 {
   options.kubegen.manifests = {
@@ -176,10 +177,14 @@ in
       {
         after = [ "kube-apiserver.service" ];
         path = [ cfg.helm ];
-        environment = { HOME = "/run/${name}"; KUBECONFIG = kubeconfig { inherit name stem; server = localAPI; }; };
+        environment = {
+          HOME = "/run/${name}";
+          KEY_DIR = escapeSpecifiers config.kubegen.keys.dir;
+          KUBECONFIG = kubeconfig { inherit name stem; server = localAPI; };
+        };
         serviceConfig.RuntimeDirectory = name;
       }
-      (lib.mkIf readsHostFiles {
+      (lib.mkIf (secretFiles != [ ]) {
         serviceConfig = lib.genAttrs [ "AmbientCapabilities" "CapabilityBoundingSet" ] (_: "CAP_DAC_READ_SEARCH")
           // { ProtectHome = lib.mkForce "read-only"; };
       })
@@ -187,6 +192,7 @@ in
 
     environment.systemPackages = commands;
     kubegen.operations.facts.STATE = digest;
+    kubegen.keys.secrets = amongKeys secretFiles;
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };
 }

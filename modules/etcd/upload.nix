@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) sandbox script;
+  inherit (kubegenLib) amongKeys sandbox script secretFile;
   inherit (config.kubegen) cluster etcd node;
   cfg = etcd.snapshots.upload;
 
@@ -16,7 +16,7 @@ let
     # The proxy is here and not in the unit, since kubegen also runs this over SSH.
     runtimeEnv = config.networking.proxy.envVars // {
       TO = cfg.to;
-      RCLONE_CONFIG = cfg.configFile;
+      RCLONE_CONFIG = secretFile cfg.configFile;
       RECIPIENTS = recipients;
       KEEP = cfg.keep;
       CLUSTER = cluster.name;
@@ -54,6 +54,7 @@ in
 
   config = lib.mkIf (etcd.enable && cfg.to != null) {
     environment.systemPackages = [ command ];
+    kubegen.keys.secrets = amongKeys [ cfg.configFile ];
     kubegen.operations.facts.UPLOAD_TO = cfg.to;
     kubegen.persistence.directories.${state}.mode = "0700";
 

@@ -8,12 +8,13 @@ let
 
   command = script "kubegen-keys" {
     text = ./keys.sh;
-    runtimeInputs = [ config.systemd.package pkgs.diffutils pkgs.util-linux ];
+    runtimeInputs = [ config.systemd.package pkgs.diffutils pkgs.gnugrep pkgs.util-linux ];
     runtimeEnv = {
       KEY_DIR = cfg.dir;
       EPOCH = lib.getExe config.system.build.kubegen-epoch;
       CONSUMERS = pkgs.writeText "key-consumers"
         (lib.concatLines (lib.mapAttrsToList (unit: files: toString ([ unit ] ++ lib.unique files)) cfg.consumers));
+      SECRETS = toString cfg.secrets;
     };
   };
 
@@ -29,7 +30,7 @@ in
   options.kubegen.keys = {
     enable = mkOption {
       type = types.bool;
-      default = cfg.consumers != { };
+      default = cfg.consumers != { } || cfg.secrets != [ ];
       defaultText = lib.literalMD "once a service needs keys";
       description = "Whether to watch the key files, and to start or restart the units whose files arrive or change.";
     };
@@ -46,6 +47,12 @@ in
       internal = true;
       description = "The files under `dir` that each service gets as credentials.";
     };
+    secrets = mkOption {
+      type = types.listOf types.str;
+      default = [ ];
+      internal = true;
+      description = "The decrypted files under `dir` that this system reads. They stay for as long as it does.";
+    };
   };
 
   config = lib.mkMerge [
@@ -58,6 +65,7 @@ in
       }];
 
       environment.systemPackages = [ command ];
+      kubegen.operations.facts = lib.mkIf (cfg.secrets != [ ]) { SECRETS = toString (lib.unique cfg.secrets); };
 
       systemd.services.kubegen-keys = lib.mkMerge [
         (service {

@@ -21,14 +21,21 @@ tar -xf - -C "$set"
 (cd "$set" && sha256sum --check --quiet --strict .sums)
 if command -v kubegen-epoch >/dev/null; then kubegen-epoch check "$set/epoch"; fi
 
-# Files that somebody else has put beside ours stay, also in a folder that the new set lacks.
+# A decrypted file stays while a system that reads it could be switched back to.
+# Files that somebody else has put beside ours stay too, also in a folder that the new set lacks.
+stays() {
+  if [[ $1 == decrypted/* ]]; then
+    grep -qsF "$1" /run/{current,booted}-system/etc/kubegen/node /nix/var/nix/profiles/system-*/etc/kubegen/node
+  else
+    ! grep -qsxF "$1" <(cut -c 67- .current/.sums 2>/dev/null)
+  fi
+}
 for top in "$set"/*/ .current/*/; do
   top=$(basename "$top")
   for from in . .current; do
     [[ -d $from/$top ]] || continue
     while IFS= read -rd '' file; do
-      [[ -e $set/$file ]] || grep -qsxF "$file" <(cut -c 67- .current/.sums 2>/dev/null) ||
-        (cd "$from" && cp -a --parents "$file" "$1/$set")
+      [[ -e $set/$file ]] || ! stays "$file" || (cd "$from" && cp -a --parents "$file" "$1/$set")
     done < <(cd "$from" && find -H "$top" ! -type d -print0)
   done
 done

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# Each line of $CONSUMERS holds a service and its files, which are under $KEY_DIR.
+# Each line of $CONSUMERS holds a service and its files, which are under $KEY_DIR. So are the $SECRETS.
 
-mapfile -t wanted < <(cut -d ' ' -f 2- "$CONSUMERS" | tr ' ' '\n' | sort -u)
+mapfile -t wanted < <({ cut -d ' ' -f 2- "$CONSUMERS" && echo "$SECRETS"; } | tr ' ' '\n' | sort -u | grep .)
 
 check() {
   local file status=0

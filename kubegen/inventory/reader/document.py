@@ -7,7 +7,7 @@ let a repeated key win silently, so the tree is built here, from its events.
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -15,6 +15,7 @@ import yaml
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.reader.limits import BYTES_PER_VALUE, MAX_VALUES, Budget
+from kubegen.secrecy import Public
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 48
@@ -27,6 +28,10 @@ TOO_MANY = (
 class Plain(str):
     """A scalar written without quotes: the field that reads it decides what it means."""
 
+    __slots__ = ()
+
+
+class _PlainPublic(Plain, Public):
     __slots__ = ()
 
 
@@ -58,6 +63,7 @@ _BYTE_ORDER_MARKS = {
 _UNPRINTABLE = re.compile("[^\t\n\r\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
 _NO_BREAK_SPACE = re.compile(r" *(-|[\w.-]+:)?\xa0")
+_PUBLIC = "!public"
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
 
 
@@ -69,21 +75,28 @@ def is_null(value: object) -> bool:
     return isinstance(value, Plain) and value in ("null", "Null", "NULL", "~")
 
 
-def read(data: bytes, file: Path, budget: Budget | None = None) -> tuple[list[Tree], list[Problem]]:
-    """The documents in `data`, and the problems that did not stop the reading."""
+def line_of(tree: Any, path: Sequence[str | int]) -> int:
+    line = 1
+    for key in path:
+        line, tree = tree.lines[key], tree[key]
+    return line
+
+
+def read(data: bytes, file: Path, budget: Budget | None = None, tags: Iterable[str] = ()) -> tuple[list[Tree], list[Problem]]:
+    """The documents in `data`, and the problems that did not stop the reading. `tags` are ignored."""
     if len(data) > MAX_BYTES:
         raise KubegenError(
             f"the file is larger than {MAX_BYTES >> 20} MiB", "Use pools with `count` to shorten it.", file, 1
         )
-    text = _decode(data, file)
-    builder = _Builder(yaml.parse(text, _LOADER), file, budget or Budget())
+    text = decode(data, file)
+    builder = _Builder(yaml.parse(text, _LOADER), file, budget or Budget(), {*_CORE_TAGS, _PUBLIC, *tags})
     try:
         return builder.documents(), builder.problems
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, file) from None
 
 
-def _decode(data: bytes, file: Path) -> str:
+def decode(data: bytes, file: Path) -> str:
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
     if encoding == "utf-8-sig" and b"\0" in data[:2]:
         encoding = "utf-16-le" if data[0] else "utf-16-be"
@@ -103,6 +116,7 @@ def _decode(data: bytes, file: Path) -> str:
 
 
 def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> KubegenError:
+    """No message of this reader quotes a value, an alias or a tag, since each may be a password."""
     lines = text.rstrip("\n").split("\n")
     number = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     line = lines[number - 1]
@@ -123,12 +137,13 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> Kubegen
         remedy = "Put the IPv6 address in quotes."
     elif error.context and error.context_mark and error.context_mark.line + 1 < number:
         remedy = f"The trouble may start on line {error.context_mark.line + 1}. {remedy}"
-    return KubegenError(f"not valid YAML at {line.strip()[:80]!r}: {error.problem}", remedy, file, number)
+    return KubegenError(f"not valid YAML: {error.problem}", remedy, file, number)
 
 
 class _Builder:
-    def __init__(self, events: Iterator[Any], file: Path, budget: Budget):
+    def __init__(self, events: Iterator[Any], file: Path, budget: Budget, tags: set[str]):
         self.events = events
+        self.tags = tags
         self.file = file
         self.problems: list[Problem] = []
         # An alias costs nothing here but is walked in full later, so it counts with its size and height.
@@ -146,8 +161,10 @@ class _Builder:
             return self.alias(event, depth)
         values_before, deepest_before, self.deepest = self.budget.values, self.deepest, depth
         self.count(event, 1, depth)
-        if event.tag and event.tag not in _CORE_TAGS:
-            self.report(event, f"the tag {event.tag} is not supported", "Remove it, or quote the text.")
+        if event.tag == _PUBLIC and not isinstance(event, yaml.ScalarEvent):
+            self.report(event, f"{_PUBLIC} marks one value, not a list or map", "Put it before each value.")
+        elif event.tag and event.tag not in self.tags:
+            self.report(event, "this line has an unknown tag", "Remove it, or quote text that starts with !.")
         tree: Tree
         if isinstance(event, yaml.ScalarEvent):
             tree = self.scalar(event)
@@ -162,8 +179,8 @@ class _Builder:
 
     def alias(self, event: Any, depth: int) -> Tree:
         if event.anchor not in self.anchors:
-            remedy = f"Define &{event.anchor} above, outside this value; or quote text that starts with *."
-            raise KubegenError(f"the alias *{event.anchor} names nothing", remedy, self.file, _line(event))
+            remedy = "Define its anchor above, outside this value; or quote text that starts with *."
+            raise KubegenError("the alias on this line names nothing", remedy, self.file, _line(event))
         tree, size, height = self.anchors[event.anchor]
         self.count(event, size, depth + height)
         return tree
@@ -173,6 +190,8 @@ class _Builder:
         self.budget.values += len(text) // BYTES_PER_VALUE
         if "\0" in text:
             self.report(event, "text cannot hold a NUL character", "Remove the \\0.")
+        if event.tag == _PUBLIC:
+            return Public(text) if event.style else _PlainPublic(text)
         return (
             Plain(text) if event.tag != "tag:yaml.org,2002:str" and (event.tag or not event.style) else text
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from kubegen.inventory.reader.source import Source
 from kubegen.inventory.types.values import Invalid
 
-_SUFFIXES = (".yaml", ".yml", ".json")
+_SUFFIXES = (".yaml", ".yml", ".json", ".yaml.age", ".yml.age", ".json.age")
 _KUSTOMIZE = ("kustomization.yaml", "kustomization.yml")
 
 

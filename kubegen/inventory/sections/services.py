@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 from kubegen.inventory.sections import owned
 from kubegen.inventory.types.freeform import Json, settings_without
 from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import DNS_NAME, HostPath, LocalPath, Many, Text, choice, matching, scalar
+from kubegen.inventory.types.values import DNS_NAME, LocalPath, Many, SecretFile, Text, choice, matching, scalar
 
 _HOST = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
-_BY_FILE = "It would enter the Nix store. Put it in a file on each host, and name that in `{}`."
+_BY_FILE = "It would enter the Nix store. Put it in an encrypted file, and name that in `{}`."
 
 RegistryHost = Annotated[
     str,
@@ -35,13 +35,13 @@ class Registry(Section):
 
     mirrors: Many[Mirror] = key((), "Tried in order, before the registry itself.")
     ca: LocalPath | None = key(None, "A file with the CA of the registry and its mirrors.")
-    credentials_file: HostPath | None = key(None, "A file on each host that holds `user:password`.")
+    credentials_file: SecretFile | None = key(None, "A secret file that holds `user:password`.")
 
 
 class Tailscale(Section):
     refused: ClassVar[Mapping[str, str]] = {"authKey": _BY_FILE.format("authKeyFile")}
 
-    auth_key_file: HostPath = key(..., "A file on each host that holds the key.")
+    auth_key_file: SecretFile = key(..., "A secret file that holds the key.")
     extra_up_flags: Many[Text] = key((), "More flags for `tailscale up`, at the first login.")
 
 

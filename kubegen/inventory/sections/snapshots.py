@@ -6,10 +6,10 @@ from typing import Annotated, ClassVar
 
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.values import (
-    HostPath,
     Invalid,
     LocalPath,
     Many,
+    SecretFile,
     number,
     scalar,
     shown,
@@ -46,11 +46,11 @@ Schedule = Annotated[str, scalar(calendar)]
 class Upload(Section):
     refused: ClassVar = dict.fromkeys(
         ("config", "accessKey", "secretKey", "password"),
-        "It would enter the Nix store. Put it in a file on each member, and name that in `configFile`.",
+        "It would enter the Nix store. Put it in an encrypted file, and name that in `configFile`.",
     )
 
     to: Annotated[str, scalar(_remote)] = key(..., "An rclone remote and a folder on it, as `remote:folder`.")
-    config_file: HostPath = key(..., "rclone's configuration: a file on each member.")
+    config_file: SecretFile = key(..., "A secret file with rclone's configuration.")
     recipients: Many[LocalPath] = key(
         (), "age or SSH public keys, or files of them; `keys.recipients` by default."
     )

@@ -10,11 +10,11 @@ from kubegen.inventory.types.freeform import Data, Json, resolve
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.values import (
     Bool,
-    HostPath,
     LocalPath,
     Many,
     Name,
     Pinned,
+    SecretFile,
     Text,
     matching,
     scalar,
@@ -42,7 +42,8 @@ Manifest = Annotated[
 Repository = Annotated[str, scalar(_repository)]
 
 # What a repository may ask for, on a chart or a preset.
-CREDENTIALS_FILE = key(None, "A file on each control plane that holds `user:password` for the repository.")
+CREDENTIALS_FILE = key(None, "A secret file that holds `user:password` for the repository.")
+VALUES_FILE = key(None, "A secret file with more values.")
 CA = key(None, "A file with the repository's CA.")
 NO_PASSWORD = dict.fromkeys(("username", "password"), "It would enter the Nix store. Use `credentialsFile`.")
 
@@ -58,15 +59,13 @@ class Chart(Section):
     path: LocalPath | None = key(
         None, "A local chart inside the flake, in place of `repository`, `chart` and `version`."
     )
-    credentials_file: HostPath | None = CREDENTIALS_FILE
+    credentials_file: SecretFile | None = CREDENTIALS_FILE
     ca: LocalPath | None = CA
     namespace: Name = key(
         DEFAULTS["chart"]["namespace"], "The release's namespace, which is created if missing."
     )
-    values: Data = key({}, "The chart's values. They enter the Nix store, so no secrets.")
-    values_file: HostPath | None = key(
-        None, "A file on each control plane with more values, such as secrets."
-    )
+    values: Data = key({}, "The chart's values. Secrets belong in `valuesFile`.")
+    values_file: SecretFile | None = VALUES_FILE
     needs: Many[Name] = key((), "Charts that must be ready first.")
     once: Bool = key(False, "Install it, then never touch it again.")
     crds_only: Bool = key(False, "Apply only its CRDs, and make no release.")

@@ -57,12 +57,12 @@ def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any
         items = [_resolve(item, (*path, index), as_kubectl, known) for index, item in enumerate(tree)]
         return known.setdefault(id(tree), items)
     if not isinstance(tree, Plain):
-        return tree
+        return str(tree) if isinstance(tree, str) else tree
     with suppress(ValueError):
         if _fits_nix(found := _kube_yaml().value(str(tree)) if as_kubectl else _by_core_schema(tree)):
             return found
     raise Invalid(
-        f"{shown(tree)} is a number that Nix cannot hold", "Put quotes around it if it is text.", path
+        "this is a number that Nix cannot hold", "Put quotes around it if it is text.", path
     )
 
 

@@ -10,6 +10,7 @@ from pydantic_core.core_schema import no_info_plain_validator_function
 
 from kubegen.inventory.reader.document import Plain, is_null
 from kubegen.inventory.reader.source import KeyPath, suggest
+from kubegen.secrecy import censored
 
 T = TypeVar("T")
 
@@ -17,6 +18,7 @@ DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
 # An editor's YAML parser gives types to unquoted text, so the JSON Schema must let those through.
 ANY_SCALAR = {"type": ["string", "number", "boolean"]}
+_LOOKED_AT = 4096
 
 
 class Invalid(ValueError):
@@ -31,7 +33,7 @@ class Invalid(ValueError):
 def shown(value: object) -> str:
     """A value as an error message quotes it."""
     if isinstance(value, str):
-        return repr(str(value)[:120])
+        return repr(censored(value[:_LOOKED_AT])[:120])
     return "a list" if isinstance(value, list) else "a map"
 
 
@@ -116,6 +118,15 @@ def host_path(value: str) -> str:
     return str(PurePosixPath("/" + value.lstrip("/")))
 
 
+def secret_file(value: str) -> str:
+    """A path on the nodes if it is absolute, and otherwise an encrypted file beside the inventory."""
+    if value.startswith("/"):
+        return host_path(value)
+    if not re.fullmatch(r"[^\x00-\x1f:=]+", value):  # not quoted, since it may be the secret itself
+        raise Invalid("this is not a file's path", "Name an encrypted file, or an absolute path on the hosts.")
+    return value
+
+
 def lasting_path(value: str) -> str:
     path = host_path(value)
     if re.search(r"\s", path):
@@ -160,6 +171,7 @@ Pinned = Annotated[
 ]
 Domain = Annotated[str, scalar(dns_name)]
 HostPath = Annotated[str, scalar(host_path)]
+SecretFile = Annotated[str, scalar(secret_file)]
 LastingPath = Annotated[str, scalar(lasting_path)]
 LocalPath = Annotated[str, scalar(matching(r"[^\x00]+", "a path", "Give a path, relative to the inventory."))]
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list), GetPydanticSchema(None, _one_or_many)]

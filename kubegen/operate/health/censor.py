@@ -6,24 +6,12 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-_MARK = "[removed]"
+from kubegen import secrecy
+
 # Shorter values, and shorter lines of a file, are mostly ordinary words.
 _SHORTEST_VALUE = 6
 _SHORTEST_LINE = 16
 _KEY_IN_A_FILE = re.compile(rb"[A-Za-z0-9+/]{32,}=*")
-_FORMS = re.compile(
-    "|".join(
-        (
-            r"(?s:-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END [A-Z ]*PRIVATE KEY-----|\Z))",
-            r"(?<= )(?![0-9a-f]{64})[A-Za-z0-9+/]{64}(?=\n)",  # a line of one whose beginning is cut off
-            r"AGE-SECRET-KEY-1\w+",
-            r"eyJ[\w-]+\.[\w-]+\.[\w-]+",  # a JSON Web Token
-            r"(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-]|\.\w)",  # a bootstrap token
-            r"(?<=Bearer )[\w.~+/=-]{8,}",
-            r"(?<=://)[^\s/@:]+:[^\s/@]+(?=@)",  # a login in a URL
-        )
-    )
-)
 # In these types of Secret, all but one entry is public.
 _SOLE = {"kubernetes.io/service-account-token": "token", "bootstrap.kubernetes.io/token": "token-secret"}
 
@@ -52,13 +40,4 @@ class Censor:
                     self._known.add(encoded)
 
     def __call__(self, text: str) -> str:
-        # Each is looked for in the text as it came, since taking one out may cut another in two.
-        spans = [found.span() for found in _FORMS.finditer(text)]
-        for secret in filter(text.__contains__, self._known):
-            spans += (found.span() for found in re.finditer(re.escape(secret), text))
-        kept, position = [], 0
-        for start, end in sorted(spans):
-            if start >= position:
-                kept += [text[position:start], _MARK]
-            position = max(position, end)
-        return "".join([*kept, text[position:]])
+        return secrecy.censored(text, self._known)

@@ -4,13 +4,15 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kubegen.cluster import Cluster, machines
+from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import KubegenError
+from kubegen.inventory.encrypted import Ciphertext
 from kubegen.operate.install.probe import Hardware
+from kubegen.pki import decrypted
 from kubegen.project import Project
 from kubegen.remote import ssh
 from kubegen.remote.ssh import Host
@@ -46,7 +48,7 @@ def run(
         # With its old host keys, the machine is still the one that known_hosts or `ssh.hostKey` names.
         _stage(scratch / "root", machines.host_key_dir(node), hardware.private_host_keys, mode=0o755)
         _wrap_ssh(scratch / "bin/ssh", host, hardware.host_key)
-        command = [PROGRAM, *_arguments(cluster, host, scratch / "root"), *passed]
+        command = [PROGRAM, *_arguments(cluster, host, scratch / "root"), *_disk_keys(cluster, node, scratch), *passed]
         environment = os.environ | {"PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}"}
         with process.start(command, cwd=project.flake, env=environment) as child:
             status = child.wait()
@@ -67,10 +69,16 @@ def _arguments(cluster: Cluster, host: Host, extra_files: Path) -> list[str]:
         "-i": settings.identity_file and cluster.inventory.path(settings.identity_file).absolute(),
         "--build-on": "remote" if settings.build_on_target else None,
     }
-    words = [word for flag, value in flags.items() if value for word in (flag, str(value))]
-    for target, file in machines.described(host.node).key_files().items():
-        words += [KEY_FLAG, target, str(cluster.inventory.path(file).absolute())]
-    return words
+    return [word for flag, value in flags.items() if value for word in (flag, str(value))]
+
+
+def _disk_keys(cluster: Cluster, node: Node, scratch: Path) -> Iterator[str]:
+    for number, (target, written) in enumerate(machines.described(node).key_files().items()):
+        file = cluster.inventory.path(written).absolute()
+        if ciphertext := Ciphertext.at(file):
+            file = scratch / f"disk-key-{number}"
+            files.write(scratch, {file.name: decrypted.decrypt(ciphertext)}, private=True)
+        yield from (KEY_FLAG, target, str(file))
 
 
 def _stage(root: Path, folder: str, contents: Mapping[str, bytes], *, mode: int) -> None:

@@ -11,6 +11,8 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from kubegen.cluster import Cluster, Node, machines
+from kubegen.inventory.encrypted import Ciphertext
+from kubegen.pki import decrypted
 from kubegen.errors import KubegenError
 from kubegen.operate.install import anywhere, choice
 from kubegen.operate.install.probe import Disk, Hardware
@@ -159,13 +161,17 @@ def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[st
         if target not in layout.script:
             message = f"nothing in {node.name}'s layout reads {target}, so this key would protect nothing"
             raise choice.refusal(cluster, node, at, message, "Name it there, as a LUKS `passwordFile`.")
-        if not (os.access(file, os.R_OK) and (file.is_fifo() or (file.is_file() and file.stat().st_size))):
+        if ciphertext := Ciphertext.at(file):
+            has_key = bool(decrypted.decrypt(ciphertext))
+        else:
+            has_key = os.access(file, os.R_OK) and (file.is_fifo() or (file.is_file() and file.stat().st_size > 0))
+        if not has_key:
             message = f"there is no key to read in {file}"
             raise choice.refusal(cluster, node, at, message, "Put the passphrase or key into that file.")
     given = {*machine.key_files(), *(word for flag, word in pairwise(passed) if flag == anywhere.KEY_FLAG)}
     at_disko = ("machine", "disko")
     if missing := [each for each in layout.key_files if each not in given]:
-        remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, with a file outside the flake."
+        remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, with an encrypted file or one outside the flake."
         message = f"{node.name}'s layout reads a key at {missing[0]}, and nothing puts it there"
         raise choice.refusal(cluster, node, at_disko, message, remedy)
     if layout.asks_passphrase and not sys.stdin.isatty():

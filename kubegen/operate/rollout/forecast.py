@@ -7,7 +7,10 @@ from typing import Self
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.operate.operation import Operation
+from kubegen.pki import decrypted
+from kubegen.pki.store import archive
 from kubegen.remote.probe import Machine
+from kubegen.remote.ssh import with_helpers
 
 # The agents of 0.1.0 say the last three, in the plan of a rollback.
 _FAILURES = ("cannot apply", "cannot read", "may fail to apply", "may fail to install")
@@ -67,5 +70,11 @@ class Forecast:
 def _ask(operation: Operation, machine: Machine, system: str, *, offline: bool) -> list[Difference]:
     active = f"SYSTEM_IS_ACTIVE={'yes' * (system == machine.system)}"
     command = ("env", active, f"{system}/sw/bin/kubegen-differences", *["--offline"] * offline)
-    answer = operation.host(machine.node).call(*command, timeout=_SECONDS)
+    host, store = operation.host(machine.node), operation.keyring.store
+    # A plan delivers nothing.
+    coming = [path for path in decrypted.paths(operation.cluster, machine.node) if path not in machine.keys]
+    if lent := {path: content for path in coming if (content := store.read(path))}:
+        answer = host.run(with_helpers("lend"), *command, stdin=archive.pack(lent), timeout=_SECONDS)
+    else:
+        answer = host.call(*command, timeout=_SECONDS)
     return [Difference(**fields) for fields in json.loads(answer)]

@@ -10,6 +10,11 @@ from pathlib import Path
 from kubegen.errors import KubegenError
 from kubegen.support import process
 
+_NO_IDENTITY = (
+    "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
+    "`kubegen render --no-keys` works without one."
+)
+
 
 def identities() -> list[Path]:
     """$KUBEGEN_IDENTITY, or else those of the usual places that exist."""
@@ -27,11 +32,7 @@ def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
     ).stdout
 
 
-def decrypt(sealed: bytes, what: str) -> bytes:
-    remedy = (
-        "Name your identity in $KUBEGEN_IDENTITY, and have its public key in `keys.recipients`. "
-        "`kubegen render --no-keys` works without one."
-    )
+def decrypt(sealed: bytes, what: str, remedy: str = _NO_IDENTITY) -> bytes:
     return _decrypt(what, remedy, stdin=sealed)
 
 
@@ -51,10 +52,6 @@ def _decrypt(what: str, remedy: str, *words: str, stdin: bytes = b"") -> bytes:
             remedy,
         )
     return result.stdout
-
-
-def is_ciphertext(content: bytes) -> bool:
-    return content.lstrip().startswith((b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----"))
 
 
 def tag(ssh_key: str) -> str:

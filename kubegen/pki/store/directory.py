@@ -5,6 +5,7 @@ cluster.lock.json   a copy of the lock, to restore a lost one from
 authority/          what cannot be made again, in every generation that a rotation has added
 admin.pem, admin-key.pem
 hosts/<node>/       exactly what that node receives
+decrypted/          the repository's encrypted files
 retired/<node>/     the last files of a node that has left the inventory, and any that it no longer needs
 granted.json        users' certificates that last long, or may do anything
 issued.json         digests that spare a render from parsing each leaf again
@@ -26,8 +27,9 @@ from kubegen.pki import generations
 from kubegen.pki.store.authority import Authority
 from kubegen.support import files
 
-FORMAT = 1
-_OWN_FOLDERS = ("authority", "hosts", "retired", "delivered")
+# Format 2 adds decrypted/ and the seeds of WireGuard. A render raises the number of an older store.
+FORMAT = 2
+_OWN_FOLDERS = ("authority", "hosts", "retired", "delivered", "decrypted")
 _OWN_FILES = (
     *("store.json", "cluster.lock.json", "issued.json", "tokens.json", "granted.json", "sealed.json"),
     *("admin.pem", "admin-key.pem", "operation.lock"),
@@ -138,7 +140,8 @@ class Store:
     def claim(self, owner: Owner) -> None:
         self.tighten()
         fields = {"format": FORMAT, **owner._asdict()}
-        self.write({"store.json": (json.dumps(fields, indent=2) + "\n").encode()})
+        if self.read("store.json") != (content := (json.dumps(fields, indent=2) + "\n").encode()):
+            self.write({"store.json": content})
 
     def authority(self, lock: Lock) -> Authority | None:
         """The keys that the lock names. None only when the lock names none and none have been made."""

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import Problem
+from kubegen.inventory.encrypted import is_age
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import age, archive
 from kubegen.pki.store.directory import Store
@@ -52,7 +53,7 @@ def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False)
         # One of ours from another commit, or a damaged one. The host must have been rendered to take it.
         if f"./{FILE};".encode() not in (files.read(out / f"hosts/{name}/default.nix") or b""):
             return False
-        if not age.is_ciphertext(content):
+        if not is_age(content):
             return "hostKey" in known
         keys = {age.tag(key) for key in (known.get("hostKey"), given.get(name)) if key}
         tag = age.sole_ssh_recipient(content)

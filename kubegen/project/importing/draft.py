@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubegen.project.importing import secrecy
-from kubegen.project.importing.values import TEMPLATE, Keys, Value, is_template, texts_in
+from kubegen import secrecy
+from kubegen.project.importing.values import SECRET, TEMPLATE, Keys, Value, is_template, texts_in
 
 # No name, version, address or range, so that an inventory with a gap cannot be rendered.
 GAP = "FILL_IN"
@@ -120,7 +120,7 @@ class Part:
 def words(value: Value) -> list[str]:
     """Text with commas, or a list of that. A template or a secret stays whole, to be seen for what it is."""
     texts = [item.text for item in value.items]
-    parts = ([text] if is_template(text) or secrecy.shows_secret(text) else text.split(",") for text in texts)
+    parts = ([text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts)
     return [word.strip() for part in parts for word in part if word.strip()]
 
 
@@ -132,10 +132,10 @@ def _objection(keys: Keys, data: Any, *, public: bool) -> str:
     if is_template([*keys, data]):
         return TEMPLATE
     if public:
-        hidden = any(map(secrecy.shows_secret, texts_in(data)))
+        hidden = any(map(secrecy.suspects_text, texts_in(data)))
     else:
-        hidden = secrecy.is_secret(data, "" if isinstance(keys[-1], Item) else keys[-1])
-    return secrecy.REASON if hidden or any(map(secrecy.shows_secret, keys)) else ""
+        hidden = secrecy.suspects(data, "" if isinstance(keys[-1], Item) else keys[-1])
+    return SECRET if hidden or any(map(secrecy.suspects_text, keys)) else ""
 
 
 @dataclass(eq=False)

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from kubegen.project.importing import advice, layout, secrecy
+from kubegen import secrecy
+from kubegen.project.importing import advice, layout
 from kubegen.project.importing.values import Value
 
 _REPLACED = "Not needed: another setting in these files wins over it."
@@ -53,4 +54,4 @@ def lines(leftovers: list[Leftover]) -> Iterator[str]:
 
 
 def _name(value: Value) -> str:
-    return ".".join("(hidden)" if secrecy.shows_secret(key) else key for key in value.keys) or "(all of it)"
+    return ".".join("(hidden)" if secrecy.suspects_text(key) else key for key in value.keys) or "(all of it)"

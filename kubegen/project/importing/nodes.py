@@ -6,10 +6,10 @@ from ipaddress import ip_interface
 from kubegen.cluster.deriving import CONTROL_PLANE
 from kubegen.inventory.types.addresses import Interface
 from kubegen.inventory.types.labels import EFFECTS
-from kubegen.project.importing import secrecy
+from kubegen import secrecy
 from kubegen.project.importing.advice import COMMON
 from kubegen.project.importing.draft import Draft, Node, Part, one_or_many
-from kubegen.project.importing.values import TEMPLATE, Value, is_template
+from kubegen.project.importing.values import SECRET, TEMPLATE, Value, is_template
 
 _CONTROL_PLANE = (CONTROL_PLANE, "node-role.kubernetes.io/master")
 _FOREIGN = "Not needed: the kubelet or a program in the cluster sets this itself."
@@ -28,8 +28,8 @@ def parsed(text: str) -> Interface | None:
 def name(draft: Draft, node: Node, value: Value, text: str = "", *, was_short: bool = False) -> None:
     """`was_short`: the old Node had no domain in its name either."""
     text = text or value.text
-    if is_template(text) or secrecy.shows_secret(text):
-        value.leave(TEMPLATE if is_template(text) else secrecy.REASON)
+    if is_template(text) or secrecy.suspects_text(text):
+        value.leave(TEMPLATE if is_template(text) else SECRET)
     elif parsed(text):
         value.leave("A node's name cannot be an address.")
     elif text:
@@ -96,8 +96,8 @@ def taint(node: Part, text: str, origin: Value) -> None:
         origin.leave(_FOREIGN)
     elif key in _CONTROL_PLANE and effect == "NoSchedule":
         node.put("schedulable", False, origin, origin["key"], origin["value"], origin["effect"])
-    elif secrecy.is_secret(value, key):
-        origin.leave(secrecy.REASON)
+    elif secrecy.suspects(value, key):
+        origin.leave(SECRET)
     elif effect not in EFFECTS:
         origin.leave(f"A taint needs an effect: {', '.join(EFFECTS)}. Write it under `taints`.")
     else:

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from kubegen.inventory.reader.document import Plain
 from kubegen.inventory.sections import owned
-from kubegen.project.importing import nodes, secrecy
+from kubegen import secrecy
+from kubegen.project.importing import nodes
 from kubegen.project.importing.advice import COMMON
 from kubegen.project.importing.draft import Draft, Part, one_or_many, words
-from kubegen.project.importing.values import Keys, Value, is_template
+from kubegen.project.importing.values import SECRET, Keys, Value, is_template
 
 _OWNED_FLAGS = {
     "apiServer": owned.API_SERVER_FLAGS,
@@ -190,8 +191,8 @@ def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> N
         part.carry((program, *keys), value)
     elif any(_PATH.match(leaf.text) for leaf in value.leaves()):
         value.leave(_HOST_FILE)
-    elif secrecy.is_secret(value.plain(), *keys):
-        value.leave(secrecy.REASON)
+    elif secrecy.suspects(value.plain(), *keys):
+        value.leave(SECRET)
     elif keys and (value.data or (value and dotted == "evictionHard")):
         part.put((program, "settings", *keys), value.plain(), value)
 

@@ -13,9 +13,13 @@ from kubegen.inventory.reader import document
 Keys = tuple[str, ...]
 
 TEMPLATE = "A template, which kubegen does not fill in. Write the value itself into the inventory."
+SECRET = (
+    "It may hold a secret, and secrets are never copied. "
+    "If it is none, write it yourself; otherwise keep it in an encrypted file."
+)
 _TEMPLATE = re.compile(r"\$\{|\$\(|\{\{|\{%|\$[A-Z_]{2}")
 _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
-_ANSIBLE_TAGS = ("the tag !vault", "the tag !unsafe")
+_ANSIBLE_TAGS = ("!vault", "!unsafe")
 
 
 @dataclass(eq=False)
@@ -157,11 +161,11 @@ def read(file: Path, content: bytes | None = None) -> list[Value]:
 
 def _documents(content: bytes, file: Path, keys: Keys, inside: Value | None = None) -> list[Value]:
     try:
-        trees, problems = document.read(content, file)
+        trees, problems = document.read(content, file, tags=_ANSIBLE_TAGS)
     except KubegenError as error:
         trees, problems = [], list(error.problems)
-    if problems := [each for each in problems if not each.message.startswith(_ANSIBLE_TAGS)]:
-        raise KubegenError.of(map(_without_quotation, problems))
+    if problems:
+        raise KubegenError.of(map(_for_templates, problems))
     blocks = {number for number, text in enumerate(content.split(b"\n"), 1) if b"|" in text}
 
     def located(tree: document.Tree, line: int, keys: Keys) -> Value:
@@ -177,11 +181,7 @@ def _documents(content: bytes, file: Path, keys: Keys, inside: Value | None = No
     return [located(tree, min(getattr(tree, "lines", {}).values(), default=1), keys) for tree in trees]
 
 
-def _without_quotation(problem: Problem) -> Problem:
-    """The reader quotes what it stumbles over, and here that may be a password."""
-    if problem.message.startswith(("the alias", "the tag")):
-        message, remedy = "this line has an unknown alias or tag", "Quote text that starts with * or !."
-        return replace(problem, message=message, remedy=remedy)
+def _for_templates(problem: Problem) -> Problem:
     if problem.message.startswith("a key must be text"):
         return replace(problem, remedy="If this is a template, fill it in first, or put quotes around it.")
-    return replace(problem, message=re.sub(r"^(not valid YAML) at .*['\"]: ", r"\1: ", problem.message))
+    return problem

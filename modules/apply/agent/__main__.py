@@ -17,6 +17,7 @@ import prune
 from api import Api, ApiError, Json
 from approver import Approver
 from balancer import Balancer
+from host_files import censored
 from lease import Lost
 from nodes import Nodes
 from passes import Passes
@@ -38,7 +39,7 @@ def repeat(step: Callable[[], str], interval: float) -> None:
         try:
             now = step()
         except ApiError as error:
-            now = f"Waiting for the API: {error}"
+            now = f"Waiting for the API: {censored(str(error))}"
         if now and now != before:
             print(now)
             before = now
@@ -56,7 +57,7 @@ def main() -> None:
         else:
             print(json.dumps(COMMANDS[command](Api(state["api"]["server"], *keys), state, *rest)))
     except (ApiError, Lost) as error:
-        sys.exit(str(error))
+        sys.exit(censored(str(error)))
 
 
 def serve(api: Api, state: Json) -> None:

@@ -6,8 +6,8 @@ import secrets
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
+import host_files
 from api import Api, ApiError, Json
 from releases import origin
 
@@ -29,7 +29,7 @@ def digests(api: Api, state: Json) -> dict[str, str]:
     found = dict.fromkeys(files, _MISSING)
     for file in files:
         with suppress(OSError):
-            found[file] = hmac.digest(key, Path(file).read_bytes(), "sha256").hex()[:16]
+            found[file] = hmac.digest(key, host_files.read(file), "sha256").hex()[:16]
     return found
 
 

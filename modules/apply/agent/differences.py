@@ -15,6 +15,7 @@ import releases
 import sources
 from api import Api, ApiError, Json
 from helm import Failed, Helm
+from host_files import censored
 from ledger import Ledger
 from leftovers import Leftovers
 from objects import Cluster, Reference, uid
@@ -184,4 +185,4 @@ def _chart(name: str, namespace: str) -> Reference:
 
 def _entry(change: str, reference: Reference, reason: str = "") -> Json:
     _, kind, namespace, name = reference
-    return {"change": change, "kind": kind, "namespace": namespace, "name": name, "reason": reason}
+    return {"change": change, "kind": kind, "namespace": namespace, "name": name, "reason": censored(reason)}

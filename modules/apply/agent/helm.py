@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from urllib.parse import urlsplit
 
+import host_files
 from api import Json
 
 _REFUSED = re.compile(r"\b40[13]:? (unauthorized|forbidden|denied)|basic credential not found", re.IGNORECASE)
@@ -23,7 +24,7 @@ class Failed(Exception):
 
 def read(file: str) -> bytes:
     try:
-        return Path(file).read_bytes()
+        return host_files.read(file)
     except OSError as error:
         raise Failed(f"{file}: {error.strerror}") from None
 
@@ -38,7 +39,7 @@ def _explained(chart: Json, said: str) -> str:
     if not _REFUSED.search(said):
         return said
     if file := chart["credentialsFile"]:
-        return f"{host} refuses the login in {file}. Correct that file on each control plane. {said}"
+        return f"{host} refuses the login in {file}. Correct that file. {said}"
     return f"{host} wants a login, or has no such chart. Give a login as `credentialsFile`. {said}"
 
 
@@ -98,7 +99,7 @@ class Helm:
             return self.run(
                 *command,
                 *(f"--{option}={value}" for option, value in options.items() if value),
-                *([f"--values={chart['valuesFile']}"] if chart["valuesFile"] else []),
+                *([f"--values={host_files.locate(chart['valuesFile'])}"] if chart["valuesFile"] else []),
                 name,
                 source,
                 home=home,
@@ -141,6 +142,6 @@ class Helm:
             errors.seek(0)
             if helm.returncode:
                 text = errors.read()
-                raise Failed(" ".join(text[max(text.find("Error:"), 0) :].split())[:500])
+                raise Failed(" ".join(text[max(text.find("Error:"), 0) :].split()))
             output.seek(0)
             return output.read()

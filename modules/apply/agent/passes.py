@@ -15,6 +15,7 @@ import releases
 import sources
 from api import Api, ApiError, Json
 from helm import Failed
+from host_files import censored
 from lease import Lease, Lost
 from ledger import Ledger
 from leftovers import Leftovers
@@ -79,7 +80,7 @@ class Passes:
         try:
             outcome = Pass(self.api, self.state, record, whole=whole).run(disputes, self.precedence.trials)
         except ApiError as error:
-            problems = record.get("problems", {}) | {"the state": str(error)}
+            problems = record.get("problems", {}) | {"the state": censored(str(error))}
             record.write(holder=None, problems=problems, rejected=["the state"] * error.is_rejection)
             return
         record.write(holder=None, finished=serial, done=digest, files=files | disputes, **outcome)
@@ -114,7 +115,8 @@ class Pass:
         self.ledger.sound = (self.ledger.sound | (listed - self.problems.keys())) & listed
         deferred = {self.state["digest"]: self.remove(groups, listed, trials)}
         self.ledger.save(self.record)
-        return {"problems": self.problems, "rejected": sorted(self.rejected), "deferred": deferred}
+        problems = {name: censored(reason) for name, reason in self.problems.items()}
+        return {"problems": problems, "rejected": sorted(self.rejected), "deferred": deferred}
 
     def apply_objects(self, groups: dict[str, list[Json] | None], unsure: Json) -> None:
         """Of a file on which the control planes disagree, it only creates what is missing."""

@@ -1,7 +1,6 @@
 """The objects that the state lists: those in it, and those in files on the host."""
 
-from pathlib import Path
-
+import host_files
 import kube_yaml
 from api import Json
 
@@ -12,7 +11,7 @@ def groups(state: Json) -> tuple[dict[str, list[Json] | None], dict[str, str]]:
     for name, file in state["hostFiles"].items():
         try:
             # An empty file is more likely a delivery that went wrong than a wish to delete everything.
-            found[name] = parse(Path(file).read_bytes(), required=True)
+            found[name] = parse(host_files.read(file), required=True)
         except (OSError, ValueError) as error:
             reason = error.strerror if isinstance(error, OSError) else "not a YAML file of objects"
             found[name], problems[name] = None, f"{file}: {reason}"

@@ -3,13 +3,18 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) json;
+  inherit (kubegenLib) amongKeys json secretFile;
   inherit (config.kubegen) containerd k3s kubelet registries;
 
   folder = "/run/kubegen-registries";
-  credentialFiles = lib.remove null (lib.catAttrs "credentialsFile" (lib.attrValues registries));
-  withCAFile = _: registry: registry // { ca = lib.mapNullable (pkgs.writeText "registry-ca.pem") registry.ca; };
-  description = json "registries" (lib.mapAttrs withCAFile registries);
+  named = lib.catAttrs "credentialsFile" (lib.attrValues registries);
+  decrypted = amongKeys named;
+  credentialFiles = lib.subtractLists ([ null ] ++ decrypted) named;
+  withFiles = _: registry: registry // {
+    ca = lib.mapNullable (pkgs.writeText "registry-ca.pem") registry.ca;
+    credentialsFile = lib.mapNullable secretFile registry.credentialsFile;
+  };
+  description = json "registries" (lib.mapAttrs withFiles registries);
 in
 {
   options.kubegen.registries = mkOption {
@@ -35,7 +40,7 @@ in
     });
     default = { };
     example = { "docker.io".mirrors = [ "https://mirror.example.org" ]; };
-    description = "Settings for image pulls, by the registry's host. The mirrors of `*` serve every registry that has none of its own.";
+    description = "Settings for image pulls, by the registry's host. The mirrors of `*` serve every registry that has neither mirrors nor a login of its own.";
   };
 
   config = lib.mkIf (registries != { } && (containerd.enable || k3s.enable)) {
@@ -43,7 +48,7 @@ in
       kubegen-registries = {
         description = "Write the container runtime's registry settings";
         wantedBy = [ "kubernetes.target" ];
-        before = [ "containerd.service" "k3s.service" ];
+        before = [ "containerd.service" "k3s.service" "kubelet.service" ];
         unitConfig.RequiresMountsFor = map (file: ''"${file}"'') credentialFiles;
         serviceConfig = {
           Type = "oneshot";
@@ -52,10 +57,12 @@ in
         };
       };
       # The kubelet hands containerd what it finds in ~/.docker/config.json.
-      kubelet = lib.mkIf kubelet.enable { environment.HOME = folder; };
+      kubelet = lib.mkIf kubelet.enable { environment.HOME = folder; wants = [ "kubegen-registries.service" ]; };
       # k3s reads its file only when it starts.
-      k3s = lib.mkIf k3s.enable { restartTriggers = [ description ]; };
+      k3s = lib.mkIf k3s.enable { restartTriggers = [ description ]; wants = [ "kubegen-registries.service" ]; };
     };
+
+    kubegen.keys = lib.mkIf (decrypted != [ ]) { consumers.kubegen-registries = decrypted; secrets = decrypted; };
 
     systemd.paths.kubegen-registries = lib.mkIf (credentialFiles != [ ]) {
       wantedBy = [ "kubernetes.target" ];

@@ -12,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kubegen.errors import KubegenError
-from kubegen.project.importing import convert, secrecy
+from kubegen import secrecy
+from kubegen.project.importing import convert
 from tests.unit.importing.origins import SAMPLES, SETS
 
 # Each YAML sample, with the files to import so that it is read.
@@ -125,10 +126,14 @@ def test_the_list_is_in_the_terminal_and_in_the_file_and_has_no_secret(old, name
         {"name": "ENC[AES256_GCM,data:x,type:str]"},
         {"objects": [{"kind": "Secret", "data": {"a": "eA=="}}]},
         {"header": "Bearer x"},
+        {"env": ["DB_PW=x"]},
+        {"args": ["--requirepass", "x"]},
+        {"config": "requirepass x"},
+        {"encryptionKeyBase": "x"},
     ],
 )
 def test_a_secret_is_known_by_its_name_or_its_looks(data):
-    assert secrecy.is_secret(data)
+    assert secrecy.suspects(data)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +147,7 @@ def test_a_secret_is_known_by_its_name_or_its_looks(data):
     ],
 )
 def test_usual_settings_are_no_secrets(data):
-    assert not secrecy.is_secret(data)
+    assert not secrecy.suspects(data)
 
 
 @pytest.mark.parametrize("broken", ["token: hush: x", "token: *hush", "token: !hush x", 'token: "hush\n"a'])

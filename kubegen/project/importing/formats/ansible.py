@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kubegen.inventory.sections.node import MAX_NODES
-from kubegen.project.importing import secrecy, values
+from kubegen import secrecy
+from kubegen.project.importing import values
 from kubegen.project.importing.values import Value
 
 Variables = dict[str, Value]
@@ -101,7 +102,7 @@ class Inventory:
 def resolved(value: Value, variables: Mapping[str, Value]) -> Value:
     """Follows `{{ name }}` where that is the whole value. All other Jinja stays a template."""
     seen = [value]
-    while (found := _REFERENCE.fullmatch(seen[-1].text)) and not secrecy.names_secret(found[1]):
+    while (found := _REFERENCE.fullmatch(seen[-1].text)) and not secrecy.suspects_name(found[1]):
         if (target := variables.get(found[1])) is None or target in seen:
             return value
         seen.append(target)

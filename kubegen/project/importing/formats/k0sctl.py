@@ -4,7 +4,8 @@ import re
 
 from kubegen.cluster.deriving import CONTROL_PLANE
 from kubegen.errors import KubegenError
-from kubegen.project.importing import advice, finishing, nodes, programs, secrecy
+from kubegen import secrecy
+from kubegen.project.importing import advice, finishing, nodes, programs
 from kubegen.project.importing.draft import Draft, Node, words
 from kubegen.project.importing.programs import Flag
 from kubegen.project.importing.values import Value
@@ -185,7 +186,7 @@ def _charts(draft: Draft, helm: Value) -> None:
             chart.leave(_NOTES["chart-source"])
             continue
         data |= {key: chart[key].text for key in ("version", "namespace") if chart[key].text}
-        if (given := _values(chart["values"])) is None or secrecy.is_secret(data | {"values": given}):
+        if (given := _values(chart["values"])) is None or secrecy.suspects(data | {"values": given}):
             chart.leave(_NOTES["chart-secret"])
         elif re.fullmatch(r"[a-z0-9-]+", chart["name"].text):
             draft.put(

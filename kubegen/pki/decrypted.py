@@ -1,0 +1,93 @@
+"""The repository's encrypted files, which the key store holds decrypted and hands to nodes with their keys."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from kubegen.cluster import Cluster, Node
+from kubegen.errors import KubegenError
+from kubegen.inventory import attachments
+from kubegen.inventory.encrypted import FOLDER, Ciphertext, Content
+from kubegen.inventory.reader import document
+from kubegen.pki.store import age
+from kubegen.pki.store.directory import Store
+from kubegen.support import process
+
+_REMEDY = (
+    "Name your identity in $KUBEGEN_IDENTITY, and have the file encrypted to its public key. "
+    "`kubegen validate` and `kubegen render --no-keys` work without one."
+)
+_NO_KEY = 128  # sops' exit status
+_WANTED: dict[Content, str] = {
+    "objects": "Kubernetes objects in YAML, each with `apiVersion`, `kind` and `metadata.name`",
+    "values": "a map of values in YAML",
+    "login": "one line of the form user:password",
+    "key": "the key alone",
+    "text": "something",
+}
+
+
+def paths(cluster: Cluster, node: Node) -> list[str]:
+    """Those that this node needs."""
+    has = {"control-plane": node.is_control_plane, "kubelet": node.runs_kubelet, "etcd": node.runs_etcd}
+    uses = cluster.inventory.attachments.encrypted
+    return sorted({use.ciphertext.path for use in uses if has.get(use.needed_by, True)})
+
+
+def read(cluster: Cluster, store: Store) -> dict[str, bytes]:
+    """Returns each file's content, checked. It decrypts only what the store lacks, and writes nothing."""
+    source, found = cluster.inventory.source.fork(), dict[str, bytes]()
+    for use in cluster.inventory.attachments.encrypted:
+        file, path = use.ciphertext.file, use.ciphertext.path
+        try:
+            found[path] = found.get(path) or store.read(path) or _as_utf8(decrypt(use.ciphertext))
+        except KubegenError as error:
+            source.error(use.at, error.problems[0].message, error.problems[0].remedy)
+            continue
+        if not _holds(found[path], use.holds):
+            source.error(use.at, f"once decrypted, {file} cannot be used", f"It must hold {_WANTED[use.holds]}.")
+    source.finish()
+    return found
+
+
+def keep(store: Store, contents: dict[str, bytes]) -> None:
+    if new := {path: content for path, content in contents.items() if store.read(path) != content}:
+        store.write(new)
+    store.remove(store.paths(FOLDER) - contents.keys())
+
+
+def decrypt(ciphertext: Ciphertext) -> bytes:
+    if ciphertext.format == "age":
+        return age.decrypt(ciphertext.content, str(ciphertext.file), _REMEDY)
+    formats = (f"--{way}-type={ciphertext.format}" for way in ("input", "output"))
+    command = ["sops", "--decrypt", *formats, "/dev/stdin"]
+    for variables in _sops_identities():
+        result = process.run(command, stdin=ciphertext.content, env=variables, check=False)
+        if not result.returncode:
+            return result.stdout
+    # What sops says may quote the file.
+    reason = "none of your keys opens it" if result.returncode == _NO_KEY else "it was changed without sops"
+    raise KubegenError(f"sops cannot decrypt {ciphertext.file}: {reason}", _REMEDY)
+
+
+def _sops_identities() -> Iterator[dict[str, str]]:
+    """sops takes one file of each kind. Each try also has what sops finds itself, such as PGP or a KMS."""
+    for identity in age.identities():
+        is_ssh = identity.is_file() and b"PRIVATE KEY-----" in identity.read_bytes()
+        yield {"SOPS_AGE_SSH_PRIVATE_KEY_FILE" if is_ssh else "SOPS_AGE_KEY_FILE": str(identity.absolute())}
+    yield {}
+
+
+def _as_utf8(plain: bytes) -> bytes:
+    """Helm would take a byte order mark for part of the first key, and a registry for part of the name."""
+    with suppress(KubegenError):
+        return document.decode(plain, Path()).encode()
+    return plain
+
+
+def _holds(plain: bytes, wanted: Content) -> bool:
+    if wanted in ("objects", "values"):
+        return attachments.is_usable(plain, as_objects=wanted == "objects")
+    pattern = {"login": rb"[^\s:]+:\S[^\n]*", "key": rb"\S+", "text": rb"(?s).+"}[wanted]
+    return bool(re.fullmatch(pattern, plain.strip()))

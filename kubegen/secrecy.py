@@ -64,7 +64,9 @@ _SETTING = re.compile(
 )
 _CODE = re.compile(r".*[][(){}<>|$].*|[a-z_]+(\.[a-zA-Z_]+)+|[=>&*!].*")
 _COMMENT = re.compile(r"(?m)^[ \t]*(#|;|//).*")
-_SECRET_AS_TEXT = re.compile(r"(?ms)^kind: Secret$(?:(?!^---).){0,2000}?^(data|stringData):\n +\S+: +[\"']?\w")
+_SECRET_AS_TEXT = re.compile(
+    r"(?ms)^kind: Secret$(?:(?!^---).){0,2000}?^(data|stringData):\n +\S+: +[\"']?\w"
+)
 
 
 def find(data: object, *, by_name: bool = True) -> Iterator[Path]:
@@ -85,7 +87,9 @@ def _find(data: object, path: Path, name: str | None, seen: set[int]) -> Iterato
             yield from _find(item, (*path, key), item_name, seen)
 
 
-def _named(data: dict[str, object] | list[object], name: str | None) -> Iterator[tuple[str | int, object, str | None]]:
+def _named(
+    data: dict[str, object] | list[object], name: str | None
+) -> Iterator[tuple[str | int, object, str | None]]:
     """Yields each entry, with the name that it stands under."""
     if isinstance(data, list):
         before: object = ""
@@ -96,14 +100,20 @@ def _named(data: dict[str, object] | list[object], name: str | None) -> Iterator
             before = item
     elif data.get("kind") != "CustomResourceDefinition":  # whose examples and defaults are nobody's secrets
         is_mute = name is None or bool(_REFERRING.search(_words(name)))
-        refers = not {"secretName", "remoteRef", "existingSecret", "name"}.isdisjoint(k for k in data if data[k])
+        refers = not {"secretName", "remoteRef", "existingSecret", "name"}.isdisjoint(
+            k for k in data if data[k]
+        )
         for key, item in data.items():
             if is_mute or key == "encryptedData" or (refers and key == "secretKey"):
                 yield key, item, None
             elif key == "auth" and name == "auth":  # a login, as containerd takes it
                 yield key, item, "password"
             else:
-                yield key, item, str(data["name"]) if key == "value" and isinstance(data.get("name"), str) else key
+                yield (
+                    key,
+                    item,
+                    str(data["name"]) if key == "value" and isinstance(data.get("name"), str) else key,
+                )
 
 
 def _in_secret_object(data: Mapping[str, object], kind: object) -> Iterator[Path]:
@@ -124,7 +134,9 @@ def _is_secret(text: str, name: str | None) -> bool:
         return False
     if "\n" in text:
         text = _COMMENT.sub("", text)
-    return bool(_FORMS.search(text) or (name is not None and (any(_settings(text)) or _SECRET_AS_TEXT.search(text))))
+    return bool(
+        _FORMS.search(text) or (name is not None and (any(_settings(text)) or _SECRET_AS_TEXT.search(text)))
+    )
 
 
 def _is_literal_under(name: str, value: str) -> bool:
@@ -200,7 +212,9 @@ def suspects(data: object, *names: str) -> bool:
     if isinstance(data, list):
         return any(suspects(item, *names, name or "") for _, item, name in _named(data, ""))
     if isinstance(data, dict):
-        if data.get("kind") in ("Secret", "SecretList") or suspects(data.get("value"), str(data.get("name", ""))):
+        if data.get("kind") in ("Secret", "SecretList") or suspects(
+            data.get("value"), str(data.get("name", ""))
+        ):
             return True
         selects = "operator" in data or "effect" in data  # then `key` is that of a label or a taint
         return any(

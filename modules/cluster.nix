@@ -62,6 +62,12 @@ in
         example = { cp1 = "192.0.2.11"; };
         description = "The primary address of each etcd member.";
       };
+      operators = mkOption {
+        type = strings;
+        default = [ ];
+        example = [ "first" "second" ];
+        description = "Whose certificates from `kubegen kubeconfig` make them cluster-admin; everyone's when empty.";
+      };
       nodes = mkOption {
         type = types.lazyAttrsOf (import ./node/row.nix lib);
         default = { };

@@ -47,5 +47,6 @@
     ./network/addresses.nix
     ./network/forwarding.nix
     ./network/wireguard.nix
+    ./control-plane/node-limits.nix
   ];
 }

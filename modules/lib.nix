@@ -148,7 +148,9 @@ rec {
     inherit subjects;
   };
   group = name: { kind = "Group"; inherit name; };
-  adminsBinding = clusterRoleBinding "kubegen:admins" "cluster-admin" [ (group constants.adminGroup) ];
+  adminsBinding = let inherit (config.kubegen.cluster) operators; in clusterRoleBinding "kubegen:admins" "cluster-admin"
+    (if operators == [ ] then [ (group constants.adminGroup) ]
+    else map (name: { kind = "User"; name = constants.operatorPrefix + name; }) operators);
 
   resolvConf = servers: pkgs.writeText "resolv.conf" (lib.concatMapStrings (server: "nameserver ${server}\n") servers);
 

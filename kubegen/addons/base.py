@@ -6,7 +6,14 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from kubegen.inventory.sections.workloads import CA, CREDENTIALS_FILE, NO_PASSWORD, VALUES_FILE, Chart, Repository
+from kubegen.inventory.sections.workloads import (
+    CA,
+    CREDENTIALS_FILE,
+    NO_PASSWORD,
+    VALUES_FILE,
+    Chart,
+    Repository,
+)
 from kubegen.inventory.types.freeform import Data, Json
 from kubegen.inventory.types.section import Section, key, merge
 from kubegen.inventory.types.values import Bool, LocalPath, Pinned, SecretFile

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import os
 import re
 import shlex
@@ -28,7 +29,13 @@ def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> t
 
 @click.command()
 @with_project()
-@click.option("--user", help="Issue a short-lived certificate for this user, not the admin's.")
+@click.option(
+    "--operator",
+    metavar="NAME",
+    envvar="KUBEGEN_OPERATOR",
+    help="Whose admin certificate it is. Default: $KUBEGEN_OPERATOR, or your login name.",
+)
+@click.option("--user", help="Issue a certificate for this user, who has no rights until you grant some.")
 @click.option(
     "--group", "groups", multiple=True, help="With --user: a group to put them in; may be repeated."
 )
@@ -37,7 +44,7 @@ def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> t
     default="12h",
     show_default=True,
     callback=_duration,
-    help="With --user: how long the certificate lasts.",
+    help="How long the certificate lasts.",
 )
 @click.option("--oidc", is_flag=True, help="Log in through the OIDC issuer, with kubelogin.")
 @click.option(
@@ -48,6 +55,7 @@ def _duration(_ctx: click.Context, _parameter: click.Parameter, value: str) -> t
 @click.option("--force", is_flag=True, help="Overwrite a file or entry that kubegen did not write.")
 def kubeconfig(
     project: Project,
+    operator: str | None,
     user: str | None,
     groups: tuple[str, ...],
     valid_for: timedelta,
@@ -57,7 +65,7 @@ def kubeconfig(
     merge: bool,
     force: bool,
 ) -> None:
-    """Print or save a kubeconfig for the admin, a user or OIDC."""
+    """Print or save a kubeconfig for an operator, a user or OIDC."""
     from kubegen.pki import grants, kubeconfig
     from kubegen.support import files
 
@@ -69,10 +77,12 @@ def kubeconfig(
         raise click.UsageError("--client-secret-file needs --oidc.")
     secret = _client_secret(project, client_secret_file) if client_secret_file else None
     with project.keyring() as keyring:
-        if user:
-            made = kubeconfig.for_user(keyring, user, groups, valid_for)
+        if oidc:
+            person, made = None, kubeconfig.for_oidc(keyring, secret)
         else:
-            made = kubeconfig.for_oidc(keyring, secret) if oidc else kubeconfig.for_admin(keyring)
+            name = operator or getpass.getuser()
+            person = kubeconfig.user(keyring, user, groups) if user else kubeconfig.operator(keyring, name)
+            made = kubeconfig.with_certificate(keyring, user or "admin", person, valid_for)
     if merge:
         while True:
             merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
@@ -92,11 +102,16 @@ def kubeconfig(
     with files.locked(keyring.store.root):
         keyring.store.refresh()
         kubeconfig.remember(keyring, written)
-        if user:
-            kubeconfig.remember_user(keyring, user, groups, valid_for)
-            terminal.print_problems(grants.warnings(groups, valid_for))
+        if person:
+            kubeconfig.remember_user(keyring, person.common_name, person.groups, valid_for)
+    if person and (user or person.groups):  # a listed operator can be withdrawn
+        terminal.print_problems(grants.warnings(groups, valid_for))
     if user and not grants.is_admin(groups):
         click.echo(_how_to_grant(project, user), err=True)
+    elif person and not user:
+        click.echo(
+            f"This lets {person.common_name} in until {keyring.now + valid_for:%Y-%m-%d %H:%M} UTC.", err=True
+        )
 
 
 def _how_to_grant(project: Project, user: str) -> str:

@@ -58,9 +58,10 @@ def logs(
 @names_argument
 @with_project(positional=False)
 @click.option("--output", "-o", type=PATH, default=Path(), help="The archive, or its folder.")
-def support(project: Project, names: tuple[str, ...], output: Path) -> None:
+@click.option("--whole-logs", is_flag=True, help="With the API down, keep log lines that may quote a Secret.")
+def support(project: Project, names: tuple[str, ...], output: Path, whole_logs: bool) -> None:
     """Collect logs and state in one archive, for a bug report. Keys, tokens and Secrets are left out."""
     from kubegen.operate.health import support
 
-    click.echo(f"Wrote {support.write(project, names, output, click.echo)}")
+    click.echo(f"Wrote {support.write(project, names, output, click.echo, whole_logs=whole_logs)}")
     click.echo("It has your addresses, names and logs. Look through it before you pass it on.")

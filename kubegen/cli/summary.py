@@ -11,9 +11,10 @@ from kubegen.cluster import lock
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki.issuing import Finding
 from kubegen.pki.store.directory import nodes_in
+from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project import Project, git
 from kubegen.project.result import RenderResult
-from kubegen.render import nix, writer
+from kubegen.render import line_ends, nix, writer
 
 _NAMED_AT_MOST = 30
 
@@ -68,7 +69,8 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
     if hidden := unseen(project):
         yield "\nNix will not see these files until git tracks them:"
         yield from (f"  {line}" for line in _briefly(hidden))
-        yield git_add(project, hidden)
+    if untracked := [*hidden, *git.untracked(project.out, _for_other_clones(project, result))]:
+        yield git_add(project, untracked)
     if cluster.spec.flake:
         yield from _imports(project, result)
     if result.first or result.new_keys:
@@ -79,9 +81,18 @@ def unseen(project: Project) -> list[str]:
     return git.untracked(project.out, [lock.FILE, *writer.files_for_nix(project.out)])
 
 
+def _for_other_clones(project: Project, result: RenderResult) -> list[str]:
+    """Nix reads none of these, but a clone without them has no keys or secrets."""
+    wanted = {use.ciphertext.file for use in project.inventory.attachments.encrypted}
+    wanted |= {result.store.file} if isinstance(result.store, EncryptedStore) else set()
+    wanted |= {project.out / path for path in line_ends.SEEDS}
+    return [os.path.relpath(file, project.out) for file in wanted if file.exists()]
+
+
 def git_add(project: Project, hidden: list[str]) -> str:
-    tops = sorted({path.partition("/")[0] for path in hidden})
-    return f"Run: {shlex.join(['git', 'add', *(str(project.out / top) for top in tops)])}"
+    # Any other folder may hold files that must stay out of git.
+    tops = {top if (top := path.partition("/")[0]) in writer.FOLDERS else path for path in hidden}
+    return f"Run: {shlex.join(['git', 'add', *(str(project.out / top) for top in sorted(tops))])}"
 
 
 def _briefly(paths: list[str]) -> list[str]:
@@ -106,8 +117,7 @@ def _issued(result: RenderResult) -> Iterator[str]:
     if result.new_nodes:
         yield f"Issued the keys of {', '.join(sorted(result.new_nodes))}."
     yield from (f"Reissued {finding.path}.pem: {finding.fault}" for finding in reissued)
-    if any(finding.node for finding in result.issued):
-        yield "Deliver them with `kubegen deploy` or `kubegen keys push`."
+    yield "Deliver them with `kubegen deploy` or `kubegen keys push`."
 
 
 def _imports(project: Project, result: RenderResult) -> Iterator[str]:

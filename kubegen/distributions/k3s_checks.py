@@ -87,8 +87,11 @@ def _presets(inventory: Inventory) -> None:
             )
         elif preset.version:
             source.error(("addons", key, "version"), refusal, f"Remove it: k3s brings its own {name}.")
-        if preset.repository or preset.ca or preset.credentials_file or preset.values_file:
+        if preset.repository or preset.ca or preset.credentials_file:
             source.error(("addons", key), refusal, f"k3s brings its own {name}, from no repository.")
+        if preset.values_file:
+            remedy = f"k3s installs its own {name}. Put the secrets in a Secret, under `manifests`."
+            source.error(("addons", key, "valuesFile"), refusal, remedy)
         if preset.enable and name in spec.k3s.disable:
             source.error(("k3s", "disable"), f"`addons` asks for {name}", "Keep one of them.")
 

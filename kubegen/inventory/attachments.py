@@ -87,7 +87,9 @@ def read(spec: Spec, source: Source) -> Attachments:
             recipients += _recipients(entry, source)
     uses = tuple(use for _, use in reader.uses)
     paths = {written: use.ciphertext.path for written, use in reader.uses}
-    return Attachments(policy, manifests, host_manifests, certificates, digests, tuple(recipients), uses, paths)
+    return Attachments(
+        policy, manifests, host_manifests, certificates, digests, tuple(recipients), uses, paths
+    )
 
 
 def _secret_files(spec: Spec) -> Iterator[tuple[KeyPath, str | None, Content, Part]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from kubegen.cluster import Node
+from kubegen.errors import some
 from kubegen.operate import fitness, peers, preflight
 from kubegen.operate.checkout import Checkout
 from kubegen.operate.etcd import bootstrap
@@ -48,6 +49,7 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
     flags, options = Flags.parse(request.passed), request.options
     if request.switch:
         project.current()
+        _renew(project, say, dry_run=request.dry_run)
     with project.keyring() as keyring:
         nodes = select(keyring.cluster, request.names, request.without)
         contents = {node.name: keyring.node_files(node) for node in nodes}
@@ -94,6 +96,18 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
             on_keep=partial(checkout.record, operation),
             on_start=partial(bootstrap.note_start, project, operation),
         )
+
+
+def _renew(project: Project, say: Say, *, dry_run: bool) -> None:
+    """A cluster that is deployed now and then stays alive, whether or not anybody renders."""
+    with project.keyring() as keyring:
+        due = [finding for finding in keyring.inspect() if finding.fault and finding.expires]
+    what = f"the certificates of {some(sorted({each.node for each in due}))} that are past half their life"
+    if due and dry_run:
+        say(f"A real run would also renew {what}, and restart the programs that use them.")
+    elif due:
+        changed = project.render().written
+        say(f"Renewed {what}." + (f" Commit {some(changed)}." if changed else ""))
 
 
 def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> None:

@@ -78,11 +78,9 @@ def cas(spec: Spec) -> dict[str, str]:
     return of(spec.distribution).cas
 
 
-def admin(spec: Spec) -> Leaf:
-    """The cluster's own state binds this group to cluster-admin, so its rights can be taken away again."""
-    return Leaf(
-        "admin", of(spec.distribution).client_ca, "kubernetes-admin", (tables.CONSTANTS["adminGroup"],)
-    )
+def client_ca(spec: Spec) -> str:
+    """The CA that signs people's certificates."""
+    return of(spec.distribution).client_ca
 
 
 def leaves(cluster: Cluster, node: Node) -> Iterator[Leaf]:

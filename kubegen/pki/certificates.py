@@ -66,6 +66,9 @@ class Validity(NamedTuple):
     start: datetime
     end: datetime
 
+    def is_half_over(self, now: datetime) -> bool:
+        return self.end - now <= now - self.start
+
     def expiring(self, now: datetime) -> bool:
         """Whether its last 30 days have begun; for a short one, its last third."""
         return self.end - now <= min(RENEWAL_WINDOW, (self.end - self.start) / 3)

@@ -46,7 +46,9 @@ def read(cluster: Cluster, store: Store) -> dict[str, bytes]:
             source.error(use.at, error.problems[0].message, error.problems[0].remedy)
             continue
         if not _holds(found[path], use.holds):
-            source.error(use.at, f"once decrypted, {file} cannot be used", f"It must hold {_WANTED[use.holds]}.")
+            source.error(
+                use.at, f"once decrypted, {file} cannot be used", f"It must hold {_WANTED[use.holds]}."
+            )
     source.finish()
     return found
 

@@ -1,4 +1,4 @@
-"""Compares the store with the catalogue, and issues what is missing, different or near its end."""
+"""Compares the store with the catalogue, and issues what is missing, different or past half its life."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ MISSING = "it is missing"
 class Finding:
     """One wanted certificate, and what the store has for it."""
 
-    node: str | None
+    node: str
     leaf: Leaf
     expires: datetime | None
     fault: str | None
@@ -31,7 +31,7 @@ class Finding:
 
     @property
     def path(self) -> str:
-        return f"hosts/{self.node}/{self.leaf.path}" if self.node else self.leaf.path
+        return f"hosts/{self.node}/{self.leaf.path}"
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,7 @@ class Keyring:
         return self.cluster.spec.distro.if_ca_expires
 
     def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
-        """The certificates of `nodes`; by default, the admin's and those of all nodes."""
-        if nodes is None:
-            yield self._examine(None, catalogue.admin(self.cluster.spec))
+        """The certificates of `nodes`; by default, those of all nodes."""
         for node in self.cluster.nodes if nodes is None else nodes:
             for leaf in catalogue.leaves(self.cluster, node):
                 yield self._examine(node.name, leaf)
@@ -100,7 +98,9 @@ class Keyring:
         }
         self.store.write(stamps | contents | stamps)
         # git has what a node had before.
-        replaced = {path for path in unwanted if path.split("/")[1] in names and f"/{encrypted.FOLDER}/" in path}
+        replaced = {
+            path for path in unwanted if path.split("/")[1] in names and f"/{encrypted.FOLDER}/" in path
+        }
         self.store.remove(replaced)
         self.store.retire_files(unwanted - replaced)
         self.store.tighten()
@@ -163,10 +163,6 @@ class Keyring:
             raise KubegenError(f"{node.name}'s {absent[0]} has not been made yet", "Run `kubegen render`.")
         return contents
 
-    def admin(self) -> Pair:
-        self._require(self._examine(None, catalogue.admin(self.cluster.spec)))
-        return Pair.load(*self._read(catalogue.admin(self.cluster.spec).path))
-
     def _issued(self, finding: Finding) -> dict[str, bytes]:
         leaf = finding.leaf
         pair = self.issue(leaf)
@@ -221,7 +217,7 @@ class Keyring:
             raise ValueError(MISSING if certificate is None else "its key is missing")
         return certificate, key
 
-    def _examine(self, node: str | None, leaf: Leaf) -> Finding:
+    def _examine(self, node: str, leaf: Leaf) -> Finding:
         ca, path = self.authority.cas[leaf.ca], Finding(node, leaf, None, None).path
         # Until every node trusts a new CA, the leaves of the old one must stay.
         keep_old = self.authority.generations.step == "trust"
@@ -240,7 +236,7 @@ class Keyring:
             return Finding(node, leaf, None, "it is not valid yet")
         if end <= self.now:
             return Finding(node, leaf, end, f"it expired on {end:%Y-%m-%d}")
-        due = validity.expiring(self.now) and end < ca.expires and not keep_old
+        due = validity.is_half_over(self.now) and end < ca.expires and not keep_old
         return Finding(node, leaf, end, f"it expires on {end:%Y-%m-%d}" if due else None)
 
     @cached_property

@@ -10,28 +10,38 @@ from pathlib import Path
 import yaml
 from cryptography import x509
 
-from kubegen.errors import KubegenError
+from kubegen.errors import KubegenError, some
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki import grants
-from kubegen.pki.catalogue import Leaf, admin
+from kubegen.pki.catalogue import Leaf, client_ca
 from kubegen.pki.certificates import Pair, fingerprint, key_pem
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.kubeconfig_merge import Merge
 from kubegen.pki.store.directory import Store
 from kubegen.support import yaml_text
+from kubegen.support.tables import CONSTANTS
 
 # The server that kubegen last wrote into each of this operator's files. No node can have this name.
 _SERVERS = "delivered/_kubeconfigs.json"
 
 
-def for_admin(keyring: Keyring) -> Json:
-    return _kubeconfig(keyring, "admin", _credentials(keyring.admin()))
+def operator(keyring: Keyring, name: str) -> Leaf:
+    """Where the inventory lists the operators, the cluster grants each their rights by name."""
+    listed = keyring.cluster.spec.operators
+    if listed and name not in listed:
+        remedy = f"Add that name and deploy, or give --operator with one of {some(listed)}."
+        raise KubegenError(f"`operators` does not list {name}", remedy)
+    groups = () if listed else (CONSTANTS["adminGroup"],)
+    return user(keyring, CONSTANTS["operatorPrefix"] + name, groups)
 
 
-def for_user(keyring: Keyring, user: str, groups: tuple[str, ...], lifetime: timedelta) -> Json:
+def user(keyring: Keyring, name: str, groups: tuple[str, ...]) -> Leaf:
+    return Leaf("user", client_ca(keyring.cluster.spec), name, groups)
+
+
+def with_certificate(keyring: Keyring, context: str, person: Leaf, lifetime: timedelta) -> Json:
     """A certificate cannot be revoked, so this one is short-lived. It is not kept in the store."""
-    pair = keyring.issue(Leaf("user", admin(keyring.cluster.spec).ca, user, groups), lifetime)
-    return _kubeconfig(keyring, user, _credentials(pair))
+    return _kubeconfig(keyring, context, _credentials(keyring.issue(person, lifetime)))
 
 
 def for_oidc(keyring: Keyring, client_secret: str | None = None) -> Json:
@@ -78,7 +88,7 @@ def is_earlier_output(keyring: Keyring, content: bytes) -> bool:
 
 def merged(keyring: Keyring, kubeconfig: Json, paths: Sequence[Path], *, force: bool = False) -> Merge:
     """What adding it to these files makes of them. Nothing is written yet."""
-    names = {"kubernetes-ca", admin(keyring.cluster.spec).ca}
+    names = {"kubernetes-ca", client_ca(keyring.cluster.spec)}
     result = Merge.into(
         paths, [ca for name in names for ca in keyring.authority.ever_trusted(name)], force=force
     )
@@ -96,7 +106,7 @@ def remember(keyring: Keyring, paths: Sequence[Path]) -> None:
 
 
 def remember_user(keyring: Keyring, user: str, groups: Sequence[str], lifetime: timedelta) -> None:
-    ca = keyring.authority.cas[admin(keyring.cluster.spec).ca]
+    ca = keyring.authority.cas[client_ca(keyring.cluster.spec)]
     expires = min(keyring.now.replace(microsecond=0) + lifetime, ca.expires)
     grants.record(keyring.store, grants.Grant(user, groups, expires, fingerprint(ca.key)), keyring.now)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from kubegen.pki import certificates, deliveries, grants
-from kubegen.pki.catalogue import admin
+from kubegen.pki.catalogue import client_ca
 from kubegen.pki.issuing import Keyring
 
 UNDELIVERED = "it was reissued, and has not been exported or seen on its node"
@@ -36,16 +36,13 @@ def rows(keyring: Keyring) -> Iterator[Row]:
         yield Row(None, name, ca.expires, attention)
     given = {node.name: deliveries.last(keyring.store, node.name) for node in keyring.cluster.nodes}
     for finding in keyring.inspect():
-        attention, delivered = finding.fault, None
-        if finding.node:
-            last, file = given[finding.node], f"{finding.leaf.path}.pem"
-            stored = deliveries.digests({file: keyring.store.read(f"{finding.path}.pem") or b""})
-            same = last is not None and last.get(file) == stored[file]
-            delivered = same and deliveries.ASSUMED not in (last or ())
-            if last is not None and not same:
-                attention = attention or UNDELIVERED
+        last, file = given[finding.node], f"{finding.leaf.path}.pem"
+        stored = deliveries.digests({file: keyring.store.read(f"{finding.path}.pem") or b""})
+        same = last is not None and last.get(file) == stored[file]
+        delivered = same and deliveries.ASSUMED not in (last or ())
+        attention = finding.fault or (UNDELIVERED if last is not None and not same else None)
         yield Row(finding.node, finding.leaf.path, finding.expires, attention, delivered)
-    trusted = set(map(certificates.fingerprint, keyring.authority.trusted(admin(keyring.cluster.spec).ca)))
+    trusted = set(map(certificates.fingerprint, keyring.authority.trusted(client_ca(keyring.cluster.spec))))
     for grant in grants.current(keyring.store, now):
         if grant.ca in trusted:
             yield Row(None, str(grant), grant.expires, None)

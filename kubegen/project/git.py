@@ -21,7 +21,7 @@ def untracked(folder: Path, paths: Iterable[str]) -> list[str]:
     """Those of `paths`, relative to `folder`, that Nix will not see; none outside a work tree."""
     if not _in_work_tree(folder):
         return []
-    listing = process.run(["git", "-C", folder, "ls-files", "-z"], check=False)
+    listing = process.run(["git", "-C", folder, "ls-files", "-z", ":/"], check=False)
     if listing.returncode:
         return []
     tracked = set(os.fsdecode(listing.stdout).split("\0"))

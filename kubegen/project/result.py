@@ -52,6 +52,7 @@ class RenderResult:
     store_written: str | None = None
     store_deleted: str | None = None
     """These two name an encrypted store's file, from the output folder."""
+    decrypted: dict[str, bytes] = field(default_factory=dict, repr=False)
 
     routine: set[str] = field(default_factory=set)
     """What changes only because bootstrap tokens age, as they do daily. That makes nothing stale."""

@@ -21,6 +21,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
     return {
         "manifests": {
             "objects": objects,
+            "traefikNamespace": _traefik_namespace(cluster),
             "hostFiles": dict(attached.host_manifests),
             "charts": {name: _chart(cluster, name, chart, out) for name, chart in cluster.charts.items()},
         },
@@ -41,8 +42,17 @@ def shared(cluster: Cluster, out: Path) -> Json:
             }
         ),
         "tailscale": spec.tailscale
-        and {"authKeyFile": attached.on_node(spec.tailscale.auth_key_file), "extraUpFlags": spec.tailscale.extra_up_flags},
+        and {
+            "authKeyFile": attached.on_node(spec.tailscale.auth_key_file),
+            "extraUpFlags": spec.tailscale.extra_up_flags,
+        },
     }
+
+
+def _traefik_namespace(cluster: Cluster) -> str | None:
+    if (traefik := cluster.spec.addons.traefik) not in cluster.presets:
+        return None
+    return "kube-system" if cluster.spec.distro.brings(traefik) else traefik.release.namespace
 
 
 def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:

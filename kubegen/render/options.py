@@ -32,6 +32,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
                 "tunnel": spec.network.tunnel,
                 "reachableFrom": spec.network.reachable_from,
             },
+            "operators": spec.operators,
             "nodes": {node.name: _row(node) for node in cluster.nodes},
         },
         "hardening": spec.hardening,

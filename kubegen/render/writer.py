@@ -14,7 +14,7 @@ from kubegen.render.output import SUFFIXES, Output
 from kubegen.render.stamp import Origin
 from kubegen.support import files
 
-_FOLDERS = ("hosts", "modules")
+FOLDERS = ("hosts", "modules")
 _FLAKE = "flake.nix"
 _COULD_BE_GENERATED = re.compile(
     r"flake\.nix|hosts/(cluster|test|default|[a-z0-9-]+/(default|machine))\.nix|modules/.*"
@@ -65,7 +65,7 @@ def files_for_nix(root: Path) -> Iterator[str]:
     """The files in the output folder that an evaluation may read."""
     yield from (name for name in (_FLAKE, "flake.lock") if (root / name).exists())
     start = len(str(root)) + 1
-    for top in _FOLDERS:
+    for top in FOLDERS:
         for folder, _, names in os.walk(f"{root}/{top}"):
             yield from (f"{folder[start:]}/{name}" for name in names if name.endswith((*SUFFIXES, ".age")))
 

@@ -60,13 +60,13 @@ let
         type = types.nullOr types.str;
         default = null;
         example = "/run/secrets/app.yaml";
-        description = "A file on the host with more values.";
+        description = "A file with more values: on the host, or if relative, among its keys.";
       };
       credentialsFile = mkOption {
         type = types.nullOr types.str;
         default = null;
         example = "/run/secrets/charts";
-        description = "A file on the host that holds `user:password` for the repository.";
+        description = "Such a file that holds `user:password` for the repository.";
       };
       ca = mkOption {
         type = types.nullOr types.str;
@@ -108,7 +108,7 @@ let
     # Raise it when an earlier agent must not act on this state.
     format = 2;
     inherit (cluster) nodes serial;
-    inherit (cfg) approveKubelets hostFiles objects;
+    inherit (cfg) approveKubelets hostFiles objects traefikNamespace;
     charts = lib.mapAttrs (_: each: each // { path = stored each.path; ca = lib.mapNullable (builtins.toFile "chart-ca.pem") each.ca; }) cfg.charts;
     controlPlanes = lib.attrNames
       (lib.filterAttrs (_: row: lib.any (address: lib.elem address cluster.apiServers) (row.addresses or [ ])) cluster.nodes);
@@ -151,7 +151,7 @@ in
       type = types.attrsOf types.str;
       default = { };
       example = { passwords = "/run/secrets/passwords.yaml"; };
-      description = "More groups of objects: YAML files on the host, which may hold Secrets.";
+      description = "More groups of objects: YAML files that may hold Secrets. They are on the host, or if relative, among its keys.";
     };
     charts = mkOption {
       type = types.attrsOf chart;
@@ -160,6 +160,12 @@ in
       description = "Helm releases.";
     };
     helm = lib.mkPackageOption pkgs "kubernetes-helm" { };
+    traefikNamespace = mkOption {
+      type = types.nullOr types.str;
+      default = null;
+      example = "traefik";
+      description = "Where Traefik runs, if it is to redirect plain HTTP for each Ingress with `tls`.";
+    };
     approveKubelets = mkOption {
       type = types.bool;
       default = false;

@@ -16,7 +16,7 @@ def equip(folder: Path, wrapper: Path, store: Store) -> dict[str, str]:
     """Fills a folder for the PATH, with `wrapper` as `nix`. Returns the environment that they need."""
     folder.mkdir()
     (folder / "nix").symlink_to(wrapper)
-    for name in ("ssh", "ssh-keygen", "age"):
+    for name in ("ssh", "ssh-keygen", "age", "sops"):
         (folder / name).symlink_to(program(name))
     commands = {
         "nixos-rebuild": (program("python3.13"), "-IBc", REBUILD, nix.nixos_rebuild_source()),

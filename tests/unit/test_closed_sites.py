@@ -86,13 +86,15 @@ def test_the_mirror_for_all_also_serves_a_registry_that_has_only_a_login(tmp_pat
     registries = {
         "*": plain | {"mirrors": ["https://mirror.example.org"], "ca": "/ca.pem"},
         "ghcr.io": plain | {"credentialsFile": str(tmp_path / "pull")},
+        "own-ca.example.org": plain | {"ca": "/other.pem"},
         "quay.io": plain | {"mirrors": ["https://other.example.org"]},
     }
     (tmp_path / "in.json").write_text(json.dumps(registries))
     runpy.run_path(str(ROOT / "modules/node/registries/write.py"))["main"](tmp_path / "in.json", tmp_path)
     hosts = {path.parent.name: tomllib.loads(path.read_text())["host"] for path in tmp_path.glob("hosts/*/*")}
-    assert hosts["_default"] == hosts["ghcr.io"]
-    assert hosts["ghcr.io"]["https://mirror.example.org"]["ca"] == "/ca.pem"
+    assert hosts["_default"] == hosts["own-ca.example.org"]
+    assert hosts["ghcr.io"] == {}
+    assert hosts["_default"]["https://mirror.example.org"]["ca"] == "/ca.pem"
     assert list(hosts["quay.io"]) == ["https://other.example.org"]
     k3s = json.loads((tmp_path / "k3s.json").read_text())
     assert k3s["mirrors"]["*"] == {"endpoint": ["https://mirror.example.org"]}

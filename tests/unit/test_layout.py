@@ -22,7 +22,19 @@ from tests.unit.machines.inventories import KEY
 from tests.unit.operate.fleet import Fleet, inventory
 from tests.unit.test_docs import blocks
 
-LAYERS = ["secrecy", "errors", "support", "inventory", "cluster", "pki", "render", "project", "remote", "operate", "cli"]
+LAYERS = [
+    "secrecy",
+    "errors",
+    "support",
+    "inventory",
+    "cluster",
+    "pki",
+    "render",
+    "project",
+    "remote",
+    "operate",
+    "cli",
+]
 SEAMS = ["addons", "distributions", "providers"]
 # What the layers may know of the seams. They find the rest by name.
 INTERFACES = {*SEAMS, *(f"{seam}.base" for seam in SEAMS), "providers.keys", "providers.tofu"}

@@ -82,7 +82,9 @@ def line_of(tree: Any, path: Sequence[str | int]) -> int:
     return line
 
 
-def read(data: bytes, file: Path, budget: Budget | None = None, tags: Iterable[str] = ()) -> tuple[list[Tree], list[Problem]]:
+def read(
+    data: bytes, file: Path, budget: Budget | None = None, tags: Iterable[str] = ()
+) -> tuple[list[Tree], list[Problem]]:
     """The documents in `data`, and the problems that did not stop the reading. `tags` are ignored."""
     if len(data) > MAX_BYTES:
         raise KubegenError(

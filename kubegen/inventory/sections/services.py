@@ -6,7 +6,16 @@ from typing import Annotated, ClassVar
 from kubegen.inventory.sections import owned
 from kubegen.inventory.types.freeform import Json, settings_without
 from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import DNS_NAME, LocalPath, Many, SecretFile, Text, choice, matching, scalar
+from kubegen.inventory.types.values import (
+    DNS_NAME,
+    LocalPath,
+    Many,
+    SecretFile,
+    Text,
+    choice,
+    matching,
+    scalar,
+)
 
 _HOST = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
 _BY_FILE = "It would enter the Nix store. Put it in an encrypted file, and name that in `{}`."

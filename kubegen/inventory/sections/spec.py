@@ -85,6 +85,9 @@ def _policy(written: object) -> str | Json:
 
 Plugin = Annotated[str, scalar(matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity."))]
 Gate = Annotated[str, scalar(matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate", "Write it like MemoryQoS."))]
+Operator = Annotated[
+    str, scalar(matching(r"[\w.@+-]{1,55}", "an operator's name", "Write it like a login name."))
+]
 Release = Annotated[Version, scalar(version)]
 Server = Annotated[Endpoint, scalar(endpoint)]
 Days = Annotated[int, number(1, 36500)]
@@ -225,6 +228,9 @@ class Spec(Section):
     scheduler: Scheduler = key(Scheduler, "The scheduler.")
     kube_proxy: KubeProxy = key(KubeProxy, "kube-proxy.")
     keys: Keys = key(Keys, "The PKI.")
+    operators: Many[Operator] = key(
+        (), "Who may administer the cluster. Without it, anyone who was given a kubeconfig, until it expires."
+    )
     manifests: dict[Name, Manifest] = key({}, "Objects, YAML text, files, or `{ hostFile: PATH }`, by name.")
     charts: dict[Name, Chart] = key({}, "Helm releases, by name.")
     addons: Addons = key(Addons, "Presets.")

@@ -61,9 +61,7 @@ def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any
     with suppress(ValueError):
         if _fits_nix(found := _kube_yaml().value(str(tree)) if as_kubectl else _by_core_schema(tree)):
             return found
-    raise Invalid(
-        "this is a number that Nix cannot hold", "Put quotes around it if it is text.", path
-    )
+    raise Invalid("this is a number that Nix cannot hold", "Put quotes around it if it is text.", path)
 
 
 def _as_kubectl_names(tree: Map, path: KeyPath) -> Json:

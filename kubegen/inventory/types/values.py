@@ -123,7 +123,9 @@ def secret_file(value: str) -> str:
     if value.startswith("/"):
         return host_path(value)
     if not re.fullmatch(r"[^\x00-\x1f:=]+", value):  # not quoted, since it may be the secret itself
-        raise Invalid("this is not a file's path", "Name an encrypted file, or an absolute path on the hosts.")
+        raise Invalid(
+            "this is not a file's path", "Name an encrypted file, or an absolute path on the hosts."
+        )
     return value
 
 

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.encrypted import is_age
 from kubegen.operate import preflight
 from kubegen.operate.etcd import snapshot
 from kubegen.operate.operation import Operation, Say, begin, keyring_of
@@ -98,7 +99,7 @@ def plain_file(project: Project, name: str, say: Say) -> Iterator[Path]:
             start = opened.read(100)
         if start.startswith(b"PK"):
             file = _unzipped(file, folder / "unzipped", name)
-        elif age.is_ciphertext(start):
+        elif is_age(start):
             remedy = "Name an identity of one of its recipients in $KUBEGEN_IDENTITY."
             age.decrypt_file(file, plain := folder / "decrypted", name, remedy)
             file = plain

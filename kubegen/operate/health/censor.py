@@ -3,10 +3,12 @@
 import base64
 import json
 import re
+import runpy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kubegen import secrecy
+from kubegen.support.resources import MODULES
 
 # Shorter values, and shorter lines of a file, are mostly ordinary words.
 _SHORTEST_VALUE = 6
@@ -14,6 +16,22 @@ _SHORTEST_LINE = 16
 _KEY_IN_A_FILE = re.compile(rb"[A-Za-z0-9+/]{32,}=*")
 # In these types of Secret, all but one entry is public.
 _SOLE = {"kubernetes.io/service-account-token": "token", "bootstrap.kubernetes.io/token": "token-secret"}
+_JOURNAL_LINE = re.compile(r"(?P<head>\S+ \S+ (?P<program>[^\s\[:]+)(\[\d+\])?: )(?P<said>.*)")
+# Of a structured line, these are the parts that stand in the program's source.
+_FIXED_PART = re.compile(
+    r'[IWEF]\d{4} [\d:.]+ +\d+ [\w.]+:\d+\]( "[^"\\]*"(?= \w+=|$))?|time="[^"]*" level=\w+'
+)
+
+
+def outline(journal: str) -> str:
+    """Keeps only what cannot quote a Secret: systemd's lines, and when and where the program logged."""
+    lines = []
+    for found in filter(None, map(_JOURNAL_LINE.fullmatch, journal.splitlines())):
+        if found["program"] == "systemd":
+            lines.append(found[0])
+        elif fixed := _FIXED_PART.match(found["said"]):
+            lines.append(f"{found['head']}{fixed[0]}" + (f" {secrecy.MARK}" * (fixed[0] != found["said"])))
+    return "".join(f"{line}\n" for line in lines)
 
 
 class Censor:
@@ -25,6 +43,12 @@ class Censor:
     def learn_keys(self, files: Mapping[str, bytes]) -> None:
         for content in (content for content in files.values() if b"-----BEGIN" not in content):
             self._known.update(word.decode() for word in _KEY_IN_A_FILE.findall(content))
+
+    def learn_files(self, contents: Iterable[bytes]) -> None:
+        """Takes the repository's decrypted files."""
+        secrets_in = runpy.run_path(str(MODULES / "apply/agent/host_files.py"))["secrets_in"]
+        for content in contents:
+            self._known.update(value for value in secrets_in(content) if len(value) >= _SHORTEST_VALUE)
 
     def learn_secrets(self, secrets: Iterable[Mapping[str, Any]]) -> None:
         for secret in secrets:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,8 +14,9 @@ from pathlib import Path
 import kubegen
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
+from kubegen.inventory import encrypted
 from kubegen.operate import status
-from kubegen.operate.health.censor import Censor
+from kubegen.operate.health.censor import Censor, outline
 from kubegen.operate.operation import Operation, Say, begin, keyring_of, select
 from kubegen.project import Project
 from kubegen.remote.ssh import Host, as_functions, reported, titled
@@ -55,13 +57,25 @@ ON_ONE_CONTROL_PLANE = {
     },
 }
 
+# These programs handle pods, whose probes and failures may print a Secret.
+_NEAR_PODS = re.compile(r"/journal/(kubelet|containerd|k3s|kube-apiserver|kube-controller-manager)\.txt$")
+_REMOVED = "Keys, tokens, logins, and the values in the repository's encrypted files read [removed] here.\n"
+_SEARCHED = "So do the values of the cluster's Secrets.\n"
+_CUT = (
+    "The cluster's Secrets could not be read. So in the logs of the programs that handle pods, "
+    "each line is cut to the part that cannot quote one.\n"
+)
+_UNSEARCHED = "The cluster's Secrets could not be read, so the logs may hold their values.\n"
+
 _RUN_EACH = """while (($#)); do
   report "$1" timeout 30 bash -c "exec 2>&1; $2"
   shift 2
 done"""
 
 
-def write(project: Project, names: Sequence[str], output: Path, say: Say) -> Path:
+def write(
+    project: Project, names: Sequence[str], output: Path, say: Say, *, whole_logs: bool = False
+) -> Path:
     keyring = keyring_of(project)
     nodes = select(keyring.cluster, names)
     title = f"{keyring.cluster.name}-support-{keyring.now:%Y%m%dT%H%M%SZ}"
@@ -75,6 +89,13 @@ def write(project: Project, names: Sequence[str], output: Path, say: Say) -> Pat
         texts["status.json"] = _status(project, names)
         # Last, so that it knows every Secret that the texts could hold.
         censor = _censor(operation)
+        note = _SEARCHED if _learn_secrets(censor, operation) else _UNSEARCHED if whole_logs else _CUT
+    if note is _CUT:
+        texts |= {name: outline(text) for name, text in texts.items() if _NEAR_PODS.search(name)}
+        texts = {name: text for name, text in texts.items() if not name.startswith("cluster/")}
+    if note is not _SEARCHED:
+        say(f"warning: {note.strip()}" + ("" if whole_logs else " --whole-logs keeps all."))
+    texts["README.txt"] = _REMOVED + note
     contents = {f"{title}/{name}": censor(text).encode() for name, text in texts.items()}
     _pack(file, contents, keyring.now.timestamp())
     return file
@@ -112,16 +133,19 @@ def _censor(operation: Operation) -> Censor:
     for node in operation.cluster.nodes:
         with suppress(KubegenError):  # it has not been rendered yet
             censor.learn_keys(operation.keyring.stored_files(node))
-    try:
-        # Helm's records are large, and no program logs one.
-        selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
-        censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
-    except KubegenError as error:
-        reason = error.problems[0].message
-        operation.say(
-            f"warning: {reason}, so the logs were searched for keys and tokens, but not for Secrets"
-        )
+    store = operation.keyring.store
+    censor.learn_files(filter(None, map(store.read, store.paths(encrypted.FOLDER))))
     return censor
+
+
+def _learn_secrets(censor: Censor, operation: Operation) -> bool:
+    # Helm's records are large, and no program logs one.
+    selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
+    try:
+        censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
+    except KubegenError:
+        return False
+    return True
 
 
 def _pack(file: Path, contents: Mapping[str, bytes], now: float) -> None:

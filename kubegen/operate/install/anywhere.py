@@ -48,7 +48,12 @@ def run(
         # With its old host keys, the machine is still the one that known_hosts or `ssh.hostKey` names.
         _stage(scratch / "root", machines.host_key_dir(node), hardware.private_host_keys, mode=0o755)
         _wrap_ssh(scratch / "bin/ssh", host, hardware.host_key)
-        command = [PROGRAM, *_arguments(cluster, host, scratch / "root"), *_disk_keys(cluster, node, scratch), *passed]
+        command = [
+            PROGRAM,
+            *_arguments(cluster, host, scratch / "root"),
+            *_disk_keys(cluster, node, scratch),
+            *passed,
+        ]
         environment = os.environ | {"PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}"}
         with process.start(command, cwd=project.flake, env=environment) as child:
             status = child.wait()

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.inventory.encrypted import Ciphertext
-from kubegen.pki import decrypted
 from kubegen.errors import KubegenError
+from kubegen.inventory.encrypted import Ciphertext
 from kubegen.operate.install import anywhere, choice
 from kubegen.operate.install.probe import Disk, Hardware
+from kubegen.pki import decrypted
 from kubegen.project import Project
 from kubegen.remote import evaluation
 from kubegen.render import nix
@@ -164,7 +164,9 @@ def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[st
         if ciphertext := Ciphertext.at(file):
             has_key = bool(decrypted.decrypt(ciphertext))
         else:
-            has_key = os.access(file, os.R_OK) and (file.is_fifo() or (file.is_file() and file.stat().st_size > 0))
+            has_key = os.access(file, os.R_OK) and (
+                file.is_fifo() or (file.is_file() and file.stat().st_size > 0)
+            )
         if not has_key:
             message = f"there is no key to read in {file}"
             raise choice.refusal(cluster, node, at, message, "Put the passphrase or key into that file.")

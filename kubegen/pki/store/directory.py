@@ -3,7 +3,7 @@
 store.json          its format version, and the cluster's id and name
 cluster.lock.json   a copy of the lock, to restore a lost one from
 authority/          what cannot be made again, in every generation that a rotation has added
-admin.pem, admin-key.pem
+admin.pem, admin-key.pem    only in a store from format 1, and unused
 hosts/<node>/       exactly what that node receives
 decrypted/          the repository's encrypted files
 retired/<node>/     the last files of a node that has left the inventory, and any that it no longer needs

@@ -120,7 +120,9 @@ class Part:
 def words(value: Value) -> list[str]:
     """Text with commas, or a list of that. A template or a secret stays whole, to be seen for what it is."""
     texts = [item.text for item in value.items]
-    parts = ([text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts)
+    parts = (
+        [text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts
+    )
     return [word.strip() for part in parts for word in part if word.strip()]
 
 

@@ -3,10 +3,10 @@
 from fnmatch import fnmatchcase
 from ipaddress import ip_interface
 
+from kubegen import secrecy
 from kubegen.cluster.deriving import CONTROL_PLANE
 from kubegen.inventory.types.addresses import Interface
 from kubegen.inventory.types.labels import EFFECTS
-from kubegen import secrecy
 from kubegen.project.importing.advice import COMMON
 from kubegen.project.importing.draft import Draft, Node, Part, one_or_many
 from kubegen.project.importing.values import SECRET, TEMPLATE, Value, is_template

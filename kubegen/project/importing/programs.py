@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from kubegen import secrecy
 from kubegen.inventory.reader.document import Plain
 from kubegen.inventory.sections import owned
-from kubegen import secrecy
 from kubegen.project.importing import nodes
 from kubegen.project.importing.advice import COMMON
 from kubegen.project.importing.draft import Draft, Part, one_or_many, words

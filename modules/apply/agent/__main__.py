@@ -21,6 +21,7 @@ from host_files import censored
 from lease import Lost
 from nodes import Nodes
 from passes import Passes
+from redirects import Redirects
 from repair import Repair
 
 INTERVAL = 3
@@ -66,6 +67,7 @@ def serve(api: Api, state: Json) -> None:
     steps = [(passes.step, INTERVAL), (Nodes(api, state).step, INTERVAL)]
     steps.append((Repair(api, state, passes.wanted).step, REPAIR_INTERVAL))
     steps.append((Balancer(api, state).step, INTERVAL))
+    steps.append((Redirects(api, state).step, INTERVAL))
     if state["approveKubelets"]:
         steps.append((Approver(api, state).step, INTERVAL))
     threads = [Thread(target=repeat, args=step, daemon=True) for step in steps]

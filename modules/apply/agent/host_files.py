@@ -32,7 +32,9 @@ def read(file: str) -> bytes:
 def censored(message: str) -> str:
     """Helm and the API server quote what they refuse."""
     quoted = sorted((secret for secret in tuple(_known) if secret in message), key=len, reverse=True)
-    return (re.sub("|".join(map(re.escape, quoted)), "[removed]", message) if quoted else message)[:_LONGEST_MESSAGE]
+    return (re.sub("|".join(map(re.escape, quoted)), "[removed]", message) if quoted else message)[
+        :_LONGEST_MESSAGE
+    ]
 
 
 @lru_cache(256)
@@ -54,7 +56,12 @@ def secrets_in(content: bytes) -> frozenset[str]:
         spelling
         for part in parts | values
         if len(part.strip()) >= _SHORTEST and part not in ("true", "false", "null")
-        for spelling in (part, " ".join(part.split()), json.dumps(part)[1:-1], b64encode(part.encode()).decode())
+        for spelling in (
+            part,
+            " ".join(part.split()),
+            json.dumps(part)[1:-1],
+            b64encode(part.encode()).decode(),
+        )
     )
 
 

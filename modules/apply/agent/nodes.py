@@ -12,6 +12,7 @@ from record import Record
 # Labels, so that the API server can pick out the Nodes that are new or behind.
 _SERIAL = "kubegen.io/serial"
 _STATE = "kubegen.io/state"
+# The policy in control-plane/node-limits.nix keeps a kubelet from changing this, and those labels.
 _GIVEN = "kubegen.io/given"
 _SECONDS_BETWEEN_REPAIRS = 30
 # A Node starts with such a taint so that somebody else, when ready, takes it off.

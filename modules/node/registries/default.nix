@@ -35,7 +35,7 @@ in
         type = types.nullOr types.str;
         default = null;
         example = "/run/secrets/registry";
-        description = "A file on the host that holds `user:password`.";
+        description = "A file that holds `user:password`: on the host, or if relative, among its keys.";
       };
     });
     default = { };

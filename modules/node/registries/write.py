@@ -27,9 +27,11 @@ def ca_of(host: str, registries: Json, mirrored: Json) -> str | None:
     return registries.get(host, {}).get("ca") or mirrored["ca"] or None
 
 
-def hosts_toml(registry: Json, registries: Json, auths: dict[str, str]) -> str:
+def hosts_toml(host: str, registry: Json, registries: Json, auths: dict[str, str]) -> str:
     # For the ASCII that these strings hold, JSON's quoting is TOML's.
     lines = [f"ca = {json.dumps(registry['ca'])}"] if registry["ca"] else []
+    if registry["mirrors"] and host in auths:
+        lines += ["[header]", f'Authorization = "Basic {auths[host]}"']
     lines.append("[host]")  # containerd 1.7 ignores a file without this table
     for mirror in registry["mirrors"]:
         url, table = urlsplit(mirror), f"host.{json.dumps(mirror)}"
@@ -66,7 +68,7 @@ def inheriting(registries: Json) -> Json:
     for host, own in found.items():
         if host in mirrors:
             found[host] = own | {"ca": own["ca"] or every["ca"]}
-        elif not own["mirrors"]:
+        elif not (own["mirrors"] or own["credentialsFile"]):
             found[host] = own | {"mirrors": every["mirrors"]}
     return found
 
@@ -75,8 +77,15 @@ def main(description: Path, folder: Path) -> None:
     registries = inheriting(json.loads(description.read_text()))
     folders = {"_default" if host == "*" else host: registry for host, registry in registries.items()}
     auths = credentials(registries)
-    docker = {"https://index.docker.io/v1/" if h == "docker.io" else h: {"auth": a} for h, a in auths.items()}
-    files = {f"hosts/{host}/hosts.toml": hosts_toml(r, registries, auths) for host, r in folders.items()}
+    # containerd would offer what the kubelet gives it to the mirrors too. A header goes to one host.
+    docker = {
+        "https://index.docker.io/v1/" if host == "docker.io" else host: {"auth": auth}
+        for host, auth in auths.items()
+        if not registries[host]["mirrors"]
+    }
+    files = {
+        f"hosts/{host}/hosts.toml": hosts_toml(host, r, registries, auths) for host, r in folders.items()
+    }
     files[".docker/config.json"] = json.dumps({"auths": docker})
     files["k3s.json"] = json.dumps(k3s_registries(registries, auths))
     for name, text in files.items():

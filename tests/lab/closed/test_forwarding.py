@@ -126,7 +126,7 @@ def node(cluster, request):
     node = cluster[request.param]
     routes = [
         f"{subnet} via {address}" for subnet, address in zip(("172.17.0.0/24", "fd17::/64"), node.addresses)
-    ]  # noqa: B905
+    ]
     ip(cluster.namespace, *(f"route add {route}" for route in routes))
     yield node
     ip(cluster.namespace, *(f"route delete {route}" for route in routes))

@@ -11,8 +11,8 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kubegen.errors import KubegenError
 from kubegen import secrecy
+from kubegen.errors import KubegenError
 from kubegen.project.importing import convert
 from tests.unit.importing.origins import SAMPLES, SETS
 

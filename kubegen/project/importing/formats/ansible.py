@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kubegen.inventory.sections.node import MAX_NODES
 from kubegen import secrecy
+from kubegen.inventory.sections.node import MAX_NODES
 from kubegen.project.importing import values
 from kubegen.project.importing.values import Value
 

@@ -2,9 +2,9 @@
 
 import re
 
+from kubegen import secrecy
 from kubegen.cluster.deriving import CONTROL_PLANE
 from kubegen.errors import KubegenError
-from kubegen import secrecy
 from kubegen.project.importing import advice, finishing, nodes, programs
 from kubegen.project.importing.draft import Draft, Node, words
 from kubegen.project.importing.programs import Flag

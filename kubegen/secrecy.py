@@ -25,7 +25,8 @@ def _either(*patterns: str) -> re.Pattern[str]:
 
 # Each matches the secret and nothing around it.
 _FORMS = _either(
-    r"(?s:-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?=.{0,200}?[A-Za-z0-9+/]{20}).*?(-----END [A-Z ]+-----|\Z))",
+    r"(?s:-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?=.{0,200}?[A-Za-z0-9+/]{20})"
+    r".*?(-----END [A-Z ]+-----|\Z))",
     r"AGE-SECRET-KEY-1\w+",
     r"\beyJ[\w-]{8,}\.[\w-]+\.[\w-]+",  # a JSON Web Token
     r"\b(tskey-|gh[opsu]_|github_pat_|glpat-|xox[abp]-)[\w-]{8,}",
@@ -38,6 +39,7 @@ _FORMS = _either(
 )
 # What else a log may hold: a line of a key whose beginning is cut off, and any bootstrap or bearer token.
 _TRACES = _either(
+    r"(?s:-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.{0,9000}?-----END [A-Z ]+-----)",
     r"(?<= )(?![0-9a-f]{64})[A-Za-z0-9+/]{64}(?=\n)",
     r"(?<![\w.-])[a-z0-9]{6}\.[a-z0-9]{16}(?![\w-]|\.\w)",
     r"(?<=Bearer )[\w.~+/=-]{8,}",
@@ -54,12 +56,14 @@ _REFERRING = re.compile(r"\b(existing|ref|refs|mapping|secret keys)\b|selector")
 _FALSE_FRIENDS = re.compile(r"^(proxy|fastcgi|grpc|uwsgi) pass$|initial cluster token$")  # of nginx and etcd
 _NO_SECRET = _either(
     r"(?i:|~|null|none|nil|true|false|yes|no|on|off|simple|jwt,.*|\d{1,3}|(\d+[hms])+|\*+)",
-    r"(?s:.*(\{\{|\$[{(]|\$__|%[({]).*)|\$[A-Z_][A-Z0-9_]*|\$\d|\$[\w-]+[.:][\w.:-]+|<.*>|%s|__\w+__",  # filled in later
+    r"(?s:.*(\{\{|\$[{(]|\$__|%[({]).*)|<.*>|%s|__\w+__",  # filled in later
+    r"\$[A-Z_][A-Z0-9_]*|\$\d|\$[\w-]+[.:][\w.:-]+",  # a variable
     r"(\.{0,2}/[\w.-]+){2,}/?|(file|env|vault|secret|ref\+\w+):\S+|https?://\S+|ENC\[.*",  # kept elsewhere
     r"(?s:-----BEGIN .*)",  # its form tells whether there is a key in it
 )
 _SETTING = re.compile(
-    r"(?m)(?<![\w.$/{-])(?P<name>[\w.-]{2,80})(?:=|[\"']?[ \t]{0,40}[=:][ \t]{1,40}(?=\S+[ \t]*$)|(?<=requirepass) +)"
+    r"(?m)(?<![\w.$/{-])(?P<name>[\w.-]{2,80})(?:=|[\"']?[ \t]{0,40}[=:][ \t]{1,40}(?=\S+[ \t]*$)"
+    r"|(?<=requirepass) +)"
     r"[\"']?(?P<value>[^\s\"'`,;\\]+)"
 )
 _CODE = re.compile(r".*[][(){}<>|$].*|[a-z_]+(\.[a-zA-Z_]+)+|[=>&*!].*")
@@ -189,7 +193,8 @@ _SUSPECT_NAME = re.compile(
     r"|(pass|pwd?|keys?|auth|creds?|dsn|salt|seed|psk|cookie|webhook.?url|connection.?string)$"
 )
 _SUSPECT_TEXT = _either(
-    r"PRIVATE KEY|\$ANSIBLE_VAULT|ENC\[|AGE-SECRET-KEY|tskey-|\bgh[opsu]_|\bglpat-|\bxox[abp]-|\bAKIA[A-Z0-9]",
+    r"PRIVATE KEY|\$ANSIBLE_VAULT|ENC\[|AGE-SECRET-KEY",
+    r"tskey-|\bgh[opsu]_|\bglpat-|\bxox[abp]-|\bAKIA[A-Z0-9]",
     r"://[^\s]*@|^[^\s/:@]+:[^\s@]+@|hooks\.slack\.com|/api/webhooks/",  # log-ins in URLs
     r"\beyJ[\w-]{8}|\$(2[aby]|apr1|[156y])\$|\b(Bearer|Basic) \S",  # tokens and hashes
     r"(?i:(pass(word|wd)?|secret|token|[_?&-]key|apikey|sig)[\"']?\s*[=:]\s*(?!(true|false)\b)\S)",

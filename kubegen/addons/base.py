@@ -114,6 +114,10 @@ class Preset(Section):
         """Those for k3s' own chart of this program."""
         return self.values
 
+    def agent_options(self, spec: Spec) -> Json:
+        """What it sets under the NixOS option `kubegen.manifests`."""
+        return {}
+
     def objects(self, nodes: Sequence[Node]) -> list[Json]:
         """What goes into the cluster beside the chart."""
         return []

@@ -49,6 +49,9 @@ class Traefik(Preset):
     def k3s_values(self) -> Json:
         return merge(_GATEWAY if self.gateway else {}, self.values)
 
+    def agent_options(self, spec: Spec) -> Json:
+        return {"traefikNamespace": "kube-system" if spec.distro.brings(self) else self.release.namespace}
+
     def is_privileged(self) -> bool:
         return True
 

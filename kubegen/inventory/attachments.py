@@ -244,7 +244,7 @@ def _items(listing: Json) -> Any:
 
 def _object(item: object) -> Json:
     match item:
-        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str(name)}} if isinstance(item, dict):
+        case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}} if isinstance(item, dict):
             return item
     raise Invalid(
         f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object",

@@ -50,7 +50,7 @@ class Ciphertext:
 
     @property
     def path(self) -> str:
-        """Where a node has it, decrypted. A change gives another path, so that a rollback finds the old one."""
+        """Where a node has it, decrypted. A change gives a new path, so a rollback finds the old file."""
         name = re.sub(r"[^\w.-]", "_", self.file.name[-60:], flags=re.ASCII)
         return f"{FOLDER}/{hashlib.sha256(self.content).hexdigest()[:12]}-{name}"
 

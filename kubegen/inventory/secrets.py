@@ -16,7 +16,7 @@ _REMEDIES = {
     "addons": "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`.",
     "manifests": _AS_MANIFEST,
     "nixpkgs": "Give Nix the login in its `access-tokens` setting, or in ~/.netrc.",
-    "tailscale": "Name an encrypted file in `authKeyFile`, or a file on each host in the flag as `file:/path`.",
+    "tailscale": "Name an encrypted file in `authKeyFile`, or give the flag a host's file, as `file:/path`.",
     "containerd": "Name an encrypted file in `registries.<host>.credentialsFile`.",
 }
 # Below these keys stands what kubegen passes on unread. Elsewhere a key's name is kubegen's own.

@@ -1,4 +1,4 @@
-"""The repository's encrypted files, which the key store holds decrypted and hands to nodes with their keys."""
+"""The repository's encrypted files, which the key store holds decrypted and hands to the nodes."""
 
 import re
 from collections.abc import Iterator

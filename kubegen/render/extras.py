@@ -21,7 +21,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
     return {
         "manifests": {
             "objects": objects,
-            "traefikNamespace": _traefik_namespace(cluster),
+            **{key: value for preset in cluster.presets for key, value in preset.agent_options(spec).items()},
             "hostFiles": dict(attached.host_manifests),
             "charts": {name: _chart(cluster, name, chart, out) for name, chart in cluster.charts.items()},
         },
@@ -47,12 +47,6 @@ def shared(cluster: Cluster, out: Path) -> Json:
             "extraUpFlags": spec.tailscale.extra_up_flags,
         },
     }
-
-
-def _traefik_namespace(cluster: Cluster) -> str | None:
-    if (traefik := cluster.spec.addons.traefik) not in cluster.presets:
-        return None
-    return "kube-system" if cluster.spec.distro.brings(traefik) else traefik.release.namespace
 
 
 def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:

@@ -70,7 +70,7 @@ COPIED = {
 # Small converters that nixpkgs' builders call.
 WRITTEN = {"json2x": "json2x", "remarshal": "json2yaml", "tarsum": "tarsum"}
 
-# Programs that whoever runs the tests may provide. Without one, its tests skip, and other labs get a stand-in.
+# Programs that you may provide. Without one, its tests skip, and other labs get a stand-in.
 PROVIDED = {"kube-router": nix.INPUTS / "bin/kube-router"}
 
 PACKAGES = frozenset({*LINKED, *BUILT, *COPIED, *WRITTEN, *PROVIDED, "k3s"})

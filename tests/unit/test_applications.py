@@ -228,7 +228,7 @@ def test_wireguard_turns_on_the_encryption_of_cilium_and_flannel():
     )
 
 
-def test_the_dashboard_warns_of_a_host_that_nothing_serves_and_of_a_secret_in_its_values():
+def test_the_dashboard_warns_of_a_host_that_nothing_serves():
     def dashboard(keys, more=""):
         return warnings(f"addons: {{ dashboard: {{ {keys} }}, {more} }}")
 

@@ -100,7 +100,7 @@ def test_another_algorithm_reissues_the_leaves_and_keeps_the_cas(site):
     site.write(described()).render()
     paths, output = reissued(site.write(described("keys: { algorithm: ecdsa-p384 }")), "render")
     assert "its key is ecdsa-p256, not ecdsa-p384" in output
-    assert site.certificate("admin").public_key().key_size == 384
+    assert site.certificate("hosts/cp1/kube/super-admin").public_key().key_size == 384
     assert not [path for path in paths if path.startswith("authority/")]
 
 
@@ -109,13 +109,13 @@ def attention(site):
     return {row["certificate"]: row["attention"] for row in report if "expire" in (row["attention"] or "")}
 
 
-def test_near_expiry_status_fails_and_a_render_reissues(site, travel):
+def test_from_half_life_status_fails_and_a_render_reissues(site, travel):
     site.write(described()).render()
-    travel(330)
+    travel(182)
     assert reissued(site, "render")[0] == set()
-    travel(340)
+    travel(183)
     assert attention(site)["kube/apiserver"].startswith("it expires on")
-    assert "Reissued admin.pem: it expires on" in site.render()
+    assert "Reissued hosts/cp1/kube/apiserver.pem: it expires on" in site.render()
     site.run("keys", "export", "cp1", "--tar", "-")
     site.run("keys", "status")
 
@@ -123,17 +123,19 @@ def test_near_expiry_status_fails_and_a_render_reissues(site, travel):
 def test_renewal_works_after_expiry_and_keeps_the_cas(site, travel):
     site.write(described()).render()
     travel(400)
-    assert attention(site)["admin"].startswith("it expired on")
+    assert attention(site)["kube/apiserver"].startswith("it expired on")
     assert "it expired on" in site.refuses("keys", "export", "cp1", "--tar", "-")
     paths, _ = reissued(site, "keys", "renew")
-    assert len(paths) == 2 * 15
+    assert len(paths) == 2 * 14
     assert not [path for path in paths if path.startswith("authority/")]
-    assert site.certificate("admin").not_valid_after_utc > datetime.now(UTC) + timedelta(days=760)
+    assert site.certificate("hosts/cp1/kube/super-admin").not_valid_after_utc > datetime.now(UTC) + timedelta(
+        days=760
+    )
 
 
 def test_an_expired_ca_is_extended_with_its_own_key(site, travel):
     site.write(described("keys: { caDays: 100 }")).render()
-    old_leaf, lock = site.certificate("admin"), site.lock
+    old_leaf, lock = site.certificate("hosts/cp1/kube/super-admin"), site.lock
     travel(101)
     assert "keys renew" in site.refuses("render")
     assert "Extended kubernetes-ca" in site.run("keys", "renew").output
@@ -168,6 +170,24 @@ def test_a_users_kubeconfig_is_short_lived_and_not_kept(site):
     assert snapshot(site.home) == before
 
 
+def test_an_operator_gets_a_short_certificate_in_their_own_name(site):
+    def subject(*flags):
+        made = yaml.safe_load(site.run("kubeconfig", *flags).stdout)
+        pem = base64.b64decode(made["users"][0]["user"]["client-certificate-data"])
+        certificate = x509.load_pem_x509_certificate(pem)
+        assert certificate.not_valid_after_utc < datetime.now(UTC) + timedelta(hours=12, minutes=1)
+        return certificate.subject.rfc4514_string()
+
+    site.environment["LOGNAME"] = "first"
+    site.write(described()).render()
+    assert subject() == "CN=operator:first,O=kubeadm:cluster-admins"
+    site.write(described("operators: [second, third]"))
+    assert "`operators` does not list first" in site.refuses("kubeconfig")
+    assert subject("--operator=second") == "CN=operator:second"
+    site.environment["KUBEGEN_OPERATOR"] = "third"
+    assert subject() == "CN=operator:third"
+
+
 def test_merging_keeps_other_entries_and_other_clusters_of_the_name(site):
     site.write(described()).render()
     file = site.home / "kube/config"
@@ -198,6 +218,8 @@ def test_bootstrap_tokens_are_each_nodes_own_and_are_replaced_before_they_expire
         "bootstrap-token",
         "kube-proxy.pem",
         "kube-proxy-key.pem",
+        "network-policy.pem",
+        "network-policy-key.pem",
     }
     site.render()
     assert tokens() == first
@@ -216,7 +238,7 @@ def test_k3s_agents_get_only_a_token_that_pins_the_servers_ca(site):
     assert server["k3s/server-token"].startswith(pinned + b"server:")
     assert agent["k3s/agent-token"][-32:] != server["k3s/server-token"][-32:]
     assert server["k3s/service.key"].startswith(b"-----BEGIN RSA")
-    site.certificate("admin").verify_directly_issued_by(
+    site.certificate("hosts/cp1/kube/super-admin").verify_directly_issued_by(
         x509.load_pem_x509_certificate(server["k3s/client-ca.crt"])
     )
     kubeconfig = yaml.safe_load(site.run("kubeconfig").stdout)
@@ -259,4 +281,4 @@ def test_a_mighty_or_lasting_certificate_draws_a_warning_and_is_listed(site, tra
     listed = site.run("keys", "status").stdout
     assert "user rescue in system:masters" in listed and "user ci" not in listed
     travel(301)
-    assert "rescue" not in site.run("keys", "status").stdout
+    assert "rescue" not in site.run("keys", "status", status=1).stdout

@@ -106,4 +106,4 @@ def test_help_imports_none_of_the_work():
 @pytest.mark.parametrize("words", [["-v", "render"], ["render", "--verbose"], ["-v", "render", "-v"]])
 def test_verbose_shows_each_program_once(site, words):
     subprocess.run(["git", "init", "-q"], cwd=site.folder, check=True)
-    assert site.write(described()).run(*words).stderr == "$ git -C . ls-files -z\n"
+    assert site.write(described()).run(*words).stderr == "$ git -C . ls-files -z :/\n"

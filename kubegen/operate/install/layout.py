@@ -173,7 +173,7 @@ def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[st
     given = {*machine.key_files(), *(word for flag, word in pairwise(passed) if flag == anywhere.KEY_FLAG)}
     at_disko = ("machine", "disko")
     if missing := [each for each in layout.key_files if each not in given]:
-        remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, with an encrypted file or one outside the flake."
+        remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, a file encrypted or outside the flake."
         message = f"{node.name}'s layout reads a key at {missing[0]}, and nothing puts it there"
         raise choice.refusal(cluster, node, at_disko, message, remedy)
     if layout.asks_passphrase and not sys.stdin.isatty():

@@ -60,7 +60,7 @@ class Authority:
 
     @property
     def rotatable(self) -> tuple[str, ...]:
-        """WireGuard's seed is made when it is first needed. No data depend on it, so the lock does not name it."""
+        """WireGuard's seed is made when first needed. No data depend on it, so it is not in the lock."""
         return (*self.keys, WIREGUARD) if self._all(WIREGUARD) else self.keys
 
     def verify(self) -> None:

@@ -49,7 +49,7 @@ class Redirects:
 
 
 def _secure_hosts(ingress: Json) -> list[str]:
-    """An Ingress that names the entry point `web` asks for plain HTTP. `tls` without hosts is for all of its own."""
+    """Naming the entry point `web` asks for plain HTTP. `tls` without hosts stands for all of them."""
     if "web" in re.split(r"[, ]+", ingress["metadata"].get("annotations", {}).get(_ENTRY_POINTS, "")):
         return []
     served = [rule["host"] for rule in ingress["spec"].get("rules", ()) if "host" in rule]

@@ -55,6 +55,7 @@ def answers(cluster, pod):
         }
 
 
+@pytest.mark.threat("access to the network")
 def test_a_neighbour_reaches_pods_services_and_dns_only_from_the_ranges_that_are_named(cluster, pods):
     for ranges, reached in (
         (["192.0.2.128/25", "2001:db8::/64"], True),
@@ -125,7 +126,8 @@ def reaches(node, guest, address, port):
 def node(cluster, request):
     node = cluster[request.param]
     routes = [
-        f"{subnet} via {address}" for subnet, address in zip(("172.17.0.0/24", "fd17::/64"), node.addresses)
+        f"{subnet} via {address}"
+        for subnet, address in zip(("172.17.0.0/24", "fd17::/64"), node.addresses, strict=True)
     ]
     ip(cluster.namespace, *(f"route add {route}" for route in routes))
     yield node
@@ -165,8 +167,6 @@ def test_guests_on_a_bridge_of_the_host_reach_each_other(node, addressed):
     node.succeed("ip link add br0 up type bridge mcast_snooping 0")
     if addressed:
         node.succeed("ip address add 172.17.0.1/24 dev br0", "ip address add fd17::1/64 dev br0 nodad")
-    else:  # the reverse-path check would drop them, with or without kubegen
-        node.succeed("sysctl net.bridge.bridge-nf-call-iptables")
     attach(node, "first", "br0", 2, gateway=False)
     attach(node, "second", "br0", 3, gateway=False)
     serve(node, "second")

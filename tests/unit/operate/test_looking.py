@@ -43,7 +43,7 @@ def test_an_archive_names_what_it_lacks_and_replaces_no_file(site, fleet):
     for name in ("cp1", "cp2"):
         fleet[name].etcd_up = False
     output = site.run("support").output
-    assert "Left out: cannot reach w1" in output and "but not for Secrets" in output
+    assert "Left out: cannot reach w1" in output and "Secrets could not be read" in output
     [file] = site.folder.glob("demo-support-*.tar.gz")
     assert file.stat().st_mode & 0o077 == 0
     with tarfile.open(file) as archive:
@@ -67,7 +67,7 @@ FILE = 'user: app\npassword: "pa\\ss wörd of the app"\n'
         (f"x: {FILE.splitlines()[1]}", "x: #"),
         ("a -----BEGIN EC PRIVATE KEY-----\n12:00 b\n12:00 -----END EC PRIVATE KEY----- c", "a # c"),
         (f"a: {'Zz' * 32}\ncontainer {'0e' * 32}\n", f"a: #\ncontainer {'0e' * 32}\n"),
-        ("--token=abc123.0123456789abcdef.", "--token=#."),
+        ("it is abc123.0123456789abcdef.", "it is #."),
         ("Authorization: Bearer abcdefghijk", "Authorization: Bearer #"),
         ("http://me:word@proxy.example.org:3128/a@b", "http://#@proxy.example.org:3128/a@b"),
         ("K10ab::server:" + "0f" * 20, "K10ab::server:#"),

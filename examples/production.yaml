@@ -15,7 +15,7 @@ etcd:
   snapshots:
     upload:
       to: "backups:prod/etcd"
-      configFile: /run/secrets/rclone.conf # put it there with sops-nix or agenix
+      configFile: /run/secrets/rclone.conf # or a sops or age file beside this one
       recipients: operator.pub # replace that key with your own, or nobody can open the backups
       keep: 60
 

@@ -29,8 +29,9 @@ def check(source: Source) -> None:
     found = [path for path in secrecy.find(root, by_name=False) if path[0] != "manifests"]
     for at, part in _free_parts(root, (), set()):
         found += ((*at, *path) for path in secrecy.find(part))
+    refused = {source.locate(path)[0] for path in source.dropped}
     for path in dict.fromkeys(found):
-        if not any(path[:length] in source.dropped for length in range(1, len(path) + 1)):
+        if not any(path[:length] in refused for length in range(1, len(path) + 1)):
             remedy = next((_REMEDIES[key] for key in path if key in _REMEDIES), "Take it out.")
             source.error(path, _MESSAGE, f"{remedy} {_OR_PUBLIC}")
 

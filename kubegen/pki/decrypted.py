@@ -64,12 +64,13 @@ def decrypt(ciphertext: Ciphertext) -> bytes:
         return age.decrypt(ciphertext.content, str(ciphertext.file), _REMEDY)
     formats = (f"--{way}-type={ciphertext.format}" for way in ("input", "output"))
     command = ["sops", "--decrypt", *formats, "/dev/stdin"]
+    reason = "none of your keys opens it"  # what sops says may quote the file
     for variables in _sops_identities():
         result = process.run(command, stdin=ciphertext.content, env=variables, check=False)
         if not result.returncode:
             return result.stdout
-    # What sops says may quote the file.
-    reason = "none of your keys opens it" if result.returncode == _NO_KEY else "it was changed without sops"
+        if result.returncode != _NO_KEY:
+            reason = "it was changed without sops"
     raise KubegenError(f"sops cannot decrypt {ciphertext.file}: {reason}", _REMEDY)
 
 

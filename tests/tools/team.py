@@ -38,7 +38,7 @@ class Team:
 
     def operator(self, name):
         site = Site(self.home / f"{name}-home")
-        folders = dict.fromkeys(str(program(each).parent) for each in ("age", "ssh", "ssh-keygen"))
+        folders = dict.fromkeys(str(program(each).parent) for each in ("age", "sops", "ssh", "ssh-keygen"))
         site.environment |= {
             "KUBEGEN_IDENTITY": str(self.home / name),
             "NIX_SSHOPTS": f"-F {self.home}/ssh_config",

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+import yaml
 
 from kubegen.pki.store import age
 from tests.site import changed, snapshot
@@ -20,6 +21,10 @@ def test_no_plain_key_is_written_anywhere_and_a_second_render_changes_no_byte(te
     team.site.render("--check")
     team.site.run("kubeconfig")
     assert snapshot(team.site.home) == before
+
+
+def trusted_by_kubectl(site):
+    return yaml.safe_load(site.run("kubeconfig").stdout)["clusters"]
 
 
 def test_each_node_opens_its_own_files_and_nothing_else(team):
@@ -39,11 +44,19 @@ def test_a_teammate_needs_only_a_clone_and_an_identity(team):
     clone = team.clone("second")
     assert "no file changed" in clone.render()
     assert snapshot(clone.folder) == snapshot(team.site.folder)
-    assert clone.run("kubeconfig").stdout == team.site.run("kubeconfig").stdout
+    assert trusted_by_kubectl(clone) == trusted_by_kubectl(team.site)
 
     stranger = team.clone("w1")
     assert "cannot decrypt" in stranger.refuses("render")
     assert "no file changed" in stranger.render("--no-keys")
+
+
+@pytest.mark.threat("write access to the repository")
+def test_whoever_adds_a_recipient_gets_the_keys_at_the_next_render(team):
+    site = team.site.write(team.inventory("first", "second", "w1"))
+    assert opened(site / "keys.age", team.home / "w1") is None
+    site.render()
+    assert "authority/kubernetes-ca-key.pem" in opened(site / "keys.age", team.home / "w1")
 
 
 def test_only_the_ciphertexts_of_changed_keys_change(team):
@@ -86,11 +99,11 @@ def test_removing_a_recipient_warns_of_history_and_nobody_removes_themselves(tea
 
 def test_moving_between_the_kinds_of_store_keeps_every_key(team):
     site = team.site
-    fingerprints, kubeconfig = site.lock["fingerprints"], site.run("kubeconfig").stdout
+    fingerprints, kubeconfig = site.lock["fingerprints"], trusted_by_kubectl(site)
     for recipients in ((), ("first",), ()):
         assert "Reissued" not in site.write(team.inventory(*recipients)).render()
         assert len(list(site.folder.rglob("*.age"))) == 3 * len(recipients)
-        assert (site.lock["fingerprints"], site.run("kubeconfig").stdout) == (fingerprints, kubeconfig)
+        assert (site.lock["fingerprints"], trusted_by_kubectl(site)) == (fingerprints, kubeconfig)
         site.render("--check")
 
 

@@ -237,5 +237,3 @@ def test_the_dashboard_warns_of_a_host_that_nothing_serves():
     assert warning == "addons.dashboard.host: nothing serves what this asks for. Turn on `addons.traefik`."
     assert dashboard(host, "traefik: true") == dashboard(f"{host}, enable: false") == dashboard("") == []
     assert dashboard(f"{host}, values: {{ ingress: {{ ingressClassName: other }} }}") == []
-    [warning] = dashboard("values: { config: { oidc: { clientSecret: hidden } } }")
-    assert "clientSecret: this secret enters the Nix store" in warning

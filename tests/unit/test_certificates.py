@@ -8,29 +8,10 @@ import tarfile
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 
-import pytest
 import yaml
 from cryptography import x509
 
-from kubegen import project
-from kubegen.project import job
 from tests.site import CP, W1, changed, described, example, snapshot
-
-
-@pytest.fixture
-def travel(monkeypatch):
-    """Moves kubegen's clock this many days from now."""
-
-    def move(days):
-        class Later(datetime):
-            @classmethod
-            def now(cls, tz=None):
-                return datetime.now(tz) + timedelta(days=days)
-
-        for module in (job, project):
-            monkeypatch.setattr(module, "datetime", Later)
-
-    return move
 
 
 def reissued(site, *command):

@@ -52,10 +52,12 @@ def each_page(*languages):
 def test_an_inventory_renders(site, page, text):
     """A fragment gets the keys that it lacks from the smallest inventory."""
     shutil.copy(ROOT / "examples/operator.pub", site.folder)
+    for name in re.findall(r"[\w.]+\.(?:sops\.yaml|age)\b", text):
+        (site / name).write_text("age-encryption.org/v1\n")  # nothing decrypts it here
     missing = {
         key: value
         for key, value in yaml.safe_load(example("single")).items()
-        if key not in yaml.safe_load(text)
+        if key not in yaml.load(text, yaml.BaseLoader)
     }
     assert "warning" not in site.write(text + (yaml.safe_dump(missing) if missing else "")).render(
         "--no-keys"
@@ -122,3 +124,11 @@ def test_access(site):
 def test_the_readme_lists_every_page():
     listed = set(re.findall(r"\]\((docs/[^)#]+)", (ROOT / "README.md").read_text().partition("## Manual")[2]))
     assert listed == {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")}
+
+
+def test_each_row_of_the_threat_model_has_a_test():
+    rows = re.findall(r"^\| (.+?) \|", (ROOT / "docs/threat-model.md").read_text(), re.M)[1:]
+    texts = (file.read_text() for file in ROOT.glob("tests/**/*.py"))
+    assert {row for text in texts for row in re.findall(r'@pytest\.mark\.threat\("(.+)"\)', text)} == set(
+        rows
+    )

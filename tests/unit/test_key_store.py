@@ -87,7 +87,7 @@ def test_a_missing_or_foreign_store_is_refused_and_no_keys_works_without(rendere
 
 def test_a_newer_store_is_refused(rendered):
     file = rendered.store / "store.json"
-    file.write_text(file.read_text().replace('"format": 1', '"format": 2'))
+    file.write_text(file.read_text().replace('"format": 2', '"format": 3'))
     assert "Upgrade kubegen" in rendered.refuses("render")
 
 
@@ -116,7 +116,7 @@ def test_lost_leaves_are_made_again(rendered):
     (rendered.store / "hosts/cp1/kube/scheduler.pem").unlink()
     (rendered.store / "hosts/cp1/kube/ca.pem").write_text("x")
     (rendered.store / "hosts/cp1/etcd/peer.pem").write_text("x")
-    shutil.copy(rendered.store / "admin-key.pem", rendered.store / "hosts/cp1/kube/apiserver-key.pem")
+    shutil.copy(*(rendered.store / f"hosts/cp1/kube/{name}-key.pem" for name in ("scheduler", "apiserver")))
     output = rendered.render()
     assert "scheduler.pem: it is missing" in output
     assert "peer.pem: the certificate or its key cannot be read" in output

@@ -116,7 +116,7 @@ def test_dev_stdout_follows_the_shells_redirection(demo):
     (file := demo.home / "log").write_text("before\n")
     with file.open("a") as log:
         process(demo, "kubeconfig", "-o", "/dev/stdout", stdout=log)
-    assert file.read_text() == "before\n" + demo.run("kubeconfig").stdout
+    assert file.read_text().startswith("before\napiVersion: v1\n")
 
 
 def test_an_export_does_not_replace_another_clusters_folder(demo, namesake):

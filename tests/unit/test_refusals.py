@@ -38,9 +38,9 @@ CASES = [
     whole(described() + "---\nname: other\n", 6, "second YAML document"),
     whole(f"nodes:\n  {CP}\n", 1, "name", "required"),
     whole(f"name: null\nnodes:\n  {CP}\n", 1, "name: this key is required"),
-    top("network: *nowhere", "*nowhere"),
-    top("x-loop: &a [*a]", "*a"),
-    top("flake: !env FLAKE", "!env"),
+    top("network: *nowhere", "names nothing"),
+    top("x-loop: &a [*a]", "names nothing"),
+    top("flake: !env FLAKE", "unknown tag"),
     top('flake: "a\\0b"', "NUL"),
     top("flake: a\x07", "control character"),
     top("network:\n  pods: fd00::", "quotes"),
@@ -121,7 +121,7 @@ CASES = [
     worker("kubelet: { settings: { maxPods: 300 } }", "253 pods"),
     worker("kubelet: { settings: { serverTLSBootstrap: true } }", "keys.kubelets"),
     worker("kubelet: { settings: { a: { _type: override } } }", "_type"),
-    worker("kubelet: { settings: { a: .inf } }", ".inf"),
+    worker("kubelet: { settings: { a: .inf } }", "a number that Nix cannot hold"),
     worker("kubelet: { extraArgs: [--hostname_override=x] }", "hostname_override"),
     worker("kubelet: { extraArgs: { v: } }", "empty"),
     worker('kubelet: { package: "a; b" }', "attribute of nixpkgs"),
@@ -140,7 +140,7 @@ CASES = [
     # What runs in the cluster
     top(
         "manifests: { s: { apiVersion: v1, kind: Secret, metadata: { name: s }, data: { a: Yg== } } }",
-        "hostFile",
+        "sops or age",
     ),
     top(
         'manifests: { s: "{ kind: List, items: [{ apiVersion: v1, kind: Secret, metadata: { name: s }, '

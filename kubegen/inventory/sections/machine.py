@@ -40,7 +40,7 @@ class MachineSettings(Section):
         None, "Your own disko module, in place of kubegen's layout. Its disk `system` is `installDisk`."
     )
     disk_keys: dict[Annotated[str, scalar(_installer_path)], Removable[LocalPath]] = key(
-        {}, "For each path at which `disko` reads a key, your file that `install` sends there."
+        {}, "For each path at which `disko` reads a key, the file, plain or encrypted, that `install` sends."
     )
     network: LocalPath | None = key(
         None, "Your own NixOS module for its network, such as a bond or a VLAN, in place of kubegen's."

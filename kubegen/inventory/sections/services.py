@@ -29,7 +29,11 @@ RegistryHost = Annotated[
 Mirror = Annotated[
     str,
     scalar(
-        matching(rf"https?://{_HOST}(/[\w./-]*)?", "a mirror", "Write it like https://mirror.example.org.")
+        matching(
+            rf"https?://{_HOST}(/[\w./-]*)?",
+            "a mirror",
+            "Write it like https://mirror.example.org. A login goes into its own `credentialsFile`.",
+        )
     ),
 ]
 K3sComponent = Annotated[

@@ -22,7 +22,9 @@ from kubegen.inventory.types.values import (
 from kubegen.support.tables import DEFAULTS
 
 _repository = matching(
-    r"(https?|oci)://[^\s@]+", "a repository", "Give an https:// or oci:// URL, no password."
+    r"(https?|oci)://[^\s@]+",
+    "a repository",
+    "Give an https:// or oci:// URL. A login goes into `credentialsFile`.",
 )
 _chart = matching(
     r"(oci://[^\s@]+/)?\w[\w.-]*", "a chart's name", "Give its name, an oci:// reference, or use `path`."

@@ -26,9 +26,8 @@ REPORTS = CACHE / "conformance-reports"
 
 
 @contextmanager
-def running(more=""):
-    """The plain inventory, with these lines added."""
-    with Cluster(INVENTORY + more) as cluster, cluster.serve(registry(images()), port=MIRROR_PORT):
+def running():
+    with Cluster(INVENTORY) as cluster, cluster.serve(registry(images()), port=MIRROR_PORT):
         yield cluster.up()
 
 

@@ -30,7 +30,7 @@ def test_every_network_policy_spec_passes():
         progress("This kernel has no SCTP, so the specs that need it are left out.")
         selection.append(r"--skip=\[Feature:SCTPConnectivity\]")
         source = source.partition("feature.SCTPConnectivity")[0]  # they come last
-    with running("network: { policy: true }") as cluster:
+    with running() as cluster:
         states = specs(cluster, "network-policy", *selection)
     failed = sorted(name for name, state in states.items() if state != "passed")
     progress(f"{len(states) - len(failed)} of {len(states)} NetworkPolicy specs passed.")

@@ -5,10 +5,11 @@ import time
 
 import pytest
 
-from tests.lab import workloads
+from tests.lab import programs, workloads
 from tests.lab.applications.services import balanced, connects, deny_all, published
 from tests.lab.release import deployed_by_the_release
 from tests.lab.site import running, table
+from tests.lab.working import dropped, routed_through
 
 pytestmark = pytest.mark.long
 
@@ -24,25 +25,28 @@ nodes:
 
 @pytest.fixture
 def site(tmp_path):
+    programs.require("kube-router")
     with deployed_by_the_release(INVENTORY, tmp_path) as site:
         yield site
 
 
-def has_gained_nothing(site):
-    """Of what the newer keys turn on."""
+def has_gained_only_the_defaults(site):
     pods = workloads.web(site)
     site.apply(balanced("waiting", 8000))
+    with routed_through(site, pods[0].node):
+        dropped(site.outside, pods[0].addresses[0], 8080)
+    assert connects(pods[0], pods[-1].addresses[0], 8080)
     deny_all(site)
     time.sleep(10)  # three rounds of the agent
-    assert connects(pods[0], pods[-1].addresses[0], 8080)
+    assert not connects(pods[0], pods[-1].addresses[0], 8080)
     assert not published(site, "waiting")
     names = site.kubectl("get", "namespaces,storageclasses,clusterroles,crds", "--output=name")
-    assert not re.search("local-path|local-storage|network-policy|metallb|gateway", names)
+    assert not re.search("local-path|local-storage|metallb|gateway", names)
     for node in site.nodes.values():
         state = node.succeed(
             "ls -R /etc/systemd/system/ /sys/class/net /var/lib/kubegen*", "/usr/sbin/iptables-save"
         )
-        assert not re.search("(?i)kube-router|policy|kubegen[46]|kubegen-volumes|8472", state)
+        assert not re.search("kubegen[46]|kubegen-wg|kubegen-volumes|8472", state)
     assert pods[0].run("cat /sys/class/net/eth0/mtu") == "1500"
 
 
@@ -59,8 +63,9 @@ def test_its_nodes_go_back_to_it_and_then_forward(site):
         assert {name: running(node) for name, node in site.nodes.items()} == released
 
         del site.inventory["scheduler"]
-        assert set(table(site.deploy()).values()) == {"switched, healthy"}
+        assert set(table(said := site.deploy()).values()) == {"switched, healthy"}
+        assert "now enforces NetworkPolicy" in said and "now routes for no stranger" in said
         site.kubegen("status")
-        has_gained_nothing(site)
+        has_gained_only_the_defaults(site)
         site.kubegen("rollback", "w1")
         assert running(site["w1"]) == released["w1"]

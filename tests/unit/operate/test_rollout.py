@@ -55,6 +55,19 @@ def test_a_state_that_others_hold_back_fails_until_they_are_deployed(site, fleet
     site.run("status")
 
 
+def test_a_deployment_past_half_life_renews_the_certificates_though_nobody_has_rendered(site, fleet, travel):
+    site.run("deploy")
+    before = site.certificate("hosts/cp1/kube/apiserver")
+    travel(190)
+    assert "A real run would also renew" in site.run("deploy", "--dry-run").output
+    assert site.certificate("hosts/cp1/kube/apiserver") == before
+    fleet.events.clear()
+    assert "Renewed the certificates of cp1, cp2, cp3" in site.run("deploy").output
+    gained = site.certificate("hosts/cp1/kube/apiserver").not_valid_after_utc - before.not_valid_after_utc
+    assert gained.days == 190
+    site.run("keys", "status")
+
+
 def test_the_plan_warns_of_a_local_copy_of_an_input(site, fleet):
     (site.home / "inputs/nixpkgs").mkdir(parents=True)
     plan = site.run("deploy", "--dry-run").stdout.partition("Plan:")[2]

@@ -146,6 +146,7 @@ class _Reader:
             self.source.error(path, message, "Paths are relative to the inventory.")
         except Invalid as error:
             self.source.error(path, str(error), error.remedy)
+            self.source.drop(path)
         except KubegenError as error:
             self.source.problems += error.problems
         if self.source.budget.spent:

@@ -64,6 +64,9 @@ in
           ${rules "saddr" network.reachableFrom "accept"}
           ${rules "daddr" closed "counter drop"}
         }
+        # br_netfilter also shows this chain the frames that only cross a bridge. They leave by the interface that they
+        # came in by, which nftables can tell only with a set of pairs.
+        set bridges { type iface_index . iface_index; flags dynamic; }
         chain forward {
           type filter hook forward priority filter - 10;
           ct state established,related accept
@@ -72,9 +75,8 @@ in
           ${rules "daddr" network.pods "accept"}
           ${nftNames "iifname" (guests ++ routedFor) "accept"}
           ${nftNames "oifname" guests "accept"}
-          # br_netfilter shows frames that only cross a bridge here too. No route leads them from one link to another.
-          meta iifkind "bridge" meta oifkind "bridge" fib daddr . iif oif exists accept
-          meta iifkind "bridge" meta oifkind "bridge" fib daddr . oif oif missing accept
+          meta iifkind "bridge" add @bridges { iif . iif }
+          iif . oif @bridges accept
           counter drop
         }
       '')

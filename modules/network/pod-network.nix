@@ -131,6 +131,8 @@ let
           type filter hook postrouting priority filter;
           ${nftNames "oifname" [ "lo" "cni0" "kubegen-wg*" ] "accept"}
           ${family} daddr ${nftSet ranges} drop
+          # A node that connects to another's NodePort is a client like any other.
+          ct status dnat ct direction reply accept
           ${fromPods} ${family} daddr ${nftSet nodes} drop
         }
       ''}

@@ -21,7 +21,9 @@ make_link() {
   mtu=$("$LINK_MTU") || return
   [[ -e /sys/class/net/$link ]] || ip link add "$link" type wireguard || return
   wg syncconf "$link" <(configuration "$@") || return
+  # During a rotation, answers come in on the other interface. The kernel's check is loose only on one with an address.
   echo 2 >"/proc/sys/net/ipv4/conf/$link/rp_filter"
+  ip address replace "127.0.0.$table/32" dev "$link" || return
   ip link set "$link" mtu $((mtu - OVERHEAD)) up
 }
 

@@ -190,6 +190,14 @@ class WorkingCluster:
         for address in (address for pod in pods for address in pod.node.addresses):
             eventually(lambda a=address: reaches_all(a), f"the NodePort at {address}", 30)
 
+    def test_nodes_and_pods_reach_another_nodes_node_port(self, pods):
+        client, count = pods[-1], 15 * len(pods)
+        for address in pods[0].node.addresses:
+            urls = f" http://{host_port(address, workloads.NODE_PORT)}/" * count
+            curl = f"/usr/bin/curl --silent --fail-early --max-time 5 -H Connection:close {urls}"
+            client.node.wait_until_succeeds(curl, 30)
+            assert len(client.run(f"chroot /host {curl}").split()) == count
+
     @pytest.mark.threat("access to the network")
     def test_a_neighbour_with_a_route_reaches_no_pod_or_service(self, cluster, pods):
         pod = pods[0]

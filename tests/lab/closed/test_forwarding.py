@@ -132,10 +132,9 @@ def node(cluster, request):
     ip(cluster.namespace, *(f"route add {route}" for route in routes))
     yield node
     ip(cluster.namespace, *(f"route delete {route}" for route in routes))
-    node.execute(
-        "systemctl stop guest; for each in first second; do ip link delete $each; ip netns delete $each; done"
-    )
-    node.execute("for each in docker0 eth2 br0; do ip link delete $each; done")
+    node.execute("systemctl stop guest")
+    for name in ("first", "second", "docker0", "eth2", "br0"):
+        node.execute(f"ip link delete {name} && ip netns delete {name}")
 
 
 def serve(node, guest):

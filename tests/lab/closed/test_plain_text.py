@@ -1,10 +1,10 @@
 """What would leave in plain text, or for the wrong server: a request for a secure site, and a password."""
 
 import contextlib
-import json
 
 import pytest
 
+from kubegen.addons.traefik import Traefik
 from tests.lab import lab, workloads
 from tests.lab.addons import servers
 from tests.lab.addons.servers import HOST
@@ -55,11 +55,8 @@ def cluster():
         Cluster(INVENTORY, {"outside.pem": servers.CA.pem.decode()}) as cluster,
         contextlib.ExitStack() as stack,
     ):
-        wanted = json.loads(cluster.kubegen("show", "--images", "--json").stdout)
-        charts = mirror.repository(
-            [(each["chart"], each["version"]) for each in wanted["charts"]], cluster.folder
-        )
-        cluster.mirror = nosy(mirror.images(wanted["images"]))
+        charts = mirror.repository([("traefik", Traefik.release.version)], cluster.folder)
+        cluster.mirror = nosy(mirror.images(Traefik.images))
         stack.enter_context(cluster.serve(serving(charts), port=servers.CHARTS_PORT))
         stack.enter_context(cluster.serve(cluster.mirror, port=servers.MIRROR_PORT))
         for port in PRIVATE.values():

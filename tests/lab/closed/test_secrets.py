@@ -51,7 +51,7 @@ class Operators(Team):
     def new_secrets(self):
         """Random, so that no cache holds them from an earlier run."""
         words, keys = [secrets.token_hex(12) for _ in NAMES], self.inventory["keys"]["recipients"]
-        sops = (program("sops"), "-e", f"--age={','.join(keys)}", "--filename-override=a.yaml")
+        sops = (program("sops"), "-e", f"--age={','.join(keys)}", "--filename-override=a.yaml", "/dev/stdin")
         (self.flake / "values.sops.yaml").write_text(self.run(*sops, input=f"password: {words[0]}").stdout)
         age = (program("age"), *(f"--recipient={key}" for key in keys), "-o", self.flake / "login.yaml.age")
         self.run(*age, input=SECRET % words[1])

@@ -9,7 +9,6 @@ from tests.lab import workloads
 from tests.lab.cluster import Cluster
 from tests.lab.waiting import eventually
 from tests.lab.working import dropped
-from tests.toolbox import go
 
 pytestmark = pytest.mark.long
 
@@ -31,21 +30,21 @@ def cluster():
         yield cluster
 
 
-def as_w1(cluster, *words, identity="kubelet-client", stdin=""):
-    """What the API answers to a key from the worker's disk."""
-    folder = cluster["w1"].path(cluster["w1"].system.facts["keyDir"]) / "kube"
-    files = {"certificate-authority": "ca", "client-certificate": identity, "client-key": f"{identity}-key"}
-    login = [f"--{flag}={folder}/{name}.pem" for flag, name in files.items()]
-    command = (go.KUBERNETES.program("kubectl"), "--kubeconfig=/dev/null", "-s", "https://192.0.2.11:6443")
-    result = cluster.run(*command, *login, *words, input=stdin, env=cluster.environment, check=False)
-    return result.stderr if result.returncode else "allowed"
+def as_w1(cluster, method, path, body=None, identity="kubelet-client"):
+    """What the API answers to a key from the worker's disk. It changes nothing."""
+    keys = f"{cluster['w1'].system.facts['keyDir']}/kube"
+    login = f"--cacert {keys}/ca.pem --cert {keys}/{identity}.pem --key {keys}/{identity}-key.pem"
+    kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    url = f"https://192.0.2.11:6443/api/v1/{path}" + "?dryRun=All" * bool(body)
+    curl = f"/usr/bin/curl --silent {login} -X {method} -H Content-Type:{kind} --data-binary @- '{url}'"
+    answer = json.loads(cluster["w1"].succeed(curl, stdin=json.dumps(body) if body else ""))
+    return answer["message"] if answer["kind"] == "Status" else "allowed"
 
 
 def patched(cluster, patch, node="w1"):
     """Tries it both ways, since a Node's status carries its labels and annotations too."""
-    words = ("patch", f"node/{node}", "--type=merge", "--dry-run=server", f"--patch={json.dumps(patch)}")
-    ways = [["--subresource=status"]] + [[]] * ("status" not in patch)
-    return [as_w1(cluster, *words, *way) for way in ways]
+    ways = ["/status"] + [""] * ("status" not in patch)
+    return [as_w1(cluster, "PATCH", f"nodes/{node}{way}", patch) for way in ways]
 
 
 def address(text, kind="InternalIP"):
@@ -73,7 +72,9 @@ def labels(given):
     ids=json.dumps,
 )
 def test_a_worker_cannot_claim_what_is_anothers_nor_instruct_the_agent(cluster, patch):
-    assert all(POLICY in answer for answer in patched(cluster, patch))
+    assert [
+        answer for answer in patched(cluster, patch) if f"{POLICY}' denied request: A node" not in answer
+    ] == []
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,7 @@ def test_a_worker_that_registers_anew_cannot_bring_anothers_range_or_pool(cluste
     def registered(**fields):
         node = {"apiVersion": "v1", "kind": "Node"} | fields
         node["metadata"] = {"name": "w1"} | node.get("metadata", {})
-        return as_w1(cluster, "create", "--dry-run=server", "--validate=false", "-f-", stdin=json.dumps(node))
+        return as_w1(cluster, "POST", "nodes", node)
 
     assert "already exists" in registered(**labels({"pool": "web"})), "admission comes before the store"
     assert POLICY in registered(spec={"podCIDRs": cluster["vault"].system.facts["podRanges"]})
@@ -98,9 +99,9 @@ def test_a_worker_that_registers_anew_cannot_bring_anothers_range_or_pool(cluste
 
 @pytest.mark.threat("root on a worker")
 def test_a_worker_reads_pods_but_no_foreign_secret_and_reaches_neither_etcd_nor_other_nodes(cluster):
-    assert as_w1(cluster, "get", "pods", "--all-namespaces", identity="network-policy") == "allowed"
-    assert "Forbidden" in as_w1(cluster, "get", "secret/private")
-    assert all("Forbidden" in each for each in patched(cluster, labels({"a": "b"}), "vault"))
+    assert as_w1(cluster, "GET", "pods", identity="network-policy") == "allowed"
+    assert "forbidden" in as_w1(cluster, "GET", "namespaces/default/secrets/private")
+    assert all("forbidden" in each for each in patched(cluster, labels({"a": "b"}), "vault"))
     dropped(cluster["w1"].network, "192.0.2.11", 2379)
     cluster["w1"].fail(f"test -e {cluster['w1'].system.facts['keyDir']}/etcd")
 

@@ -59,6 +59,7 @@ class TestWorking:
     test_pods_reach_each_other = WorkingCluster.test_pods_reach_each_other
     test_services = WorkingCluster.test_pods_reach_a_service_by_its_name_and_each_address
     test_node_ports = WorkingCluster.test_every_node_port_leads_to_every_pod
+    test_from_inside = WorkingCluster.test_nodes_and_pods_reach_another_nodes_node_port
     test_the_api = WorkingCluster.test_pods_reach_the_api_through_its_service
     test_the_outside = WorkingCluster.test_pods_reach_the_outside_under_their_nodes_address
     test_webhooks = WorkingCluster.test_control_planes_reach_an_aggregated_api_and_a_webhook
@@ -118,6 +119,7 @@ def test_a_rotation_replaces_every_key_and_loses_next_to_no_packet(cluster, pods
             for line in n.succeed("wg show all public-key").splitlines()
         }
 
+    eventually(lambda: wire.talk(pods) or True, "the pods to talk", 60)
     before, source = keys(), next(pod for pod in pods if pod.node.name == "near")
     targets = [address for pod in pods if pod is not source for address in pod.addresses]
     for number, address in enumerate(targets):

@@ -26,8 +26,8 @@ if command -v kubegen-epoch >/dev/null; then kubegen-epoch check "$set/epoch"; f
 stays() {
   if [[ $1 == decrypted/* ]]; then
     grep -qsF "$1" /run/{current,booted}-system/etc/kubegen/node /nix/var/nix/profiles/system-*/etc/kubegen/node
-  else
-    ! grep -qsxF "$1" <(cut -c 67- .current/.sums 2>/dev/null)
+  elif grep -qsxF "$1" <(cut -c 67- .current/.sums 2>/dev/null); then
+    return 1
   fi
 }
 for top in "$set"/*/ .current/*/; do

@@ -38,7 +38,8 @@ def hosts_toml(host: str, registry: Json, registries: Json, auths: dict[str, str
         lines += [f"[{table}]", 'capabilities = ["pull", "resolve"]']
         if url.path.startswith("/v2/"):
             lines.append("override_path = true")
-        if ca := ca_of(url.netloc, registries, registry):
+        # With a CA, containerd would speak TLS to a plain mirror, and then pass it over.
+        if url.scheme == "https" and (ca := ca_of(url.netloc, registries, registry)):
             lines.append(f"ca = {json.dumps(ca)}")
         # The kubelet knows only the credentials of the registry in the image's name.
         if url.netloc in auths:

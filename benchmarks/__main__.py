@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import kubegen
-from benchmarks import applying, deploying, looking
+from benchmarks import applying, decrypting, deploying, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
@@ -181,6 +181,10 @@ def state() -> Iterator[str]:
     yield from (row(*measured) for measured in applying.rows())
 
 
+def secrets() -> Iterator[str]:
+    yield from (row(*measured) for measured in decrypting.rows(PARENT))
+
+
 GROUPS = {
     "render": render,
     "validate": validate,
@@ -191,6 +195,7 @@ GROUPS = {
     "deploy": deploy,
     "status": status,
     "state": state,
+    "secrets": secrets,
 }
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.

@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from kubegen.cli.common import spelt_command
@@ -66,10 +66,11 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
         yield from _issued(result)
     if retired := _retired(result):
         yield f"Moved to the key store's retired/: {', '.join(_briefly(retired))}"
-    if hidden := unseen(project):
+    untracked = unseen(project, also=(unread := _for_other_clones(project, result)))
+    if hidden := [path for path in untracked if path not in unread]:
         yield "\nNix will not see these files until git tracks them:"
         yield from (f"  {line}" for line in _briefly(hidden))
-    if untracked := [*hidden, *git.untracked(project.out, _for_other_clones(project, result))]:
+    if untracked:
         yield git_add(project, untracked)
     if cluster.spec.flake:
         yield from _imports(project, result)
@@ -77,16 +78,16 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
         yield from _next_steps(project, result, moving_in)
 
 
-def unseen(project: Project) -> list[str]:
-    return git.untracked(project.out, [lock.FILE, *writer.files_for_nix(project.out)])
+def unseen(project: Project, also: Iterable[str] = ()) -> list[str]:
+    return git.untracked(project.out, [lock.FILE, *writer.files_for_nix(project.out), *also])
 
 
-def _for_other_clones(project: Project, result: RenderResult) -> list[str]:
+def _for_other_clones(project: Project, result: RenderResult) -> set[str]:
     """Nix reads none of these, but a clone without them has no keys or secrets."""
     wanted = {use.ciphertext.file for use in project.inventory.attachments.encrypted}
     wanted |= {result.store.file} if isinstance(result.store, EncryptedStore) else set()
     wanted |= {project.out / path for path in line_ends.SEEDS}
-    return [os.path.relpath(file, project.out) for file in wanted if file.exists()]
+    return {os.path.relpath(file, project.out) for file in wanted if file.exists()}
 
 
 def git_add(project: Project, hidden: list[str]) -> str:

@@ -7,7 +7,7 @@ let
   vital = { "${toString constants.defaults.ssh.port}/TCP" = "ssh"; } // lib.listToAttrs (map
     (name: lib.nameValuePair "${toString ports.${name}.port}/${lib.toUpper ports.${name}.protocol}" name)
     ([ "api" "etcd-client" "etcd-peer" "kubelet" "kube-proxy-health" "kube-router" "vxlan" ]
-    ++ lib.optionals (config.kubegen.cluster.network.tunnel == "wireguard") [ "wireguard" "wireguard-rotated" ]));
+      ++ lib.optionals (config.kubegen.cluster.network.tunnel == "wireguard") [ "wireguard" "wireguard-rotated" ]));
 in
 {
   options.kubegen.load-balancer = {

@@ -28,11 +28,11 @@ let
   variables = [{ old = "oldObject == null ? dyn({}) : dyn(oldObject)"; } { name = "object.metadata.name"; }]
     ++ lib.imap0 (index: part: { "part${toString index}" = literal (lib.mapAttrs entry part); }) parts
     ++ [
-      { labels = changed "labels"; }
-      { annotations = changed "annotations"; }
-      { oldAddresses = addressesOf "variables.old"; }
-      { newAddresses = ''(${addressesOf "object"}).filter(each, !(each in variables.oldAddresses))''; }
-    ];
+    { labels = changed "labels"; }
+    { annotations = changed "annotations"; }
+    { oldAddresses = addressesOf "variables.old"; }
+    { newAddresses = ''(${addressesOf "object"}).filter(each, !(each in variables.oldAddresses))''; }
+  ];
 
   inventoryLabels = lib.attrNames (lib.mergeAttrsList (lib.catAttrs "labels" (lib.attrValues cluster.nodes)));
   refusals = {

@@ -22,13 +22,10 @@ def host(factory, inventory, name):
 
 
 @pytest.mark.parametrize(("name", "node", "has"), [("home", "one", True), ("single", "box", False)])
-def test_a_host_has_the_parts_only_if_their_keys_are_written(tmp_path_factory, name, node, has):
+def test_a_host_is_closed_by_default_and_has_other_parts_only_if_asked(tmp_path_factory, name, node, has):
     found = host(tmp_path_factory, example(name), node)
-    parts = {
-        "units": ["kube-router", "kubegen-policy"],
-        "groups": ["kubegen-network-policy", "kubegen-local-storage"],
-        "kept": ["/var/lib/kubegen-volumes"],
-    }
+    assert {"kube-router", "kubegen-policy", "kubegen-forwarding"} <= set(found["units"])
+    parts = {"groups": ["kubegen-local-storage"], "kept": ["/var/lib/kubegen-volumes"]}
     assert {part in found[kind] for kind, names in parts.items() for part in names} == {has}
     assert "vxlan" not in found["open"]
 

@@ -10,7 +10,7 @@ from tests.lab import evaluate, lab
 from tests.lab.addons.servers import CA
 from tests.lab.derivation import read
 from tests.lab.store import store
-from tests.site import ROOT, example
+from tests.site import ROOT, described, example
 
 from . import flakes
 from .test_presets import EVERYTHING
@@ -48,6 +48,7 @@ PRESETS = EVERYTHING.replace("defaults: {", "defaults: { modules: [tailscaled.ni
 HOSTS = {
     "routed": (ROUTED, ["cp"]),
     "presets": (PRESETS.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
+    "wireguard": (described("network: { tunnel: wireguard }"), ["cp1"]),
     "k3s": (example("k3s"), ["server-0", "agent"]),
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
 }

@@ -7,6 +7,10 @@ import pytest
 
 from tests.site import changed, snapshot
 from tests.toolbox import program
+from tests.unit.machines.bench import Bench
+from tests.unit.machines.inventories import varied
+from tests.unit.machines.test_install_choice import install
+from tests.unit.machines.test_install_layout import LUKS, OWN
 
 from .team import opened
 
@@ -135,3 +139,18 @@ def test_the_git_line_that_render_prints_has_the_keys_and_the_encrypted_files(te
     subprocess.run(line[line.index("git add") :], shell=True, cwd=site.folder, check=True)
     left = subprocess.check_output(["git", "ls-files", "--others", "--exclude-standard"], cwd=site.folder)
     assert left == b"cluster.yaml\n"
+
+
+def test_the_installer_gets_a_disks_key_decrypted_and_no_copy_stays(team, monkeypatch):
+    encrypt(team, "disk.age", WORD, "age")
+    for name in ("PATH", "KUBEGEN_IDENTITY"):
+        monkeypatch.setenv(name, team.site.environment[name])
+    bench = Bench.set_up(team.home / "bench", monkeypatch)
+    bench.evaluates_to(**LUKS)
+    (flake := team.home / "flake").mkdir()
+    (flake / "own.nix").write_text("{ }")
+    (team.site / "disk.age").rename(flake / "disk.age")
+    result = install(flake, varied(OWN, {"defaults.machine.diskKeys": {"/tmp/disk.key": "disk.age"}}), "cp")
+    assert result.exit_code == 0, result.output
+    assert [run["keys"] for run in bench.installations] == [[WORD]]
+    assert snapshot(bench.folder / "run") == {}

@@ -37,7 +37,7 @@ def test_each_leaf_verifies_for_its_purposes_under_its_own_ca_alone(site, algori
     cp1 = site.store / "hosts/cp1"
     cas = {"etcd": cp1 / "etcd/ca.pem", "kube": cp1 / "kube/ca.pem", "front": cp1 / "kube/front-proxy-ca.pem"}
     keys = [key for key in site.store.glob("hosts/*/*/*-key.pem") if "service-account" not in key.name]
-    assert len(keys) == 16
+    assert len(keys) == 18
     for key in keys:
         name = f"{key.parent.name}/{key.name.removesuffix('-key.pem')}"
         leaf, own = key.parents[1] / f"{name}.pem", "front" if "front" in name else key.parent.name
@@ -50,7 +50,6 @@ def test_each_leaf_verifies_for_its_purposes_under_its_own_ca_alone(site, algori
 
 # Ours, and kubeadm's.
 COUNTERPARTS = {
-    "admin": "admin.conf",
     "hosts/cp1/kube/super-admin": "super-admin.conf",
     "hosts/cp1/kube/controller-manager": "controller-manager.conf",
     "hosts/cp1/kube/scheduler": "scheduler.conf",
@@ -97,7 +96,7 @@ def test_the_identities_are_kubeadms(site):
         subprocess.run([kubeadm, "init", "phase", *phase, f"--config={site.home}/kubeadm.yaml"], check=True)
 
     leaves = {str(path.relative_to(folder)) for path in folder.rglob("*.c*") if not path.stem.endswith("ca")}
-    assert leaves == set(COUNTERPARTS.values())
+    assert leaves == {*COUNTERPARTS.values(), "admin.conf"}, "each operator gets their own in place of that"
     for path, name in COUNTERPARTS.items():
         pem = (folder / name).read_bytes()
         if name.endswith(".conf"):

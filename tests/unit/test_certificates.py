@@ -219,10 +219,11 @@ def test_k3s_agents_get_only_a_token_that_pins_the_servers_ca(site):
     assert server["k3s/server-token"].startswith(pinned + b"server:")
     assert agent["k3s/agent-token"][-32:] != server["k3s/server-token"][-32:]
     assert server["k3s/service.key"].startswith(b"-----BEGIN RSA")
-    site.certificate("hosts/cp1/kube/super-admin").verify_directly_issued_by(
+    kubeconfig = yaml.safe_load(site.run("kubeconfig").stdout)
+    own = base64.b64decode(kubeconfig["users"][0]["user"]["client-certificate-data"])
+    x509.load_pem_x509_certificate(own).verify_directly_issued_by(
         x509.load_pem_x509_certificate(server["k3s/client-ca.crt"])
     )
-    kubeconfig = yaml.safe_load(site.run("kubeconfig").stdout)
     assert (
         base64.b64decode(kubeconfig["clusters"][0]["cluster"]["certificate-authority-data"])
         == server["k3s/server-ca.crt"]

@@ -88,6 +88,7 @@ def test_headlamp_has_an_ingress_and_no_rights_of_its_own(cluster):
 
 def test_headlamps_pod_is_restricted_and_takes_its_login_from_the_manuals_secret(cluster):
     [manual] = [text for text in blocks(nix.PROJECT / "docs/addons.md", "yaml") if "externalSecret" in text]
+    manual = manual.partition("manifests:")[0]
     objects = rendered(cluster, "headlamp", manual)
     pod = objects["Deployment", "headlamp"]["spec"]["template"]["spec"]
     assert pod["containers"][0]["envFrom"] == [{"secretRef": {"name": "login"}}]

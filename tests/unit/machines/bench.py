@@ -42,8 +42,10 @@ _NIXOS_ANYWHERE = """
 import json, os, shutil, subprocess, sys
 bench, words = os.environ["BENCH"], sys.argv[1:]
 shutil.copytree(words[words.index("--extra-files") + 1], f"{bench}/extra-files", dirs_exist_ok=True)
+sent = [words[at + 2] for at, word in enumerate(words) if word == "--disk-encryption-keys"]
+keys = [open(file).read() for file in sent if os.path.isfile(file)]
 with open(f"{bench}/installations", "a") as log:
-    print(json.dumps({"words": words, "cwd": os.getcwd()}), file=log)
+    print(json.dumps({"words": words, "cwd": os.getcwd(), "keys": keys}), file=log)
 # As the real one connects.
 unchecked = ["-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no"]
 subprocess.run(["ssh", *unchecked, words[words.index("--target-host") + 1], "recorded"], check=True)

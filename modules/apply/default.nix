@@ -198,6 +198,7 @@ in
 
     environment.systemPackages = commands;
     kubegen.operations.facts.STATE = digest;
+    kubegen.operations.effects.redirects = lib.mkIf (cfg.traefikNamespace != null) "has Traefik redirect plain HTTP for each Ingress with tls";
     kubegen.keys.secrets = amongKeys secretFiles;
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
   };

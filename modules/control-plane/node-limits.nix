@@ -3,6 +3,7 @@
 { config, lib, ... }:
 let
   inherit (config.kubegen) cluster manifests;
+  isOn = manifests.enable && cluster.nodes != { };
   literal = builtins.toJSON;
   name = "kubegen-node-limits";
   api = "admissionregistration.k8s.io/v1";
@@ -52,7 +53,8 @@ let
   };
 in
 {
-  config.kubegen.manifests.objects.${name} = lib.mkIf (manifests.enable && cluster.nodes != { }) [
+  config.kubegen.operations.effects.limits = lib.mkIf isOn "refuses a kubelet that claims another node's range, address or label";
+  config.kubegen.manifests.objects.${name} = lib.mkIf isOn [
     {
       apiVersion = api;
       kind = "ValidatingAdmissionPolicy";

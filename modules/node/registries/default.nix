@@ -62,6 +62,8 @@ in
       k3s = lib.mkIf k3s.enable { restartTriggers = [ description ]; wants = [ "kubegen-registries.service" ]; };
     };
 
+    kubegen.operations.effects.logins = lib.mkIf (lib.any (file: file != null) named)
+      "gives a registry's login to no mirror, and passes over the mirrors of * for that registry";
     kubegen.keys = lib.mkIf (decrypted != [ ]) { consumers.kubegen-registries = decrypted; secrets = decrypted; };
 
     systemd.paths.kubegen-registries = lib.mkIf (credentialFiles != [ ]) {

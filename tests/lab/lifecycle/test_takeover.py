@@ -64,7 +64,8 @@ def test_its_nodes_go_back_to_it_and_then_forward(site):
 
         del site.inventory["scheduler"]
         assert set(table(said := site.deploy()).values()) == {"switched, healthy"}
-        assert "now enforces NetworkPolicy" in said and "now routes for no stranger" in said
+        for effect in ("enforces NetworkPolicy", "routes for no stranger", "refuses a kubelet that claims"):
+            assert f"now {effect}" in said
         site.kubegen("status")
         has_gained_only_the_defaults(site)
         site.kubegen("rollback", "w1")

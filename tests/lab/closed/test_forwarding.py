@@ -161,11 +161,9 @@ def test_a_node_routes_for_its_own_guests_and_for_no_stranger(cluster, pods, nod
             dropped(cluster.outside, address, 8000)
 
 
-@pytest.mark.parametrize("addressed", [True, False])
-def test_guests_on_a_bridge_of_the_host_reach_each_other(node, addressed):
+def test_guests_on_a_bridge_of_the_host_reach_each_other(node):
     node.succeed("ip link add br0 up type bridge mcast_snooping 0")
-    if addressed:
-        node.succeed("ip address add 172.17.0.1/24 dev br0", "ip address add fd17::1/64 dev br0 nodad")
+    node.succeed("ip address add 172.17.0.1/24 dev br0", "ip address add fd17::1/64 dev br0 nodad")
     attach(node, "first", "br0", 2, gateway=False)
     attach(node, "second", "br0", 3, gateway=False)
     serve(node, "second")

@@ -108,10 +108,14 @@ class Cluster(Lab):
         """Join every node, the `late` ones a minute after the rest; bootstrap; wait until all is ready."""
         minute_later = time.monotonic() + 60
         self.join(*(node for name, node in self.nodes.items() if name not in late))
-        [node for node in self.running("etcd") if node.running][-1].succeed("kubegen-etcd bootstrap")
+        members = self.running("etcd")
+        if early := [node for node in members if node.running]:
+            early[-1].succeed("kubegen-etcd bootstrap")
         if late:
             time.sleep(max(0, minute_later - time.monotonic()))
             self.join(*(self[name] for name in late))
+        if not early:
+            members[-1].succeed("kubegen-etcd bootstrap")
         self.wait_until_ready()
         for name, node in self.nodes.items():
             self.first_start[name] = node.failed_units(), node.succeed("journalctl --boot")

@@ -1,9 +1,14 @@
 """docs/getting-started.md, typed in line by line."""
 
+import json
+
 import pytest
 
 from tests.lab import programs
+from tests.lab.addons import servers
+from tests.lab.applications import mirror
 from tests.lab.reader import Reader
+from tests.lab.registry import registry
 from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, Site
 from tests.lab.writer import Writer
 from tests.toolbox import nix
@@ -23,12 +28,15 @@ FLAKE = """{
     };
   };
 }"""
+# The lab has no internet, and `deploy` waits for the add-ons' pods.
+MIRROR = f'registries: {{"*": {{mirrors: "http://{servers.HOST}:{servers.MIRROR_PORT}"}}}}\n'
 
 
 def test_it_makes_a_cluster_of_machines_with_channels_and_with_a_flake():
     programs.require("kube-router")
     (inventory,) = blocks(PAGE, "yaml")
     with Site(inventory) as site:
+        images = mirror.images(json.loads(site.kubegen("show", "--images", "--json").stdout)["images"])
         site.machines(*site.inventory["nodes"])
         for node in site.nodes.values():
             node.succeed(
@@ -40,10 +48,11 @@ def test_it_makes_a_cluster_of_machines_with_channels_and_with_a_flake():
 
         (folder := site.folder / "new").mkdir()
         reader, said = Reader(site, folder), {}
-        for line in Reader.lines(PAGE):
-            said[line] = reader.type(line)
-            if line.startswith("kubegen init"):
-                (folder / "cluster.yaml").write_text(inventory)
+        with site.serve(registry(images), port=servers.MIRROR_PORT):
+            for line in Reader.lines(PAGE):
+                said[line] = reader.type(line)
+                if line.startswith("kubegen init"):
+                    (folder / "cluster.yaml").write_text(inventory + MIRROR)
 
         assert said["kubectl get nodes"].count(" Ready ") == 3
         assert "two: ok" in said["kubegen check"]

@@ -87,7 +87,7 @@ if [ ! -e /etc/NIXOS ]; then
   touch /etc/NIXOS
 fi
 mkdir -p /etc/systemd/journald.conf.d /run/sshd /var/log/journal
-printf '[Journal]\nReadKMsg=no\nAudit=\n' >/etc/systemd/journald.conf.d/lab.conf
+printf '[Journal]\nStorage=persistent\nReadKMsg=no\nAudit=\n' >/etc/systemd/journald.conf.d/lab.conf
 echo "nameserver $nameserver" >/etc/resolv.conf
 echo PATH=/run/current-system/sw/bin >/etc/environment
 

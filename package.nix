@@ -7,7 +7,7 @@ python3Packages.buildPythonApplication {
 
   src = lib.fileset.toSource {
     root = ./.;
-    fileset = lib.fileset.unions [ ./LICENSE ./README.md ./kubegen ./modules ./pyproject.toml ./templates ];
+    fileset = lib.fileset.unions [ ./LICENSE ./README.md ./kubegen ./modules ./node ./pyproject.toml ./templates ];
   };
 
   build-system = [ python3Packages.hatchling ];

@@ -20,7 +20,7 @@
     ./control-plane/kube-scheduler.nix
     ./node/kubelet.nix
     ./node/kubelet-bootstrap.nix
-    ./apply
+    ./apply.nix
     ./addons/nvidia.nix
     ./control-plane/oidc.nix
     ./node/operations.nix

@@ -90,6 +90,8 @@ rec {
 
   json = name: value: pkgs.writeText "${name}.json" (builtins.toJSON value);
 
+  nodeProgram = import ./program.nix { inherit pkgs; };
+
   looksLikeCode = text: builtins.match ".*[$`\\].*" text != null;
 
   script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {

@@ -13,6 +13,7 @@ from kubegen.cluster import derive
 from kubegen.inventory import loading
 
 ROOT = Path(__file__).parents[1]
+PYTHONPATH = f"{ROOT}:{ROOT}/node"
 CP = "cp1: { role: control-plane, address: 192.0.2.11 }"
 W1 = "w1: { address: 192.0.2.21 }"
 

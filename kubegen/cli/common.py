@@ -175,7 +175,7 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
     return decorate
 
 
-def spelt_command(project: Project, *words: str, keys: bool = True) -> str:
+def format_command(project: Project, *words: str, keys: bool = True) -> str:
     """A kubegen command for this project, with the options that it needs in the current folder."""
     from kubegen.project import finding
 
@@ -215,7 +215,7 @@ def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
 
 def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
     """The copies that take the place of what flake.lock names, less those that the user overrides."""
-    from kubegen.remote import evaluation
+    from kubegen.nix import evaluation
 
     return {
         name: path for name, path in evaluation.local_inputs(project.cluster()).items() if name not in passed
@@ -230,7 +230,7 @@ def nix_arguments(
     `tracked`: git must track the files that Nix reads.
     """
     from kubegen.cli import summary
-    from kubegen.remote import evaluation
+    from kubegen.nix import evaluation
 
     project.current()
     if tracked and (hidden := summary.unseen(project)):

@@ -26,8 +26,8 @@ from kubegen.cli.common import (
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
-    from kubegen.operate.deploy import Request
-    from kubegen.operate.rollout.run import Rollout
+    from kubegen.deploy.prepare import Request
+    from kubegen.deploy.rollout import Rollout
     from kubegen.project import Project
 
     Prepare = Callable[[Project, Request, Callable[[str], None]], AbstractContextManager[Rollout]]
@@ -81,7 +81,7 @@ def deploy(
 
     After --, give flags of nixos-rebuild, such as --build-host.
     """
-    from kubegen.operate import deploy
+    from kubegen.deploy import prepare as deploy
 
     copies = local_inputs(project, passed)
     warnings = [f"{name} comes from {path}, not from flake.lock" for name, path in copies.items()]
@@ -95,7 +95,7 @@ def deploy(
 @_switching
 def rollback(project: Project, no_rollback: bool, **given: Any) -> None:
     """Roll nodes back to their previous system. It uses the same checks and order as `deploy`."""
-    from kubegen.operate import rollback
+    from kubegen.deploy import rollback
 
     _roll(rollback.prepare, project, repeatable=False, rollback=not no_rollback, **given)
 
@@ -106,7 +106,7 @@ def rollback(project: Project, no_rollback: bool, **given: Any) -> None:
 @click.option("--no-rollback", is_flag=True, help="Boot a new kernel as the default, without a trial.")
 def reboot(project: Project, if_needed: bool, no_rollback: bool, **given: Any) -> None:
     """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
-    from kubegen.operate import reboot
+    from kubegen.nodes import reboot
 
     _roll(
         partial(reboot.prepare, if_needed=if_needed),
@@ -121,7 +121,7 @@ def reboot(project: Project, if_needed: bool, no_rollback: bool, **given: Any) -
 @_rolling
 def push(project: Project, **given: Any) -> None:
     """Copy the nodes' keys to them over SSH. The services whose keys change restart, in a safe order."""
-    from kubegen.operate import deploy
+    from kubegen.deploy import prepare as deploy
 
     _roll(deploy.prepare, project, switch=False, **given)
 
@@ -139,8 +139,8 @@ def _roll(
     repeatable: bool = True,
     **options: Any,
 ) -> None:
-    from kubegen.operate.deploy import Request
-    from kubegen.operate.rollout.plan import RolloutOptions
+    from kubegen.deploy.ordering import RolloutOptions
+    from kubegen.deploy.prepare import Request
 
     def say(line: str) -> None:
         click.echo(line, file=sys.stderr if as_json else sys.stdout)  # a live table replaces the latter
@@ -182,7 +182,7 @@ def _rest(rollout: Rollout) -> str:
 
 
 def _data(rollout: Rollout) -> dict[str, Any]:
-    from kubegen.operate.rollout import outline
+    from kubegen.deploy import outline
 
     states = dict(rollout.report())
     nodes = outline.data(rollout.stages, rollout.operation.seen)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 @timeout_option
 def bootstrap(project: Project, force: bool, timeout: int) -> None:
     """Start a new etcd cluster. `deploy` does this for you; run it after any other deployment tool."""
-    from kubegen.operate.etcd import bootstrap
+    from kubegen.etcd import bootstrap
 
     bootstrap.bootstrap(project, click.echo, force=force, timeout=timeout)
 
@@ -45,7 +45,7 @@ def etcd() -> None:
 @with_project()
 def snapshot(project: Project, file: Path | None) -> None:
     """Fetch a new, verified snapshot. It goes to FILE, a folder, or by default the key store."""
-    from kubegen.operate.etcd import snapshot
+    from kubegen.etcd import snapshot
     from kubegen.support import ownership
 
     found = snapshot.fetch(project, file, click.echo)
@@ -57,14 +57,14 @@ def snapshot(project: Project, file: Path | None) -> None:
 @json_option
 def list_snapshots(project: Project, as_json: bool) -> None:
     """List the snapshots, the newest last. They are in the key store, on the members, or uploaded."""
-    from kubegen.inventory.types.sizes import spelt
-    from kubegen.operate.etcd import backups
+    from kubegen.etcd import backups
+    from kubegen.inventory.types.sizes import format_size
 
     found = backups.everywhere(project, click.echo)
     if as_json:
         terminal.print_json([asdict(each) for each in found.backups])
     elif found.backups:
-        rows = ((f"{each.taken:%Y-%m-%d %H:%M}", spelt(each.size), each.name) for each in found.backups)
+        rows = ((f"{each.taken:%Y-%m-%d %H:%M}", format_size(each.size), each.name) for each in found.backups)
         terminal.print_table(("TAKEN (UTC)", "SIZE", "SNAPSHOT"), rows)
     elif not found.problems:
         click.echo("There is no snapshot yet. `kubegen etcd snapshot` takes one.")
@@ -76,7 +76,7 @@ def list_snapshots(project: Project, as_json: bool) -> None:
 @with_project()
 def defragment(project: Project) -> None:
     """Shrink each etcd member's database in turn. The leader is last. A full etcd accepts writes again."""
-    from kubegen.operate.etcd import defragment
+    from kubegen.etcd import defragment
 
     defragment.defragment(project, click.echo)
 
@@ -115,7 +115,7 @@ def restore(
     That is a file, or a name from `etcd list`. The old data are kept on the members.
     After `keys import`, it may be a snapshot of the cluster that those keys came from.
     """
-    from kubegen.operate.etcd import restore
+    from kubegen.etcd import restore
 
     confirm = confirmation("Restore it?", yes=yes)
     restore.restore(

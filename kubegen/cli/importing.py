@@ -19,7 +19,7 @@ def import_(sources: tuple[Path, ...], target: Path) -> None:
     FILE is talconfig.yaml, k0sctl.yaml, kubeadm's configuration, or a kubespray inventory or its folder.
     The output of `kubectl get nodes -o yaml` may be one more. What cannot be carried over is listed.
     """
-    from kubegen.project import importing
+    from kubegen.migrate import inventory as importing
 
     imported = importing.create(sources, target)
     click.echo("\n".join(imported.report))

@@ -38,9 +38,9 @@ def import_keys(
     keeps its keys, or Talos' secrets file. The options name PEM files one by one.
     """
     from kubegen.cli import summary
+    from kubegen.migrate.keys import keys, places
+    from kubegen.migrate.keys.places import Found, Pem
     from kubegen.pki.catalogue import SERVICE_ACCOUNT, UPSTREAM
-    from kubegen.pki.importing import keys, places
-    from kubegen.pki.importing.places import Found, Pem
     from kubegen.project import job
     from kubegen.project.result import RenderOptions
 

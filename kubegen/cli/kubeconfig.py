@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import FILE, spelt_command, with_project, write_secret
+from kubegen.cli.common import FILE, format_command, with_project, write_secret
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _how_to_grant(project: Project, user: str) -> str:
         f"kubectl will answer Forbidden until an RBAC binding names {user}, or a group of theirs.\n"
         "To let them read most things in all namespaces, run this as the admin:\n"
         f"    {shlex.join([*grant, binding, '--clusterrole=view', f'--user={user}'])}\n"
-        f"If you lack that context, `{spelt_command(project, 'kubeconfig')} --merge` adds it."
+        f"If you lack that context, `{format_command(project, 'kubeconfig')} --merge` adds it."
     )
 
 

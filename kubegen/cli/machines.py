@@ -31,7 +31,7 @@ def _like(pattern: str) -> Callable[[str], str]:
 )
 def sync(project: Project, saved: IO[bytes] | None) -> None:
     """Record what `tofu apply` made, and render. Floating IPs and volume ids go into cluster.lock.json."""
-    from kubegen.operate.install import sync
+    from kubegen.nodes.install import sync
 
     if (result := sync.sync(project, saved.read() if saved else None)) is None:
         click.echo("Nothing to sync: the inventory already gives every address of this cluster.")
@@ -74,7 +74,7 @@ def install(
     passed: tuple[str, ...],
 ) -> None:
     """Erase machines, and install NixOS and their keys. Arguments after -- go to nixos-anywhere."""
-    from kubegen.operate.install import anywhere, job
+    from kubegen.nodes.install import anywhere, job
 
     if host and len(set(nodes)) > 1:
         raise click.UsageError("--host is one machine's address. Install one node at a time.")

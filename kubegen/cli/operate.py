@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli import deploy, etcd, looking, terminal
+from kubegen.cli import deploy, diagnostics, etcd, terminal
 from kubegen.cli.common import (
     PassesOn,
     confirmation,
@@ -38,7 +38,7 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
     Arguments after -- go to `nix eval`.
     """
     from kubegen.cli import summary
-    from kubegen.operate import hardware
+    from kubegen.nodes import hardware
     from kubegen.project import git
 
     written = []
@@ -63,7 +63,7 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
 @yes_option
 def remove(project: Project, node: str, force: bool, snapshot: bool, timeout: int, yes: bool) -> None:
     """Remove NODE from the cluster, even if dead. This drains it, and deletes its etcd member and Node."""
-    from kubegen.operate.leaving import remove
+    from kubegen.nodes.removal import remove
 
     confirm = confirmation(f"Remove {node}?", yes=yes)
     remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout, take_snapshot=snapshot)
@@ -94,7 +94,7 @@ def reset(
 
     This deletes their pods, mounts, network interfaces, firewall rules and keys. etcd's data are moved aside.
     """
-    from kubegen.operate.leaving import reset
+    from kubegen.nodes.removal import reset
 
     if every == bool(names) or (without and not every):
         raise click.UsageError("Give either some nodes, or --all and any --except.")
@@ -119,7 +119,7 @@ def prune(
 
     With names, it deletes only what those manifests and charts have left.
     """
-    from kubegen.operate import prune
+    from kubegen.deploy import prune
 
     def confirm(found: list[prune.Leftover]) -> None:
         going = [(old.name, old.size, old.origin) for old in found if not old.spared]
@@ -138,5 +138,5 @@ def prune(
 COMMANDS: tuple[click.Command, ...] = (
     *(hardware, deploy.deploy, deploy.rollback, deploy.reboot),
     *(etcd.bootstrap, status, prune, remove, reset, etcd.etcd),
-    *(looking.ssh, looking.logs, looking.support),
+    *(diagnostics.ssh, diagnostics.logs, diagnostics.support),
 )

@@ -61,8 +61,8 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
 
     Where both gave the same pod range to a new node, the cluster is asked which of them has it.
     """
+    from kubegen import merge
     from kubegen.cli import summary
-    from kubegen.operate import merge
 
     merged = merge.merge(project, keep, keys=not no_keys)
     terminal.print_problems(merged.result.warnings)
@@ -82,8 +82,8 @@ def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...])
     """Evaluate the hosts with Nix, without building them.
 
     Of hosts that differ only in name and address, one is evaluated. Arguments after -- go to `nix eval`."""
-    from kubegen.operate import check
-    from kubegen.remote import evaluation
+    from kubegen.deploy import check
+    from kubegen.nix import evaluation
 
     arguments, cluster = nix_arguments(project, passed), project.cluster()
     nodes = cluster.nodes if every else check.one_of_each_shape(cluster, project.out)

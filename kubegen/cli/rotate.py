@@ -47,9 +47,9 @@ def rotate(
 
     KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account, secrets or wireguard; all by default.
     """
-    from kubegen.operate.keys import rotate
-    from kubegen.operate.rollout import plan
+    from kubegen.deploy import ordering
+    from kubegen.keys import rotate
 
     confirm = click.get_current_context().exit if dry_run else confirmation("Continue?", yes=yes)
-    options = plan.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime, snapshot=snapshot)
+    options = ordering.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime, snapshot=snapshot)
     rotate.rotate(project, chosen, options, confirm, click.echo)

@@ -16,8 +16,8 @@ from kubegen.cli.common import json_option, with_project, without_inventory
 from kubegen.errors import some
 
 if TYPE_CHECKING:
-    from kubegen.operate.status import MemberRow, Row, Status
     from kubegen.project import Project
+    from kubegen.status.report import MemberRow, Row, Status
 
 # Beyond this many nodes, those that are alike share a line.
 _LISTED_SINGLY = 10
@@ -43,7 +43,7 @@ def status(project: Project, names: tuple[str, ...], as_json: bool) -> None:
     With names, the report and the exit status cover those nodes and what concerns the whole cluster:
     etcd's quorum, DNS, and the manifests and charts.
     """
-    from kubegen.operate import status
+    from kubegen.status import report as status
 
     found = status.status(project, names)
     if as_json:
@@ -89,15 +89,15 @@ def _nodes(rows: Sequence[Row]) -> Sequence[str]:
 
 
 def _member(name: str, member: MemberRow) -> Sequence[str]:
-    from kubegen.inventory.types.sizes import spelt
-    from kubegen.operate.health.wear import span
+    from kubegen.health.maintenance import span
+    from kubegen.inventory.types.sizes import format_size
 
     def ago(seconds: int | None) -> str:
         return "none yet" if seconds is None else f"{span(seconds)} ago"
 
     return (
         *(name, member.role, ", ".join(member.alarms) or ("ok" if member.healthy else "no quorum")),
-        *(f"{spelt(member.size)} of {spelt(member.quota)}", spelt(member.in_use)),
+        *(f"{format_size(member.size)} of {format_size(member.quota)}", format_size(member.in_use)),
         *(ago(member.snapshot_age), ago(member.upload_age) if member.uploads else "off"),
     )
 

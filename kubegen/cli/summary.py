@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from kubegen.cli.common import spelt_command
+from kubegen.cli.common import format_command
 from kubegen.cli.terminal import counted
 from kubegen.cluster import lock
 from kubegen.inventory.types.freeform import Json
@@ -136,7 +136,7 @@ def _imports(project: Project, result: RenderResult) -> Iterator[str]:
 
 
 def _next_steps(project: Project, result: RenderResult, moving_in: bool) -> Iterator[str]:
-    cluster, command = result.cluster, partial(spelt_command, project)
+    cluster, command = result.cluster, partial(format_command, project)
     yield "\nNext:"
     if cluster.spec.provider:
         tofu = shlex.join(["tofu", f"-chdir={project.out / 'tofu'}"])

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from kubegen import providers
 from kubegen.addons.base import Preset
 from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedMachine, Removed
+from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -114,6 +115,10 @@ class Cluster:
     @property
     def spec(self) -> Spec:
         return self.inventory.spec
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.spec.distro
 
     @property
     def name(self) -> str:

@@ -45,7 +45,7 @@ class Keyring:
 
     @property
     def how_to_extend(self) -> str:
-        return self.cluster.spec.distro.if_ca_expires
+        return self.cluster.distribution.if_ca_expires
 
     def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
         """The certificates of `nodes`; by default, those of all nodes."""
@@ -63,7 +63,7 @@ class Keyring:
         """Whether this CA was made, or extended, under a clock that was ahead."""
         if (start := self.authority.cas[ca].validity.start) <= self.now:
             return None
-        repair = self.cluster.spec.distro.if_ca_is_early
+        repair = self.cluster.distribution.if_ca_is_early
         return Problem(
             f"{ca} is not valid until {start:%Y-%m-%d %H:%M} UTC", f"If this clock is right: {repair}"
         )
@@ -126,7 +126,9 @@ class Keyring:
         if self.authority.generations.step:
             raise KubegenError("a rotation is under way", "Finish it first, with `kubegen keys rotate`.")
         authority = (
-            self.authority.extended(spec.keys, self.now) if spec.distro.extends_cas else self.authority
+            self.authority.extended(spec.keys, self.now)
+            if self.cluster.distribution.extends_cas
+            else self.authority
         )
         extended = [name for name, ca in authority.cas.items() if ca.pem != self.authority.cas[name].pem]
         renewed = replace(self, authority=authority)

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from kubegen.cluster import Cluster, Lock
 from kubegen.errors import Problem
 from kubegen.pki.issuing import Finding
+from kubegen.pki.store.authority import ImportedKeys
 from kubegen.pki.store.directory import Store
 from kubegen.render.writer import Changes
-
-if TYPE_CHECKING:
-    from kubegen.pki.importing.keys import Imported
 
 Progress = Callable[[list[Finding]], Iterable[Finding]]
 
@@ -27,7 +24,7 @@ class RenderOptions:
     """Members in the lock that never joined etcd."""
     new_ranges: tuple[str, ...] = ()
     """Nodes whose pod ranges have been taken out of the lock on purpose."""
-    imported: "Imported | None" = None
+    imported: ImportedKeys | None = None
     """Another cluster's keys, which a new store starts from."""
 
 

@@ -110,8 +110,14 @@ def _digest(*parts: bytes) -> str:
 
 
 def _modules() -> dict[str, bytes]:
-    paths = (path for path in sorted(resources.MODULES.rglob("*")) if path.suffix in SUFFIXES)
-    return {f"modules/{path.relative_to(resources.MODULES)}": path.read_bytes() for path in paths}
+    """Returns the NixOS modules, and the source of the node's program as one of their folders."""
+    folders = {"modules": resources.MODULES, "modules/kubegen_node": resources.NODE_PROGRAM}
+    return {
+        f"{place}/{path.relative_to(folder)}": path.read_bytes()
+        for place, folder in folders.items()
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in SUFFIXES
+    }
 
 
 def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:

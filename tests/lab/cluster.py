@@ -34,7 +34,7 @@ class Cluster(Lab):
         self.flake = self.folder / "flake"
         self.kubeconfig = self.folder / "admin.kubeconfig"
         self.environment = nix.environment() | {
-            "PYTHONPATH": str(nix.PROJECT),
+            "PYTHONPATH": f"{nix.PROJECT}:{nix.PROJECT}/node",
             "XDG_DATA_HOME": str(self.folder / "data"),
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.folder / "kubectl-cache"),

@@ -7,10 +7,10 @@ import time
 import pytest
 
 from kubegen.cluster import machines
-from kubegen.operate.keys import delivery
+from kubegen.operation import delivery
 from kubegen.pki.store import archive
 from kubegen.project import Project
-from kubegen.remote import ssh
+from kubegen.ssh import host as ssh
 from tests.toolbox import nix
 
 from .cluster import conditions

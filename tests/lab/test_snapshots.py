@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate.etcd import bolt, snapshot
-from kubegen.operate.operation import keyring_of
+from kubegen.etcd import bolt, snapshot
+from kubegen.operation.context import keyring_of
 from kubegen.project import Project
 from tests.site import Site, described
 from tests.toolbox import go

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from kubegen.errors import KubegenError
+from kubegen.nix import preview
 from kubegen.project import Project
-from kubegen.remote import preview
 from tests.site import described
 from tests.toolbox import nix
 

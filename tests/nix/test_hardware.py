@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from kubegen.operate import hardware
-from kubegen.remote.probe import Machine
-from kubegen.remote.ssh import Host
+from kubegen.nodes import hardware
+from kubegen.operation.probe import Machine
+from kubegen.ssh.host import Host
 from tests.site import CP, W1, described
 from tests.toolbox import nix
 

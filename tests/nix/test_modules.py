@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from kubegen.remote import probe
+from kubegen.operation import probe
 from tests.site import example, snapshot
 from tests.toolbox import nix
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from kubegen.nix import preview
 from kubegen.project import Project
-from kubegen.remote import preview
 from tests.site import described
 from tests.toolbox import nix
 

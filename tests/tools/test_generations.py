@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from kubegen.operate.keys import recover
+from kubegen.keys import recover
 from kubegen.project import Project
 from tests.site import CP, W1, changed, described, snapshot
 from tests.toolbox import program

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from kubegen.operate.etcd.members import _HANG_UP
+from kubegen.etcd.members import _HANG_UP
 
 ISOLATED = ("unshare", "--net")
 PEERS = """

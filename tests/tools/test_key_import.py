@@ -13,7 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from kubegen.operate.operation import keyring_of
+from kubegen.operation.context import keyring_of
 from kubegen.pki import certificates
 from kubegen.project import Project
 from tests.site import CP, W1, described, snapshot

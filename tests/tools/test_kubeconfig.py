@@ -15,7 +15,7 @@ import pytest
 import yaml
 
 from kubegen.support.tables import CONSTANTS
-from tests.site import ROOT, Site, described, snapshot
+from tests.site import PYTHONPATH, Site, described, snapshot
 from tests.toolbox import program
 
 THEIRS = """\
@@ -193,7 +193,7 @@ def test_kubelogin_gets_the_clients_secret_which_stays_until_there_is_a_new_one(
 
 def test_a_clients_secret_can_come_through_a_pipe(demo):
     command = [sys.executable, "-m", "kubegen", "kubeconfig", "--oidc", "--client-secret-file=-", "--merge"]
-    environment = os.environ | demo.environment | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | demo.environment | {"PYTHONPATH": PYTHONPATH}
     subprocess.run(command, input=b"piped\n", cwd=demo.folder, env=environment, check=True)
     assert secrets_for_kubelogin(demo) == ["--oidc-client-secret=piped"]
 
@@ -287,7 +287,7 @@ def test_k3s_admin_is_known_again_though_another_ca_has_signed_it(site):
 
 def test_merges_at_the_same_time_lose_no_entry(demo):
     command = [sys.executable, "-m", "kubegen", "kubeconfig", "--merge", "--user"]
-    options = {"cwd": demo.folder, "env": os.environ | demo.environment | {"PYTHONPATH": str(ROOT)}}
+    options = {"cwd": demo.folder, "env": os.environ | demo.environment | {"PYTHONPATH": PYTHONPATH}}
     (demo.home / "kube/config").write_text(THEIRS + "# slow to read\n" * 4000)
     running = [subprocess.Popen([*command, name], **options) for name in "abcdef"]
     assert [process.wait() for process in running] == [0] * 6

@@ -2,19 +2,16 @@
 
 import json
 import random
-import runpy
 import subprocess
-import sys
 import textwrap
 
 import pytest
 
 from kubegen.errors import KubegenError
-from tests.site import ROOT, cluster_of, described
+from kubegen_node.agent import sources
+from kubegen_node.agent.kube_yaml import load
+from tests.site import cluster_of, described
 from tests.toolbox import program
-
-AGENT = ROOT / "modules/apply/agent"
-load = runpy.run_path(str(AGENT / "kube_yaml.py"))["load"]
 
 WORDS = ("y", "n", "yes", "no", "on", "off", "true", "false", "null", "nan", "inf", "t", "f")
 KNOWN = "~ = 1_000 0b101 22:22 1e3 0o17 0644 08 1.30 2024-01-01 2024-01-01T10:00:00Z 0b-1 .5 .1_0 1e400"
@@ -85,10 +82,7 @@ def by_helm(text, folder):
 
 
 def by_the_agent(text):
-    code = "import json, sources, sys; json.dump(sources.parse(sys.stdin.read()), sys.stdout)"
-    return json.loads(
-        subprocess.check_output([sys.executable, "-Bc", code], cwd=AGENT, input=text, text=True)
-    )
+    return json.loads(json.dumps(sources.parse(text)))
 
 
 def differences(ours, theirs):

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from kubegen.support import files
-from tests.site import ROOT
+from tests.site import PYTHONPATH, ROOT
 
 
 def visible(root):
@@ -57,7 +57,7 @@ def test_a_full_disk_leaves_no_inventory_in_the_way_of_the_next_try(site, words)
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     command = [sys.executable, "-B", "-m", "kubegen", *words]
-    options = {"cwd": site.folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}, "capture_output": True}
+    options = {"cwd": site.folder, "env": os.environ | {"PYTHONPATH": PYTHONPATH}, "capture_output": True}
     assert b"File too large" in subprocess.run(command, preexec_fn=limit, **options).stderr
     assert list(site.folder.iterdir()) == []
     subprocess.run(command, **options)

@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.site import ROOT, Site, changed, described, example, snapshot
+from tests.site import PYTHONPATH, Site, changed, described, example, snapshot
 
 
 @pytest.fixture
@@ -184,7 +184,7 @@ def test_an_interrupted_first_render_is_finished_with_the_same_cas(tmp_path, mon
 def test_renders_side_by_side_agree_on_one_set_of_keys(site):
     site.write(example("ha"))
     command = [sys.executable, "-m", "kubegen", "render", "--out", "new"]
-    environment = os.environ | site.environment | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | site.environment | {"PYTHONPATH": PYTHONPATH}
     renders = [subprocess.Popen(command, cwd=site.folder, env=environment) for _ in range(4)]
     assert [render.wait() for render in renders] == [0] * 4
     assert len(list(site.home.glob("data/kubegen/*"))) == 1

@@ -7,14 +7,14 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
+from graphlib import TopologicalSorter
 from importlib.machinery import PathFinder
 
-import pytest
-
 import kubegen
-from kubegen.operate.operation import begin, keyring_of
-from kubegen.operate.rollout.plan import RolloutOptions, Stage, Step
-from kubegen.operate.rollout.run import Rollout
+from kubegen.deploy.ordering import RolloutOptions, Stage, Step
+from kubegen.deploy.rollout import Rollout
+from kubegen.operation.context import begin, keyring_of
 from kubegen.project import Project
 from tests import committed
 from tests.site import ROOT, described
@@ -22,22 +22,6 @@ from tests.unit.machines.inventories import KEY
 from tests.unit.operate.fleet import Fleet, inventory
 from tests.unit.test_docs import blocks
 
-LAYERS = [
-    "secrecy",
-    "errors",
-    "support",
-    "inventory",
-    "cluster",
-    "pki",
-    "render",
-    "project",
-    "remote",
-    "operate",
-    "cli",
-]
-SEAMS = ["addons", "distributions", "providers"]
-# What the layers may know of the seams. They find the rest by name.
-INTERFACES = {*SEAMS, *(f"{seam}.base" for seam in SEAMS), "providers.keys", "providers.tofu"}
 EXAMPLES = {
     text.partition("\n")[0].removeprefix("# "): text for text in blocks(ROOT / "docs/extending.md", "python")
 }
@@ -58,42 +42,46 @@ def imported(file):
             yield from (name if exists(name) else node.module for name in inner)
 
 
-def used_by(top):
-    """Each file of this part of the package, with each of kubegen's modules that it imports."""
-    files = [*ROOT.glob(f"kubegen/{top}.py"), *ROOT.glob(f"kubegen/{top}/**/*.py")]
-    assert files
-    pairs = ((file, name) for file in files for name in imported(file) if name.startswith("kubegen."))
-    return [(file, name.removeprefix("kubegen.")) for file, name in pairs]
+def package_of(module):
+    """The operator's program has a package for each subject, and so has the node's."""
+    return ".".join(module.split(".")[:2])
 
 
-def test_every_part_of_the_package_has_its_place():
-    tops = {path.stem for path in ROOT.glob("kubegen/[a-z]*.py")}
-    tops |= {path.parent.name for path in ROOT.glob("kubegen/[a-z]*/__init__.py")}
-    assert tops == {*LAYERS, *SEAMS}
+def imports_between_packages():
+    """Imports inside functions, and those for the type checker, count too."""
+    found = defaultdict(set)
+    for top in (ROOT / "kubegen", ROOT / "node/kubegen_node"):
+        for file in top.rglob("*.py"):
+            own = package_of(".".join(file.relative_to(top.parent).with_suffix("").parts))
+            found[own] |= {package_of(name) for name in imported(file) if name.startswith("kubegen")} - {own}
+    return found
 
 
-@pytest.mark.parametrize("layer", LAYERS)
-def test_a_layer_imports_only_those_before_it_and_the_seams_interfaces(layer):
-    index = LAYERS.index(layer)
-    interfaces = INTERFACES if index >= LAYERS.index("inventory") else set()
-    for file, name in used_by(layer):
-        assert name.partition(".")[0] in LAYERS[: index + 1] or name in interfaces, f"{file} imports {name}"
+def test_no_two_packages_import_each_other():
+    imports = imports_between_packages()
+    assert "kubegen.cluster" in imports["kubegen.render"]
+    TopologicalSorter(imports).prepare()
 
 
-@pytest.mark.parametrize("seam", SEAMS)
-def test_a_seam_knows_the_cluster_but_not_what_is_done_with_it(seam):
-    known = {seam, *LAYERS[: LAYERS.index("cluster") + 1]}
-    for file, name in used_by(seam):
-        assert name.partition(".")[0] in known or name in INTERFACES, f"{file} imports {name}"
+def test_the_nodes_program_needs_only_the_standard_library_outside_the_agent():
+    for file in set(ROOT.glob("node/**/*.py")) - set(ROOT.glob("node/*/agent/*.py")):
+        tops = {name.partition(".")[0] for name in imported(file)}
+        assert tops <= {"kubegen_node", *sys.stdlib_module_names}, file
 
 
-@pytest.mark.parametrize("layer", LAYERS[LAYERS.index("cluster") :])
-def test_no_layer_asks_which_distribution_provider_or_preset_it_has(layer):
+def test_only_a_plug_in_knows_its_own_name():
     names = re.compile(r"(is_)?k3s|openstack|proxmox|digitalocean|traefik|headlamp|metrics.server")
-    for file in ROOT.glob(f"kubegen/{layer}/**/*.py"):
-        for node in ast.walk(ast.parse(file.read_text())):
-            word = getattr(node, "attr", None) or getattr(node, "value", None)
-            assert not (isinstance(word, str) and names.fullmatch(word)), f"{file}:{node.lineno}"
+    for file in ROOT.glob("kubegen/*/**/*.py"):
+        if file.relative_to(ROOT).parts[1] not in (
+            "addons",
+            "distributions",
+            "inventory",
+            "migrate",
+            "providers",
+        ):
+            for node in ast.walk(ast.parse(file.read_text())):
+                word = getattr(node, "attr", None) or getattr(node, "value", None)
+                assert not (isinstance(word, str) and names.fullmatch(word)), f"{file}:{node.lineno}"
 
 
 def test_generated_files_are_marked(tmp_path):
@@ -106,7 +94,7 @@ def test_generated_files_are_marked(tmp_path):
 
 
 def python(site, tree, *words):
-    environment = os.environ | site.environment | {"PYTHONPATH": str(tree)}
+    environment = os.environ | site.environment | {"PYTHONPATH": f"{tree}:{tree}/node"}
     done = subprocess.run(
         [sys.executable, *words], cwd=site.folder, env=environment, capture_output=True, text=True
     )
@@ -117,7 +105,7 @@ def python(site, tree, *words):
 def render_with(site, prefix):
     """With a copy of kubegen that has the page's files under `prefix`, and no other change."""
     tree = site.home / "tree"
-    for top in ("kubegen", "modules", "templates"):
+    for top in ("kubegen", "modules", "node", "templates"):
         shutil.copytree(ROOT / top, tree / top)
     for path in (path for path in EXAMPLES if path.startswith(prefix)):
         (tree / path).parent.mkdir(exist_ok=True)
@@ -144,7 +132,7 @@ def test_a_new_provider_is_one_folder(site):
 
 def test_a_new_action_is_one_class(site, monkeypatch):
     site.write(inventory(planes=1)).render()
-    fleet, actions = Fleet(site, monkeypatch), "kubegen/operate/rollout/actions.py"
+    fleet, actions = Fleet(site, monkeypatch), "kubegen/deploy/actions.py"
     exec((ROOT / actions).read_text() + EXAMPLES[actions], names := {"__name__": "builtins"})
     keyring = keyring_of(Project.open(site.folder))
     worker = keyring.cluster.node("w1")

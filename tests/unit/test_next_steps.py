@@ -45,7 +45,7 @@ def test_the_commands_in_messages_parse(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in (VARIABLE, "SNAPSHOT", "FILE", "FOLDER"):
         (tmp_path / name).touch()
-    files = (file for top in ("kubegen", "modules", "templates") for file in (ROOT / top).rglob("*"))
+    files = (file for top in ("kubegen", "modules", "node", "templates") for file in (ROOT / top).rglob("*"))
     found = {
         (command, str(file.relative_to(ROOT)))
         for file in files

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kubegen.pki.store import archive
-from tests.site import CP, ROOT, W1, Site, changed, described, snapshot
+from tests.site import CP, PYTHONPATH, W1, Site, changed, described, snapshot
 
 OUTPUTS = pytest.mark.parametrize("command", [("kubeconfig", "-o"), ("keys", "export", "cp1", "--tar")])
 
@@ -29,7 +29,7 @@ def namesake(demo):
 
 
 def process(site, *words, **options):
-    environment = os.environ | site.environment | {"PYTHONPATH": str(ROOT)}
+    environment = os.environ | site.environment | {"PYTHONPATH": PYTHONPATH}
     command = [sys.executable, "-m", "kubegen", *map(str, words)]
     subprocess.run(command, cwd=site.folder, env=environment, timeout=20, check=True, **options)
 

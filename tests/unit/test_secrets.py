@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from kubegen import secrecy
-from kubegen.operate.health.censor import outline
+from kubegen.status.censor import outline
 from tests.site import cluster_of, described
 
 HUSH = "hu5h-hu5h"

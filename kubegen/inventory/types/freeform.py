@@ -2,13 +2,10 @@
 
 import math
 import re
-import runpy
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from functools import cache
-from types import SimpleNamespace
 from typing import Annotated, Any, TypeAlias
 
 from pydantic import BeforeValidator, GetPydanticSchema, PlainValidator, WithJsonSchema
@@ -17,7 +14,7 @@ from kubegen.inventory.reader.document import Map, Plain, is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.section import Removable, listed_as_map
 from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown, text
-from kubegen.support import resources
+from kubegen_node.agent import kube_yaml
 
 Json: TypeAlias = dict[str, Any]
 # Each flag with its values; `None` takes a default flag away.
@@ -32,12 +29,6 @@ _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
 THRESHOLDS = ("eviction-hard", "eviction-soft")
 ONE_PAIR_EACH = ("cpu-manager-policy-options", "oidc-required-claim")
 _ANY_SPELLING = {"type": ["object", "array", "string"]}
-
-
-@cache
-def _kube_yaml() -> SimpleNamespace:
-    """The control planes' own reader. An import would leave bytecode among the modules."""
-    return SimpleNamespace(**runpy.run_path(str(resources.MODULES / "apply/agent/kube_yaml.py")))
 
 
 def resolve(tree: object, *, as_kubectl: bool = False) -> Any:
@@ -59,7 +50,7 @@ def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any
     if not isinstance(tree, Plain):
         return str(tree) if isinstance(tree, str) else tree
     with suppress(ValueError):
-        if _fits_nix(found := _kube_yaml().value(str(tree)) if as_kubectl else _by_core_schema(tree)):
+        if _fits_nix(found := kube_yaml.value(str(tree)) if as_kubectl else _by_core_schema(tree)):
             return found
     raise Invalid("this is a number that Nix cannot hold", "Put quotes around it if it is text.", path)
 
@@ -68,7 +59,7 @@ def _as_kubectl_names(tree: Map, path: KeyPath) -> Json:
     entries: Json = {}
     for written, value in (tree | tree.merged_over).items():
         try:
-            name = written if written in tree.quoted else _kube_yaml().key(written)
+            name = written if written in tree.quoted else kube_yaml.key(written)
         except (ValueError, OverflowError):
             raise Invalid(f"{written!r} cannot be a key", "Put quotes around it.", (*path, written)) from None
         if name in entries:

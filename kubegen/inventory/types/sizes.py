@@ -50,7 +50,7 @@ def _quota(value: str) -> int:
     return int(found)
 
 
-def spelt(count: float) -> str:
+def format_size(count: float) -> str:
     """A number of bytes, for people."""
     unit = next((each for each in ("TiB", "GiB") if count >= _UNITS[each]), "MiB")
     return f"{round(count / _UNITS[unit], 1):g} {unit}"

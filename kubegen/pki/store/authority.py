@@ -5,7 +5,7 @@ import hashlib
 import json
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Self, TypeVar
@@ -242,3 +242,15 @@ def _load_secret(content: bytes) -> bytes:
     if len(secret := base64.b64decode(content.strip(), validate=True)) != _SECRET_BYTES:
         raise ValueError("its length is wrong")
     return secret
+
+
+@dataclass
+class ImportedKeys:
+    """Holds another cluster's keys, from which a new store starts."""
+
+    files: dict[str, bytes] = field(default_factory=dict)
+    """They have the names that they get in the store's authority/."""
+    fingerprints: dict[str, str] = field(default_factory=dict)
+
+    def is_in(self, authority: Authority) -> bool:
+        return all(authority.has(name, fingerprint) for name, fingerprint in self.fingerprints.items())

@@ -8,7 +8,6 @@ import signal
 import sys
 
 from tests.lab.waiting import eventually
-from tests.site import ROOT
 from tests.toolbox.sources import HELM
 
 CHART = dict.fromkeys(("repository", "version", "valuesFile", "credentialsFile", "ca"))
@@ -36,7 +35,7 @@ def workload(kind, name, namespace="default", container=None, **spec):
 class Agent:
     """It takes the place of the node's own unit, or plays another control plane under another `name`."""
 
-    program = ROOT / "modules/apply/agent"
+    program = ("-m", "kubegen_node", "agent")
 
     def __init__(self, cluster, name="box"):
         self.cluster, self.folder, self.process = cluster, cluster.folder / f"agent-{name}", None
@@ -78,7 +77,7 @@ class Agent:
 
     def _command(self, state, *words):
         (file := self.folder / f"{state['digest']}.json").write_text(json.dumps(state))
-        return sys.executable, "-Bu", self.program, file, *words
+        return sys.executable, "-Bu", *self.program, file, *words
 
     def start(self, state=None):
         self.kill()

@@ -106,7 +106,7 @@ def test_a_claim_that_a_hook_has_made_is_never_replaced(agent):
 
 @long
 def test_what_the_released_agent_has_applied_is_taken_over_and_safe_from_its_return(agent, cluster, tmp_path):
-    today, released = agent.program, release.unpacked("ec672b4", tmp_path) / "modules/apply/agent"
+    today, released = agent.program, [release.unpacked("ec672b4", tmp_path) / "modules/apply/agent"]
     parts = (WORD, claim(NAME, None))
     agent.program = released
     agent.give(

@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-from kubegen.operate.install import anywhere, job, layout
-from kubegen.operate.install.probe import Disk
+from kubegen.nodes.install import anywhere, job, layout
+from kubegen.nodes.install.probe import Disk
 from kubegen.project import Project
-from kubegen.remote.ssh import Host
+from kubegen.ssh.host import Host
 from kubegen.support import files
 
 

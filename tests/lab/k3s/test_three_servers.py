@@ -10,7 +10,7 @@ from subprocess import PIPE
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate.etcd.snapshot import examine
+from kubegen.etcd.snapshot import examine
 from kubegen.pki.store.authority import Authority
 from tests.lab.cluster import in_parallel
 from tests.lab.site import running, starts, table

@@ -6,10 +6,10 @@ import itertools
 import json
 from urllib.parse import parse_qs, urlsplit
 
-from api import Api, ApiError
-from nodes import Nodes
-from passes import Passes
-from repair import Repair
+from kubegen_node.agent.api import Api, ApiError
+from kubegen_node.agent.nodes import Nodes
+from kubegen_node.agent.passes import Passes
+from kubegen_node.agent.repair import Repair
 
 KINDS = {"ConfigMap": "configmaps", "Secret": "secrets", "Job": "jobs"}
 DEFAULT = "/api/v1/namespaces/default"

@@ -6,9 +6,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from api import ApiError
-from approver import Approver
 from kubegen.pki import certificates
+from kubegen_node.agent.api import ApiError
+from kubegen_node.agent.approver import Approver
 from tests.unit.agent.cluster import Cluster, Server
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"

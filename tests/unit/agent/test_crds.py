@@ -1,8 +1,8 @@
 """A chart of which only the CRDs are applied."""
 
-import crds
-from lease import Lease
-from record import HeldRecord, Record
+from kubegen_node.agent import crds
+from kubegen_node.agent.lease import Lease
+from kubegen_node.agent.record import HeldRecord, Record
 
 from .cluster import Server, item
 

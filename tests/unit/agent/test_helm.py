@@ -2,8 +2,8 @@
 
 import pytest
 
-import sources
-from helm import Helm
+from kubegen_node.agent import sources
+from kubegen_node.agent.helm import Helm
 
 CRD = b"---\n# Source: app/crds/a.yaml\nkind: CustomResourceDefinition\nmetadata: { name: a }\n"
 

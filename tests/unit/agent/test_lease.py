@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from lease import Lease, Lost
+from kubegen_node.agent.lease import Lease, Lost
 from tests.unit.agent.cluster import DEFAULT, Cluster
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubegen-apply"

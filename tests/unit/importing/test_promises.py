@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from kubegen import secrecy
 from kubegen.errors import KubegenError
-from kubegen.project.importing import convert
+from kubegen.migrate.inventory import convert
 from tests.unit.importing.origins import SAMPLES, SETS
 
 # Each YAML sample, with the files to import so that it is read.

@@ -11,12 +11,13 @@ import time
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 
-from kubegen.operate.etcd import bolt
-from kubegen.operate.operation import keyring_of
+from kubegen.deploy import trial
+from kubegen.etcd import bolt
+from kubegen.nix import building, preview
+from kubegen.nix.preview import Preview, System
+from kubegen.operation.context import keyring_of
 from kubegen.pki.store import archive
 from kubegen.project import Project
-from kubegen.remote import building, preview, trial
-from kubegen.remote.preview import Preview, System
 from kubegen.render import output
 from kubegen.support import process
 from tests.site import described

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from kubegen.operate import fitness
-from kubegen.remote.changes import Change
-from kubegen.remote.probe import Machine
-from kubegen.remote.waiting import wait
+from kubegen.deploy import fitness
+from kubegen.deploy.changes import Change
+from kubegen.operation.probe import Machine
+from kubegen.support.waiting import wait
 
 from .fleet import report
 

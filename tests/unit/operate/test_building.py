@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.remote.building import Shipment
-from kubegen.remote.flags import Flags
-from kubegen.remote.preview import System
-from kubegen.remote.ssh import Host
+from kubegen.nix.building import Shipment
+from kubegen.nix.flags import Flags
+from kubegen.nix.preview import System
+from kubegen.ssh.host import Host
 from kubegen.support import process
 from tests.site import cluster_of, described
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate.etcd import restore
-from kubegen.operate.etcd.snapshot import Snapshot
-from kubegen.remote.flags import Flags
+from kubegen.etcd import restore
+from kubegen.etcd.snapshot import Snapshot
+from kubegen.nix.flags import Flags
 from tests.site import CP, W1, described
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
+from kubegen.operation import locking
 from kubegen.project import Project
-from kubegen.remote import locking
-from kubegen.remote.ssh import Host
+from kubegen.ssh.host import Host
 
 CHANGES = pytest.mark.parametrize(
     "command",

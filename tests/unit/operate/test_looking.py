@@ -9,14 +9,14 @@ import tarfile
 
 import pytest
 
-from kubegen.operate.health.censor import Censor
-from tests.site import ROOT, described
+from kubegen.status.censor import Censor
+from tests.site import PYTHONPATH, described
 
 
 def as_local(site, *words, path=""):
     """The node is this machine, so the command really runs."""
     site.write(described("defaults: { ssh: { local: true } }"))
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "SHELL": "sh", "PATH": path + os.environ["PATH"]}
+    environment = os.environ | {"PYTHONPATH": PYTHONPATH, "SHELL": "sh", "PATH": path + os.environ["PATH"]}
     command = [sys.executable, "-m", "kubegen", *words]
     return subprocess.run(command, cwd=site.folder, env=environment, capture_output=True, text=True)
 

@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operate.etcd.moving_in import conversion, fit, folders, leftovers
-from kubegen.operate.etcd.moving_in.conversion import Conversion
-from kubegen.operate.etcd.moving_in.objects import Objects, name
-from kubegen.operate.etcd.snapshot import ROOT_CA, Contents
-from kubegen.operate.operation import keyring_of
+from kubegen.etcd.snapshot import ROOT_CA, Contents
+from kubegen.migrate.data import conversion, fit, folders, leftovers
+from kubegen.migrate.data.conversion import Conversion
+from kubegen.migrate.data.objects import Objects, name
+from kubegen.operation.context import keyring_of
 from kubegen.pki.encryption import Mark
 from kubegen.project import Project
 from tests.site import cluster_of, described

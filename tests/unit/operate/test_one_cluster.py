@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from kubegen.deploy.actions import PushKeys
 from kubegen.errors import KubegenError, Problem
-from kubegen.operate.health.quorum import Quorum
-from kubegen.operate.rollout.actions import PushKeys
-from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Member
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import Member
+from kubegen.operation.quorum import Quorum
 from tests.site import described
 
 from .world import World

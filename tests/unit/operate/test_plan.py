@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from kubegen.errors import KubegenError, Problem
-from kubegen.operate.operation import select
-from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine
+from kubegen.operation.context import select
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import Machine
 
 from .world import World, drained, gates, order
 

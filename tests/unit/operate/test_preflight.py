@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from kubegen.operate import access, preflight
-from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.probe import Machine
+from kubegen.operation import access, preflight
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import Machine
 
 from .world import KEY, LOGIN, World
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from kubegen.operate.install import anywhere, layout, probe
-from kubegen.operate.install.probe import Disk, Hardware, Link
+from kubegen.nodes.install import anywhere, layout, probe
+from kubegen.nodes.install.probe import Disk, Hardware, Link
+from kubegen.operation import locking
 from kubegen.project import Project
-from kubegen.remote import locking
-from kubegen.remote.ssh import Host
+from kubegen.ssh.host import Host
 from tests.unit.machines.bench import LAYOUT
 from tests.unit.machines.inventories import KEY
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kubegen.operate.operation import select
+from kubegen.operation.context import select
 from kubegen.project import Project
 from tests.site import described
 

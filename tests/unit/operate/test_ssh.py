@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.remote import ssh
-from kubegen.remote.kubectl import Api
-from kubegen.remote.ssh import Host
+from kubegen.operation.kubectl import Api
+from kubegen.ssh import host as ssh
+from kubegen.ssh.host import Host
 from kubegen.support import process
 from tests.site import cluster_of, described
 from tests.toolbox import program

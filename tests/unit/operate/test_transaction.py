@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
+from kubegen.deploy import outline
+from kubegen.deploy.changes import Change
+from kubegen.deploy.steps import Steps
+from kubegen.deploy.trial import Trial
 from kubegen.errors import KubegenError
-from kubegen.operate.rollout import outline
-from kubegen.operate.rollout.steps import Steps
-from kubegen.remote.changes import Change
-from kubegen.remote.trial import Trial
 
 from .fleet import report
 from .world import World

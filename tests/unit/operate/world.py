@@ -2,17 +2,17 @@
 
 from dataclasses import replace
 
-from kubegen.operate.operation import Operation, keyring_of, select
-from kubegen.operate.rollout import plan
-from kubegen.operate.rollout.actions import Drain
-from kubegen.operate.rollout.steps import Steps
+from kubegen.deploy import ordering
+from kubegen.deploy.actions import Drain
+from kubegen.deploy.changes import Change
+from kubegen.deploy.steps import Steps
+from kubegen.deploy.trial import Terms
+from kubegen.nix.preview import Login, Preview
+from kubegen.operation.context import Operation, keyring_of, select
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import EtcdStatus, Machine, Member
 from kubegen.pki import deliveries
 from kubegen.project import Project
-from kubegen.remote.changes import Change
-from kubegen.remote.kubectl import NodeObject
-from kubegen.remote.preview import Login, Preview
-from kubegen.remote.probe import EtcdStatus, Machine, Member
-from kubegen.remote.trial import Terms
 from tests.site import described
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFirstKeyFirstKeyFirstKey"
@@ -33,7 +33,7 @@ class World:
         self.objects = {name: NodeObject(ready=True, version="v1.35.1") for name in self.machines}
 
     def _healthy(self, node):
-        votes = node.runs_etcd and not self.cluster.spec.distro.embeds_etcd
+        votes = node.runs_etcd and not self.cluster.distribution.embeds_etcd
         return Machine(
             node,
             facts=self.facts(node.name),
@@ -102,7 +102,7 @@ class World:
             )
 
         steps = list(map(step, select(self.cluster, names)))
-        return plan.stages(operation, steps, plan.RolloutOptions(**options))
+        return ordering.stages(operation, steps, ordering.RolloutOptions(**options))
 
 
 def order(stages):

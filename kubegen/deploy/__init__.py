@@ -1,0 +1,1 @@
+"""Takes a change through the nodes in a safe order."""

@@ -1,0 +1,71 @@
+"""`check`: evaluates hosts, and builds nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubegen.cluster import Cluster, Node
+from kubegen.nix import preview
+from kubegen.nix.preview import Preview
+from kubegen.render import nix, options, stamp
+
+
+@dataclass(frozen=True)
+class Verdict:
+    node: str
+    derivation: str | None
+    warnings: Sequence[str] = ()
+    error: str | None = None
+    placeholder: bool = False
+    """It evaluates, but has no machine's configuration, and so cannot be deployed."""
+
+
+def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
+    """Nodes have one shape when their options differ only in name and addresses, and their own files agree.
+
+    Those files are under `out`. In a flake of the user's own, any host may differ.
+    """
+    shapes: dict[object, Node] = {}
+    for node in cluster.nodes:
+        values, settings = options.host(cluster, node), node.settings
+        del values["node"]["name"]
+        own = out and (node.name if cluster.spec.flake else _own_files(out / "hosts" / node.name))
+        shapes.setdefault(
+            (nix.dumps(values), settings.system, settings.modules, settings.machine is None, own), node
+        )
+    return list(shapes.values())
+
+
+def evaluate(flake: Path, node: Node, nix_arguments: Sequence[str] = ()) -> Verdict:
+    return evaluate_all(flake, [node], nix_arguments)[0]
+
+
+def evaluate_all(
+    flake: Path,
+    nodes: Sequence[Node],
+    nix_arguments: Sequence[str],
+    show: Callable[[str], None] = lambda _: None,
+) -> list[Verdict]:
+    """A host that fails does not hide the verdicts of the others."""
+    verdicts: dict[str, Verdict] = {}
+    while left := [node for node in nodes if node.name not in verdicts]:
+        try:
+            previews = preview.of_all(flake, left, nix_arguments, show)
+        except preview.HostFails as error:
+            verdicts[error.node.name] = Verdict(error.node.name, None, error=f"error: {error.reason}")
+        else:
+            verdicts |= {node.name: _verdict(node, previews[node.name]) for node in left}
+    return [verdicts[node.name] for node in nodes]
+
+
+def _verdict(node: Node, found: Preview) -> Verdict:
+    if not found.system:
+        error = f"error: the host {node.flake_attr} does not import nixosModules.{nix.name(node.name)}"
+        return Verdict(node.name, None, error=error)
+    return Verdict(node.name, found.system.derivation, found.warnings, placeholder=found.placeholder)
+
+
+def _own_files(folder: Path) -> frozenset[tuple[Path, bytes]]:
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".age")
+    contents = ((path.relative_to(folder), path.read_bytes()) for path in paths)
+    return frozenset(pair for pair in contents if stamp.origin(pair[1]) is not stamp.Origin.OURS)

@@ -1,0 +1,80 @@
+"""What a system would do to the objects and charts, as its own agent finds on a control plane."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Self
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.operation.context import Operation
+from kubegen.operation.probe import Machine
+from kubegen.pki import decrypted
+from kubegen.pki.store import archive
+from kubegen.ssh.host import with_helpers
+
+# The agents of 0.1.0 say the last three, in the plan of a rollback.
+_FAILURES = ("cannot apply", "cannot read", "may fail to apply", "may fail to install")
+_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What the next state would do to one object or chart."""
+
+    change: str
+    kind: str
+    namespace: str
+    name: str
+    reason: str = ""
+
+    def __str__(self) -> str:
+        name = "/".join(filter(None, (self.namespace, self.name)))
+        return f"{self.change} {self.kind} {name}" + (f": {self.reason}" if self.reason else "")
+
+
+@dataclass(frozen=True)
+class Forecast:
+    differences: list[Difference] = field(default_factory=list)
+    unknown: str | None = None
+    """Why there is none. That stops no deployment, which may be the repair."""
+
+    @classmethod
+    def of(cls, operation: Operation, systems: Mapping[str, str], *, dry_run: bool) -> Self:
+        """While no API server is ready, a dry run can still have the charts rendered."""
+        planes = [operation.seen[name] for name in systems if operation.seen[name].node.is_control_plane]
+        ready = [machine for machine in planes if machine.api_ready and "STATE" in machine.facts]
+        if not (ready or (planes and dry_run and operation.cluster.charts)):
+            return cls()
+        machine = (ready or planes)[0]
+        try:
+            return cls(_ask(operation, machine, systems[machine.name], offline=not ready))
+        except KubegenError as error:
+            return cls(unknown=f"cannot tell which objects and charts change: {error.problems[0].message}")
+
+    @property
+    def has_changes(self) -> bool:
+        return any(found.change != "left behind" for found in self.differences)
+
+    def lines(self) -> Iterator[str]:
+        if self.differences:
+            yield "\n    ".join(["In the cluster:", *map(str, self.differences)])
+        if any(found.change.endswith(" behind") for found in self.differences):
+            yield "What is left behind holds data. Its line takes it back, and `kubegen prune` deletes it."
+
+    def failures(self) -> Iterator[Problem]:
+        if self.unknown:
+            yield Problem(self.unknown, "Run `kubegen status` for details.")
+        yield from (Problem(str(found)) for found in self.differences if found.change in _FAILURES)
+
+
+def _ask(operation: Operation, machine: Machine, system: str, *, offline: bool) -> list[Difference]:
+    active = f"SYSTEM_IS_ACTIVE={'yes' * (system == machine.system)}"
+    command = ("env", active, f"{system}/sw/bin/kubegen-differences", *["--offline"] * offline)
+    host, store = operation.host(machine.node), operation.keyring.store
+    # A plan delivers nothing.
+    coming = [path for path in decrypted.paths(operation.cluster, machine.node) if path not in machine.keys]
+    if lent := {path: content for path in coming if (content := store.read(path))}:
+        answer = host.run(with_helpers("lend"), *command, stdin=archive.pack(lent), timeout=_SECONDS)
+    else:
+        answer = host.call(*command, timeout=_SECONDS)
+    return [Difference(**fields) for fields in json.loads(answer)]

@@ -1,0 +1,1 @@
+"""Bootstraps, backs up, restores and defragments etcd, and changes its members."""

@@ -1,0 +1,165 @@
+"""The snapshots that exist: in the key store, on the members, and where those upload them."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.etcd import snapshot
+from kubegen.inventory.encrypted import is_age
+from kubegen.operation import preflight
+from kubegen.operation.context import Operation, Say, begin, keyring_of
+from kubegen.operation.probe import Machine
+from kubegen.pki.issuing import Keyring
+from kubegen.pki.store import age
+from kubegen.project import Project
+from kubegen.ssh.host import titled
+from kubegen.support import files
+
+_STAMP = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+_LINE = re.compile(r"(?m)^(?:([0-9]+) )?([0-9]+) (.+)$")
+_SIZES = titled(
+    "snapshots",
+    """cd "$1" 2>/dev/null || exit 0
+for file in $2; do [[ ! -f $file ]] || stat --format='%Y %s %n' -- "$file"; done""",
+)
+_BY_HAND = "Or fetch one with your own rclone, and run `kubegen etcd restore FILE`."
+
+
+@dataclass(frozen=True, order=True)
+class Backup:
+    taken: datetime
+    name: str
+    """What `etcd restore` takes: a path, MEMBER:FILE, or an upload as rclone names it."""
+    size: int
+
+
+@dataclass
+class Listing:
+    backups: list[Backup] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    """Where it could not look."""
+
+    def add(self, prefix: str, name: str, size: int, otherwise: datetime) -> None:
+        with suppress(ValueError):
+            otherwise = datetime.strptime("".join(_STAMP.findall(name)), "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
+        self.backups.append(Backup(otherwise, prefix + name, size))
+
+
+def everywhere(project: Project, say: Say) -> Listing:
+    keyring, listing = keyring_of(project), Listing()
+
+    def add(prefix: str, lines: bytes) -> None:
+        """Each has a size and a name, and before them a time if that is known."""
+        for at, size, name in _LINE.findall(lines.decode(errors="replace")):
+            listing.add(prefix, name, int(size), datetime.fromtimestamp(int(at), UTC) if at else keyring.now)
+
+    for file in snapshot.in_key_store(keyring):
+        found = file.stat()
+        listing.add("", str(file), found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
+    with begin(keyring, (), say, lock=False) as operation:
+        members = _members(operation)
+        listing.problems += (machine.error for machine in members if machine.error)
+        for machine in (machine for machine in members if machine.facts):
+            where = _folder(operation, machine), operation.distribution.snapshots[1]
+            add(f"{machine.name}:", operation.host(machine.node).run(_SIZES, *where))
+        if upload := keyring.cluster.spec.etcd.snapshots.upload:
+            try:
+                add(_prefix(upload.to), _through_a_member(operation, upload.to, "list"))
+            except KubegenError as error:
+                listing.problems += error.problems
+    listing.backups.sort()
+    return listing
+
+
+@contextmanager
+def private_folder(keyring: Keyring) -> Iterator[Path]:
+    """For snapshots that last only as long as the block."""
+    files.make_folder(snapshots := keyring.store.root / "snapshots", private=True)
+    with tempfile.TemporaryDirectory(dir=snapshots, prefix=".restore-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def plain_file(project: Project, name: str, say: Say) -> Iterator[Path]:
+    """For a backup's name, or any path. What is fetched or unpacked lasts as long as the block."""
+    keyring = keyring_of(project)
+    with private_folder(keyring) as folder:
+        if not (file := Path(name)).exists():
+            say(f"Fetching {name}")
+            _fetch(keyring, name, file := folder / "fetched", say)
+        with file.open("rb") as opened:
+            start = opened.read(100)
+        if start.startswith(b"PK"):
+            file = _unzipped(file, folder / "unzipped", name)
+        elif is_age(start):
+            remedy = "Name an identity of one of its recipients in $KUBEGEN_IDENTITY."
+            age.decrypt_file(file, plain := folder / "decrypted", name, remedy)
+            file = plain
+        yield file
+
+
+def _unzipped(file: Path, plain: Path, name: str) -> Path:
+    """An embedded etcd can be told to compress its snapshots."""
+    try:
+        with zipfile.ZipFile(file) as archive, plain.open("wb") as output:
+            (only,) = archive.namelist()
+            with archive.open(only) as packed:
+                shutil.copyfileobj(packed, output)
+    except (ValueError, zipfile.BadZipFile, zlib.error):
+        raise KubegenError(f"{name} is not a whole archive of one snapshot", "Choose another.") from None
+    return plain
+
+
+def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
+    upload, (member, _, rest) = keyring.cluster.spec.etcd.snapshots.upload, name.partition(":")
+    with begin(keyring, (), say, lock=False) as operation:
+        members = {machine.name: machine for machine in _members(operation)}
+        if upload and name.startswith(prefix := _prefix(upload.to)) and name.endswith(".age"):
+            _through_a_member(operation, upload.to, "print", name.removeprefix(prefix), into=file)
+        elif member in members:
+            with file.open("wb") as output:
+                path = f"{_folder(operation, members[member])}/{rest}"
+                operation.host(members[member].node).run('cat "$1"', path, into=output, timeout=None)
+    if not (file.exists() and file.stat().st_size):
+        raise KubegenError(f"there is no snapshot {name}", "Give a file, or a name from `kubegen etcd list`.")
+
+
+def _through_a_member(operation: Operation, to: str, *words: str, into: Path | None = None) -> bytes:
+    """The members have rclone and its login. The first that gets through is enough."""
+    failure = Problem(
+        f"no member that answers is set up for {to}",
+        f"New machines get that from `kubegen deploy --no-bootstrap`. {_BY_HAND}",
+    )
+    for machine in (machine for machine in _members(operation) if machine.facts.get("UPLOAD_TO") == to):
+        host = operation.host(machine.node)
+        try:
+            if into is None:
+                return host.call("kubegen-upload", *words)
+            with into.open("wb") as output:
+                return host.run('"$@"', "kubegen-upload", *words, into=output, timeout=None)
+        except KubegenError as error:
+            remedy = "Check the name, the server, and `configFile` on the members."
+            failure = Problem(f"cannot read {to} {error.problems[0].message}", f"{remedy} {_BY_HAND}")
+    raise KubegenError.of([failure])
+
+
+def _members(operation: Operation) -> list[Machine]:
+    members = [machine for machine in operation.seen.values() if machine.node.runs_etcd]
+    preflight.require(*(preflight.ours(operation, machine) for machine in members))
+    return members
+
+
+def _folder(operation: Operation, machine: Machine) -> str:
+    return machine.facts.get("SNAPSHOT_DIR") or operation.distribution.snapshots[0]
+
+
+def _prefix(to: str) -> str:
+    return to if to.endswith((":", "/")) else f"{to}/"

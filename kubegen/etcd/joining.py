@@ -1,0 +1,43 @@
+"""Has a new machine join the running cluster, where the distribution would not see to that by itself."""
+
+from kubegen.cluster import Node
+from kubegen.etcd import members
+from kubegen.operation.context import Operation
+from kubegen.operation.probe import Member
+from kubegen.ssh.host import Host
+from kubegen.support.tables import CONSTANTS
+
+JOIN_ONLY: str = CONSTANTS["joinOnly"]
+
+
+def could_found(operation: Operation, node: Node) -> bool:
+    """Whether its system, if 0.1.0 has built that, starts a cluster once it has keys and is alone."""
+    return (
+        node.name == operation.cluster.founder and node.runs_etcd and not operation.seen[node.name].has_data
+    )
+
+
+def must_not_found(operation: Operation, node: Node) -> bool:
+    """It could, and not every other member is seen to be new."""
+    others = (operation.seen[each.name] for each in operation.cluster.etcd_members if each.name != node.name)
+    return could_found(operation, node) and any(m.has_data or m.was_member or m.error for m in others)
+
+
+def keep_from_founding(host: Host) -> None:
+    text = 'mkdir -p "$(dirname "$1")"; umask 077; mkdir -p "$1"; touch "$1/$2"; sync "$1"'
+    host.run(text, host.node.key_dir, JOIN_ONLY)
+
+
+def lost_member(operation: Operation, name: str) -> Member | None:
+    """That of a node without data. An embedded etcd admits no other of its name."""
+    if not operation.distribution.embeds_etcd or operation.seen[name].has_data:
+        return None
+    return next((member for member in operation.quorum.members if member.name == name), None)
+
+
+def forget_machine(operation: Operation, name: str, lost: Member | None, timeout: float) -> None:
+    """The cluster drops what it knows of the machine that this node had before. The Node stays."""
+    if secret := operation.distribution.password_secret(name):
+        operation.api.kubectl("delete", "secret", "--namespace=kube-system", "--ignore-not-found", secret)
+    if lost:
+        members.leave(operation, lost, name, timeout)

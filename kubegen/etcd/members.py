@@ -1,0 +1,42 @@
+"""Takes a member out of etcd."""
+
+from urllib.parse import urlsplit
+
+from kubegen.errors import KubegenError
+from kubegen.operation.context import Operation
+from kubegen.operation.probe import Member
+
+_HANG_UP = 'ss --tcp --kill dst "[$1]" and sport = ":$2" >/dev/null || true'
+
+
+def leave(operation: Operation, member: Member, name: str, timeout: float) -> None:
+    others = (operation.seen[each] for each in sorted(operation.quorum.healthy - {name}))
+    if (heir := next((machine for machine in others if machine.etcd), None)) is None:
+        # The first release gave an embedded etcd no `kubegen-etcd`. Its member goes with the Node.
+        operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
+        return
+    host, leaver = operation.host(heir.node), operation.seen.get(name)
+    if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
+        # Otherwise the others notice only at the election timeout.
+        operation.host(leaver.node).run('kubegen-etcd ctl move-leader "$1" || true', heir.etcd.id)
+    if name not in operation.quorum.healthy:
+        _hang_up(operation, member)
+
+    def attempt() -> list[str]:
+        # etcd refuses while any member has been connected for less than a few seconds.
+        try:
+            if member.id in host.call("kubegen-etcd", "ctl", "member", "list").decode():
+                host.call("kubegen-etcd", "ctl", "member", "remove", member.id)
+        except KubegenError as error:
+            return [error.problems[0].message]
+        return []
+
+    if left := operation.wait(attempt, min(timeout, 60)):
+        raise KubegenError(f"etcd refused to remove {name}: {left[0]}", "Run `kubegen status` for details.")
+
+
+def _hang_up(operation: Operation, dead: Member) -> None:
+    """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
+    for name in sorted(operation.quorum.healthy):
+        for url in map(urlsplit, dead.peer_urls):
+            operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))

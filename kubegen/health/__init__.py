@@ -1,0 +1,1 @@
+"""Checks whether a running cluster does its job."""

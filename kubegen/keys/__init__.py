@@ -1,0 +1,1 @@
+"""Rotates the keys of a running cluster, and recovers them from its nodes."""

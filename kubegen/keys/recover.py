@@ -1,0 +1,77 @@
+"""Builds a new key store from what the nodes hold, so that a rotation can take the cluster to new keys.
+
+It takes the old CAs' certificates and not their keys, which most nodes lack, so those CAs are still trusted
+but sign nothing more. The Secrets key and the service-account key are on every control plane.
+"""
+
+import json
+from collections.abc import Mapping
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from kubegen.cluster import Cluster, Lock, Node
+from kubegen.errors import KubegenError
+from kubegen.pki import epochs
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, UPSTREAM
+from kubegen.pki.generations import Generations
+from kubegen.pki.store import archive
+from kubegen.pki.store.authority import Authority, path_of
+from kubegen.ssh.host import Host
+from kubegen.support.waiting import parallel_map
+
+Files = Mapping[str, bytes]
+
+_CA_FILES = {ca: UPSTREAM.path(ca.removeprefix("kubernetes-")) for ca in UPSTREAM.cas}
+
+
+def collect(cluster: Cluster) -> dict[str, Files]:
+    """Each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
+
+    def fetch(node: Node) -> Files:
+        return archive.unpack(
+            Host.of(cluster, node).run('cd "$1" && tar -ch --hard-dereference -- *', node.key_dir)
+        )
+
+    return dict(zip((node.name for node in cluster.nodes), parallel_map(fetch, cluster.nodes), strict=True))
+
+
+def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: datetime) -> Authority:
+    """At the first step of a rotation of everything."""
+    files: dict[str, bytes] = {}
+    also = {}
+    for key, versions in _versions([held[node.name] for node in cluster.control_planes]).items():
+        files |= {path_of(key, generation): content for generation, content in enumerate(versions, 1)}
+        also[key] = tuple(range(2, len(versions) + 1))
+    numbers = (epochs.Epoch.parse(node.get(epochs.FILE)) for node in held.values())
+    state = Generations(epoch=max((each.number for each in numbers if each), default=1), also=also)
+    old = Authority(files, lock.distribution).at(state)
+    # The lock is ahead of the nodes if the store was lost while a rotation began.
+    if not any(old.has(key, fingerprint) for key, fingerprint in lock.fingerprints.items()):
+        raise KubegenError(
+            "the control planes' keys are not those that the lock names", "Check their addresses."
+        )
+    return old.rotating(old.keys, cluster.spec.keys, now)
+
+
+def _versions(planes: list[Files]) -> dict[str, list[bytes]]:
+    """Every version of each key that any control plane has, the one in use first."""
+    found: dict[str, list[bytes]] = {key: [] for key in (*_CA_FILES, SERVICE_ACCOUNT, SECRETS)}
+    try:
+        for files in planes:
+            for ca, path in _CA_FILES.items():
+                found[ca] += (
+                    c.public_bytes(Encoding.PEM) for c in x509.load_pem_x509_certificates(files[path])
+                )
+            found[SERVICE_ACCOUNT].append(files[UPSTREAM.path("service-account-key")])
+            (resource,) = json.loads(files[UPSTREAM.path("encryption")])["resources"]
+            found[SECRETS] += (
+                f"{key['secret']}\n".encode() for key in resource["providers"][0]["secretbox"]["keys"]
+            )
+    except (KeyError, ValueError) as error:
+        message = f"a control plane lacks a key, or has it damaged: {error}"
+        raise KubegenError(
+            message, "Copy the file from another control plane, or remove that node."
+        ) from None
+    return {key: list(dict.fromkeys(versions)) for key, versions in found.items()}

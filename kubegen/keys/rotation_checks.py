@@ -1,0 +1,149 @@
+"""What must be true inside the cluster before a rotation takes its next step, and what brings that about."""
+
+import base64
+import json
+from collections.abc import Callable
+from contextlib import suppress
+
+from cryptography import x509
+
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError
+from kubegen.operation.context import Operation
+from kubegen.operation.kubectl import rewriting
+from kubegen.pki import certificates
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
+from kubegen.pki.generations import Step
+from kubegen.ssh.host import Host, script
+from kubegen.support.waiting import parallel_map, wait
+
+_KUBELET_CERTIFICATE = (
+    'sed -n "/BEGIN CERT/,/END CERT/p" "/var/lib/kubelet/pki/kubelet-$1-current.pem" || true'
+)
+_KEYS_IN_USE = """kubegen-etcd ctl get /registry/secrets/ --prefix --print-value-only --command-timeout=120s |
+  { grep -ao '^k8s:enc:secretbox:v1:key-[0-9a-f]*' || true; } | sort -u"""
+
+
+def complete(operation: Operation, step: Step, timeout: float) -> None:
+    new = operation.keyring.authority.generations.new
+    if step == "trust" and "kubernetes-ca" in new:
+        _pods_trust_the_new_ca(operation, timeout)
+    if step == "use":
+        if "kubernetes-ca" in new and operation.cluster.spec.keys.kubelets == "bootstrap":
+            _kubelets_have_new_certificates(operation, timeout)
+        if SERVICE_ACCOUNT in new:
+            _pods_have_new_tokens(operation, timeout)
+        if SECRETS in new:
+            _secrets_are_rewritten(operation, timeout)
+
+
+def _until(what: str, problems: Callable[[], list[str]], timeout: float) -> None:
+    if left := wait(problems, timeout):
+        raise KubegenError(
+            f"after {timeout:g} s, {what}: {', '.join(left[:5])}", "Fix that, and run this again."
+        )
+
+
+def _kubelets(operation: Operation) -> list[Node]:
+    return [node for node in operation.cluster.nodes if node.runs_kubelet]
+
+
+def _volumes_follow(operation: Operation, file: str, mark: str, timeout: float) -> None:
+    """A kubelet renews a pod's token only every hour, but all at once when it starts."""
+
+    def follow(node: Node) -> None:
+        host = operation.host(node)
+
+        def behind() -> list[str]:
+            return host.run(script("volumes"), file, mark).decode().split()
+
+        if behind():
+            host.call("systemctl", "restart", "kubelet")
+            _until(f"these pods on {node.name} still have the old {file}", behind, timeout)
+
+    parallel_map(follow, _kubelets(operation))
+
+
+def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
+    operation.say("Giving the pods the new CA")
+    authority, api = operation.keyring.authority, operation.api
+    pem = authority.cas["kubernetes-ca"].pem.decode()
+
+    def unpublished() -> list[str]:
+        found = api.kubectl(
+            "get", "configmaps", "-A", "--field-selector=metadata.name=kube-root-ca.crt", "-ojson"
+        )
+        return [
+            i["metadata"]["namespace"] for i in json.loads(found)["items"] if pem not in i["data"]["ca.crt"]
+        ]
+
+    _until("these namespaces lack the new CA", unpublished, timeout)
+    _volumes_follow(operation, "ca.crt", pem.splitlines()[-3], timeout)
+    # Programs read the CA once. Without the old CA's key, the new one cannot be cross-signed for them.
+    if not authority.bridged:
+        operation.say("Restarting the pods in kube-system")
+        for name in api.kubectl("-nkube-system", "get", "deployments,daemonsets", "-oname").decode().split():
+            api.kubectl("-nkube-system", "rollout", "restart", name)
+            limit = f"--timeout={timeout:.0f}s"
+            try:
+                api.kubectl("-nkube-system", "rollout", "status", name, limit, timeout=timeout + 60)
+            except KubegenError as error:
+                remedy = "See `kubectl -n kube-system describe pods`. Fix that, and run this again."
+                raise KubegenError(f"{name} did not restart: {error.problems[0].message}", remedy) from None
+
+
+def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> None:
+    """A kubelet asks for new certificates only when its own are near their end, or gone."""
+    ca = operation.keyring.authority.cas["kubernetes-ca"].certificate
+    for node in _kubelets(operation):
+        host = operation.host(node)
+
+        def old(host: Host = host) -> list[str]:
+            found = {kind: host.run(_KUBELET_CERTIFICATE, kind) for kind in ("client", "server")}
+            return [
+                kind
+                for kind, pem in found.items()
+                if not pem or not certificates.signed(x509.load_pem_x509_certificate(pem), by=ca)
+            ]
+
+        if old():
+            operation.say(f"{node.name}: its kubelet asks for new certificates")
+            host.run(
+                "systemctl stop kubelet; rm -f /var/lib/kubelet/pki/kubelet-*.pem; systemctl start kubelet"
+            )
+            _until(f"the kubelet of {node.name} lacks new certificates", old, timeout)
+
+
+def _pods_have_new_tokens(operation: Operation, timeout: float) -> None:
+    operation.say("Giving the pods new tokens")
+    authority, api = operation.keyring.authority, operation.api
+    key = authority.signing_key(authority.generations.of(SERVICE_ACCOUNT))
+    digest = bytes.fromhex(certificates.fingerprint(key).removeprefix("sha256:"))
+    key_id = base64.urlsafe_b64encode(digest).rstrip(b"=").decode()
+    _volumes_follow(operation, "token", key_id, timeout)
+
+    # The token controller fills a long-lived token's Secret again when it finds it empty.
+    selector = "--field-selector=type=kubernetes.io/service-account-token"
+    places = "-ojsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name} {end}"
+    for place in api.kubectl("get", "secrets", "-A", selector, places).decode().split():
+        namespace, name = place.split("/")
+        api.kubectl(
+            "patch", "secret", f"-n{namespace}", name, "--type=merge", '--patch={"data":{"token":null}}'
+        )
+
+
+def _secrets_are_rewritten(operation: Operation, timeout: float) -> None:
+    """etcd itself is asked which keys are in use: one of those must never be dropped."""
+    operation.say("Rewriting the Secrets")
+    cluster, authority = operation.cluster, operation.keyring.authority
+    plane, member = operation.host(cluster.control_planes[0]), operation.host(cluster.etcd_members[0])
+    generations = authority.secrets_keys()
+
+    def others() -> list[str]:
+        # One that is deleted meanwhile fails here.
+        with suppress(KubegenError):
+            plane.run(rewriting("kubegen-kubectl"), "secrets", timeout=None)
+        names = (line.rpartition(":")[2] for line in member.run(_KEYS_IN_USE).decode().split())
+        return [name for name in names if generations.get(name) != authority.generations.of(SECRETS)]
+
+    _until("Secrets are still encrypted with", others, timeout)

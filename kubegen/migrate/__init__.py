@@ -1,0 +1,1 @@
+"""Brings another tool's files, keys and data to kubegen."""

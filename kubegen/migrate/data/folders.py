@@ -1,0 +1,61 @@
+"""The folders on the old nodes in which pods keep data. A pod would start on an empty one just as well."""
+
+from collections.abc import Iterator
+
+from kubegen.errors import Problem
+from kubegen.inventory.types.freeform import Json
+from kubegen.migrate.data.objects import Objects, full_name
+from kubegen.operation import volumes
+from kubegen.operation.context import Operation
+from kubegen.ssh.host import titled
+from kubegen.support.waiting import parallel_map
+
+_PRESENT = titled("folders", """for folder; do [[ ! -e $folder ]] || printf '%s\\0' "$folder"; done""")
+# What the system itself fills.
+_OF_THE_SYSTEM = ("/dev/", "/proc/", "/run/", "/sys/", "/tmp/", "/var/log/", "/var/run/", "/var/lib/kubelet/")
+
+
+def missing(operation: Operation, objects: Objects) -> Iterator[Problem]:
+    nodes = {node.name: node for node in operation.cluster.nodes if node.runs_kubelet}
+    if not (wanted := list(_wanted(objects))):
+        return
+    paths = sorted({path for _, path, _ in wanted})
+    answers = parallel_map(
+        lambda node: operation.host(node).run(_PRESENT, *paths).decode().split("\0"), nodes.values()
+    )
+    present = dict(zip(nodes, answers, strict=True))
+    for user, path, only_on in wanted:
+        # A pod that is tied to a node which does not exist waits, and loses nothing.
+        if (places := sorted(nodes.keys() & (only_on or nodes))) and not any(
+            path in present[n] for n in places
+        ):
+            lacker = f"{places[0]} lacks" if only_on else "no node has"
+            yield Problem(
+                f"{user} would start on an empty {path}, which {lacker}",
+                "Copy that folder from the old node, or create it if it may be empty.",
+            )
+
+
+def _wanted(objects: Objects) -> Iterator[tuple[str, str, set[str]]]:
+    """Yields what uses each folder, its path, and the nodes to which that is tied."""
+    for volume in objects.of("PersistentVolume"):
+        if folder := volume["spec"].get("hostPath"):
+            yield f"the volume {full_name(volume)}", folder["path"], set(volumes.hosts(volume))
+    for pod in filter(_comes_back, objects.of("Pod")):
+        spec = pod["spec"]
+        mounts = (mount for container in spec["containers"] for mount in container.get("volumeMounts", ()))
+        written = {mount["name"] for mount in mounts if not mount.get("readOnly")}
+        tied = set(filter(None, [spec.get("nodeSelector", {}).get("kubernetes.io/hostname")]))
+        for folder in (
+            volume.get("hostPath") for volume in spec.get("volumes", ()) if volume["name"] in written
+        ):
+            is_created = folder and folder.get("type", "") in ("", "DirectoryOrCreate", "FileOrCreate")
+            if is_created and not f"{folder['path']}/".startswith(_OF_THE_SYSTEM):
+                yield f"the pod {full_name(pod)}", folder["path"], tied
+
+
+def _comes_back(pod: Json) -> bool:
+    """A DaemonSet is made to start on new nodes, and a static pod stays behind."""
+    return any(
+        owner["kind"] not in ("DaemonSet", "Node") for owner in pod["metadata"].get("ownerReferences", ())
+    )

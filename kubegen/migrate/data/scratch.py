@@ -1,0 +1,68 @@
+"""A control plane's `kubegen-scratch`: an etcd and an API server for one snapshot, apart from the cluster."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from kubegen.errors import KubegenError
+from kubegen.inventory.types.freeform import Json
+from kubegen.operation.kubectl import rewriting
+from kubegen.ssh.host import Host
+
+_COMMAND = "kubegen-scratch"
+
+
+@dataclass(frozen=True)
+class Scratch:
+    host: Host
+
+    @classmethod
+    @contextmanager
+    def holding(cls, snapshot: Path, host: Host) -> Iterator[Self]:
+        host.run(f"{_COMMAND} load", stdin=snapshot, timeout=None)
+        try:
+            yield cls(host)
+        finally:
+            with suppress(KubegenError):  # its units end by themselves too
+                host.call(_COMMAND, "stop", retry=False)
+
+    def serve(self, encryption: bytes) -> None:
+        """Starts the API server, with this EncryptionConfiguration."""
+        self.host.run(f"{_COMMAND} serve", stdin=encryption, timeout=None)
+
+    def stop_serving(self) -> None:
+        self.host.call(_COMMAND, "stop-serving")
+
+    def get(self, *arguments: str) -> list[Json]:
+        found = self._kubectl("get", *arguments, "--ignore-not-found", "--output=json")
+        listed: list[Json] = json.loads(found or b"{}").get("items", [])
+        return listed
+
+    def resources(self, group: str) -> list[str]:
+        listed = json.loads(self._kubectl("get", f"--raw=/apis/{group}/v1"))["resources"]
+        return [each["name"] for each in listed]
+
+    def create(self, item: Json) -> None:
+        self._kubectl("apply", "--server-side", "--force-conflicts", "--filename=-", items=[item])
+
+    def delete(self, items: list[Json]) -> None:
+        if items:
+            self._kubectl("delete", "--wait=false", "--filename=-", items=items)
+
+    def rewrite(self, resource: str) -> None:
+        self.host.run(rewriting(f"{_COMMAND} kubectl"), resource, timeout=None)
+
+    def erase(self, prefixes: Iterable[str]) -> None:
+        """Straight from etcd, where no finalizer waits for a machine that is gone."""
+        self.host.run(f'for each; do {_COMMAND} etcdctl del --prefix "$each"; done', *prefixes, timeout=None)
+
+    def save(self, file: Path) -> None:
+        with file.open("wb") as output:
+            self.host.run(f"{_COMMAND} print", into=output, timeout=None)
+
+    def _kubectl(self, *arguments: str, items: list[Json] | None = None) -> bytes:
+        given = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}).encode() if items else b""
+        return self.host.run('"$@"', _COMMAND, "kubectl", *arguments, stdin=given, timeout=None)

@@ -1,0 +1,93 @@
+"""An inventory from the files of another tool."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.migrate.inventory import checking, finishing, formats, layout, leftovers
+from kubegen.migrate.inventory.draft import GAP, Draft
+from kubegen.migrate.inventory.leftovers import Leftover
+from kubegen.project import INVENTORY, starter
+from kubegen.render import inputs
+from kubegen.support import files
+
+
+@dataclass(frozen=True)
+class Imported:
+    file: Path
+    text: str
+    draft: Draft
+    leftovers: list[Leftover]
+    report: list[str]
+    """What was left out, and what to do. The same lines end `text`, as comments."""
+    problems: list[Problem]
+    """What validation finds in `text`, apart from the gaps."""
+    is_valid: bool
+
+
+def create(sources: Sequence[Path], target: Path) -> Imported:
+    """Write the inventory. `target` is its file, or a folder as for `init`."""
+    file = _place(target)
+    if file.exists() or file.is_symlink():
+        raise KubegenError("there is an inventory already", "Choose another place with --to.", file)
+    imported = convert(sources, file)
+    files.create(file, imported.text.encode())
+    return imported
+
+
+def convert(sources: Sequence[Path], file: Path) -> Imported:
+    """What `file` would hold."""
+    draft = formats.read(sources)
+    finishing.finish(draft)
+    if starter.has_own_flake(file.parent.resolve().parent):
+        draft.put("flake", "..", comment="your flake, which imports each node's role module")
+    else:
+        draft.put("nixpkgs", inputs.NIXPKGS.ref, comment="every machine will run this NixOS")
+    checking.drop_refused(draft, file)
+
+    settings = checking.settings_of(draft)
+    body = layout.lines(settings)
+    for keys, setting in settings.items():
+        if not setting.is_dropped:
+            setting.settle(keys)
+    left = leftovers.find(draft.documents, draft.tool)
+    report = list(_report(draft, left))
+    heading = f"# A kubegen inventory, imported from {draft.tool}. What was not carried over is at the end."
+    text = "\n".join([heading, *(line for _, line in body), "", *map(layout.comment, report[:-1])]) + "\n"
+
+    gaps = {keys for keys, setting in settings.items() if setting.is_gap}
+    gaps |= {keys[:2] for keys in settings if keys[0] == "nodes" and keys[1].startswith(GAP)}
+    at_gaps = {number for number, (keys, _) in enumerate(body, 2) if keys in gaps}
+    found = checking.problems_of(text, file)
+    problems = [each for each in found if each.line not in at_gaps]
+    is_valid = all(each.warning for each in found)
+    return Imported(file, text, draft, left, report, problems, is_valid)
+
+
+def _place(target: Path) -> Path:
+    if target.suffix in (".yaml", ".yml") and not target.is_dir():
+        return target
+    if target.is_file():
+        raise KubegenError("this is a file", "Give --to a folder, or a new name that ends in .yaml.", target)
+    return target / starter.SUB_FOLDER / INVENTORY if starter.has_own_flake(target) else target / INVENTORY
+
+
+def _report(draft: Draft, left: list[Leftover]) -> Iterator[str]:
+    gaps = [
+        f"Fill in `{'.'.join(keys)}`: {setting.comment}."
+        for keys, setting in checking.settings_of(draft).items()
+        if setting.is_gap
+    ]
+    sections = {
+        "Not carried over, by file and line:": list(leftovers.lines(left)),
+        "For the move:": _bullets(draft.notes),
+        "Before you render:": _bullets([*gaps, *draft.tasks]),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield from (heading, *lines, "")
+
+
+def _bullets(texts: list[str]) -> list[str]:
+    return [line for text in dict.fromkeys(texts) for line in layout.wrapped(text, "- ", "  ")]

@@ -1,0 +1,182 @@
+"""The inventory in the making. Each setting remembers the values that it came from."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from kubegen import secrecy
+from kubegen.migrate.inventory.values import SECRET, TEMPLATE, Keys, Value, is_template, texts_in
+
+# No name, version, address or range, so that an inventory with a gap cannot be rendered.
+GAP = "FILL_IN"
+
+# What old clients and objects depend on. These are never left out: at worst they become gaps.
+_VITAL = re.compile(
+    r"name|kubernetesVersion|role|address|apiServer\.(endpoint|vip)"
+    r"|network\.(pods|services|domain|nodePorts|nodeMask\.ipv[46])"
+    r"|apiServer\.extraArgs\.(service-account-issuer|api-audiences)"
+)
+
+
+class Item(str):
+    """As the last key of a setting: an item of a list."""
+
+    __slots__ = ()
+
+
+@dataclass(eq=False)
+class Setting:
+    data: Any
+    origins: list[Value] = field(default_factory=list)
+    comment: str = ""
+    is_vital: bool = False
+    is_offer: bool = False
+    """Written as a comment, for the user to turn on."""
+    is_dropped: bool = False
+    is_gap: bool = False
+
+    def settle(self, keys: Keys) -> None:
+        """It is written. Of a map or a list that it came from, only what it really holds counts as used."""
+        held = "\n".join(texts_in([*keys, self.data])).lower()
+        for origin in self.origins:
+            for leaf in origin.leaves():
+                parts = re.split("[,=]", str(leaf.plain()).lower())
+                if leaf is origin or all(part.strip() in held for part in parts):
+                    leaf.used = True
+
+    def drop(self, reason: str) -> None:
+        self.is_dropped = True
+        for origin in self.origins:
+            origin.leave(reason)
+
+
+def keys_of(at: str | Keys) -> Keys:
+    return tuple(at.split(".")) if isinstance(at, str) else at
+
+
+@dataclass(eq=False)
+class Part:
+    """The settings of the cluster, of `defaults` or of a node."""
+
+    settings: dict[Keys, Setting] = field(default_factory=dict, kw_only=True)
+
+    def get(self, at: str | Keys) -> Any:
+        """Nothing for a gap."""
+        found = self.settings.get(keys_of(at))
+        return found.data if found and not found.is_gap else None
+
+    def below(self, at: str | Keys) -> dict[Keys, Setting]:
+        above = keys_of(at)
+        return {keys: each for keys, each in self.settings.items() if keys[: len(above)] == above}
+
+    def put(
+        self, at: str | Keys, data: Any, *origins: Value, comment: str = "", public: bool = False
+    ) -> None:
+        """The only way in, and closed to secrets and templates. The later of two settings wins.
+
+        `public`: its name and its random looks do not make it a secret.
+        """
+        keys, found = keys_of(at), [origin for origin in origins if origin]
+        setting = Setting(data, found, comment, is_vital=bool(_VITAL.fullmatch(".".join(keys))))
+        if reason := _objection(keys, data, public=public or setting.is_vital):
+            setting.drop(reason)
+            if setting.is_vital:
+                what = "a template" if reason == TEMPLATE else "encrypted, or may hold a secret"
+                self.gap(keys, f"the value at {found[0].place} is {what}" if found else f"it is {what}")
+            return
+        if (earlier := self.settings.get(keys)) and earlier.data == data:
+            setting.origins += earlier.origins
+        elif earlier:
+            for leaf in (leaf for origin in earlier.origins for leaf in origin.leaves()):
+                leaf.replaced = True
+        self.settings[keys] = setting
+
+    def carry(self, at: str | Keys, value: Value) -> None:
+        """One value, as text."""
+        if value.text:
+            self.put(at, value.text, value)
+        elif value.children and _VITAL.fullmatch(".".join(keys_of(at))):
+            raise value.error("expected one value, not a list or a map", "Check the indentation.")
+
+    def add(self, at: str | Keys, text: str, *origins: Value) -> None:
+        self.put((*keys_of(at), Item(text)), text, *origins)
+
+    def extend(self, at: str | Keys, values: Iterable[Value]) -> None:
+        for value in values:
+            for word in words(value):
+                self.add(at, word, value)
+
+    def gap(self, at: str | Keys, what: str) -> None:
+        data = [[GAP]] if "extraArgs" in keys_of(at) else GAP  # a flag would take any text
+        self.settings[keys_of(at)] = Setting(data, comment=what, is_vital=True, is_gap=True)
+
+    def remove(self, at: str | Keys, reason: str) -> None:
+        for keys, setting in self.below(at).items():
+            setting.drop(reason)
+            del self.settings[keys]
+
+
+def words(value: Value) -> list[str]:
+    """Text with commas, or a list of that. A template or a secret stays whole, to be seen for what it is."""
+    texts = [item.text for item in value.items]
+    parts = (
+        [text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts
+    )
+    return [word.strip() for part in parts for word in part if word.strip()]
+
+
+def one_or_many(texts: list[str]) -> str | list[str]:
+    return texts[0] if len(texts) == 1 else texts
+
+
+def _objection(keys: Keys, data: Any, *, public: bool) -> str:
+    if is_template([*keys, data]):
+        return TEMPLATE
+    if public:
+        hidden = any(map(secrecy.suspects_text, texts_in(data)))
+    else:
+        hidden = secrecy.suspects(data, "" if isinstance(keys[-1], Item) else keys[-1])
+    return SECRET if hidden or any(map(secrecy.suspects_text, keys)) else ""
+
+
+@dataclass(eq=False)
+class Node(Part):
+    source: Value
+    """Where the old files describe it."""
+    name: str = ""
+    """Empty if they do not say."""
+
+
+@dataclass(eq=False)
+class Draft(Part):
+    tool: str
+    documents: list[Value]
+    """All that was read, and must be accounted for."""
+    defaults: Part = field(default_factory=Part)
+    nodes: list[Node] = field(default_factory=list)
+    tasks: list[str] = field(default_factory=list)
+    """What to settle before the first render."""
+    notes: list[str] = field(default_factory=list)
+    """What to know for the move."""
+    knows_all_nodes: bool = True
+
+    def assume(self, at: str | Keys, data: Any, part: Part | None = None) -> None:
+        """What the old tool does unless told, where kubegen's default may differ."""
+        (part or self).put(at, data, comment="the old default")
+
+    def ranges(self, at: str, *values: Value) -> None:
+        if found := [word for value in values for word in words(value)]:
+            self.put(at, one_or_many(found), *values)
+
+    def version(self, value: Value) -> None:
+        if found := re.fullmatch(r"(?:v|stable-|latest-)?([0-9]\.[0-9]{1,3})([.+-][\w.+-]*)?", value.text):
+            self.put("kubernetesVersion", found[1], value)
+        else:
+            value.leave("It names no version. `kubectl version` shows the server's.")
+
+    @property
+    def families(self) -> list[int]:
+        """The IP versions of the cluster; none if its ranges are not known."""
+        found = self.get("network.services") or self.get("network.pods") or []
+        return [6 if ":" in each else 4 for each in ([found] if isinstance(found, str) else found)]

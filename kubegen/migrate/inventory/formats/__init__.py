@@ -1,0 +1,76 @@
+"""Tells the formats apart by their content. Each has a module that fills in a draft."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kubegen.errors import KubegenError
+from kubegen.migrate.inventory import nodes, values
+from kubegen.migrate.inventory.draft import Draft
+from kubegen.migrate.inventory.formats import ansible, ini, k0sctl, kubeadm, kubespray, talhelper
+from kubegen.migrate.inventory.values import Value
+
+_TOOLS = {"talhelper": talhelper, "k0sctl": k0sctl, "kubeadm": kubeadm, "kubespray": kubespray}
+_KNOWN = "Give talconfig.yaml, k0sctl.yaml, kubeadm's configuration, or a kubespray inventory or its folder."
+
+
+def read(sources: Sequence[Path]) -> Draft:
+    files = {file.resolve(): file for file in map(_file, sources)}
+    by_file = {file: _documents(file) for file in files.values()}
+    objects = [
+        each for documents in by_file.values() for document in documents for each in _objects(document)
+    ]
+    listed = [each for each in objects if each["kind"].text == "Node"]
+    by_tool = {name: found for name, tool in _TOOLS.items() if (found := list(filter(tool.claims, objects)))}
+    known = {each.file for found in (listed, *by_tool.values()) for each in found}
+    for file in (file for file in by_file if file not in known):
+        is_found = not {"group_vars", "host_vars"}.isdisjoint(file.parts)
+        remedy = "Give only the inventory: the variables beside it are found." if is_found else _KNOWN
+        raise KubegenError("this is none of the formats that kubegen imports", remedy, file, 1)
+    if not by_tool:
+        raise listed[0].error("Nodes do not tell the cluster's ranges", f"{_KNOWN} Add this file to that.")
+    (name, own), *others = by_tool.items()
+    for other, found in others:
+        raise found[0].error(
+            f"this is {other}'s, and {own[0].place} is {name}'s", "Import one cluster at a time."
+        )
+
+    draft = Draft(name, [document for documents in by_file.values() for document in documents])
+    _TOOLS[name].fill(draft, own)
+    if listed:
+        nodes.merge_listed(draft, listed)
+    return draft
+
+
+def _file(source: Path) -> Path:
+    """A folder stands for the kubespray inventory in it."""
+    if not source.is_dir():
+        return source
+    suffixes = ("", ".ini", ".cfg", ".yaml", ".yml", ".json")
+    candidates = (file for file in sorted(source.iterdir()) if file.suffix in suffixes and file.is_file())
+    found = [file for file in candidates if ansible.may_be_inventory(values.content_of(file))]
+    if len(found) > 1:  # the sample's empty one often stays beside the real one
+        found = [file for file in found if any(map(kubespray.has_hosts, _documents(file)))]
+    if len(found) != 1:
+        several = f"several kubespray inventories: {', '.join(file.name for file in found)}"
+        raise KubegenError(
+            f"it has {several if found else 'no kubespray inventory'}", "Name the file.", source
+        )
+    return found[0]
+
+
+def _documents(file: Path) -> list[Value]:
+    content = values.content_of(file)
+    if ini.is_inventory(content):
+        return [ini.read(file, content)]
+    if not (documents := values.read(file, content)):
+        raise KubegenError("this file is empty", _KNOWN, file, 1)
+    return documents
+
+
+def _objects(document: Value) -> list[Value]:
+    """kubectl prints several objects as one list."""
+    if not document["kind"].text.endswith("List"):
+        return [document]
+    for item in document["items"].items:
+        item.move(())
+    return document["items"].items

@@ -1,0 +1,233 @@
+"""A kubespray inventory, with the variables beside it."""
+
+from dataclasses import dataclass
+
+from kubegen.inventory.reader.document import Plain
+from kubegen.migrate.inventory import advice, finishing, nodes, programs
+from kubegen.migrate.inventory.draft import Draft, Node, one_or_many, words
+from kubegen.migrate.inventory.formats import ansible
+from kubegen.migrate.inventory.programs import Flag
+from kubegen.migrate.inventory.values import Value
+
+_TABLE = advice.table("kubespray")
+_CONTROL_PLANES = {"kube_control_plane", "kube-control-plane", "kube-master", "kube_master"}
+_WORKERS = {"kube_node", "kube-node", "calico_rr", "calico-rr"}
+_CLUSTER = {*_CONTROL_PLANES, *_WORKERS, "etcd"}
+_POD_NETWORKS = {"calico": "Calico", "cilium": "Cilium", "flannel": "flannel", "kube-router": "kube-router"}
+
+
+def claims(document: Value) -> bool:
+    """Whether it has one of kubespray's groups, at whatever depth."""
+    groups = document.entries
+    own = not (_CONTROL_PLANES | _WORKERS).isdisjoint(groups)
+    return own or any(claims(group["children"]) for group in groups.values())
+
+
+def has_hosts(document: Value) -> bool:
+    (inventory := ansible.Inventory()).add(document)
+    return claims(document) and bool(inventory.hosts)
+
+
+@dataclass(frozen=True)
+class _Variables:
+    """Those of one host."""
+
+    known: ansible.Variables
+    source: Value
+
+    def __getitem__(self, name: str) -> Value:
+        value = self.known.get(name, Value(self.source.file, self.source.line))
+        if (target := ansible.resolved(value, self.known)) is not value:
+            value.used = True
+        return target
+
+    def field(self, name: str) -> Value:
+        """As kubespray writes it into a configuration file: without its quotes."""
+        if (value := self[name]).text:
+            value.data = Plain(value.text)
+        return value
+
+    def first(self, *names: str) -> Value:
+        return next((value for name in names if (value := self[name]).data), self[""])
+
+
+def fill(draft: Draft, documents: list[Value]) -> None:
+    inventory = ansible.Inventory()
+    for document in documents:
+        inventory.add(document)
+    for folder in dict.fromkeys(document.file.parent for document in documents):
+        draft.documents += inventory.read_beside(folder)
+    for group in _CONTROL_PLANES | _WORKERS:  # kubespray makes these itself
+        inventory.parents.setdefault(group, set()).add("k8s_cluster")
+    for old, new in (("kube-master", "kube_control_plane"), ("kube-node", "kube_node")):
+        inventory.parents[old].add(new)
+
+    groups = {name: set(inventory.groups_of(host)) for name, host in inventory.hosts.items()}
+    members = [host for host in inventory.hosts.values() if groups[host.name] & _CLUSTER]
+    if not (control_planes := [host for host in members if groups[host.name] & _CONTROL_PLANES]):
+        raise documents[0].error(
+            "no host is in the group kube_control_plane", "Give the cluster's own inventory."
+        )
+    if not any("etcd" in each for each in groups.values()):
+        for host in control_planes:
+            groups[host.name].add("etcd")
+    given = {host.name: _Variables(inventory.variables_of(host), host.source) for host in members}
+    _cluster(draft, given[control_planes[0].name])
+    for host in members:
+        _node(draft, host, groups[host.name], given[host.name])
+    _explain(draft, inventory, {host.name: groups[host.name] for host in members})
+
+
+def _explain(draft: Draft, inventory: ansible.Inventory, members: dict[str, set[str]]) -> None:
+    """Why some variables and hosts are of no use, which their names do not tell."""
+    owners = {*members, *(group for groups in members.values() for group in groups)}
+    levels = [*inventory.variables.items(), *((name, found) for (_, name), found in inventory.beside.items())]
+    for owner, variables in (*levels, *((host.name, host.own) for host in inventory.hosts.values())):
+        for name, value in variables.items():
+            is_switch = name.endswith("_enabled") or name.startswith("enable_")
+            if owner not in owners:
+                value.leave("It is for a host or a group that has no node of the cluster.")
+            elif is_switch and value.text.lower() == "false" and not value.used:
+                value.leave("Not needed: it was off.")
+    if others := [name for name in inventory.hosts if name not in members]:
+        draft.notes.append(
+            f"These hosts are in none of the cluster's groups, and are left out: {', '.join(others)}."
+        )
+    for document in draft.documents:
+        if document.text.startswith("$ANSIBLE_VAULT"):
+            document.leave("The file is encrypted, and was not read.")
+            draft.tasks.append(f"Check whether {document.file} changes ranges, names or flags.")
+
+
+def _cluster(draft: Draft, given: _Variables) -> None:
+    draft.assume("name", "cluster.local")
+    draft.carry("name", given["cluster_name"])
+    domain = given["dns_domain"]
+    follows_name = not domain or domain.text.replace(" ", "") == "{{cluster_name}}"
+    domain.used = follows_name
+    draft.carry("network.domain", given["cluster_name"] if follows_name else domain)
+    draft.version(given["kube_version"])
+    _ranges(draft, given)
+    _endpoint(draft, given)
+    _programs(draft, given)
+    for name in ("http_proxy", "https_proxy", "no_proxy", "additional_no_proxy"):
+        programs.proxy(draft, name, given[name])
+    for entry in given["containerd_registries_mirrors"].items:
+        for each in entry["mirrors"].items:
+            programs.mirror(draft, entry["prefix"].text, each["host"], entry["prefix"])
+    draft.extend("network.upstreamDNS", given["upstream_dns_servers"].items)
+    programs.algorithm(draft, given["kube_asymmetric_encryption_algorithm"])
+    programs.lifetime(draft, "leafDays", given["kube_cert_validity_period"])
+    programs.lifetime(draft, "caDays", given["kube_ca_cert_validity_period"])
+
+    plugin = given["kube_network_plugin"].use() or "calico"
+    finishing.keep_pod_network(draft, _POD_NETWORKS.get(plugin, ""))
+    replacement = given[_TABLE["replaces-kube-proxy"].get(plugin, "")]
+    if given["kube_proxy_remove"].is_on() or replacement.text == "strict" or replacement.is_on():
+        draft.put("kubeProxy.enable", False, replacement)
+    if given["kube_encrypt_secret_data"].is_on():
+        draft.notes.append(advice.COMMON["notes"]["encrypted"])
+    draft.notes.append(_TABLE["notes"]["dns"])
+
+
+def _ranges(draft: Draft, given: _Variables) -> None:
+    wanted = {4: given["ipv4_stack"].is_on(default=True)}
+    wanted[6] = given.first("ipv6_stack", "enable_dual_stack_networks").is_on()
+    suffixes = {family: "_ipv6" * (family == 6) for family, is_on in wanted.items() if is_on}
+    for key, variable in (("pods", "kube_pods_subnet"), ("services", "kube_service_addresses")):
+        found = {variable + suffix: given[variable + suffix] for suffix in suffixes.values()}
+        texts = [value.text or _TABLE["defaults"][name] for name, value in found.items()]
+        comment = "" if any(found.values()) else "the old default"
+        draft.put(("network", key), one_or_many(texts), *found.values(), comment=comment)
+    if wanted[6]:
+        draft.assume("network.nodeMask.ipv6", 120)
+    for family, suffix in suffixes.items():
+        draft.carry(f"network.nodeMask.ipv{family}", given[f"kube_network_node_prefix{suffix}"])
+
+
+def _endpoint(draft: Draft, given: _Variables) -> None:
+    balancer = given["loadbalancer_apiserver"]
+    address, port = (ansible.resolved(balancer[key], given.known) for key in ("address", "port"))
+    name = given["apiserver_loadbalancer_domain_name"]
+    if balancer and (host := name or address):
+        text = f"[{host.text}]" if ":" in host.text else host.text
+        origins = (host, port, balancer["address"], balancer["port"])
+        draft.put("apiServer.endpoint", f"{text}:{port.text or 6443}", *origins)
+    if name:
+        draft.extend("apiServer.extraSANs", [address if balancer else name])
+    draft.extend("apiServer.extraSANs", given["supplementary_addresses_in_ssl_keys"].items)
+    if given["kube_vip_enabled"].is_on() and given["kube_vip_controlplane_enabled"].is_on():
+        draft.carry("apiServer.vip", given["kube_vip_address"])
+    if given["kube_apiserver_port"].text == "6443":
+        given["kube_apiserver_port"].use()
+
+
+def _flags(given: _Variables, table: dict[str, str]) -> list[Flag]:
+    """From variables that each stand for one flag."""
+    found = ((flag, given[name]) for name, flag in table.items())
+    return [Flag(flag, ",".join(words(value)), value) for flag, value in found if words(value)]
+
+
+def _programs(draft: Draft, given: _Variables) -> None:
+    programs.carry_gates(draft, ("featureGates",), words(gates := given["kube_feature_gates"]), gates)
+    for program, table in _TABLE["flags"].items():
+        programs.carry_flags(draft, program, _flags(given, table))
+    if given["kube_oidc_auth"].is_on():
+        programs.carry_flags(draft, "apiServer", _flags(given, _TABLE["oidc"]))
+    for program, name in _TABLE["extra-args"].items():
+        programs.carry_flags(draft, program, programs.flags_in(given[name]))
+    draft.assume("kubeProxy.settings.mode", "ipvs")
+    for name, dotted in _TABLE["kube-proxy"].items():
+        programs.carry_settings(draft, "kubeProxy", given.field(name), tuple(dotted.split(".")))
+
+
+def _node(draft: Draft, host: ansible.Host, groups: set[str], given: _Variables) -> None:
+    draft.nodes.append(node := Node(host.source))
+    own_name = Value(host.source.file, host.source.line, data=host.name)
+    override = given["kube_override_hostname"]
+    nodes.name(
+        draft, node, override if override.text and "inventory_hostname" not in override.text else own_name
+    )
+    is_control_plane, is_worker = bool(groups & _CONTROL_PLANES), bool(groups & _WORKERS)
+    if is_control_plane:
+        node.put("role", "control-plane")
+        node.put("schedulable", is_worker)
+    elif not is_worker:
+        node.put("role", "etcd")
+    if is_control_plane != ("etcd" in groups) and (is_control_plane or is_worker):
+        node.put("etcd", "etcd" in groups)
+
+    addresses = [given["ip6" if family == 6 else "ip"] for family in draft.families or [4]]
+    if texts := [each.text for each in addresses if each.text]:
+        node.put("address", one_or_many(texts), *addresses)
+    if given["access_ip"].text in texts:
+        given["access_ip"].use()
+    reached = given.first("ansible_host", "ansible_ssh_host")
+    if reached or not texts or "." in host.name:
+        nodes.reach(node, reached or own_name)
+    nodes.log_in(
+        node,
+        given.first("ansible_user", "ansible_ssh_user"),
+        given.first("ansible_port", "ansible_ssh_port"),
+        given.first("ansible_ssh_private_key_file", "ansible_private_key_file"),
+    )
+    for entry in given["additional_sysctl"].items:
+        if entry["name"].text:
+            node.put(("sysctls", entry["name"].text), entry["value"].text, entry)
+    if is_control_plane or is_worker:
+        _kubelet(draft, node, given)
+
+
+def _kubelet(draft: Draft, node: Node, given: _Variables) -> None:
+    nodes.labels(node, given["node_labels"])
+    for taint in given["node_taints"].items:
+        if taint.text:
+            nodes.taint(node, taint.text, taint)
+    for name, dotted in _TABLE["kubelet"].items():
+        programs.carry_settings(node, "kubelet", given.field(name), tuple(dotted.split(".")))
+    gates = given["kubelet_feature_gates"]
+    programs.carry_gates(node, ("kubelet", "settings", "featureGates"), words(gates), gates)
+    programs.carry_settings(node, "kubelet", given["kubelet_config_extra_args"])
+    programs.carry_flags(draft, "kubelet", programs.flags_in(given["kubelet_custom_flags"]), node)
+    if given["cloud_provider"].text == "external":
+        node.carry("kubelet.extraArgs.cloud-provider", given["cloud_provider"])

@@ -1,0 +1,57 @@
+"""Lists whatever was read and not used. No format can forget a key, since none is asked."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from kubegen import secrecy
+from kubegen.migrate.inventory import advice, layout
+from kubegen.migrate.inventory.values import Value
+
+_REPLACED = "Not needed: another setting in these files wins over it."
+_GLUE = "\N{OPEN BOX}"
+
+
+class Leftover(NamedTuple):
+    value: Value
+    """It stands for all that is inside it."""
+    advice: str
+
+
+def find(documents: list[Value], tool: str) -> list[Leftover]:
+    explained = (
+        each for document in documents for leaf in document.leaves() for each in leaf.reasons.items()
+    )
+    unexplained = (each for document in documents for each in _unexplained(document, tool)[0])
+    return [*dict.fromkeys(Leftover(value, reason) for reason, value in explained), *unexplained]
+
+
+def _unexplained(value: Value, tool: str) -> tuple[list[Leftover], bool]:
+    """Also says whether that is all of it. If so, and one piece of advice fits, it is listed as one."""
+    own = _REPLACED if value.replaced else advice.on(tool, value.keys)
+    if isinstance(value.data, str):
+        return ([], False) if value.used or value.reasons else ([Leftover(value, own)], True)
+    parts = [_unexplained(child, tool) for child in value.children]
+    found, is_whole = [each for inner, _ in parts for each in inner], all(whole for _, whole in parts)
+    # A few unknown keys are named one by one, since the key above them may well be known.
+    is_many = len(found) > (3 if own == advice.UNKNOWN else 1)
+    if value.keys and is_whole and is_many and all(each.advice == own for each in found):
+        found = [Leftover(value, own)]
+    return found, is_whole
+
+
+def lines(leftovers: list[Leftover]) -> Iterator[str]:
+    """Each piece of advice once, and under it the lines and keys that it is for. Never a value."""
+    groups: dict[str, dict[Path, dict[str, set[int]]]] = {}
+    for value, text in sorted(leftovers, key=lambda each: (str(each.value.file), each.value.line)):
+        groups.setdefault(text, {}).setdefault(value.file, {}).setdefault(_name(value), set()).add(value.line)
+    for text in sorted(groups, key=lambda text: text.startswith("Not needed")):
+        yield from layout.wrapped(text, "- ", "  ")
+        for file, names in groups[text].items():
+            places = (f"{','.join(map(str, sorted(at)))}:{_GLUE}{name}" for name, at in names.items())
+            packed = layout.wrapped(f"{file}:{'; '.join(places)}", " " * 4, " " * 6)
+            yield from (line.replace(_GLUE, " ") for line in packed)
+
+
+def _name(value: Value) -> str:
+    return ".".join("(hidden)" if secrecy.suspects_text(key) else key for key in value.keys) or "(all of it)"

@@ -1,0 +1,247 @@
+"""The flags and settings of Kubernetes' programs, which every old tool passes on in much the same way."""
+
+import math
+import re
+import shlex
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from kubegen import secrecy
+from kubegen.inventory.reader.document import Plain
+from kubegen.inventory.sections import owned
+from kubegen.migrate.inventory import nodes
+from kubegen.migrate.inventory.advice import COMMON
+from kubegen.migrate.inventory.draft import Draft, Part, one_or_many, words
+from kubegen.migrate.inventory.values import SECRET, Keys, Value, is_template
+
+_OWNED_FLAGS = {
+    "apiServer": owned.API_SERVER_FLAGS,
+    "controllerManager": owned.CONTROLLER_MANAGER_FLAGS,
+    "scheduler": owned.SCHEDULER_FLAGS,
+    "etcd": owned.ETCD_FLAGS,
+    "kubelet": owned.KUBELET_FLAGS,
+}
+_OWNED_SETTINGS = {
+    "kubelet": owned.KUBELET_SETTINGS,
+    "kubeProxy": owned.KUBE_PROXY_SETTINGS,
+    "scheduler": owned.SCHEDULER_SETTINGS,
+}
+# Flags that have a key of their own.
+_KEYS = {
+    ("apiServer", "service-node-port-range"): "network.nodePorts",
+    ("controllerManager", "node-cidr-mask-size-ipv4"): "network.nodeMask.ipv4",
+    ("controllerManager", "node-cidr-mask-size-ipv6"): "network.nodeMask.ipv6",
+}
+_OIDC = {
+    "oidc-issuer-url": "issuer",
+    "oidc-client-id": "clientID",
+    "oidc-username-claim": "usernameClaim",
+    "oidc-username-prefix": "usernamePrefix",
+    "oidc-groups-claim": "groupsClaim",
+    "oidc-groups-prefix": "groupsPrefix",
+}
+_PATH = re.compile(r"(^|[=,])(unix:|file:|\.{0,2}/[\w.])")
+_PATH_FLAG = re.compile(r".*(file|-dir|-path|config)")
+_HOST_FILE = (
+    "It names a file or folder of the old host. If you need it, put that on the new hosts with one of "
+    "`modules`, and then set it under `extraArgs` or `settings`."
+)
+
+
+class Flag(NamedTuple):
+    name: str
+    text: str
+    origin: Value
+
+
+class _Word(str):
+    """One word of a command line, which is not split again."""
+
+    __slots__ = ()
+
+
+def flags_in(written: Value) -> list[Flag]:
+    """From a map, kubeadm's list of names and values, or command lines like `--a=1 --b 2`."""
+    if written.entries:
+        given = ((name, item) for name, value in written.entries.items() for item in value.items)
+        return [Flag(name.lstrip("-"), item.text, item) for name, item in given if not item.children]
+    found = []
+    for item in written.items:
+        if item["name"].text and isinstance((value := item["value"]).data, str):
+            value.move((*written.keys, name := item["name"].use().lstrip("-")))
+            found.append(Flag(name, value.text, value))
+    for word in _words(written):
+        name, equals, text = word.text.removeprefix("--").partition("=")
+        if word.text.startswith("--"):
+            word.move((*written.keys, name))
+            found.append(Flag(name, text if equals else "true", word))
+    return found
+
+
+def _words(written: Value) -> list[Value]:
+    """Each word becomes a value of its own, to be accounted for. A flag and its value are one word."""
+    lines = [item for item in written.items if item.text]
+    if not all(isinstance(line.data, _Word) for line in lines):
+        found: list[Value] = []
+        for line in lines:
+            for word in _split(line.text):
+                if found and re.fullmatch(r"--[\w.-]+", found[-1].text) and not word.startswith("-"):
+                    found[-1].data = _Word(f"{found[-1].text}={word}")
+                else:
+                    found.append(Value(line.file, line.line, line.keys, _Word(word)))
+        written.data = [*(item for item in written.items if not item.text), *found]
+    return [item for item in written.items if item.text]
+
+
+def _split(text: str) -> list[str]:
+    try:
+        return [text] if is_template(text) else shlex.split(text)
+    except ValueError:
+        return [text]
+
+
+def carry_flags(draft: Draft, program: str, flags: list[Flag], node: Part | None = None) -> None:
+    """A kubelet's go to its `node`."""
+    by_name: dict[str, list[Flag]] = {}
+    for flag in flags:
+        by_name.setdefault(flag.name, []).append(flag)
+    for name, same in by_name.items():
+        texts, origins = [each.text for each in same], [each.origin for each in same]
+        if all(_has_own_key(draft, node or draft, program, flag) for flag in same):
+            continue
+        if reason := _against_flag(program, name, texts):
+            for origin in origins:
+                origin.leave(reason)
+        else:
+            (node or draft).put((program, "extraArgs", name), one_or_many(texts), *origins)
+
+
+def _has_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
+    name, text, origin = flag
+    listed = words(Value(origin.file, origin.line, data=text))
+    match program, name:
+        case pair if pair in _KEYS:
+            draft.put(_KEYS[pair], text, origin)
+        case "etcd", "quota-backend-bytes" if re.fullmatch(r"[0-9]{1,20}", text):
+            draft.put("etcd.quota", f"{math.ceil(int(text) / 2**20)}MiB", origin)
+        case "apiServer", _ if name in _OIDC:
+            draft.put(("apiServer", "oidc", _OIDC[name]), text, origin, public=True)
+        case "apiServer", "enable-admission-plugins" | "disable-admission-plugins":
+            for plugin in listed:
+                draft.add(("apiServer", "admission", name.partition("-")[0]), plugin, origin)
+        case "apiServer", "encryption-provider-config":
+            draft.notes.append(COMMON["notes"]["encrypted"])
+            return False
+        case "apiServer" | "controllerManager", "service-cluster-ip-range" if listed:
+            draft.put("network.services", one_or_many(listed), origin)
+        case "controllerManager", "cluster-cidr" if listed:
+            draft.put("network.pods", one_or_many(listed), origin)
+        case "controllerManager", "node-cidr-mask-size":
+            draft.put(f"network.nodeMask.ipv{(draft.families or [4])[0]}", text, origin)
+        case _, "feature-gates":
+            carry_gates(part, (program, "extraArgs", name), listed, origin)
+        case "kubelet", "node-labels":
+            for label in listed:
+                nodes.label(part, *label.partition("=")[::2], origin)
+        case "kubelet", "register-with-taints":
+            for taint in listed:
+                nodes.taint(part, taint, origin)
+        case "kubelet", "node-ip" if listed:
+            part.put("address", one_or_many(listed), origin)
+        case _:
+            return False
+    return True
+
+
+def carry_gates(part: Part, at: Keys, gates: list[str], origin: Value) -> None:
+    """Each on its own, so that one that has gone does not take the others along."""
+    for gate in gates:
+        name, _, state = gate.partition("=")
+        part.put((*at, name.strip()), Plain(state.strip().lower()), origin)
+
+
+def _against_flag(program: str, name: str, texts: list[str]) -> str:
+    if reason := _matching(COMMON["flags"], name) or _matching(_OWNED_FLAGS[program], name.replace("_", "-")):
+        return reason
+    if any(_PATH.search(text) or (_PATH_FLAG.fullmatch(name) and "=" not in text) for text in texts):
+        return "" if texts == ["-"] else _HOST_FILE
+    return ""
+
+
+def _matching(table: Mapping[str, str], name: str) -> str:
+    remedy = next((text for pattern, text in table.items() if fnmatchcase(name, pattern)), "")
+    return remedy.replace("Remove it: ", "Not needed: ")
+
+
+def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> None:
+    """A program's configuration file, or the piece of it at `keys`."""
+    dotted = ".".join(keys)
+    is_unset = value.data in ("", "0s") or (value.data == "0" and keys[:1] == ("logging",))  # as Go writes it
+    if is_unset or dotted in ("apiVersion", "kind"):
+        value.use()
+    elif (program, dotted) == ("kubelet", "clusterDNS"):
+        part.extend("kubelet.clusterDNS", value.items)
+    elif reason := _matching(COMMON["settings"], dotted) or _matching(_OWNED_SETTINGS[program], dotted):
+        value.leave(reason)
+    elif value.entries:
+        for key, inner in value.entries.items():
+            carry_settings(part, program, inner, (*keys, key))
+    elif len(keys) == 2 and keys[0] in ("systemReserved", "kubeReserved"):
+        part.carry((program, *keys), value)
+    elif any(_PATH.match(leaf.text) for leaf in value.leaves()):
+        value.leave(_HOST_FILE)
+    elif secrecy.suspects(value.plain(), *keys):
+        value.leave(SECRET)
+    elif keys and (value.data or (value and dotted == "evictionHard")):
+        part.put((program, "settings", *keys), value.plain(), value)
+
+
+def lifetime(draft: Draft, key: str, value: Value) -> None:
+    """From Go's way to write hours."""
+    if found := re.fullmatch(r"([0-9]{1,9})h(0m)?(0s)?", value.text):
+        draft.put(("keys", key), max(1, int(found[1]) // 24), value)
+
+
+def algorithm(draft: Draft, value: Value) -> None:
+    if value.text:
+        draft.put("keys.algorithm", value.text.lower(), value)
+
+
+def proxy(draft: Draft, variable: str, value: Value) -> None:
+    """From an environment variable, if it is about a proxy."""
+    if variable.lower() in ("http_proxy", "https_proxy"):
+        draft.carry(("proxy", variable.lower().partition("_")[0]), value)
+    elif variable.lower() in ("no_proxy", "additional_no_proxy"):
+        draft.extend("proxy.except", [value])
+
+
+def mirror(draft: Draft, registry: str, url: Value, *origins: Value) -> None:
+    if registry and url.text:
+        draft.add(("registries", registry, "mirrors"), url.text, url, *origins)
+
+
+def finish(draft: Draft) -> None:
+    """What depends on several settings, in whichever order they came."""
+    if draft.get("addons.coredns") is not False:
+        for part in (draft.defaults, *draft.nodes):
+            part.remove("kubelet.clusterDNS", "Not needed: new pods are given kubegen's CoreDNS.")
+    if draft.get("kubeProxy.enable") is False:
+        draft.remove("kubeProxy.settings", "Not needed: kube-proxy is off.")
+    else:
+        draft.notes.append(COMMON["notes"]["kube-proxy"])
+    _keep_user_names(draft)
+
+
+def _keep_user_names(draft: Draft) -> None:
+    """kubegen's prefixes are not the API server's, and role bindings hold the whole name."""
+    at = ("apiServer", "oidc")
+    issuer = draft.get((*at, "issuer"))
+    if not (issuer and draft.get((*at, "clientID"))):
+        draft.remove(at, "Set `apiServer.oidc`, which needs the issuer and the client's id as text.")
+        return
+    by_email = draft.get((*at, "usernameClaim")) == "email"
+    usual = {"usernamePrefix": "-" if by_email else f"{issuer}#", "groupsClaim": "", "groupsPrefix": ""}
+    for key, text in usual.items():
+        if not draft.get((*at, key)):
+            draft.put((*at, key), text, comment="the API server's default, so that names stay", public=True)

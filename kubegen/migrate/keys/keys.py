@@ -1,0 +1,160 @@
+"""Checks another cluster's CAs and service-account key, and turns them into the files of an authority."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.migrate.keys import places
+from kubegen.migrate.keys.places import Found, Pem
+from kubegen.pki import certificates
+from kubegen.pki.catalogue import SERVICE_ACCOUNT, UPSTREAM
+from kubegen.pki.certificates import Key, Pair
+from kubegen.pki.store.authority import ImportedKeys, path_of
+
+# Old kubeconfigs and tokens depend on these. The other CAs' leaves are all made anew.
+_NEEDED = ("kubernetes-ca", SERVICE_ACCOUNT)
+_SAME_PLACE = "Take both files from the same control plane."
+_PUBLIC_KEY = re.compile(
+    rb"-----BEGIN (?:RSA )?PUBLIC KEY-----.*?-----END (?:RSA )?PUBLIC KEY-----", re.DOTALL
+)
+
+
+@dataclass
+class Imported(ImportedKeys):
+    origins: dict[str, Pem] = field(default_factory=dict)
+    warnings: list[Problem] = field(default_factory=list)
+
+    def warn(self, where: Pem, message: str, remedy: str) -> None:
+        self.warnings.append(Problem(message, remedy, where.file, where.line, warning=True))
+
+
+def check(found: Mapping[str, Found], now: datetime) -> Imported:
+    """Raises all that is wrong with them."""
+    result = Imported()
+    problems: list[Problem] = []
+    for name in (*UPSTREAM.cas, SERVICE_ACCOUNT):
+        try:
+            if name in found:
+                _take(result, found[name], now)
+            elif name in _NEEDED:
+                raise KubegenError(f"no {name} key was found", f"Name it with {places.option(name)}.")
+        except KubegenError as error:
+            problems += error.problems
+    if problems:
+        raise KubegenError.of(problems)
+    return result
+
+
+def _take(result: Imported, found: Found, now: datetime) -> None:
+    name = found.name
+    if not found.private and name in _NEEDED:
+        remedy = "Copy it from a control plane, as root. kubegen signs with it, so it cannot do without."
+        raise found.place.refusal(f"the private key of this {name} is missing", remedy)
+    if not found.private:
+        remedy = "That does no harm: old kubeconfigs and tokens do not depend on it."
+        return result.warn(found.place, f"this {name} has no private key, so a new CA is made", remedy)
+
+    key = _private_key(found.private)
+    if name == SERVICE_ACCOUNT:
+        _check_public_keys(result, found, key)
+        result.files[path_of(name, 1)] = certificates.key_pem(key)
+    else:
+        result.files |= _ca(result, found, key, now).files(name).items()
+    fingerprint = certificates.fingerprint(key)
+    for other in (other for other, own in result.fingerprints.items() if own == fingerprint):
+        if name != SERVICE_ACCOUNT:
+            message = f"{name} and {other} are one CA, so a kubelet's certificate could pass for another's"
+            raise found.place.refusal(message, f"Leave {name} out, and kubegen makes a new one.")
+    result.fingerprints[name], result.origins[name] = fingerprint, found.private
+    return None
+
+
+def _private_key(pem: Pem) -> Key:
+    try:
+        key = serialization.load_pem_private_key(pem.content, None)
+    except TypeError:
+        raise pem.refusal(
+            "this key has a passphrase", "Give a copy without: `openssl pkey -in FILE`."
+        ) from None
+    except (ValueError, UnsupportedAlgorithm):
+        raise pem.refusal(
+            "this is not a private key in PEM form", "Copy the file again, unchanged."
+        ) from None
+    if not isinstance(key, Key):
+        raise pem.refusal("this is neither an RSA nor an ECDSA key", "kubegen can use no other kind.")
+    return key
+
+
+def _check_public_keys(result: Imported, found: Found, key: Key) -> None:
+    """The old API server accepted tokens of every key in that file."""
+    if not found.public:
+        return
+    try:
+        accepted = list(map(serialization.load_pem_public_key, _PUBLIC_KEY.findall(found.public.content)))
+    except (ValueError, UnsupportedAlgorithm):
+        accepted = []
+    if key.public_key() not in accepted:
+        raise found.public.refusal("the private key does not match this public key", _SAME_PLACE)
+    if any(each != key.public_key() for each in accepted):
+        remedy = "Replace the tokens that those have signed."
+        result.warn(found.public, "this file holds older keys too, which are not imported", remedy)
+
+
+def _ca(result: Imported, found: Found, key: Key, now: datetime) -> Pair:
+    if not found.public:
+        raise found.place.refusal(f"the certificate of this {found.name} is missing", _SAME_PLACE)
+    try:
+        with certificates.any_serial():
+            listed = x509.load_pem_x509_certificates(found.public.content)
+            own = [Pair(each, key) for each in listed if each.public_key() == key.public_key()]
+            ca = max(own, key=lambda each: each.expires, default=None)
+            faults = list(_faults(ca, now)) if ca else []
+            is_strict = ca and _is_strict(ca.certificate)
+    except (ValueError, UnsupportedAlgorithm, x509.InvalidVersion, x509.DuplicateExtension):
+        remedy = "Copy the file again, unchanged."
+        raise found.public.refusal("this is not a certificate in PEM form", remedy) from None
+    if not ca:
+        raise found.public.refusal("the private key does not match this certificate", _SAME_PLACE)
+    if faults:
+        message, remedy = faults[0]
+        if found.name not in _NEEDED:
+            remedy = f"Leave {found.name} out, and kubegen makes a new one."
+        raise found.public.refusal(message, remedy)
+    if len(own) < len(listed):
+        remedy = "Certificates that those have signed stop working."
+        result.warn(found.public, "this file holds other CAs too, which are not imported", remedy)
+    return ca if is_strict else certificates.reissue_ca(ca, now, ca.expires)
+
+
+def _faults(ca: Pair, now: datetime) -> Iterator[tuple[str, str]]:
+    extensions, (start, end) = certificates.extensions_of(ca.certificate), ca.validity
+    constraints, usage = extensions.get(x509.BasicConstraints), extensions.get(x509.KeyUsage)
+    if not (constraints and constraints.ca) or (usage and not usage.key_cert_sign):
+        yield "this certificate is not a CA's", "Give the CA that signed the API server's certificate."
+    if ca.certificate.issuer != ca.subject or not certificates.signed(ca.certificate, by=ca.certificate):
+        issuer = ca.certificate.issuer.rfc4514_string()
+        yield (
+            f"this is an intermediate CA, signed by {issuer}"
+            if ca.certificate.issuer != ca.subject
+            else "this CA's signature is not its own, or is of a kind that is no longer safe",
+            "kubegen renews and rotates its CAs, so each must be self-signed. Rotate the old cluster to one.",
+        )
+    if x509.NameConstraints in extensions:
+        yield "this CA is limited to some names", "Rotate the old cluster to a CA without name constraints."
+    if end <= now:
+        yield f"this CA expired on {end:%Y-%m-%d}", "Renew it in the old cluster first."
+    if start > now:
+        yield f"this CA is not valid until {start:%Y-%m-%d %H:%M} UTC", "Check this machine's clock."
+
+
+def _is_strict(certificate: x509.Certificate) -> bool:
+    """Whether programs that insist on RFC 5280, as Python does, accept it. Older kubeadms' CAs fall short."""
+    critical = {type(each.value): each.critical for each in certificate.extensions}
+    complete = {x509.KeyUsage, x509.SubjectKeyIdentifier} <= critical.keys()
+    return certificate.serial_number > 0 and complete and critical[x509.BasicConstraints]

@@ -1,0 +1,1 @@
+"""Evaluates, builds and copies systems with Nix."""

@@ -1,0 +1,169 @@
+"""Builds systems, and gets each into its node's store. Nothing that runs on a node changes."""
+
+import json
+import os
+import re
+import shlex
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kubegen.errors import KubegenError, Problem
+from kubegen.nix.evaluation import NIX
+from kubegen.nix.flags import Flags
+from kubegen.nix.preview import System
+from kubegen.ssh import connections
+from kubegen.ssh.host import Host, titled
+from kubegen.support import process
+from kubegen.support.waiting import parallel_map
+
+# Beyond the system itself: for Nix's database, the profile and the activation.
+SPARE_BYTES = 256 * 2**20
+
+_COPIES_AT_ONCE = 4
+_ROOT = "/run/kubegen-next"
+_ROOM = titled(
+    "room",
+    "df --block-size=1 --output=avail /nix/store | tail -n 1\n"
+    "xargs --no-run-if-empty nix-store --check-validity --print-invalid",
+)
+_TRUST = titled(
+    "trust",
+    f"[[ $({shlex.join(NIX)} config show require-sigs) != true ]] ||\n"
+    f'sudo -u "$1" {shlex.join(NIX)} store info --json || true',
+)
+_UNTRUSTED = rb'"trusted": *(0|false)'
+
+
+@dataclass
+class Shipment:
+    """The systems that are to go to these hosts, by the nodes' names."""
+
+    hosts: Mapping[str, Host]
+    systems: Mapping[str, System]
+    flags: Flags
+    say: Callable[[str], None]
+    dry_run: bool = False
+    """Kubernetes is then not compiled, and no node keeps its system from the garbage collector."""
+
+    def deliver(self) -> None:
+        """Everything is built, and known to fit, before anything is copied."""
+        themselves = [name for name in self.systems if self._builds_itself(name)]
+        others = [name for name in self.systems if name not in themselves]
+        self._require_trust(others)
+        self._tell_of_compiling()
+        with tempfile.TemporaryDirectory() as roots:
+            if others:
+                self.say(f"Building on {self.flags.build_host or 'this machine'}")
+                self._build([self.systems[name].derivation for name in others], Path(roots, "system"))
+            shortages = parallel_map(lambda name: self._shortage(name, built=name in others), self.systems)
+            if problems := [problem for error in shortages if error for problem in error.problems]:
+                raise KubegenError.of(problems)
+            parallel_map(self._build_there, themselves, _COPIES_AT_ONCE)
+            parallel_map(self._copy, others, _COPIES_AT_ONCE)
+
+    def _require_trust(self, names: Sequence[str]) -> None:
+        """Nix takes paths that nobody has signed only from a trusted user."""
+        hosts = [host for name in names if (host := self.hosts[name]).needs_sudo and not host.local]
+        answers = parallel_map(lambda host: host.run(_TRUST, host.user), hosts)
+        refusing = [host for host, said in zip(hosts, answers, strict=True) if re.search(_UNTRUSTED, said)]
+        if (
+            refusing
+            and not process.run(self._on_builder([*NIX, "config", "show", "secret-key-files"])).stdout.strip()
+        ):
+            raise KubegenError.of(
+                Problem(
+                    f"Nix on {host.name} would refuse its system, since it does not trust {host.user}",
+                    f'Add `nix.settings.trusted-users = [ "{host.user}" ];` there and rebuild it once, '
+                    "or set `ssh.buildOnTarget`.",
+                )
+                for host in refusing
+            )
+
+    def _tell_of_compiling(self) -> None:
+        wanted = {found["path"]: (name, found) for name, s in self.systems.items() if (found := s.compiles)}
+        for path, (name, found) in wanted.items():
+            is_here = not process.run(self._on_builder([*NIX, "path-info", path]), check=False).returncode
+            if is_here or self.hosts[name].run("[[ ! -e $1 ]] || echo yes", path):
+                continue
+            reason = f"this nixpkgs lacks Kubernetes {found['version']}, so it must be compiled"
+            if self.dry_run:
+                building = f"nix build {found['derivation']}^out"
+                raise KubegenError(
+                    reason, f"A dry run does not. Run `kubegen deploy`, or first `{building}`."
+                )
+            self.say(f"warning: {reason}. That can take an hour.")
+
+    def _on_builder(self, command: list[str]) -> list[str]:
+        if not (builder := self.flags.build_host):
+            return command
+        return ["ssh", *shlex.split(os.environ.get("NIX_SSHOPTS", "")), "--", builder, shlex.join(command)]
+
+    def _builds_itself(self, name: str) -> bool:
+        host, platform = self.hosts[name], self.systems[name].built_on
+        if self.flags.build_host or host.local:
+            return False
+        if not host.node.settings.ssh.build_on_target and platform not in self._platforms:
+            self.say(f"{name}: builds its own system, since this machine cannot build for {platform}.")
+            self.say(f"{name}: to build elsewhere, add `-- --build-host HOST`, or give Nix a remote builder.")
+            return True
+        return host.node.settings.ssh.build_on_target
+
+    @cached_property
+    def _platforms(self) -> set[str]:
+        """Those for which Nix builds here, or on the builders that it knows. Other words do no harm."""
+        settings = json.loads(process.run([*NIX, "config", "show", "--json", *self.flags.build]).stdout)
+        builders = settings["builders"]["value"].split(";")
+        files = (Path(each.strip()[1:]) for each in builders if each.strip().startswith("@"))
+        listed = " ".join([*builders, *(file.read_text() for file in files if file.is_file())])
+        own = [settings["system"]["value"], *settings["extra-platforms"]["value"]]
+        return {*own, *listed.replace(",", " ").split()}
+
+    def _build(self, derivations: Sequence[str], root: Path) -> None:
+        command = [*NIX, "build", *self.flags.build, *(f"{each}^out" for each in derivations)]
+        if builder := self.flags.build_host:
+            self._nix("copy", "--derivation", "--to", f"ssh://{builder}", *self.flags.copy, *derivations)
+            command = self._on_builder([*command, "--no-link"])
+        else:
+            command += ["--out-link", str(root)]
+        if process.watch(command, self.say).returncode:
+            raise KubegenError("the build failed", "See Nix's output above. No node was changed.")
+
+    def _shortage(self, name: str, *, built: bool) -> KubegenError | None:
+        sizes = {}
+        if built:
+            store = ["--store", f"ssh://{self.flags.build_host}"] if self.flags.build_host else []
+            listing = self._nix("path-info", *store, "--recursive", "--size", self.systems[name].path)
+            sizes = {path: int(size) for path, size in map(str.split, listing.splitlines())}
+        free, *lacking = self.hosts[name].run(_ROOM, stdin="\n".join(sizes).encode()).decode().split()
+        if int(free) >= (needed := sum(sizes[path] for path in lacking) + SPARE_BYTES):
+            return None
+        message = f"the Nix store on {name} has {int(free) >> 20} MiB free, and needs {needed >> 20} MiB"
+        return KubegenError(message, "Make room there, for instance with `nix-collect-garbage`.")
+
+    def _build_there(self, name: str) -> None:
+        host, derivation = self.hosts[name], self.systems[name].derivation
+        self.say(f"{name}: building there")
+        self._nix("copy", "--derivation", "--to", f"ssh://{host.alias}", *self.flags.copy, derivation)
+        link = ["--no-link"] if self.dry_run else ["--out-link", _ROOT]
+        host.call(*NIX, "build", *self.flags.build, *link, f"{derivation}^out", timeout=None)
+
+    def _copy(self, name: str) -> None:
+        host, path, builder = self.hosts[name], self.systems[name].path, self.flags.build_host
+        ends = ["--from", f"ssh://{builder}"] if builder else []
+        # A builder's paths are not signed. Only a copy into this machine's own store would check that.
+        ends += ["--no-check-sigs"] if host.local else ["--to", f"ssh://{host.alias}"]
+        if builder or not host.local:
+            self.say(f"{name}: copying its system")
+            host.call("true")  # opens the connection again, should it have ended during the build
+            try:
+                self._nix("copy", *ends, *self.flags.copy, path)
+            except KubegenError as error:
+                raise KubegenError(f"cannot copy its system to {name}", error.problems[0].remedy) from None
+        if not self.dry_run:
+            host.call("nix-store", "--add-root", _ROOT, "--realise", path)
+
+    def _nix(self, *arguments: str) -> str:
+        return process.run([*NIX, *arguments], env=connections.for_nix()).stdout.decode()

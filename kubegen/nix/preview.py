@@ -1,0 +1,126 @@
+"""Asks Nix what the hosts' next systems will be like, with many hosts in each evaluation."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any, Self
+
+from kubegen.cluster import Node, machines
+from kubegen.errors import KubegenError
+from kubegen.nix import evaluation
+from kubegen.render import nix
+
+_BEGINS = "trace: kubegen: evaluating "
+# One evaluation takes at least the first number of hosts, and never as many as the second.
+_FEWEST, _MOST = 6, 50
+
+
+@dataclass(frozen=True)
+class Login:
+    """How the next system treats the user that kubegen logs in as."""
+
+    sshd: bool
+    ports: Sequence[int]
+    permitted: bool
+    sudo: bool
+    keys: str
+    home: bool
+
+
+@dataclass(frozen=True)
+class System:
+    """A host's `toplevel`: evaluated, with its assertions, and not yet built."""
+
+    derivation: str
+    path: str
+    built_on: str
+    runs_on: str
+    release: str
+    host_name: str
+    upgrades_itself: bool
+    """`system.autoUpgrade` rebuilds it from /etc/nixos, which knows no cluster."""
+    version: str = ""
+    """The release, and for a flake the date of its nixpkgs."""
+    kernel_params: Sequence[str] = ()
+    boot_entries: int = 0
+    """How many generations systemd-boot keeps; 0 for all."""
+    parts: Sequence[str] = ()
+    """Its mount points and units."""
+    compiles: Mapping[str, str] | None = None
+    """The `version`, `derivation` and `path` of its Kubernetes, if that is built from source."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    facts: Mapping[str, str]
+    placeholder: bool
+    login: Login
+    system: System | None = None
+    """None if the host does not take its node's role."""
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def parse(cls, found: dict[str, Any]) -> Self:
+        system = found["system"] and System(**found["system"])
+        login = Login(**found["login"])
+        return cls(found["facts"], found["placeholder"], login, system, found["warnings"])
+
+
+class HostFails(KubegenError):
+    def __init__(self, node: Node, reason: str):
+        super().__init__(f"the host {node.flake_attr} does not evaluate", reason)
+        self.node, self.reason = node, reason
+
+
+def function(wanted: Sequence[Mapping[str, object]]) -> str:
+    """In Nix, from a flake's hosts to their previews."""
+    source = (resources.files(__package__) / "preview.nix").read_text()
+    return f"({source}) {nix.dumps(wanted)}"
+
+
+def of_all(
+    flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None] = lambda _: None
+) -> dict[str, Preview]:
+    """All come from one state of the flake. `show` gets each node's name as its turn comes."""
+    for _ in range(2):  # Nix itself changes the flake when it locks an input
+        before = len(nodes) > _FEWEST and evaluation.digest(flake)
+        found, evaluations = dict[str, Preview](), 0
+        while left := [node for node in nodes if node.name not in found]:
+            found |= _of_some(flake, left[:_MOST], arguments, show)
+            evaluations += 1
+        if evaluations == 1 or evaluation.digest(flake) == before:
+            return {node.name: found[node.name] for node in nodes}
+    raise KubegenError("the flake keeps changing while it is evaluated", "Finish your edits, then try again.")
+
+
+def _of_some(
+    flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None]
+) -> dict[str, Preview]:
+    order, alone, begun = {node.name: node for node in nodes}, {nodes[0].name}, [nodes[0].name]
+
+    def follow(line: str) -> None:
+        if line.startswith(_BEGINS):
+            begun.append(line.removeprefix(_BEGINS))
+            show(begun[-1])
+
+    while True:
+        wanted = [
+            {
+                "attribute": n.flake_attr,
+                "node": n.name,
+                "user": machines.ssh_user(n),
+                "alone": n.name in alone,
+            }
+            for n in order.values()
+        ]
+        try:
+            found = evaluation.of_hosts(flake, function(wanted), arguments, follow)
+        except evaluation.Failed as error:
+            if (name := begun[-1]) in alone:
+                raise HostFails(order[name], error.reason) from None
+            # Sharing nixpkgs may be at fault. A host has failed only when it does so by itself.
+            alone.add(name)
+            order = {name: order[name]} | order
+        else:
+            return dict(zip(order, map(Preview.parse, found), strict=False))

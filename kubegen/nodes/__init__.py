@@ -1,0 +1,1 @@
+"""Installs, adopts, reboots and removes machines."""

@@ -1,0 +1,179 @@
+"""The install job: probe every machine and say what would be erased; only then change anything."""
+
+import base64
+import hashlib
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.cluster.lock import LockedMachine
+from kubegen.errors import KubegenError
+from kubegen.nodes.install import anywhere, choice, guard, layout, probe, sync
+from kubegen.nodes.install.probe import Disk, Hardware
+from kubegen.operation import locking
+from kubegen.pki import deliveries
+from kubegen.project import Project
+from kubegen.ssh.host import Host
+from kubegen.support import process
+
+
+@dataclass(frozen=True)
+class Contact:
+    """How to reach a machine now, where that differs from how it is reached once installed."""
+
+    host: str | None = None
+    user: str | None = None
+    port: int | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    host: Host
+    hardware: Hardware
+    disk: Disk
+    data: Disk | None
+    other_disks: dict[str, str]
+    """What the user's own disko configuration erases as well."""
+    memberships: list[str]
+    locked: LockedMachine
+    holds_all_state: bool
+    force: bool = False
+    """Erase it even if etcd needs it."""
+    earlier: Sequence[Disk] = ()
+    """Disks that are left alone, and hold an earlier installation."""
+
+    def describe(self) -> Iterator[str]:
+        digest = hashlib.sha256(base64.b64decode(self.hardware.host_key.split()[1])).digest()
+        fingerprint = base64.b64encode(digest).decode().rstrip("=")
+        yield f"{self.host.name}, at {self.host.destination} (host key SHA256:{fingerprint})"
+        if self.memberships:
+            yield f"  is a member of a cluster: it has {', '.join(self.memberships)}"
+        if self.memberships and self.holds_all_state:
+            yield "  is the only member of etcd: the cluster's state goes with its disk"
+        yield f"  ERASE  {self.disk}"
+        for name, path in self.other_disks.items():
+            found = self.hardware.disk_at(path)
+            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (f", which is {found}" if found else "")
+        if self.data:
+            yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
+        for disk in self.earlier:
+            yield f"  keep   {disk}, with an earlier installation: wipe it, or the firmware may boot that"
+
+
+def plan(
+    project: Project,
+    names: Sequence[str],
+    contact: Contact,
+    *,
+    replacing: bool,
+    force: bool = False,
+    passed: Sequence[str] = (),
+) -> list[Plan]:
+    """In the order of installation: a node that others are reached through comes after them."""
+    cluster = project.current()
+    nodes = [cluster.node(name) for name in dict.fromkeys(names)]
+    for node in nodes:
+        _check_node(cluster, node)
+    if not shutil.which(anywhere.PROGRAM):
+        raise process.missing(anywhere.PROGRAM)
+    with project.keyring() as keyring:
+        for node in nodes:
+            keyring.node_files(node)
+    # It is probed before them, though, since they need its host key to be known.
+    nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
+    hosts = (_first_contact(cluster, node, contact) for node in nodes)
+    plans = [_plan(project, cluster, host, replacing, passed) for host in hosts]
+    _check_together(plans)
+    for each in plans:
+        if each.memberships:
+            guard.check(keyring, each.host, force=force)
+    plans = [replace(each, force=force) for each in plans]
+    return sorted(plans, key=lambda each: "ProxyCommand" not in each.host.settings)
+
+
+def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
+    node = plan.host.node
+    with project.keyring() as keyring:
+        store = keyring.store
+    is_member, keeps_state = bool(plan.memberships), bool(plan.data and plan.data.contents)
+    held = guard.held(keyring, plan.host, is_member=is_member, force=plan.force, keeps_state=keeps_state)
+    with locking.here(store), held as locks:
+        cluster = sync.remember(project, {node.name: plan.locked}).cluster
+        confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
+        if (erased := layout.of(project, node, whole=False).erased) != confirmed:
+            sync.remember(project, {node.name: node.machine})
+            raise KubegenError(
+                f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed",
+                "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix.",
+            )
+        with project.keyring() as keyring:
+            keys = keyring.node_files(node)
+        locks.require()
+        anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
+        with project.keyring():
+            deliveries.record(store, node.name, keys)
+        counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})
+        sync.remember(project, {node.name: counted})
+
+
+def _check_node(cluster: Cluster, node: Node) -> None:
+    if node.settings.machine is None:
+        remedy = "Give it `machine: {}`, a `gateway` and `ssh.authorizedKeys`, then render."
+        raise KubegenError(f"{node.name} has no `machine`, so kubegen knows no disks for it", remedy)
+    if node.settings.ssh.local:
+        raise KubegenError(f"{node.name} is the machine that runs kubegen", "Install it from another one.")
+    for each in filter(None, (node, machines.ssh_jump(cluster, node))):
+        if not machines.is_synced(cluster, each, each.machine):
+            remedy = "Run `tofu apply` in tofu/, then `kubegen sync`."
+            raise KubegenError(f"the lock does not know {each.name}'s instance yet", remedy)
+
+
+def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
+    """A new machine's key cannot be known yet. It is recorded under the name that later commands look up."""
+    final = Host.of(cluster, node)
+    settings = dict(final.settings)
+    if not node.settings.ssh.host_key:
+        settings["StrictHostKeyChecking"] = "accept-new"
+        if contact.host or contact.port:
+            usual = node.settings.ssh.port in (None, machines.SSH_PORT)
+            settings["HostKeyAlias"] = (
+                final.address if usual else f"[{final.address}]:{node.settings.ssh.port}"
+            )
+    if contact.port:
+        settings["Port"] = str(contact.port)
+    return replace(
+        final, user=contact.user or final.user, address=contact.host or final.address, settings=settings
+    )
+
+
+def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool, passed: Sequence[str]) -> Plan:
+    node = host.node
+    if (memberships := host.memberships()) and not replacing:
+        message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
+        raise KubegenError(message, "Update it with `kubegen deploy`, or erase it with --replace.")
+    hardware = probe.hardware_of(host)
+    choice.check_architecture(cluster, node, hardware)
+    data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
+    wanted = layout.of(project, node, whole=True)
+    disk = choice.system_disk(cluster, node, hardware, data, wanted.others_on(hardware))
+    placed = layout.Placement(cluster, node, wanted, hardware, disk, data)
+    placed.check()
+    layout.check_keys(cluster, node, wanted, passed)
+    found = {
+        "disk_id": placed.disk_id(),
+        "install_disk": disk.lasting_name,
+        "data_disk": data and data.lasting_name,
+        "uplink": choice.uplink(cluster, node, hardware),
+    }
+    others = {name: path for name, path in wanted.erased.items() if name != "system"}
+    alone = cluster.etcd_members == (node,) and data is None
+    locked = node.machine.model_copy(update=found)
+    return Plan(host, hardware, disk, data, others, memberships, locked, alone, earlier=placed.earlier())
+
+
+def _check_together(plans: Sequence[Plan]) -> None:
+    members = [each.host.name for each in plans if each.memberships and each.host.node.runs_etcd]
+    if len(members) > 1:
+        remedy = "Replace one, and wait until `kubegen status` shows it back, before the next."
+        raise KubegenError(f"replacing {' and '.join(members)} at once could cost etcd its quorum", remedy)

@@ -1,0 +1,181 @@
+"""What a host's disko configuration would do, and whether it can do that on this machine."""
+
+import os
+import secrets
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+from kubegen.cluster import Cluster, Node, machines
+from kubegen.errors import KubegenError
+from kubegen.inventory.encrypted import Ciphertext
+from kubegen.nix import evaluation
+from kubegen.nodes.install import anywhere, choice
+from kubegen.nodes.install.probe import Disk, Hardware
+from kubegen.pki import decrypted
+from kubegen.project import Project
+from kubegen.render import nix
+
+_SYSTEM = "system"
+_ANY_INSTALLATION = "disk-system-"
+_PARTITIONS = ("bios", "boot", "root", "nix")
+
+
+class Declared(BaseModel):
+    """An entry of `disko.devices.disk`."""
+
+    device: str
+    erased: bool
+    labels: tuple[str, ...]
+
+
+class Layout(BaseModel):
+    """The host's `kubegen.machine.installation`."""
+
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    disks: dict[str, Declared]
+    label_prefix: str
+    key_files: tuple[str, ...]
+    asks_passphrase: bool
+    needs_uefi: bool
+    script: str
+
+    @property
+    def erased(self) -> dict[str, str]:
+        return {name: disk.device for name, disk in self.disks.items() if disk.erased}
+
+    def others_on(self, hardware: Hardware) -> list[Disk]:
+        found = (hardware.disk_at(disk.device) for name, disk in self.disks.items() if name != _SYSTEM)
+        return list(filter(None, found))
+
+
+def of(project: Project, node: Node, *, whole: bool) -> Layout:
+    """`whole`: the rest of the host must evaluate too."""
+    imports = f"disko's module, modules/machine and hosts/{node.name}/machine.nix"
+    function = (
+        f"hosts: let inherit (hosts.{nix.name(node.flake_attr)}) config; in "
+        f"if !(config ? kubegen.machine) then throw {nix.dumps(f'the host must import {imports}')} else "
+        f"builtins.seq {'config.system.build.toplevel.drvPath' if whole else 'null'} "
+        "config.kubegen.machine.installation"
+    )
+    try:
+        return Layout.model_validate(evaluation.of_hosts(project.flake, function))
+    except evaluation.Failed as error:
+        raise KubegenError(f"{node.name} does not evaluate", error.reason) from None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A layout on a machine's disks."""
+
+    cluster: Cluster
+    node: Node
+    layout: Layout
+    hardware: Hardware
+    system: Disk
+    data: Disk | None
+
+    def check(self) -> None:
+        name, users = self.node.name, dict[Disk, str]()
+        for entry, disk in self._found.items():
+            if disk is None and self._is_own:
+                choices = "".join(f"\n    {each}: {each.lasting_name}" for each in self.hardware.disks)
+                message = f"{name} has no disk {self.layout.disks[entry].device} (disko.devices.disk.{entry})"
+                raise self._refusal(message, f"Name one of:{choices}")
+            if disk and (other := users.setdefault(disk, entry)) != entry:
+                message = f"{disk} of {name} is both disko.devices.disk.{other} and {entry}"
+                raise self._refusal(message, "Give each a disk of its own. `installDisk` chooses `system`.")
+        for entry, declared in self.layout.disks.items():
+            labels = set(declared.labels) - self._renewable
+            for disk in self._kept if self._found[entry] else ():
+                if disk != self._found[entry] and (shared := sorted(labels & disk.labels)):
+                    message = (
+                        f"{disk} of {name} has a partition {shared[0]}, which disko would take for its own"
+                    )
+                    remedy = (
+                        f"Wipe that disk, or give the partitions of disko.devices.disk.{entry} a `label`."
+                    )
+                    raise self._refusal(message, remedy)
+        for erased in (disk for disk in self.hardware.disks if disk not in self._kept):
+            for kept in (disk for disk in self._kept if disk.groups & erased.groups):
+                raise self._refusal(
+                    f"erasing {erased} of {name} would destroy the {min(kept.groups & erased.groups)}, "
+                    f"with what that has on {kept}",
+                    "Take the first disk out of it. If those data may go too, wipe the second.",
+                )
+        if self.layout.needs_uefi and not self.hardware.has_uefi:
+            message = f"{name} was not booted by UEFI, and its layout boots only that way"
+            own = "Give it GRUB and a partition of type EF02, or boot it by UEFI."
+            board = "Give the board UEFI firmware, or install NixOS yourself: see docs/installing.md."
+            raise self._refusal(message, own if self.hardware.architecture == "x86_64" else board)
+
+    def disk_id(self) -> str | None:
+        """The labels stay where that is safe, so that a machine still fits after a failed attempt."""
+        locked = self.node.machine
+        stays = locked.install_disk in self.system.names and not self._is_own
+        if stays and all(self._renewable.isdisjoint(disk.labels) for disk in self._kept):
+            return locked.disk_id
+        return secrets.token_hex(4)
+
+    def earlier(self) -> list[Disk]:
+        unused = (disk for disk in self._kept if disk not in self._found.values())
+        return [disk for disk in unused if any(each.startswith(_ANY_INSTALLATION) for each in disk.labels)]
+
+    @property
+    def _is_own(self) -> bool:
+        return bool(machines.described(self.node).disko)
+
+    @property
+    def _renewable(self) -> set[str]:
+        """The labels that another id would change."""
+        return set() if self._is_own else {f"{self.layout.label_prefix}{each}" for each in _PARTITIONS}
+
+    @property
+    def _found(self) -> dict[str, Disk | None]:
+        """The lock does not name the system's disk and the volume yet."""
+        found = {name: self.hardware.disk_at(disk.device) for name, disk in self.layout.disks.items()}
+        return found | {_SYSTEM: self.system} | ({"data": self.data} if self.data else {})
+
+    @property
+    def _kept(self) -> list[Disk]:
+        erased = [self._found[name] for name in self.layout.erased]
+        return [disk for disk in self.hardware.disks if disk not in erased]
+
+    def _refusal(self, message: str, remedy: str) -> KubegenError:
+        setting = ("machine", "disko") if self._is_own else ("machine",)
+        return choice.refusal(self.cluster, self.node, setting, message, remedy)
+
+
+def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[str]) -> None:
+    """disko would miss a key only after it has erased the disks."""
+    machine = machines.described(node)
+    if not machine.disko:
+        return
+    for target, written in machine.key_files().items():
+        at, file = ("machine", "diskKeys", target), cluster.inventory.path(written)
+        if target not in layout.script:
+            message = f"nothing in {node.name}'s layout reads {target}, so this key would protect nothing"
+            raise choice.refusal(cluster, node, at, message, "Name it there, as a LUKS `passwordFile`.")
+        if ciphertext := Ciphertext.at(file):
+            has_key = bool(decrypted.decrypt(ciphertext))
+        else:
+            has_key = os.access(file, os.R_OK) and (
+                file.is_fifo() or (file.is_file() and file.stat().st_size > 0)
+            )
+        if not has_key:
+            message = f"there is no key to read in {file}"
+            raise choice.refusal(cluster, node, at, message, "Put the passphrase or key into that file.")
+    given = {*machine.key_files(), *(word for flag, word in pairwise(passed) if flag == anywhere.KEY_FLAG)}
+    at_disko = ("machine", "disko")
+    if missing := [each for each in layout.key_files if each not in given]:
+        remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, a file encrypted or outside the flake."
+        message = f"{node.name}'s layout reads a key at {missing[0]}, and nothing puts it there"
+        raise choice.refusal(cluster, node, at_disko, message, remedy)
+    if layout.asks_passphrase and not sys.stdin.isatty():
+        remedy = "Run this in a terminal, or give the layout a `passwordFile` and set `machine.diskKeys`."
+        raise choice.refusal(cluster, node, at_disko, f"{node.name}'s layout asks for a passphrase", remedy)

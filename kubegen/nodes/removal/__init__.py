@@ -1,0 +1,1 @@
+"""Takes nodes out of the cluster and cleans their machines."""

@@ -1,0 +1,34 @@
+"""Takes the cluster off one machine that answers. Its system stays, and so do its data."""
+
+from kubegen.keys import leftovers
+from kubegen.operation import delivery
+from kubegen.operation.context import Operation
+from kubegen.operation.probe import Machine
+from kubegen.pki import epochs
+from kubegen.pki.store import archive
+from kubegen.ssh.host import Host, script
+
+
+def clean(operation: Operation, host: Host, machine: Machine, occasion: str) -> None:
+    """`occasion` goes into the name of the data that are moved aside."""
+    name, keyring = host.name, operation.keyring
+    # An empty set, newer than any that came with its system: or the next boot would unseal that again.
+    own = keyring.epoch(name, next_revision=True)
+    revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
+    empty = {epochs.FILE: own._replace(revision=revision).dump()}
+    host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
+    if not machine.facts:
+        operation.say(f"{name}: its key files are deleted")
+        return
+    host.run(script("retire"), *(path for path in leftovers.held(keyring.store, name) if path != epochs.FILE))
+    operation.say(f"{name}: its services are stopped, and its key files deleted")
+    suffix = f"{occasion}-{keyring.now:%Y%m%dT%H%M%SZ}"
+    moved = (
+        host.run(script("aside"), suffix)
+        if machine.has_data and not operation.distribution.embeds_etcd
+        else b""
+    )
+    moved += host.run(script("clean"), suffix)
+    operation.say(f"{name}: its pods, mounts, network interfaces and firewall rules are gone")
+    if moved:
+        operation.say(f"{name}: its etcd data are in {moved.decode().strip()}")

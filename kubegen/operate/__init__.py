@@ -1,1 +1,0 @@
-"""What the commands do to a running cluster, and in which order."""

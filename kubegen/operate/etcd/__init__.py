@@ -1,1 +1,0 @@
-"""Bootstraps, backs up and restores etcd."""

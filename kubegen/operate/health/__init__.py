@@ -1,1 +1,0 @@
-"""What the probes add up to: etcd's quorum, the in-cluster state, DNS."""

@@ -1,1 +1,0 @@
-"""Delivers, rotates and recovers keys on a running cluster."""

@@ -1,1 +1,0 @@
-"""Takes nodes out of the cluster, and the cluster off their machines."""

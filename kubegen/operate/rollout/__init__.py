@@ -1,1 +1,0 @@
-"""Takes a change through the nodes, stage by stage."""

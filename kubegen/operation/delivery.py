@@ -1,0 +1,34 @@
+"""Gives a node its keys."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from kubegen.operation.probe import Machine
+from kubegen.pki import deliveries
+from kubegen.pki.store import archive
+from kubegen.pki.store.directory import Store
+from kubegen.ssh.host import Host, titled
+from kubegen.support import files, resources
+
+# A node runs the same script by itself on a set that came with its system.
+INSTALL = titled("install.sh", (resources.MODULES / "keys/install.sh").read_text())
+
+
+def changed(contents: Mapping[str, bytes], machine: Machine) -> frozenset[str]:
+    """The files that the machine lacks, or has in another version."""
+    digests = deliveries.digests(contents)
+    return frozenset(path for path, digest in digests.items() if machine.keys.get(path) != digest)
+
+
+def push(store: Store, host: Host, contents: Mapping[str, bytes]) -> list[str]:
+    """Switch the node to these files, all at once. Gives the node's account of what that restarted."""
+    output = host.run(INSTALL, host.node.key_dir, stdin=archive.key_set(contents))
+    with files.locked(store.root):
+        deliveries.record(store, host.name, contents)
+    return output.decode(errors="replace").splitlines()
+
+
+def note(store: Store, machines: Iterable[Machine]) -> None:
+    """Keys that came with a switch are known to have arrived only when they are seen."""
+    with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
+        deliveries.seen(store, {machine.name: machine.keys for machine in machines})

@@ -1,0 +1,233 @@
+"""What must be true of the machines before kubegen changes any. Each check gives all that it finds."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
+
+from cryptography import x509
+
+from kubegen.cluster import Node
+from kubegen.deploy.changes import Change
+from kubegen.errors import KubegenError, Problem
+from kubegen.inventory.sections.spec import Version
+from kubegen.nix.preview import Preview
+from kubegen.operation import access
+from kubegen.operation.context import Operation
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import Machine, is_core
+from kubegen.pki import certificates
+from kubegen.support.tables import CONSTANTS
+
+KUBELET_LAG = CONSTANTS["kubeletLag"]
+_CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
+_RESET = "run `kubegen reset` in that cluster's folder, or wipe it."
+
+
+def require(*groups: Iterable[Problem]) -> None:
+    if problems := [problem for group in groups for problem in group]:
+        raise KubegenError.of(dict.fromkeys(problems))
+
+
+def reachable(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    for machine in (operation.seen[node.name] for node in nodes):
+        if machine.error:
+            remedy = f"{machine.error.remedy}\n    To go on without it, add --except {machine.name}."
+            yield Problem(machine.error.message, remedy.strip())
+        elif machine.switching:
+            yield Problem(f"a switch is still running on {machine.name}", "Let it finish.")
+        elif machine.on_trial:
+            remedy = "Wait. If that deployment was interrupted, the node finishes by itself within minutes."
+            yield Problem(f"{machine.name} is still testing a new system", remedy)
+
+
+def could_look(operation: Operation) -> Iterator[Problem]:
+    """The members that SSH does not reach may have a quorum among themselves."""
+    members = [machine for machine in operation.seen.values() if machine.node.runs_etcd]
+    unseen = [machine for machine in members if machine.error]
+    is_seen_without = any(machine.etcd for machine in members)
+    if not (operation.quorum.stands or is_seen_without) and len(unseen) >= operation.quorum.needed:
+        assert unseen[0].error
+        message = f"kubegen could not look at etcd, which may be working: {unseen[0].error.message}"
+        yield Problem(message.rstrip("."), unseen[0].error.remedy)
+
+
+def identified(operation: Operation, nodes: Sequence[Node]) -> None:
+    """What every rollout begins with: these nodes answer, and no machine is another's."""
+    require(
+        reachable(operation, nodes),
+        *(ours(operation, machine) for machine in operation.seen.values()),
+        one_cluster(operation),
+        *(same_etcd(operation, operation.seen[node.name]) for node in nodes),
+    )
+
+
+def deployed(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    for machine in (operation.seen[node.name] for node in nodes):
+        if not (machine.facts and machine.cas):
+            yield Problem(
+                f"{machine.name} has not been deployed", f"Deploy it, or add --except {machine.name}."
+            )
+
+
+def ours(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    """The machine is this node of this cluster, or of none."""
+    name, facts, authority = machine.name, machine.facts, operation.keyring.authority
+    if machine.epoch and machine.epoch.refuses(own := operation.keyring.epoch(name)):
+        message = (
+            f"{name} has keys of epoch {machine.epoch.number}, and yours are older or differ ({own.number})"
+        )
+        yield Problem(message, "Somebody has rotated them. Update your checkout and your key store.")
+    elif any(not trusts(pem, authority.ever_trusted(ca)) for ca, pem in machine.cas.items()):
+        yield Problem(f"{name} belongs to another cluster: it has another CA", _CHECK_ADDRESS + _RESET)
+    elif facts and facts["NODE"] != name and machine.cas:
+        remedy = _CHECK_ADDRESS + f"first run `kubegen remove {facts['NODE']}`."
+        yield Problem(f"the machine that answers for {name} is the node {facts['NODE']}", remedy)
+    elif not machine.cas and machine.traces and facts.get("CLUSTER") != operation.cluster.name:
+        message = f"{name} belongs to another cluster: it has {machine.traces[0]}, and none of our keys"
+        yield Problem(message, _CHECK_ADDRESS + _RESET)
+
+
+def one_cluster(operation: Operation) -> Iterator[Problem]:
+    if split := operation.quorum.split:
+        stop = f"systemctl stop {operation.distribution.etcd_unit}"
+        yield Problem(
+            f"the members are {len(split)} separate clusters: {'; '.join(map(', '.join, split))}",
+            f"Choose the one whose data to keep, and run `{stop}` on the others' nodes. "
+            "Then run `kubegen remove NODE` for each of those, render and deploy.",
+        )
+
+
+def same_etcd(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    if operation.quorum.excludes(machine) and not operation.quorum.split:
+        message = f"{machine.name} holds etcd data from before a restore or its removal"
+        yield Problem(message, f"Run `kubegen remove {machine.name}`, then render and deploy it again.")
+
+
+def same_ranges(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
+    network, node = operation.cluster.network, machine.node
+    running = machine.facts if machine.cas else {}
+    for what, now, wanted in (
+        ("pod ranges", running.get("PODS"), _listed(network.pods)),
+        ("service ranges", running.get("SERVICES"), _listed(network.services)),
+        ("domain", running.get("DOMAIN"), network.domain),
+        ("own pod ranges", found and _listed(found.pod_ranges), _listed(node.pod_ranges)),
+    ):
+        if (
+            now
+            and now != wanted
+            and not (operation.distribution.assigns_pod_ranges and what == "own pod ranges")
+        ):
+            remedy = "Restore the inventory and the lock that it was deployed from."
+            yield Problem(f"{node.name} runs with the {what} {now}, not {wanted}", remedy)
+
+
+def same_network(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    """A render with `cni: none` between two others need not have been deployed."""
+    now, wanted = machine.facts.get("CNI", "none") if machine.cas else "none", operation.cluster.spec.cni
+    if now != wanted and "none" not in (now, wanted):
+        message = f"the pods on {machine.name} would lose their network between {now} and {wanted}"
+        yield Problem(message, "Deploy `cni: none` first, and reboot every node after the change.")
+
+
+def free_ranges(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[Problem]:
+    """Two branches may each have given one range away."""
+    holders = {own: name for name, found in objects.items() for own in found.pod_ranges}
+    for node in operation.cluster.nodes:
+        for own in map(str, node.pod_ranges):
+            if holders.get(own, node.name) != node.name:
+                remedy = (
+                    f"Merge the branch that has it, with `kubegen merge`; or `kubegen remove {holders[own]}`."
+                )
+                yield Problem(f"{node.name}'s pod range {own} is in use by the Node {holders[own]}", remedy)
+
+
+def same_members(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    """The lock may have been told to forget a member that did join. The others would then shut it out."""
+    wanted = {node.name: str(node.address) for node in operation.cluster.etcd_members}
+    for member in operation.quorum.members if any(map(is_core, nodes)) else ():
+        name, hosts = member.name, {urlsplit(url).hostname for url in member.peer_urls}
+        remedy = f"Put it back, or take it out of etcd first with `kubegen remove {name}`."
+        if name and name not in wanted:
+            yield Problem(f"{name} is a member of etcd, and would be dropped", remedy)
+        elif name and hosts and wanted[name] not in hosts:
+            yield Problem(f"{name} has joined etcd at {min(map(str, hosts))}, not at {wanted[name]}", remedy)
+
+
+def deployable(operation: Operation, node: Node, preview: Preview) -> Iterator[Problem]:
+    if preview.placeholder:
+        yield placeholder(node)
+    elif preview.facts.get("NODE") != node.name:
+        remedy = "Import the module that `kubegen render` named in that host, or set `flakeAttr`."
+        yield Problem(f"the host {node.flake_attr} does not take the role of {node.name}", remedy)
+    elif problem := access.lockout(operation.host(node), operation.seen[node.name], preview.login):
+        yield problem
+
+
+def placeholder(node: Node) -> Problem:
+    remedy = f"Run `kubegen hardware {node.name}`, or write the machine's own configuration there."
+    return Problem(f"hosts/{node.name}/configuration.nix is still the placeholder", remedy)
+
+
+def skew(
+    operation: Operation, previews: Mapping[str, Preview | Change], objects: Mapping[str, NodeObject]
+) -> Iterator[Problem]:
+    """Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
+    cluster = operation.cluster
+    deployed = [node.name for node in cluster.control_planes if node.name in previews]
+    wanted = min(
+        filter(None, (minor(previews[n].facts["KUBERNETES"]) for n in deployed)), default=cluster.version
+    )
+
+    def running(name: str, fact: str) -> Version | None:
+        machine, found = operation.seen.get(name), objects.get(name)
+        facts = machine.facts if machine and machine.cas else {}
+        return minor(facts.get(fact) or (found.version if found else ""))
+
+    servers = {node.name: v for node in cluster.control_planes if (v := running(node.name, "KUBERNETES"))}
+    for name, now in servers.items():
+        if now > wanted and deployed:
+            yield Problem(f"{name} runs Kubernetes {now}, and cannot go back to {wanted}", f"Keep {now}.")
+        elif now.minor < wanted.minor - 1 and deployed:
+            remedy = f"Deploy {Version(now.major, now.minor + 1)} to every node first."
+            yield Problem(f"{name} runs Kubernetes {now}: {wanted} would skip a minor version", remedy)
+
+    after = servers | dict.fromkeys(deployed, wanted)
+    for node in (node for node in cluster.nodes if node.runs_kubelet and after):
+        chosen = node.name in previews
+        kubelet = minor(previews[node.name].facts["KUBELET"]) if chosen else running(node.name, "KUBELET")
+        older = [name for name, version in after.items() if kubelet and version < kubelet]
+        if older and chosen and not node.is_control_plane:
+            message = (
+                f"the kubelet of {node.name} would be {kubelet}, newer than the API server on {older[0]}"
+            )
+            yield Problem(message, "Deploy every control plane first.")
+        elif kubelet and deployed and kubelet.minor < wanted.minor - KUBELET_LAG:
+            message = f"the kubelet of {node.name} is {kubelet}, too old for an API server of {wanted}"
+            yield Problem(message, "Upgrade that node first.")
+
+    etcd = cluster.etcd_version
+    is_chosen = previews.keys() & operation.quorum.voters and not operation.distribution.embeds_etcd
+    for machine in operation.seen.values() if is_chosen else ():
+        now_etcd = machine.etcd and minor(machine.etcd.version)
+        if now_etcd and not 0 <= etcd.minor - now_etcd.minor <= 1:
+            message = f"{machine.name} runs etcd {now_etcd}, which cannot be followed by {etcd}"
+            yield Problem(message, "Raise `etcd.version` by one minor version at a time.")
+
+
+def minor(version: str) -> Version | None:
+    found = re.match(r"v?([0-9]+)\.([0-9]+)", version)
+    return Version(int(found[1]), int(found[2])) if found else None
+
+
+def trusts(bundle: bytes, cas: Iterable[x509.Certificate]) -> bool:
+    """By key, since a CA keeps that when it is extended."""
+    try:
+        with certificates.any_serial():
+            found = [each.public_key() for each in x509.load_pem_x509_certificates(bundle)]
+        return any(ca.public_key() in found for ca in cas)
+    except ValueError:
+        return True  # a damaged file is nobody's, and a push fixes it
+
+
+def _listed(ranges: Iterable[object]) -> str:
+    return ",".join(map(str, ranges))

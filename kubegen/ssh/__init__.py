@@ -1,0 +1,1 @@
+"""Runs commands and scripts on nodes with OpenSSH."""

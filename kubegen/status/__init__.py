@@ -1,0 +1,1 @@
+"""Reports the state of a running cluster."""

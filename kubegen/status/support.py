@@ -1,0 +1,157 @@
+"""`support`: one archive of what a fixed list of commands prints."""
+
+import io
+import json
+import os
+import re
+import tarfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+
+import kubegen
+from kubegen.cluster import Node
+from kubegen.errors import KubegenError
+from kubegen.inventory import encrypted
+from kubegen.operation.context import Operation, Say, begin, keyring_of, select
+from kubegen.project import Project
+from kubegen.ssh.host import Host, as_functions, reported, titled
+from kubegen.status import report as status
+from kubegen.status.censor import Censor, outline
+from kubegen.support.waiting import parallel_map
+
+_JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
+_UNITS = ("kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
+
+# None of these reads a key file, an environment, a process's arguments, an object's body or a pod's log.
+ON_EACH_NODE = {
+    "node": "cat /etc/kubegen/node /etc/os-release; readlink /run/{booted,current}-system; uname -a; uptime",
+    "health": "kubegen-health",
+    "units": "systemctl list-units --all --no-pager --type=service,timer,target",
+    "timers": "systemctl list-timers --all --no-pager",
+    "clock": "date --iso-8601=seconds; timedatectl",
+    "disks": "df --human-readable; df --inodes",
+    "load": "head -n 30 /proc/meminfo /proc/pressure/*",
+    "processes": "ps -e -o pid,user,stat,pcpu,rss,etime,comm",
+    "network": "ip -details address; ip -4 route; ip -6 route; ss --listening --tcp --udp --numeric",
+    "firewall": "nft list ruleset; command -v iptables-save && iptables-save && ip6tables-save",
+    "containers": "crictl pods; crictl ps --all; crictl images",
+    "journal/kernel": f"{_JOURNAL} --dmesg",
+    "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",
+}
+ON_EACH_MEMBER = {
+    "etcd": "for x in 'member list' 'endpoint status' 'alarm list'; do kubegen-etcd ctl $x -w table; done"
+}
+ON_ONE_CONTROL_PLANE = {
+    "ready": "kubegen-kubectl get --raw='/readyz?verbose'",
+    "nodes": "kubegen-kubectl get nodes --output=wide; kubegen-kubectl describe nodes",
+    "events": "kubegen-kubectl get events --all-namespaces --sort-by=.lastTimestamp",
+    **{
+        kind: f"kubegen-kubectl get {kind} --all-namespaces --output=wide"
+        for kind in (
+            *("pods", "deployments", "daemonsets", "statefulsets", "services", "endpointslices", "leases"),
+            *("persistentvolumes", "persistentvolumeclaims", "apiservices", "certificatesigningrequests"),
+        )
+    },
+}
+
+# These programs handle pods, whose probes and failures may print a Secret.
+_NEAR_PODS = re.compile(r"/journal/(kubelet|containerd|k3s|kube-apiserver|kube-controller-manager)\.txt$")
+_REMOVED = "Keys, tokens, logins, and the values in the repository's encrypted files read [removed] here.\n"
+_SEARCHED = "So do the values of the cluster's Secrets.\n"
+_CUT = (
+    "The cluster's Secrets could not be read. So in the logs of the programs that handle pods, "
+    "each line is cut to the part that cannot quote one.\n"
+)
+_UNSEARCHED = "The cluster's Secrets could not be read, so the logs may hold their values.\n"
+
+_RUN_EACH = """while (($#)); do
+  report "$1" timeout 30 bash -c "exec 2>&1; $2"
+  shift 2
+done"""
+
+
+def write(
+    project: Project, names: Sequence[str], output: Path, say: Say, *, whole_logs: bool = False
+) -> Path:
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, names)
+    title = f"{keyring.cluster.name}-support-{keyring.now:%Y%m%dT%H%M%SZ}"
+    file = output / f"{title}.tar.gz" if output.is_dir() else output
+    if file.exists():
+        raise KubegenError(f"{file} exists", "Choose another name.")
+    with begin(keyring, (), say, lock=False) as operation:
+        jobs = [(f"nodes/{node.name}", operation.host(node), _commands(operation, node)) for node in nodes]
+        jobs += [("cluster", host, ON_ONE_CONTROL_PLANE) for host in operation.api.hosts[:1]]
+        texts = dict(chain(*parallel_map(lambda job: list(_collect(*job, say)), jobs)))
+        texts["status.json"] = _status(project, names)
+        # Last, so that it knows every Secret that the texts could hold.
+        censor = _censor(operation)
+        note = _SEARCHED if _learn_secrets(censor, operation) else _UNSEARCHED if whole_logs else _CUT
+    if note is _CUT:
+        texts |= {name: outline(text) for name, text in texts.items() if _NEAR_PODS.search(name)}
+        texts = {name: text for name, text in texts.items() if not name.startswith("cluster/")}
+    if note is not _SEARCHED:
+        say(f"warning: {note.strip()}" + ("" if whole_logs else " --whole-logs keeps all."))
+    texts["README.txt"] = _REMOVED + note
+    contents = {f"{title}/{name}": censor(text).encode() for name, text in texts.items()}
+    _pack(file, contents, keyring.now.timestamp())
+    return file
+
+
+def _commands(operation: Operation, node: Node) -> dict[str, str]:
+    units = (*_UNITS, "containerd", operation.distribution.etcd_unit)
+    journals = {f"journal/{unit}": f"{_JOURNAL} --unit={unit}" for unit in units}
+    return ON_EACH_NODE | journals | (ON_EACH_MEMBER if node.runs_etcd else {})
+
+
+def _status(project: Project, names: Sequence[str]) -> str:
+    try:
+        found = asdict(status.status(project, names))
+    except KubegenError as error:  # the archive is most needed when things fail
+        found = {"error": str(error)}
+    return json.dumps({"kubegen": kubegen.__version__, **found}, indent=2, default=str)
+
+
+def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
+    text = titled("support", as_functions("report") + _RUN_EACH)
+    try:
+        said = reported(host.run(text, *chain(*commands.items()), timeout=30 * len(commands), retry=False))
+    except KubegenError as error:
+        say(f"Left out: {error.problems[0].message}")
+        yield f"{folder}/error.txt", f"{error.problems[0].message}\n"
+        return
+    yield from (
+        (f"{folder}/{name}.txt", f"$ {command}\n{said[name]}\n") for name, command in commands.items()
+    )
+
+
+def _censor(operation: Operation) -> Censor:
+    censor = Censor()
+    for node in operation.cluster.nodes:
+        with suppress(KubegenError):  # it has not been rendered yet
+            censor.learn_keys(operation.keyring.stored_files(node))
+    store = operation.keyring.store
+    censor.learn_files(filter(None, map(store.read, store.paths(encrypted.FOLDER))))
+    return censor
+
+
+def _learn_secrets(censor: Censor, operation: Operation) -> bool:
+    # Helm's records are large, and no program logs one.
+    selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
+    try:
+        censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
+    except KubegenError:
+        return False
+    return True
+
+
+def _pack(file: Path, contents: Mapping[str, bytes], now: float) -> None:
+    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    with os.fdopen(descriptor, "wb") as stream, tarfile.open(fileobj=stream, mode="w:gz") as archive:
+        for name, content in sorted(contents.items()):
+            entry = tarfile.TarInfo(name)
+            entry.size, entry.mtime = len(content), int(now)
+            archive.addfile(entry, io.BytesIO(content))

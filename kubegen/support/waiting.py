@@ -1,0 +1,47 @@
+"""Does one thing on many machines at once, and waits for what takes time."""
+
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def parallel_map(
+    action: Callable[[T], R],
+    items: Iterable[T],
+    at_once: int = 8,
+    interrupt: Callable[[], None] | None = None,
+) -> list[R]:
+    """In parallel; by default with fewer connections than make a jump host's sshd drop some.
+
+    What has begun is waited for. After Ctrl-C, `interrupt` should make that end soon.
+    """
+    pool = ThreadPoolExecutor(at_once)
+    try:
+        return list(pool.map(action, items))
+    except KeyboardInterrupt:
+        if interrupt:
+            interrupt()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def wait(problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
+    """Until there is no problem in `rounds` rounds in a row. Gives those that are left at the timeout."""
+    deadline, quiet = time.monotonic() + timeout, 0
+    while True:
+        asked = time.monotonic()
+        found = problems()
+        quiet = 0 if found else quiet + 1
+        if quiet == rounds or (found and time.monotonic() >= deadline):
+            return found
+        time.sleep(max(1, rest_after(time.monotonic() - asked)))
+
+
+def rest_after(seconds: float) -> float:
+    """How long to leave alone a machine that took so long to answer, lest our questions slow it more."""
+    return min(4 * seconds - 2, 20)

@@ -1,0 +1,1 @@
+"""Keeps the cluster's objects, charts and Nodes as the inventory describes them."""

@@ -1,0 +1,147 @@
+"""Runs Helm, with a chart's values and its repository's login."""
+
+import json
+import os
+import re
+import subprocess
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from urllib.parse import urlsplit
+
+from kubegen_node.agent import host_files
+from kubegen_node.agent.api import Json
+
+_REFUSED = re.compile(r"\b40[13]:? (unauthorized|forbidden|denied)|basic credential not found", re.IGNORECASE)
+
+
+class Failed(Exception):
+    pass
+
+
+def read(file: str) -> bytes:
+    try:
+        return host_files.read(file)
+    except OSError as error:
+        raise Failed(f"{file}: {error.strerror}") from None
+
+
+def _explained(chart: Json, said: str) -> str:
+    """Puts the remedy before Helm's words, if the chart's repository has turned it away."""
+    host = urlsplit(chart["repository"] or chart["chart"]).netloc
+    if chart["path"] or host not in said:
+        return said
+    if "certificate signed by unknown authority" in said:
+        return f"the certificate of {host} is not trusted. Give its CA as `ca`. {said}"
+    if not _REFUSED.search(said):
+        return said
+    if file := chart["credentialsFile"]:
+        return f"{host} refuses the login in {file}. Correct that file. {said}"
+    return f"{host} wants a login, or has no such chart. Give a login as `credentialsFile`. {said}"
+
+
+class Helm:
+    def __init__(self, keep_lease: Callable[[], None] = lambda: None):
+        self.keep_lease = keep_lease
+
+    def upgrade(self, name: str, chart: Json, *flags: str) -> None:
+        self.run_on(name, chart, "upgrade", "--install", "--reset-values", *self.patching, *flags)
+
+    @cached_property
+    def patching(self) -> list[str]:
+        """Every Helm patches the objects itself, as Helm 3 does.
+
+        Left to apply on the server, Helm 4 stops at each field that somebody else has set. Forcing that
+        would overwrite CRDs which are not the chart's own, and is refused for a release of Helm 3.
+        """
+        return ["--server-side=false"] if b"--server-side" in self.run("upgrade", "--help") else []
+
+    def rehearse(self, name: str, chart: Json, version: str, *, is_upgrade: bool) -> Json:
+        """Returns Helm's description of the revision that it would make, with the cluster as it is."""
+        command = ("upgrade", "--reset-values") if is_upgrade else ("install",)
+        flags = ("--dry-run=server", "--take-ownership", "--output=json", *self.patching)
+        try:
+            return dict(json.loads(self.run_on(name, chart, *command, *flags).splitlines()[-1]))
+        except Failed as error:
+            if not re.search("no matches for kind|resource mapping not found", str(error)):
+                raise
+        # It has rendered, but some of its objects need CRDs that are not there yet.
+        with suppress(Failed):
+            return {"manifest": self.template(name, chart, f"--kube-version={version}").decode()}
+        return {}
+
+    def template(self, name: str, chart: Json, *flags: str) -> bytes:
+        """The chart's objects. Before them, Helm 4.2.2 prints what it has pulled from a registry."""
+        return (b"\n" + self.run_on(name, chart, "template", *flags)).partition(b"\n---\n")[2]
+
+    def run_on(self, name: str, chart: Json, *command: str) -> bytes:
+        try:
+            return self._run_on(name, chart, *command)
+        except Failed as error:
+            raise Failed(_explained(chart, str(error))) from None
+
+    def _run_on(self, name: str, chart: Json, *command: str) -> bytes:
+        # A home of its own, so that no login outlasts the installation.
+        with TemporaryDirectory() as home:
+            values = Path(home, "values.json")
+            values.write_text(json.dumps(chart["values"], ensure_ascii=False), encoding="utf-8")
+            source, repository = self.log_in(chart, home)
+            options = {
+                "namespace": chart["namespace"],
+                "repo": repository,
+                "ca-file": chart["ca"],
+                "version": chart["version"],
+                "values": values,
+            }
+            return self.run(
+                *command,
+                *(f"--{option}={value}" for option, value in options.items() if value),
+                *([f"--values={host_files.locate(chart['valuesFile'])}"] if chart["valuesFile"] else []),
+                name,
+                source,
+                home=home,
+            )
+
+    def log_in(self, chart: Json, home: str) -> tuple[str, str | None]:
+        """Gives the chart and its repository as Helm then knows them. No password is on a command line."""
+        if chart["path"] or not chart["credentialsFile"]:
+            return chart["path"] or chart["chart"], chart["repository"]
+        user, colon, password = read(chart["credentialsFile"]).strip().partition(b":")
+        if not colon:
+            raise Failed(f"{chart['credentialsFile']} does not hold user:password")
+        login = [f"--username={os.fsdecode(user)}", "--password-stdin"]
+        login += [f"--ca-file={chart['ca']}"] if chart["ca"] else []
+        if chart["repository"]:
+            self.run("repo", "add", "private", chart["repository"], *login, home=home, stdin=password)
+            return f"private/{chart['chart']}", None
+        self.run("registry", "login", urlsplit(chart["chart"]).netloc, *login, home=home, stdin=password)
+        return chart["chart"], None
+
+    def run(self, *arguments: str, home: str | None = None, stdin: bytes = b"") -> bytes:
+        environment = os.environ | ({"HOME": home} if home else {})
+        with (
+            TemporaryFile() as given,
+            TemporaryFile() as output,
+            TemporaryFile("w+", errors="replace") as errors,
+        ):
+            given.write(stdin)
+            given.seek(0)
+            helm = subprocess.Popen(
+                ["helm", *arguments], env=environment, stdin=given, stdout=output, stderr=errors
+            )
+            try:
+                while helm.poll() is None:
+                    self.keep_lease()
+                    time.sleep(0.02)
+            finally:
+                helm.kill()
+                helm.wait()
+            errors.seek(0)
+            if helm.returncode:
+                text = errors.read()
+                raise Failed(" ".join(text[max(text.find("Error:"), 0) :].split()))
+            output.seek(0)
+            return output.read()

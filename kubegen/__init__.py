@@ -25,11 +25,12 @@ __all__ = [
 if TYPE_CHECKING:
     from kubegen.cluster import Cluster, Lock, Node, derive
     from kubegen.errors import KubegenError, Problem
-    from kubegen.inventory.loading import Inventory, load
+    from kubegen.inventory.loading import Inventory
+    from kubegen.loading import load
     from kubegen.project import Project
     from kubegen.project.result import RenderOptions, RenderResult
 else:
-    _HOMES = ("errors", "inventory.loading", "cluster", "project", "project.result")
+    _HOMES = ("errors", "loading", "inventory.loading", "cluster", "project", "project.result")
 
     def __getattr__(name: str) -> object:
         for home in _HOMES if name in __all__ else ():

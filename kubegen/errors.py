@@ -17,10 +17,17 @@ class Problem:
     file: Path | None = None
     line: int | None = None
     warning: bool = False
+    key: str = ""
+    """The inventory's key that is at fault, with which the message then starts."""
 
     def __post_init__(self) -> None:
         for field in ("message", "remedy"):
             object.__setattr__(self, field, masked(getattr(self, field)))
+
+    @property
+    def reason(self) -> str:
+        """Return the message without its key."""
+        return self.message.removeprefix(f"{self.key}: ")
 
     def __str__(self) -> str:
         where = "".join(f"{part}:" for part in (self.file, self.line) if part)

@@ -8,9 +8,9 @@ from pathlib import Path
 from click.testing import CliRunner
 from cryptography import x509
 
+from kubegen import loading
 from kubegen.cli import main
 from kubegen.cluster import derive
-from kubegen.inventory import loading
 
 ROOT = Path(__file__).parents[1]
 PYTHONPATH = f"{ROOT}:{ROOT}/node"

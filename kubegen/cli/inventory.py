@@ -41,7 +41,7 @@ def init(folder: Path, name: str | None) -> None:
 @click.command()
 def schema() -> None:
     """Print the inventory's JSON Schema, for editors."""
-    from kubegen.inventory.sections.spec import json_schema
+    from kubegen.loading import json_schema
 
     terminal.print_json(json_schema())
 

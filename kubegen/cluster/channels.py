@@ -3,7 +3,7 @@
 import re
 
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Version
+from kubegen_node.versions import Version
 
 # A stable release keeps its minor version of Kubernetes, and its default Go.
 _PACKAGED = {"25.05": Version(1, 33), "25.11": Version(1, 34), "26.05": Version(1, 36)}

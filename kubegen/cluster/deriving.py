@@ -19,9 +19,10 @@ from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Version, version
+from kubegen.inventory.sections.spec import version
 from kubegen.inventory.types.addresses import IP, Range
 from kubegen.support.tables import CONSTANTS
+from kubegen_node.versions import Version
 
 # What the pinned nixpkgs has.
 KUBERNETES = Version(1, 36)

@@ -14,11 +14,12 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
 from kubegen.inventory.sections.node import NodeSettings, Role
-from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.addresses import IP, Interface, Range
 from kubegen.providers.base import Provider
 from kubegen.support import tables
+from kubegen_node.versions import Version
 
 API_PORT = tables.port("api")
 

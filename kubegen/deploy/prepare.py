@@ -153,7 +153,7 @@ def _check_hosts(
             for machine, system in systems
         ),
         *(fitness.quota(machine, found.facts) for machine, found in pairs),
-        preflight.skew(operation, previews, objects),
+        preflight.skew(operation, {name: found.facts for name, found in previews.items()}, objects),
     )
 
 

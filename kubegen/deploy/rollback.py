@@ -39,7 +39,7 @@ def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
         preflight.require(*(_fits(operation, machine, change, objects) for machine, change in pairs))
         preflight.require(
             *(fitness.release(m, c.release, allow_downgrade=options.allow_downgrade) for m, c in pairs),
-            preflight.skew(operation, earlier, objects),
+            preflight.skew(operation, {name: found.facts for name, found in earlier.items()}, objects),
         )
         maker, steps = Steps(operation, objects, options.reboot, options.rollback), []
         for node, (number, change) in zip(nodes, found, strict=True):

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from kubegen.cluster import Cluster, Lock, Node
     from kubegen.inventory.loading import Inventory
     from kubegen.inventory.reader.source import KeyPath
-    from kubegen.inventory.sections.spec import Spec, Version
+    from kubegen.inventory.sections.spec import Spec
     from kubegen.inventory.types.freeform import Json
+    from kubegen_node.versions import Version
 
 Command = Literal["etcd defragment", "keys import", "keys rotate"]
 

@@ -12,9 +12,10 @@ from kubegen.distributions.base import Command, Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.support.tables import CONSTANTS
+from kubegen_node.versions import Version
 
 
 class K3s(Distribution):

@@ -2,8 +2,8 @@
 
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Version
 from kubegen.support import tables
+from kubegen_node.versions import Version
 
 VERSIONS = (Version(1, 33), Version(1, 36))
 _OF_ONE_MACHINE = ("bind-address", "node-external-ip", "node-internal-dns", "node-external-dns")

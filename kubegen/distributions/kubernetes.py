@@ -6,9 +6,10 @@ from kubegen.cluster import Cluster, Node, ports
 from kubegen.cluster.values import Verbatim
 from kubegen.distributions.base import Distribution
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Spec, Version
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.support import tables
+from kubegen_node.versions import Version
 
 
 class Kubernetes(Distribution):

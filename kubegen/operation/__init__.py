@@ -1,1 +1,1 @@
-"""Holds what all operations on a running cluster share: the probe, the locks, the API and the first checks."""
+"""Holds what all operations on a running cluster share, such as the probe, the locks and the API."""

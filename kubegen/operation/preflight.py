@@ -7,9 +7,7 @@ from urllib.parse import urlsplit
 from cryptography import x509
 
 from kubegen.cluster import Node
-from kubegen.deploy.changes import Change
 from kubegen.errors import KubegenError, Problem
-from kubegen.inventory.sections.spec import Version
 from kubegen.nix.preview import Preview
 from kubegen.operation import access
 from kubegen.operation.context import Operation
@@ -17,6 +15,7 @@ from kubegen.operation.kubectl import NodeObject
 from kubegen.operation.probe import Machine, is_core
 from kubegen.pki import certificates
 from kubegen.support.tables import CONSTANTS
+from kubegen_node.versions import Version
 
 KUBELET_LAG = CONSTANTS["kubeletLag"]
 _CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
@@ -169,14 +168,12 @@ def placeholder(node: Node) -> Problem:
 
 
 def skew(
-    operation: Operation, previews: Mapping[str, Preview | Change], objects: Mapping[str, NodeObject]
+    operation: Operation, facts_of: Mapping[str, Mapping[str, str]], objects: Mapping[str, NodeObject]
 ) -> Iterator[Problem]:
     """Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
     cluster = operation.cluster
-    deployed = [node.name for node in cluster.control_planes if node.name in previews]
-    wanted = min(
-        filter(None, (minor(previews[n].facts["KUBERNETES"]) for n in deployed)), default=cluster.version
-    )
+    deployed = [node.name for node in cluster.control_planes if node.name in facts_of]
+    wanted = min(filter(None, (minor(facts_of[n]["KUBERNETES"]) for n in deployed)), default=cluster.version)
 
     def running(name: str, fact: str) -> Version | None:
         machine, found = operation.seen.get(name), objects.get(name)
@@ -193,8 +190,8 @@ def skew(
 
     after = servers | dict.fromkeys(deployed, wanted)
     for node in (node for node in cluster.nodes if node.runs_kubelet and after):
-        chosen = node.name in previews
-        kubelet = minor(previews[node.name].facts["KUBELET"]) if chosen else running(node.name, "KUBELET")
+        chosen = node.name in facts_of
+        kubelet = minor(facts_of[node.name]["KUBELET"]) if chosen else running(node.name, "KUBELET")
         older = [name for name, version in after.items() if kubelet and version < kubelet]
         if older and chosen and not node.is_control_plane:
             message = (
@@ -206,7 +203,7 @@ def skew(
             yield Problem(message, "Upgrade that node first.")
 
     etcd = cluster.etcd_version
-    is_chosen = previews.keys() & operation.quorum.voters and not operation.distribution.embeds_etcd
+    is_chosen = facts_of.keys() & operation.quorum.voters and not operation.distribution.embeds_etcd
     for machine in operation.seen.values() if is_chosen else ():
         now_etcd = machine.etcd and minor(machine.etcd.version)
         if now_etcd and not 0 <= etcd.minor - now_etcd.minor <= 1:

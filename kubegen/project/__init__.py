@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
+from kubegen import loading
 from kubegen.cluster import Cluster, Lock, derive, lock
 from kubegen.errors import KubegenError
-from kubegen.inventory import loading
 from kubegen.inventory.encrypted import Ciphertext
 from kubegen.inventory.loading import Inventory
 from kubegen.pki.issuing import Keyring

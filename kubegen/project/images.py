@@ -27,8 +27,8 @@ class Wanted:
 
 def of(cluster: Cluster) -> Wanted:
     spec, attached = cluster.spec, cluster.inventory.attachments
-    images = {*spec.distro.images(spec), *_named_in(list(attached.manifests.values()))}
-    unknown = list(spec.distro.unlisted_images())
+    images = {*cluster.distribution.images(spec), *_named_in(list(attached.manifests.values()))}
+    unknown = list(cluster.distribution.unlisted_images())
     known = {preset.release.name: preset.known_images() for preset in cluster.presets}
     for name, chart in ((name, chart) for name, chart in cluster.charts.items() if not chart.crds_only):
         try:

@@ -91,7 +91,7 @@ def _plan(project: Project, options: RenderOptions) -> RenderResult:
         previous = changes.forgetting(previous, options.forget)
     cluster = derive(project.inventory, previous, fresh=options.fresh)
     if options.imported:
-        cluster.spec.distro.require(cluster, "keys import")
+        cluster.distribution.require(cluster, "keys import")
     built = output.build(cluster, previous, project.out)
     planned = writer.plan(project.out, built, force=options.force, first=first)
     if errors := [problem for problem in planned.problems if not problem.warning]:

@@ -7,8 +7,8 @@ import tomllib
 
 import pytest
 
+from kubegen import loading
 from kubegen.cluster import derive, ports
-from kubegen.inventory import loading
 from tests.site import described, example
 
 from . import flakes

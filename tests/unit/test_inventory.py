@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 import kubegen
-from kubegen.inventory.sections.spec import json_schema
+from kubegen.loading import json_schema
 from tests.site import CP, ROOT, W1, Site, cluster_of, described, example, snapshot
 from tests.unit.machines.inventories import KEY
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.sections.spec import json_schema
+from kubegen.loading import json_schema
 from tests.site import ROOT, Site, cluster_of, snapshot
 
 pytestmark = pytest.mark.exhaustive

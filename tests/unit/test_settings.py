@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from kubegen.errors import KubegenError
 from kubegen.inventory.programs import judge, table
-from kubegen.inventory.sections.spec import json_schema
+from kubegen.loading import json_schema
 from tests.site import CP, ROOT, W1, cluster_of, described
 
 K3S = "distribution: k3s\n"

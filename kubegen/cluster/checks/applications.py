@@ -1,7 +1,7 @@
 """Refuses policies, tunnels and load balancers where the rest of the inventory keeps them from working."""
 
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Version
+from kubegen_node.versions import Version
 
 # The first whose API server can list the LoadBalancer Services alone.
 _OLDEST_FOR_BALANCER = Version(1, 31)

@@ -9,7 +9,8 @@ from kubegen.cluster.model import Network, Node
 from kubegen.errors import KubegenError
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source, suggest
-from kubegen.inventory.sections.spec import Version, version
+from kubegen.inventory.sections.spec import version
+from kubegen_node.versions import Version
 
 _FRESH = (
     "If the last render was never deployed, restore the lock from before it. "

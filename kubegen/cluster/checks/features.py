@@ -3,8 +3,8 @@
 from ipaddress import ip_network
 
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.spec import Version
 from kubegen.support.tables import CONSTANTS
+from kubegen_node.versions import Version
 
 _OTHER_OIDC_FLAGS = ("oidc-required-claim", "oidc-signing-algs")
 TAILNET = (ip_network("100.64.0.0/10"), ip_network("fd7a:115c:a1e0::/48"))

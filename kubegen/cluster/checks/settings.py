@@ -6,7 +6,7 @@ from kubegen.cluster import told
 from kubegen.cluster.told import ENABLE, Told
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.sections.spec import Version
+from kubegen_node.versions import Version
 
 
 def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:

@@ -61,7 +61,7 @@ class Source:
     def error(self, path: KeyPath, message: str, remedy: str, *, warning: bool = False) -> None:
         subject = ".".join(key for key in path if isinstance(key, str))
         text = f"{subject}: {message}" if subject else message
-        self.problems.append(Problem(text, remedy, self.file, self.line(path), warning))
+        self.problems.append(Problem(text, remedy, self.file, self.line(path), warning, subject))
 
     def warn(self, path: KeyPath, message: str, remedy: str) -> None:
         self.error(path, message, remedy, warning=True)

@@ -1,7 +1,7 @@
 """The inventory's keys. One definition gives the types, the checks and the JSON Schema."""
 
 import re
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 from pydantic import PlainValidator
 from pydantic.json_schema import GenerateJsonSchema
@@ -52,16 +52,7 @@ from kubegen.inventory.types.values import (
     shown,
 )
 from kubegen.support.tables import DEFAULTS
-
-
-class Version(NamedTuple):
-    """A release line, without its patch level."""
-
-    major: int
-    minor: int
-
-    def __str__(self) -> str:
-        return f"{self.major}.{self.minor}"
+from kubegen_node.versions import Version
 
 
 def version(value: str) -> Version:

@@ -6,11 +6,11 @@ from ipaddress import ip_address, ip_network
 
 from kubegen.cluster import Cluster, told
 from kubegen.errors import Problem, some
-from kubegen.inventory.sections.spec import Version
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data import leftovers
 from kubegen.migrate.data.objects import Objects, full_name, is_system, name, owners
 from kubegen.operation import preflight
+from kubegen_node.versions import Version
 
 # Kubelets, the old tools and feature discovery set these by themselves.
 _AUTOMATIC = re.compile(

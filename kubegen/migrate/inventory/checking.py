@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from ipaddress import ip_address
 from pathlib import Path
 
+from kubegen import loading
 from kubegen.cluster import derive
 from kubegen.cluster.deriving import OLDEST_KUBERNETES
 from kubegen.errors import KubegenError, Problem
-from kubegen.inventory import loading
 from kubegen.inventory.sections.spec import version
 from kubegen.inventory.types.values import DNS_LABEL
 from kubegen.migrate.inventory import layout
@@ -49,19 +49,14 @@ def drop_refused(draft: Draft, file: Path) -> None:
         if not refused:
             return
         for setting, problem in refused:
-            setting.drop(f"kubegen would refuse it: {_message(problem)}. {problem.remedy}")
-
-
-def _message(problem: Problem) -> str:
-    """Without the key that it starts with."""
-    return problem.message.split(": ", 1)[-1]
+            setting.drop(f"kubegen would refuse it: {problem.reason}. {problem.remedy}")
 
 
 def _blamed(settings: Mapping[Keys, Setting], at: Keys, problem: Problem) -> list[Setting]:
     below = {keys: each for keys, each in settings.items() if keys[: len(at)] == at}
     if any(each.is_vital for each in below.values()):
         return []
-    mentioned = set(re.findall(r"[\w-]+", _message(problem)))
+    mentioned = set(re.findall(r"[\w-]+", problem.reason))
     return [each for keys, each in below.items() if keys[-1] in mentioned] or list(below.values())
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from kubegen import loading
 from kubegen.cluster import derive
-from kubegen.inventory import loading
 from tests.lab.registry import serving
 from tests.lab.waiting import eventually
 from tests.toolbox import nix, program

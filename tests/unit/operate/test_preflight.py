@@ -30,7 +30,7 @@ def test_version_skew(site, running, deployed, reason):
     world = World(site)
     for name, version in running.items():
         world.runs(name, version)
-    previews = {name: world.preview(name) for name in deployed.split()}
+    previews = {name: world.facts(name) for name in deployed.split()}
     found = said(preflight.skew(world.operation, previews, world.objects))
     assert reason in found if reason else not found
 
@@ -39,14 +39,14 @@ def test_a_node_that_was_not_looked_at_is_judged_by_its_node_object(site):
     world = World(site)
     del world.machines["w01"]
     world.objects["w01"] = NodeObject(ready=True, version="v1.31.4+k3s1")
-    assert "too old" in said(preflight.skew(world.operation, {"cp1": world.preview("cp1")}, world.objects))
+    assert "too old" in said(preflight.skew(world.operation, {"cp1": world.facts("cp1")}, world.objects))
 
 
 @pytest.mark.parametrize("version", ["3.4.9", "3.7.0"])
 def test_etcd_neither_skips_a_version_nor_goes_back(site, version):
     world = World(site)
     world.change("cp2", etcd=replace(world.machines["cp2"].etcd, version=version))
-    assert "cp2 runs etcd" in said(preflight.skew(world.operation, {"cp1": world.preview("cp1")}, {}))
+    assert "cp2 runs etcd" in said(preflight.skew(world.operation, {"cp1": world.facts("cp1")}, {}))
 
 
 def test_a_machine_is_ours_when_it_is_blank_or_is_this_node(site):

@@ -12,8 +12,8 @@ import click
 
 from kubegen.cli import main
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.validation import section_in
+from kubegen.loading import SPEC
 from kubegen.support import tables
 from tests.nix import flakes
 from tests.site import ROOT
@@ -53,8 +53,8 @@ def _default(value: object) -> str:
 def inventory() -> str:
     headings = ("Key", "Default", "Meaning")
     parts = {
-        "The cluster": _keys(Spec),
-        "Node settings: under `defaults`, a pool or a node": _keys(NodeSettings),
+        "The cluster": _keys(SPEC),
+        "Node settings: under `defaults`, a pool or a node": _keys(SPEC.model_fields["defaults"].annotation),
         "Only in a pool": _keys(Pool, without=NodeSettings),
         "Only in a node": _keys(NodeEntry, without=NodeSettings),
     }

@@ -1,16 +1,13 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from kubegen.addons.base import HelmRelease, Preset, opening
+from kubegen.cluster.distribution import Distribution
+from kubegen.cluster.model import Network, Node
+from kubegen.cluster.presets import HelmRelease, Preset, opening
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.support.tables import Listener
-
-if TYPE_CHECKING:
-    from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.loading import Inventory
-    from kubegen.inventory.sections.spec import Spec
 
 # Each listens in the host's network once it is `enabled`: its port's key, its usual port, its clients.
 _SERVERS = {
@@ -72,7 +69,7 @@ class Cilium(Preset):
         return found
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
-        host, port = spec.distro.local_api([node for node in nodes if node.is_control_plane])
+        host, port = Distribution.of(spec).local_api([node for node in nodes if node.is_control_plane])
         values: Json = {
             "ipam": {"mode": "kubernetes"},
             "ipv4": {"enabled": 4 in network.families},

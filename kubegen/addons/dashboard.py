@@ -1,16 +1,12 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from kubegen.addons.base import HelmRelease, Preset
+from kubegen.cluster.model import Network, Node
+from kubegen.cluster.presets import HelmRelease, Preset
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.values import Domain
-
-if TYPE_CHECKING:
-    from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.sections.spec import Spec
 
 
 class Dashboard(Preset):

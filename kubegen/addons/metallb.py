@@ -1,19 +1,15 @@
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
-from kubegen.addons.base import HelmRelease, Preset, opening
+from kubegen.cluster.model import Network, Node
+from kubegen.cluster.presets import HelmRelease, Preset, opening
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.addresses import IP, Range, address, cluster_range
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.values import Bool, Invalid, Many, scalar
 from kubegen.support.tables import Listener
-
-if TYPE_CHECKING:
-    from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.loading import Inventory
-    from kubegen.inventory.sections.spec import Spec
 
 
 class Span(NamedTuple):

@@ -1,14 +1,10 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from kubegen.addons.base import HelmRelease, InK3s, Preset, opening
+from kubegen.cluster.presets import HelmRelease, InK3s, Preset, opening
+from kubegen.inventory.loading import Inventory
 from kubegen.support import tables
 from kubegen.support.tables import Listener
-
-if TYPE_CHECKING:
-    from kubegen.inventory.loading import Inventory
 
 
 class MetricsServer(Preset):

@@ -1,19 +1,16 @@
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from kubegen.addons.base import HelmRelease, InK3s, Preset, opening
+from kubegen.cluster.distribution import Distribution
+from kubegen.cluster.model import Network, Node
+from kubegen.cluster.presets import HelmRelease, InK3s, Preset, has_address_pool, opening
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import key, merge
 from kubegen.inventory.types.values import Bool
 from kubegen.support import tables
 from kubegen.support.tables import Listener
-
-if TYPE_CHECKING:
-    from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.sections.spec import Spec
-    from kubegen.inventory.sections.workloads import Chart
 
 # Traefik's own chart has dropped the Gateway API's CRDs. This one has 1.5.1, which Traefik 3.7 wants.
 _CRDS, _CRDS_VERSION = "traefik-crds", "1.18.0"
@@ -50,7 +47,11 @@ class Traefik(Preset):
         return merge(_GATEWAY if self.gateway else {}, self.values)
 
     def agent_options(self, spec: Spec) -> Json:
-        return {"traefikNamespace": "kube-system" if spec.distro.brings(self) else self.release.namespace}
+        return {
+            "traefikNamespace": "kube-system"
+            if Distribution.of(spec).brings(self)
+            else self.release.namespace
+        }
 
     def is_privileged(self) -> bool:
         return True
@@ -69,12 +70,9 @@ class Traefik(Preset):
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # Where a Service can have an address of its own, that one outlasts any node.
-        has_pool = {"metallb", "load-balancer"} <= spec.addons.provided(
-            spec
-        ) and not spec.addons.load_balancer
-        service = {"type": "LoadBalancer" if has_pool else "ClusterIP"} | (
-            {"ipFamilyPolicy": "PreferDualStack"} if network.families[1:] else {}
-        )
+        service = {"type": "LoadBalancer" if has_address_pool(spec) else "ClusterIP"}
+        if network.families[1:]:
+            service["ipFamilyPolicy"] = "PreferDualStack"
         return {
             "deployment": {"kind": "DaemonSet"},
             "ports": {

@@ -2,6 +2,7 @@
 
 import re
 
+from kubegen.cluster.distribution import Distribution
 from kubegen.inventory.loading import Inventory
 from kubegen_node.versions import Version
 
@@ -23,7 +24,9 @@ def kubernetes_of(nixpkgs: str) -> Version | None:
 def check(inventory: Inventory, version: Version) -> None:
     """It only warns, since a host may take its Kubernetes from another nixpkgs."""
     release = release_of(inventory.spec.nixpkgs or "")
-    if inventory.spec.distro.builds_from_source and version > _NEWEST_THAT_COMPILES.get(release, version):
+    if Distribution.of(inventory.spec).builds_from_source and version > _NEWEST_THAT_COMPILES.get(
+        release, version
+    ):
         inventory.source.warn(
             ("nixpkgs",),
             f"NixOS {release} has Kubernetes {_PACKAGED[release]}, and too old a Go to compile {version}",

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
 
+from kubegen.cluster import presets
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.model import Network, Node
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import Source, suggest
@@ -15,8 +17,8 @@ def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> d
     spec, source = inventory.spec, inventory.source
     charts = {
         name: chart
-        for preset in spec.addons.presets().values()
-        if preset.is_on(spec) and not spec.distro.brings(preset)
+        for preset in presets.enabled(spec).values()
+        if not Distribution.of(spec).brings(preset)
         for name, chart in preset.charts(spec, network, nodes).items()
     }
     for name, chart in sorted(spec.charts.items()):

@@ -15,6 +15,7 @@ from kubegen.cluster.checks import (
     upkeep,
 )
 from kubegen.cluster.checks import settings as program_settings
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
 from kubegen.inventory.levels import ListedNode
@@ -37,6 +38,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     """The cluster, or an error with every problem of the inventory. `fresh`: it has never run."""
     inventory = replace(inventory, source=inventory.source.fork())
     spec, source = inventory.spec, inventory.source
+    distribution = Distribution.of(spec)
     running = None if fresh else lock
     kubernetes = spec.kubernetes_version or (version(lock.kubernetes_version) if lock else KUBERNETES)
     etcd = spec.etcd.version or (version(lock.etcd_version) if lock else ETCD)
@@ -63,10 +65,10 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     names = [listed.name for listed in inventory.nodes if listed.settings.role != "etcd"]
     fits = ranges.check(network, len(names), source)
     shares, released = (
-        ranges.allocate(network, names, lock) if fits and not spec.distro.assigns_pod_ranges else ({}, {})
+        ranges.allocate(network, names, lock) if fits and not distribution.assigns_pod_ranges else ({}, {})
     )
     has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
-    mark = spec.distro.control_plane_value
+    mark = distribution.control_plane_value
     nodes = tuple(
         _node(each, network, shares.get(each.name, ()), has_workers, lock, mark) for each in inventory.nodes
     )
@@ -82,7 +84,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
         changes.check_version(source, ("etcd", "version"), etcd, running.etcd_version)
         changes.check_members(inventory, nodes, running)
     releases = charts.releases(inventory, network, nodes)
-    founder = spec.distro.founder(nodes, running)
+    founder = distribution.founder(nodes, running)
     cluster = Cluster(
         inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish()
     )

@@ -1,6 +1,5 @@
 """The machines under the nodes."""
 
-from kubegen import providers
 from kubegen.cluster.checks import hardware
 from kubegen.cluster.checks import providers as provider_checks
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
@@ -20,7 +19,7 @@ def check(inventory: Inventory, network: Network) -> None:
     if inventory.source.lost("provider"):
         return
     provider_checks.check(inventory, network)
-    if (name := providers.name_in(inventory.spec)) or inventory.spec.provider is None:
+    if (name := inventory.spec.provider_name) or inventory.spec.provider is None:
         hardware.check(inventory, name)
 
 

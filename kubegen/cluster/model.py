@@ -6,10 +6,11 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from kubegen import providers
-from kubegen.addons.base import Preset
+from kubegen.cluster import presets
+from kubegen.cluster.distribution import Distribution
+from kubegen.cluster.infrastructure import Infrastructure
 from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedMachine, Removed
-from kubegen.distributions.base import Distribution
+from kubegen.cluster.presets import Preset
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -17,7 +18,6 @@ from kubegen.inventory.sections.node import NodeSettings, Role
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.addresses import IP, Interface, Range
-from kubegen.providers.base import Provider
 from kubegen.support import tables
 from kubegen_node.versions import Version
 
@@ -119,20 +119,20 @@ class Cluster:
 
     @property
     def distribution(self) -> Distribution:
-        return self.spec.distro
+        return Distribution.of(self.spec)
 
     @property
     def name(self) -> str:
         return self.spec.name
 
     @cached_property
-    def provider(self) -> Provider:
-        return providers.of(self.spec)
+    def provider(self) -> Infrastructure:
+        return Infrastructure.of(self.spec)
 
     @cached_property
     def presets(self) -> tuple[Preset, ...]:
         """Those that are on."""
-        return tuple(each for each in self.spec.addons.presets().values() if each.is_on(self.spec))
+        return tuple(presets.enabled(self.spec).values())
 
     def parts(self, node: Node) -> frozenset[str]:
         """What runs on this node, in the words by which the tables under modules/ give it ports and keys."""
@@ -151,7 +151,7 @@ class Cluster:
                 f"{spec.cni}-{spec.network.tunnel}": node.runs_kubelet and spec.network.tunnel,
                 "tailscale": spec.tailscale,
             }
-            self._parts[shape] = frozenset(filter(has.get, has)) | spec.distro.parts(spec)
+            self._parts[shape] = frozenset(filter(has.get, has)) | self.distribution.parts(spec)
         return self._parts[shape]
 
     @cached_property

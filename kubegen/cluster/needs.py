@@ -4,8 +4,10 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kubegen.addons import PRESETS
+from kubegen.cluster import presets
+from kubegen.cluster.distribution import Distribution
 from kubegen.inventory.loading import Inventory
+from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.freeform import Json
 from kubegen.support.tables import CONSTANTS
 
@@ -15,6 +17,8 @@ class Part(NamedTuple):
     remedy: str
     charts: str
     """A pattern for the names of other people's charts and workloads that do this job."""
+    classes: tuple[str, ...] = ()
+    """An object that names one of these classes asks a preset for this part."""
 
 
 PARTS = {
@@ -56,50 +60,56 @@ def check(inventory: Inventory) -> None:
     spec, source = inventory.spec, inventory.source
     if any(map(source.lost, ("addons", "network", "distribution"))):
         return
-    presets = {name: each.needs() for name, each in spec.addons.presets().items() if each.is_on(spec)}
-    if not (spec.manifests or spec.charts or any(presets.values())):
+    wanted = {name: preset.needs() for name, preset in presets.enabled(spec).items()}
+    if not (spec.manifests or spec.charts or any(wanted.values())):
         return
     lacking = missing(inventory)
-    for name, needs in presets.items():
-        for key, part in ((key, PARTS[need]) for key, need in needs.items() if need in lacking):
-            source.warn(("addons", name, key), part.lack.format("what this asks for"), part.remedy)
+    asked: list[tuple[KeyPath, str]] = [
+        (("addons", name, key), need) for name, needs in wanted.items() for key, need in needs.items()
+    ]
+    for name, chart in spec.charts.items():
+        asked += [
+            (("charts", name, "values", *path), need) for path, need in _of_values(chart.values, (), set())
+        ]
+    for at, need in asked:
+        if part := lacking.get(need):
+            source.warn(at, part.lack.format("what this asks for"), part.remedy)
     for name, items in inventory.attachments.manifests.items():
         for message, remedy in unmet(items, lacking):
             source.warn(("manifests", name), message, remedy)
-    for name, chart in spec.charts.items():
-        for path, need in _of_values(chart.values, (), set()):
-            if need in lacking:
-                message = PARTS[need].lack.format("what this asks for")
-                source.warn(("charts", name, "values", *path), message, PARTS[need].remedy)
 
 
-def missing(inventory: Inventory) -> set[str]:
+def missing(inventory: Inventory) -> dict[str, Part]:
     """The parts that neither a key gives nor, by its looks, a chart or manifest of the user's."""
     spec = inventory.spec
     objects = [item for items in inventory.attachments.manifests.values() for item in items]
     names = [f"{name} {chart.chart or chart.path}" for name, chart in spec.charts.items()]
     names += [item["metadata"]["name"] for item in objects if item["kind"] in ("DaemonSet", "Deployment")]
     names += inventory.attachments.host_manifests
-    have = spec.distro.provides(spec) | spec.addons.provided(spec) | set(filter(None, map(_gives, objects)))
+    have = (
+        Distribution.of(spec).provides(spec)
+        | presets.provided(spec)
+        | set(filter(None, map(_gives, objects)))
+    )
     have |= {"policy"} if spec.runs_kube_router else set()
     have |= {"policy", "load-balancer"} if spec.cni == "none" else set()
     have |= {need for need, part in PARTS.items() if any(re.search(part.charts, name) for name in names)}
-    return PARTS.keys() - have
+    classes = tuple(presets.every(spec))
+    return {need: part._replace(classes=classes) for need, part in PARTS.items() if need not in have}
 
 
-def unmet(objects: list[Json], lacking: set[str]) -> Iterator[tuple[str, str]]:
+def unmet(objects: list[Json], lacking: Mapping[str, Part]) -> Iterator[tuple[str, str]]:
     """A message and its remedy, for the first object that needs each of these parts."""
-    first = {_needs(item): item for item in reversed(objects)}
-    for need, part in PARTS.items():
-        if need in lacking and (item := first.get(need)):
+    for need, part in lacking.items():
+        if item := next((item for item in objects if _needs(item, part.classes) == need), None):
             yield part.lack.format(f"the {item['kind']} {item['metadata']['name']}"), part.remedy
 
 
-def _needs(item: Json) -> str | None:
+def _needs(item: Json, classes: tuple[str, ...]) -> str | None:
     match item["apiVersion"].rpartition("/")[0], item["kind"], item.get("spec"):
         case "networking.k8s.io", "NetworkPolicy", _:
             return "policy"
-        case "networking.k8s.io", "Ingress", dict(spec) if spec.get("ingressClassName") in (None, *PRESETS):
+        case "networking.k8s.io", "Ingress", dict(spec) if spec.get("ingressClassName") in (None, *classes):
             return "ingress"
         case "", "Service", {"type": "LoadBalancer", **rest} if not rest.get("loadBalancerClass"):
             return "load-balancer"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from kubegen.cluster.distribution import Distribution
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source
@@ -90,7 +91,7 @@ def kubelets(inventory: Inventory) -> Iterator[tuple[list[ListedNode], Told]]:
 def _told(
     inventory: Inventory, program: str, levels: list[KeyPath], flags: Arguments, settings: Json | None = None
 ) -> Told:
-    more = inventory.spec.distro.more_flags(inventory.spec, program)
+    more = Distribution.of(inventory.spec).more_flags(inventory.spec, program)
     flags = {name.replace("_", "-"): values for name, values in flags.items()}
     flags |= {name: (*(flags.get(name) or ()), *values) for name, (values, _) in more.items()}
     elsewhere = {f"--{name}": at for name, (_, at) in more.items()}

@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from kubegen.distributions.base import Distribution
+from kubegen.cluster.distribution import Distribution
 from kubegen.support import plugins
 
 NAMES = ("kubernetes", "k3s")

@@ -4,11 +4,11 @@ import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from kubegen.addons.base import Preset
-from kubegen.cluster import Cluster, Lock, Node
+from kubegen.cluster import Cluster, Lock, Node, presets
+from kubegen.cluster.distribution import Command, Distribution
+from kubegen.cluster.presets import Preset
 from kubegen.cluster.values import Verbatim, pruned
 from kubegen.distributions import k3s_checks
-from kubegen.distributions.base import Command, Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
@@ -126,10 +126,9 @@ def _disabled(spec: Spec) -> list[str]:
     off = {*spec.k3s.disable, *([] if spec.addons.coredns else ["coredns"])}
     if spec.addons.local_storage.enable is False:
         off.add("local-storage")
-    has_another = {"metallb", "load-balancer"} <= spec.addons.provided(spec)
-    if spec.addons.load_balancer is False or (has_another and not spec.addons.load_balancer):
+    if spec.addons.load_balancer is False or presets.has_address_pool(spec):
         off.add("servicelb")
-    for preset in spec.addons.presets().values():
+    for preset in presets.every(spec).values():
         if preset.in_k3s and not (preset.in_k3s.runs_unasked if preset.enable is None else preset.enable):
             off.add(preset.release.name)
     return sorted(off)

@@ -1,5 +1,7 @@
 """Refuses the keys that k3s would ignore."""
 
+from kubegen.cluster import presets
+from kubegen.cluster.distribution import Distribution
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.support import tables
@@ -70,14 +72,14 @@ def _settings(inventory: Inventory) -> None:
         elif key == "private-registry" and spec.registries:
             source.error(at, "this cannot be combined with `registries`", "Keep one of them.")
     for program, flags in _OWNED.items():
-        for name, (_, place) in spec.distro.more_flags(spec, program).items():
+        for name, (_, place) in Distribution.of(spec).more_flags(spec, program).items():
             if name in flags:
                 source.error(place, f"kubegen and k3s set --{name} themselves", "Remove it.")
 
 
 def _presets(inventory: Inventory) -> None:
     spec, source = inventory.spec, inventory.source
-    for key, preset in spec.addons.presets().items():
+    for key, preset in presets.every(spec).items():
         if preset.in_k3s is None:
             continue
         name, refusal = preset.release.name, "this does not work with k3s"

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from kubegen.cluster import Cluster, Node, ports
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.values import Verbatim
-from kubegen.distributions.base import Distribution
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json

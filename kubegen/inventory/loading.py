@@ -31,16 +31,8 @@ class Inventory:
         return self.source.beside(written)
 
 
-def load(file: Path) -> Inventory:
-    try:
-        data = attachments.read_limited(file)
-    except OSError as error:
-        remedy = "Name the inventory with -i FILE, or start one with `kubegen init`."
-        raise KubegenError(f"cannot read the inventory: {error.strerror}", remedy, file) from None
-    return parse(data, file)
-
-
-def parse(data: bytes, file: Path) -> Inventory:
+def parse(data: bytes, file: Path, model: type[Spec]) -> Inventory:
+    """Parse an inventory with `model`, which has the plug-ins' keys."""
     trees, problems = document.read(data, file, budget := Budget())
     if len(trees) > 1:
         line = min(getattr(trees[1], "lines", {}).values(), default=1)
@@ -49,7 +41,7 @@ def parse(data: bytes, file: Path) -> Inventory:
         found = shown(trees[0]) if trees else "empty"
         raise KubegenError(f"the inventory is {found}", "It needs the keys `name` and `nodes`.", file, 1)
     source = Source(file, root, problems, budget=budget)
-    spec = validate(source)
+    spec = validate(source, model)
     nodes = listed_nodes(spec, source)
     inventory = Inventory(
         source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)

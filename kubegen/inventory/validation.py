@@ -13,17 +13,17 @@ from kubegen.inventory.types.section import Section
 from kubegen.inventory.types.values import Invalid, shown
 
 
-def validate(source: Source) -> Spec:
+def validate(source: Source, model: type[Spec]) -> Spec:
     """The typed inventory. What is refused is reported and left out, so that later checks see the rest."""
     tree: Any = source.root
     while True:
         try:
-            return Spec.model_validate(tree)
+            return model.model_validate(tree)
         except ValidationError as error:
             findings = error.errors(include_url=False)
         if tree is source.root:
             for finding in findings:
-                _report(source, finding)
+                _report(source, model, finding)
             tree = _copy(tree)
         for path in {_entry(tree, _path(finding)) for finding in findings}:
             _drop(tree, path)
@@ -34,13 +34,13 @@ def _path(finding: ErrorDetails) -> KeyPath:
     return tuple(key for key in finding["loc"] if key != "[key]")
 
 
-def _report(source: Source, finding: ErrorDetails) -> None:
+def _report(source: Source, model: type[Spec], finding: ErrorDetails) -> None:
     path, context = _path(finding), finding.get("ctx", {})
     match finding["type"]:
         case "value_error" if isinstance(error := context["error"], Invalid):
             source.error((*path, *error.inside), str(error), error.remedy)
         case "extra_forbidden":
-            source.error(path, *_unknown(path))
+            source.error(path, *_unknown(_section_at(model, path[:-1]), str(path[-1])))
         case "missing":
             source.error(path, "this key is required", f"Add `{path[-1]}:` with a value.")
         case "dict_type":
@@ -53,11 +53,10 @@ def _report(source: Source, finding: ErrorDetails) -> None:
             source.error(path, finding["msg"], "`kubegen schema` describes every key.")
 
 
-def _unknown(path: KeyPath) -> tuple[str, str]:
-    section, key = _section_at(path[:-1]), str(path[-1])
+def _unknown(section: type[Section], key: str) -> tuple[str, str]:
     if key in section.refused:
         return "not supported", section.refused[key]
-    if section is Spec and key in NodeSettings.spellings():
+    if issubclass(section, Spec) and key in NodeSettings.spellings():
         return "this is a node setting", "Move it under `defaults`, a pool or a node."
     if issubclass(section, NodeSettings):
         for owner, place in ((NodeEntry, "a node"), (Pool, "a pool")):
@@ -66,8 +65,7 @@ def _unknown(path: KeyPath) -> tuple[str, str]:
     return "unknown key", suggest(key, section.spellings())
 
 
-def _section_at(path: KeyPath) -> type[Section]:
-    section: type[Section] = Spec
+def _section_at(section: type[Section], path: KeyPath) -> type[Section]:
     keys = (key for key in path if isinstance(key, str))
     for key in keys:
         annotation = section.model_fields[section.spellings()[key]].annotation

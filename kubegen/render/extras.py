@@ -51,7 +51,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
 
 def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:
     """The Namespaces that need the label. One that is among the user's `objects` gets it there."""
-    distro, label = cluster.spec.distro, {"pod-security.kubernetes.io/enforce": "privileged"}
+    distro, label = cluster.distribution, {"pod-security.kubernetes.io/enforce": "privileged"}
     own = (preset for preset in cluster.presets if preset.is_privileged() and not distro.brings(preset))
     names = {preset.release.namespace for preset in own} | distro.privileged_namespaces()
     theirs = [

@@ -104,7 +104,7 @@ def kubernetes_release(cluster: Cluster) -> str | None:
 def kubernetes_source(cluster: Cluster) -> str | None:
     """The release to build where nixpkgs turns out to have another version, which only Nix can tell."""
     spec = cluster.spec
-    if not (spec.nixpkgs and spec.distro.builds_from_source):
+    if not (spec.nixpkgs and cluster.distribution.builds_from_source):
         return None
     if in_full := kubernetes_release(cluster):
         return in_full

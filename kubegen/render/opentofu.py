@@ -22,7 +22,7 @@ crash*.log
 
 def files(cluster: Cluster) -> dict[str, bytes]:
     spec, endpoint = cluster.spec, cluster.spec.api_server.endpoint
-    made = {providers.name_in(spec): cluster.provider.resources(cluster)}
+    made = {spec.provider_name: providers.of(spec).resources(cluster)}
     if endpoint and (dns := providers.dns_of(spec)):
         made["dns"] = dns.resources(str(endpoint.host), dns_records(cluster))
     result = {f"{FOLDER}/{name}.tf.json": file.dump() for name, file in made.items() if file}
@@ -32,8 +32,9 @@ def files(cluster: Cluster) -> dict[str, bytes]:
 def dns_records(cluster: Cluster) -> Iterator[DnsRecord]:
     """The endpoint leads to the VIP, else to the public control planes, else to all of them."""
     planes = [node for node in cluster.control_planes if machines.is_public(node)] or cluster.control_planes
+    provider = providers.of(cluster.spec)
     own = [(node, each.ip) for node in planes for each in node.interfaces]
     for node, address in [(None, each) for each in cluster.spec.api_server.vip] or own:
         kind = "A" if address.version == 4 else "AAAA"
-        public = cluster.provider.public_address(cluster, node) if address.version == 4 else None
+        public = provider.public_address(cluster, node) if address.version == 4 else None
         yield DnsRecord(f"{label(node) if node else 'vip'}_{kind}", kind, public or address)

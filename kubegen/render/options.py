@@ -59,7 +59,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
         "vip": {"addresses": api.vip},
         **extras.shared(cluster, out),
     }
-    values = pruned(_joined(common, spec.distro.shared_options(cluster)))
+    values = pruned(_joined(common, cluster.distribution.shared_options(cluster)))
     # Hosts enable CoreDNS one by one. Saying so here when none does makes the lock's serial rise.
     return values if spec.addons.coredns else values | {"coredns": {"enable": False}}
 
@@ -98,7 +98,7 @@ def host(cluster: Cluster, node: Node) -> Json:
             }
         )
     if node.runs_kubelet and settings.kubelet.model_fields_set:
-        configuration = cluster.spec.distro.kubelet_options(Verbatim(settings.kubelet.configuration()))
+        configuration = cluster.distribution.kubelet_options(Verbatim(settings.kubelet.configuration()))
         values |= pruned(_joined({"kubelet": _kubelet(settings.kubelet)}, configuration))
     for component, enabled in _components(cluster, node).items():
         if enabled:
@@ -133,7 +133,7 @@ def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
         "vip": node.is_control_plane and bool(spec.api_server.vip),
         "pod-network": node.runs_kubelet,
     }
-    return common | spec.distro.components(spec, node)
+    return common | cluster.distribution.components(spec, node)
 
 
 def _joined(first: Json, second: Json) -> Json:

@@ -19,7 +19,7 @@ def values(cluster: Cluster) -> Json:
         if node.role != "worker" or node.runs_etcd or workers[node.pool] is node
     ]
     return {
-        "catalogue": nix.Path(f"../modules/{cluster.spec.distro.catalogue}.toml"),
+        "catalogue": nix.Path(f"../modules/{cluster.distribution.catalogue}.toml"),
         "names": {"api": _spelt(catalogue.api_names(cluster)), "loopback": _spelt(catalogue.LOOPBACK)},
         "nodes": {node.name: _node(cluster, node) for node in booted},
     }

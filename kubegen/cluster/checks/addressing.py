@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from ipaddress import ip_network
 from itertools import product
 
+from kubegen.cluster import presets
 from kubegen.cluster.model import Network
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
@@ -27,7 +28,7 @@ def check(inventory: Inventory, network: Network) -> None:
         _families(inventory, network)
         _outside_ranges(inventory, network)
         _resolvers(inventory, network)
-        for preset in spec.addons.presets().values():
+        for preset in presets.every(spec).values():
             preset.check_addresses(inventory, network)
 
 

@@ -3,6 +3,7 @@
 import re
 
 from kubegen.cluster import told
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.told import ENABLE, Told
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
@@ -33,7 +34,7 @@ def check(inventory: Inventory) -> None:
 
 def _api_server(inventory: Inventory, api: Told, planes: int) -> None:
     spec, source = inventory.spec, inventory.source
-    if api.given("--bind-address")[1] not in _EVERY_ADDRESS and not spec.distro.embeds_etcd:
+    if api.given("--bind-address")[1] not in _EVERY_ADDRESS and not Distribution.of(spec).embeds_etcd:
         message = "the API server must answer both on the loopback address and on the node's"
         source.error(api.at("--bind-address"), message, "Remove it.")
     turned = dict(item.partition("=")[::2] for item in api.items("runtime-config"))
@@ -75,7 +76,7 @@ def _api_server(inventory: Inventory, api: Told, planes: int) -> None:
     log = api.given("--audit-log-path")[1]
     if (
         log not in (None, "", "-")
-        and not spec.distro.embeds_etcd
+        and not Distribution.of(spec).embeds_etcd
         and not re.fullmatch(r"/var/log/[\w./-]+/[^/]+", log)
     ):
         message = "the API server can write only to a folder of its own under /var/log"
@@ -108,7 +109,11 @@ def _admission(inventory: Inventory, api: Told) -> None:
             at = api.place((f"--{flag}", index))
             if plugin == "AlwaysDeny":
                 source.error(at, "with AlwaysDeny no node can join", "Remove it.")
-            elif plugin == "AlwaysPullImages" and spec.distro.builds_dns_image and spec.addons.coredns:
+            elif (
+                plugin == "AlwaysPullImages"
+                and Distribution.of(spec).builds_dns_image
+                and spec.addons.coredns
+            ):
                 message = "AlwaysPullImages would pull CoreDNS's image, which Nix builds and no registry has"
                 remedy = "Remove it, or set `addons.coredns: false` and install DNS as a chart."
                 source.error(at, message, remedy)

@@ -2,6 +2,8 @@
 
 from ipaddress import ip_network
 
+from kubegen.cluster import presets
+from kubegen.cluster.distribution import Distribution
 from kubegen.inventory.loading import Inventory
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.versions import Version
@@ -14,11 +16,11 @@ def check(inventory: Inventory, version: Version) -> None:
     spec, source = inventory.spec, inventory.source
     if source.lost("distribution"):
         return
-    spec.distro.check(inventory, version)
-    if spec.cni not in (networks := spec.distro.pod_networks):
+    Distribution.of(spec).check(inventory, version)
+    if spec.cni not in (networks := Distribution.of(spec).pod_networks):
         remedy = f"Choose {', '.join(networks[:-1])} or {networks[-1]}."
         source.error(("network", "cni"), f"{spec.distribution} does not have {spec.cni}", remedy)
-    for preset in spec.addons.presets().values():
+    for preset in presets.every(spec).values():
         preset.check(inventory)
     for name in spec.manifests:
         if name.startswith("kubegen-"):

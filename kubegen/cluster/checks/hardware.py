@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 
-from kubegen import providers
+from kubegen.cluster.infrastructure import Infrastructure
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.machine import MachineSettings
-from kubegen.providers.keys import MachineKeys
+from kubegen.inventory.sections.providers import MachineKeys
 
 
 def check(inventory: Inventory, provider: str | None) -> None:
-    sets_gateways = providers.of(inventory.spec).has_own_network
+    sets_gateways = Infrastructure.of(inventory.spec).has_own_network
     for node in inventory.nodes:
         if (provider or node.settings.machine) and not lost(inventory, node, "machine"):
             _keys(inventory, node, provider)
@@ -37,16 +37,14 @@ def lost(inventory: Inventory, node: ListedNode, *path: str) -> bool:
 
 def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
     source, machine = inventory.source, node.settings.machine or MachineSettings()
-    given = {
-        key for key, field in MachineSettings.spellings().items() if getattr(machine, field) not in (None, ())
-    }
-    own = providers.MACHINES[provider].machine if provider else MachineKeys
+    given = {key for key, value in machine.entries().items() if value not in (None, ())}
+    own = inventory.spec.machine_keys.get(provider or "", MachineKeys)
     for key in own.required:
         if key not in given:
             remedy = f"Set `machine.{key}` on the node, its pool or `defaults`."
             source.error(node.origin(source), f"{node.name} has no {key}, which {provider} needs", remedy)
-    for owner, keys in providers.MACHINES.items():
-        for key in sorted(given.intersection(keys.machine.spellings()).difference(own.spellings())):
+    for owner, keys in inventory.spec.machine_keys.items():
+        for key in sorted(given.intersection(keys.spellings()).difference(own.spellings())):
             at = node.origin(source, "machine", key)
             source.error(at, f"only {owner} has this key", f"Remove it, or set `provider.{owner}`.")
     if machine.public and not (provider or inventory.spec.dns or source.lost("dns")):

@@ -5,6 +5,7 @@ from itertools import combinations
 
 from kubegen.cluster import ports, told
 from kubegen.cluster.checks import roles
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.ports import Socket
 from kubegen.cluster.told import Told
 from kubegen.inventory.levels import ListedNode
@@ -35,7 +36,7 @@ def _sockets(inventory: Inventory, programs: dict[str, Told], node: ListedNode) 
     fixed = {"api": role == "control-plane", "etcd-client": runs_etcd, "etcd-peer": runs_etcd}
     found = [Socket(name, "", tables.port(name), ()) for name in filter(fixed.get, fixed)]
     if role != "etcd":
-        _, port = inventory.spec.distro.local_api([])
+        _, port = Distribution.of(inventory.spec).local_api([])
         found.append(Socket("api-balancer", "127.0.0.1", port, ()))
     if role != "etcd" and inventory.spec.runs_kube_router:
         found.append(Socket("kube-router", "", tables.port("kube-router"), ()))

@@ -1,15 +1,15 @@
 """Checks that the provider and the DNS zone can hold what the inventory asks for."""
 
-from kubegen import providers
+from kubegen.cluster.infrastructure import Infrastructure
 from kubegen.cluster.model import Network
 from kubegen.inventory.loading import Inventory
 
 
 def check(inventory: Inventory, network: Network) -> None:
-    if inventory.spec.provider and not providers.name_in(inventory.spec):
-        choices = " or ".join(f"`{name}`" for name in providers.MACHINES)
+    if inventory.spec.provider and not inventory.spec.provider_name:
+        choices = " or ".join(f"`{name}`" for name in inventory.spec.machine_keys)
         inventory.source.error(("provider",), "this needs exactly one", f"Give {choices}.")
-    providers.of(inventory.spec).check(inventory, network)
+    Infrastructure.of(inventory.spec).check(inventory, network)
 
 
 def check_dns(inventory: Inventory) -> None:
@@ -17,7 +17,7 @@ def check_dns(inventory: Inventory) -> None:
     if dns is None or source.lost("dns") or source.lost("apiServer", "endpoint"):
         return
     if len(dns.chosen()) != 1:
-        choices = " or ".join(f"`{name}`" for name in providers.DNS)
+        choices = " or ".join(f"`{name}`" for name in dns.spellings())
         message = "this names several services" if dns.chosen() else "this names no service"
         source.error(("dns",), message, f"Give {choices}, or remove it.")
         return

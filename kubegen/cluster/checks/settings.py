@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from kubegen.cluster import told
+from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.told import ENABLE, Told
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
@@ -15,7 +16,7 @@ def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:
         return
     for name, each in told.of_cluster(inventory).items():
         if name == "etcd":
-            _judge(inventory, each, spec.distro.etcd_version(kubernetes, etcd), is_told=each.flags)
+            _judge(inventory, each, Distribution.of(spec).etcd_version(kubernetes, etcd), is_told=each.flags)
         elif name != "kube-proxy" or spec.kube_proxy.enable:
             is_told = each.flags or each.settings or spec.feature_gates
             _judge(inventory, _hardened(each) if spec.hardening else each, kubernetes, is_told)

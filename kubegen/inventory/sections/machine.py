@@ -3,9 +3,8 @@
 import re
 from typing import Annotated
 
-from kubegen import providers
 from kubegen.inventory.types.addresses import IP, Address, PerFamily, any_address, reachable
-from kubegen.inventory.types.section import Removable, Section, extended, key
+from kubegen.inventory.types.section import Removable, Section, key
 from kubegen.inventory.types.sizes import InstallDisk
 from kubegen.inventory.types.values import Bool, Invalid, LocalPath, Many, scalar, shown
 
@@ -27,7 +26,6 @@ def _installer_path(value: str) -> str:
 Gateways = Annotated[Many[Annotated[IP, scalar(_gateway)]], PerFamily]
 
 
-@extended(*(each.machine for each in providers.MACHINES.values()))
 class MachineSettings(Section):
     install_disk: InstallDisk | None = key(
         None, 'The disk that `install` erases: a path, or a filter such as `{ size: "< 60GB" }`.'

@@ -1,14 +1,43 @@
-"""Where OpenTofu makes machines and records. Each folder under providers/ brings its own key."""
+"""Defines what the keys of all providers share. Each folder in `kubegen.providers` adds its own."""
 
-from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any, ClassVar, Self
 
-from kubegen import providers
-from kubegen.inventory.types.section import Section, extended, key
+from kubegen.inventory.sections.node import NodeSettings
+from kubegen.inventory.types.section import Section, key
+from kubegen.inventory.types.values import Domain, matching, scalar
+
+ProviderName = Annotated[str, scalar(matching(r"[^\x00-\x1f]+", "a name", "Give one line of text."))]
+
+_UNVERIFIED = "The provider's certificate is always verified. Add its CA to the system's trust store."
 
 
-def _optional(sections: Mapping[str, type[Section]]) -> dict[str, Any]:
-    return {name: (each | None, key(None, each.__doc__ or "")) for name, each in sections.items()}
+def refusals(where: str, *credentials: str) -> dict[str, str]:
+    """For a section's `refused`."""
+    reason = f"Credentials do not belong in the inventory. OpenTofu reads them from {where}."
+    return dict.fromkeys(credentials, reason) | {"insecure": _UNVERIFIED}
+
+
+class MachineKeys(Section):
+    """The keys that a provider adds to every node's `machine`."""
+
+    required: ClassVar[tuple[str, ...]] = ()
+    """Those that it cannot do without. Any level may give them, so each field still has a default."""
+
+    @classmethod
+    def of(cls, settings: NodeSettings) -> Self:
+        return settings.machine if isinstance(settings.machine, cls) else cls()
+
+
+class ProviderKeys(Section):
+    """The keys under `provider.<folder>`. A subclass's docstring describes that key."""
+
+    machine: ClassVar[type[MachineKeys]]
+
+
+class DnsKeys(Section):
+    """The keys under `dns.<folder>`. A subclass's docstring describes that key."""
+
+    domain: Domain = key(..., "The zone, which must exist and hold `apiServer.endpoint`.")
 
 
 class _OneOf(Section):
@@ -16,11 +45,9 @@ class _OneOf(Section):
         return {name: keys for name in self.spellings().values() if (keys := getattr(self, name))}
 
 
-@extended(**_optional(providers.MACHINES))
 class Providers(_OneOf):
     pass
 
 
-@extended(**_optional(providers.DNS))
 class DnsServices(_OneOf):
     pass

@@ -1,18 +1,17 @@
 """The inventory's keys. One definition gives the types, the checks and the JSON Schema."""
 
 import re
-from typing import Annotated, Any, ClassVar
+from abc import abstractmethod
+from collections.abc import Mapping
+from typing import Annotated, ClassVar, TypeVar
 
 from pydantic import PlainValidator
-from pydantic.json_schema import GenerateJsonSchema
 
-from kubegen import distributions
-from kubegen.addons import Addons
-from kubegen.distributions.base import Distribution
 from kubegen.inventory.sections import owned
+from kubegen.inventory.sections.addons import Addons
 from kubegen.inventory.sections.host import Proxy
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.sections.providers import DnsServices, Providers
+from kubegen.inventory.sections.providers import DnsServices, MachineKeys, Providers
 from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
 from kubegen.inventory.sections.snapshots import Schedule, Snapshots
 from kubegen.inventory.sections.workloads import Chart, Manifest, Oidc
@@ -53,6 +52,8 @@ from kubegen.inventory.types.values import (
 )
 from kubegen.support.tables import DEFAULTS
 from kubegen_node.versions import Version
+
+T = TypeVar("T")
 
 
 def version(value: str) -> Version:
@@ -191,12 +192,13 @@ class Keys(Section):
 
 
 class Spec(Section):
-    """A kubegen inventory."""
+    """`kubegen.loading` completes this class with the plug-ins' keys, and implements its abstract methods."""
+
+    machine_keys: ClassVar[Mapping[str, type[MachineKeys]]]
+    """Each provider adds these keys to `machine`."""
 
     name: Name = key(..., "The cluster's name, a DNS label.")
-    distribution: Annotated[str, choice(*distributions.NAMES)] = key(
-        "kubernetes", "Standard Kubernetes as systemd units, or k3s."
-    )
+    distribution: str = key("kubernetes", "Standard Kubernetes as systemd units, or k3s.")
     kubernetes_version: Release | None = key(
         None, "The Nix package must match its minor version; by default the one in the lock."
     )
@@ -236,14 +238,20 @@ class Spec(Section):
     pools: dict[Name, Pool] = key({}, "Settings for groups of nodes.")
     nodes: dict[Name, NodeEntry] = key({}, "The machines, by name.")
 
-    @property
-    def distro(self) -> Distribution:
-        """What `distribution` names."""
-        return distributions.named(self.distribution)
+    @abstractmethod
+    def plugin(self, base: type[T]) -> T:
+        """Return the `Distribution` or the `Infrastructure` that this inventory names."""
 
     @property
+    @abstractmethod
     def cni(self) -> str:
-        return self.network.cni or self.distro.pod_networks[0]
+        """Return `network.cni`, or else the distribution's default."""
+
+    @property
+    def provider_name(self) -> str | None:
+        """Return the provider's name, if the inventory gives exactly one."""
+        names = list(self.provider.chosen() if self.provider else ())
+        return names[0] if len(names) == 1 else None
 
     @property
     def runs_kube_router(self) -> bool:
@@ -253,16 +261,3 @@ class Spec(Section):
     def runs_wireguard(self) -> bool:
         """Cilium and flannel have their own, with their own keys."""
         return (self.cni, self.network.tunnel) == ("routed", "wireguard")
-
-
-class _WithoutTitles(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
-def json_schema() -> Json:
-    """The JSON Schema for editors."""
-    from kubegen.inventory.programs.schema import add_to  # which nothing else needs
-
-    add_to(schema := Spec.model_json_schema(schema_generator=_WithoutTitles))
-    return {"$schema": _WithoutTitles.schema_dialect, **schema, "title": "kubegen inventory"}

@@ -96,18 +96,26 @@ class Section(BaseModel):
         fields = cls.model_fields.items()
         return {field.alias or to_camel(name): name for name, field in fields if name != "removed"}
 
+    def entries(self) -> dict[str, Any]:
+        """Return every value by its key as it is written."""
+        return {written: getattr(self, name) for written, name in self.spellings().items()}
 
-def extended(*bases: type[Section], **keys: Any) -> Callable[[type[S]], type[S]]:
-    """Gives a section the keys that presets or providers bring: those of `bases`, and `name=(type, key)`."""
 
-    def extend(section: type[S]) -> type[S]:
-        parents: Any = (*reversed(bases), section)
-        made: type[S] = create_model(
-            section.__name__, __base__=parents, __module__=section.__module__, **keys
-        )
-        return made
+def extended(section: type[S], *bases: type[Section], **keys: Any) -> type[S]:
+    """Return a subclass of the same name with more keys: those of `bases`, and `name=(type, key)`."""
+    parents: Any = (*reversed(bases), section)
+    subclass: type[S] = create_model(section.__name__, __base__=parents, __doc__=section.__doc__, **keys)
+    return subclass
 
-    return extend
+
+def retyped(section: type[S], **types: Any) -> type[S]:
+    """Return a subclass in which these keys have other types, but the same place and description."""
+    keys: dict[str, Any] = {}
+    for name, annotation in types.items():
+        field = section.model_fields[name]
+        is_section = isinstance(field.get_default(call_default_factory=True), Section)
+        keys[name] = annotation, key(annotation, field.description or "") if is_section else field
+    return extended(section, **keys)
 
 
 def merge(earlier: T, later: Any) -> T:

@@ -2,9 +2,9 @@
 
 from typing import Annotated, ClassVar
 
+from kubegen.inventory.sections.providers import DnsKeys, refusals
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.values import number
-from kubegen.providers.keys import DnsKeys, refusals
 
 
 class DigitalOcean(DnsKeys):

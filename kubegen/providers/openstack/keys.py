@@ -2,11 +2,11 @@
 
 from typing import ClassVar
 
+from kubegen.inventory.sections.providers import MachineKeys, ProviderKeys, ProviderName, refusals
 from kubegen.inventory.types.addresses import IP, Address, Range, Ranges, SourceRange
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.sizes import VolumeGiB
 from kubegen.inventory.types.values import Many
-from kubegen.providers.keys import MachineKeys, ProviderKeys, ProviderName, refusals
 
 _SERVICE_ADDRESSES = 8
 

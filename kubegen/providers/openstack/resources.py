@@ -104,7 +104,7 @@ def _same_range(subnet: Range) -> Json:
 
 def _volumes(tofu: File, cluster: Cluster) -> Expression:
     """One block for all: a block of each node's own would leave with the node, and its protection with it."""
-    described = {node.name: Instance.of(node) for node in cluster.nodes}
+    described = {node.name: Instance.of(node.settings) for node in cluster.nodes}
     return tofu.resource(
         "openstack_blockstorage_volume_v3",
         "data",
@@ -148,7 +148,7 @@ def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) ->
 
 
 def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume: Expression) -> None:
-    name, machine = f"{cluster.name}-{node.name}", Instance.of(node)
+    name, machine = f"{cluster.name}-{node.name}", Instance.of(node.settings)
     keys = machines.authorized_keys(cluster, node)
     pair = tofu.resource("openstack_compute_keypair_v2", label(node), name=name, public_key=keys[0])
     # These matter only until NixOS is installed, and a change to any would erase it.
@@ -179,7 +179,7 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
 
 
 def _tell_what_waits(tofu: File, node: Node, name: str, instance: Expression) -> None:
-    machine = Instance.of(node)
+    machine = Instance.of(node.settings)
     resize = shlex.join(["openstack", "server", "resize", "--wait", "--flavor", machine.flavor or "", name])
     message = (
         f"{node.name} keeps its flavor, since a resize restarts it. {ONE_AT_A_TIME}\n"

@@ -3,10 +3,10 @@
 import re
 from typing import Annotated, ClassVar
 
+from kubegen.inventory.sections.providers import MachineKeys, ProviderKeys, ProviderName, refusals
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.sizes import DiskGiB, MemoryMiB
 from kubegen.inventory.types.values import Bool, Invalid, Many, matching, number, scalar
-from kubegen.providers.keys import MachineKeys, ProviderKeys, ProviderName, refusals
 
 _tag = matching(r"[a-z0-9_][a-z0-9_+.-]*", "a tag", "Use lower-case letters, digits, `_`, `+`, `.` and `-`.")
 

@@ -60,7 +60,7 @@ def _tell_what_waits(tofu: File, node: Node, vm: Expression, link: Json) -> None
 
 
 def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
-    machine = Vm.of(node)
+    machine = Vm.of(node.settings)
     device = _link(cluster, proxmox, node) | {"model": "virtio"}
     return {
         "name": f"{cluster.name}-{node.name}",
@@ -102,7 +102,7 @@ def _iso(tofu: File, proxmox: Proxmox, node: Node) -> Json:
         "terraform_data", f"installer_{label(node)}", input=count, lifecycle={"ignore_changes": ["input"]}
     )
     until_installed = Expression(f'{before["input"].code} < {count} ? "none" : {iso.code}')
-    medium = {None: until_installed, True: iso, False: "none"}[Vm.of(node).installer]
+    medium = {None: until_installed, True: iso, False: "none"}[Vm.of(node.settings).installer]
     return {"cdrom": {"file_id": medium, "interface": _CDROM}, "boot_order": [_DISK, _CDROM]}
 
 

@@ -1,4 +1,4 @@
-"""What every preset has."""
+"""Defines what a preset does for a cluster. The presets themselves are in `kubegen.addons`."""
 
 from __future__ import annotations
 
@@ -6,23 +6,16 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
-from kubegen.inventory.sections.workloads import (
-    CA,
-    CREDENTIALS_FILE,
-    NO_PASSWORD,
-    VALUES_FILE,
-    Chart,
-    Repository,
-)
-from kubegen.inventory.types.freeform import Data, Json
-from kubegen.inventory.types.section import Section, key, merge
-from kubegen.inventory.types.values import Bool, LocalPath, Pinned, SecretFile
+from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.addons import PresetKeys
+from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.sections.workloads import Chart
+from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.section import merge
 from kubegen.support.tables import Listener
 
 if TYPE_CHECKING:
     from kubegen.cluster.model import Network, Node
-    from kubegen.inventory.loading import Inventory
-    from kubegen.inventory.sections.spec import Spec
 
 
 class HelmRelease(NamedTuple):
@@ -49,11 +42,8 @@ def opening(name: str, protocol: str, port: object, *sources: str) -> list[Liste
     return [Listener(name, protocol, (int(number[1]), int(number[1])), sources)]
 
 
-class Preset(Section):
-    """`true`, `false`, or a map, which turns it on."""
-
-    shorthand: ClassVar[Json] = {"type": "boolean"}
-    refused: ClassVar = NO_PASSWORD
+class Preset(PresetKeys):
+    """A preset installs a tested chart. Its own class docstring describes its key."""
 
     release: ClassVar[HelmRelease]
     in_k3s: ClassVar[InK3s | None] = None
@@ -61,21 +51,6 @@ class Preset(Section):
     """What every node with a kubelet opens for it."""
     images: ClassVar[Sequence[str]] = ()
     """Those of the tested version. For any other, and without these, `show --images` asks Helm."""
-
-    enable: Bool | None = key(None, "Whether it runs.")
-    version: Pinned | None = key(None, "Another version of the chart than the tested one.")
-    repository: Repository | None = key(None, "Another place that has the chart, such as a mirror.")
-    credentials_file: SecretFile | None = CREDENTIALS_FILE
-    ca: LocalPath | None = CA
-    values: Data = key({}, "Merged into the preset's values.")
-    values_file: SecretFile | None = VALUES_FILE
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return {"enable": "true", **written} if isinstance(written, dict) else {"enable": written}
-
-    def is_on(self, spec: Spec) -> bool:
-        return bool(self.enable)
 
     def check(self, inventory: Inventory) -> None:
         """Reports what contradicts this preset to `inventory.source`."""
@@ -140,3 +115,23 @@ class Preset(Section):
 
     def known_images(self) -> Sequence[str]:
         return () if self.version or self.values else self.images
+
+
+def every(spec: Spec) -> dict[str, Preset]:
+    """Return all presets, on or off, by their keys."""
+    return {name: preset for name, preset in spec.addons.presets().items() if isinstance(preset, Preset)}
+
+
+def enabled(spec: Spec) -> dict[str, Preset]:
+    return {name: preset for name, preset in every(spec).items() if preset.is_on(spec)}
+
+
+def provided(spec: Spec) -> set[str]:
+    """Return the parts that `addons` gives to applications, as `cluster.needs` names them."""
+    own = {"load-balancer": spec.addons.load_balancer, "storage": spec.addons.local_storage.enable}
+    return set(filter(own.get, own)).union(*(preset.provides() for preset in enabled(spec).values()))
+
+
+def has_address_pool(spec: Spec) -> bool:
+    """Return whether MetalLB, and not the nodes, gives LoadBalancer Services their addresses."""
+    return {"metallb", "load-balancer"} <= provided(spec) and not spec.addons.load_balancer

@@ -114,7 +114,7 @@ class Metallb(Preset):
         if self.announce and proxy.get("mode") == "ipvs" and not (proxy.get("ipvs") or {}).get("strictARP"):
             remedy = "Set `kubeProxy.settings.ipvs.strictARP`, or choose another mode."
             source.error(at, "with IPVS, every node would answer for its addresses", remedy)
-        links = ([each.network for each in n.addresses] for n in inventory.nodes if n.settings.role != "etcd")
+        links = ([each.network for each in n.addresses] for n in inventory.nodes if n.settings.runs_kubelet)
         if self.announce and not any(map(self._is_on, links)):
             remedy = "Choose addresses on one link of the nodes. For BGP, set `announce: false`."
             source.warn((*at, "addresses"), "no node is on the link of all these addresses", remedy)

@@ -62,7 +62,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     listeners.check(inventory)
     hosts.check(inventory)
     machines.check(inventory, network)
-    names = [listed.name for listed in inventory.nodes if listed.settings.role != "etcd"]
+    names = [listed.name for listed in inventory.nodes if listed.settings.runs_kubelet]
     fits = ranges.check(network, len(names), source)
     shares, released = (
         ranges.allocate(network, names, lock) if fits and not distribution.assigns_pod_ranges else ({}, {})
@@ -106,7 +106,7 @@ def _node(
 ) -> Node:
     settings = listed.settings
     labels, taints = settings.labels, settings.taints
-    if settings.role == "control-plane":
+    if settings.is_control_plane:
         labels = {CONTROL_PLANE: mark, **labels}
         if settings.schedulable is False or (settings.schedulable is None and has_workers):
             taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
@@ -123,7 +123,7 @@ def _node(
         addresses=tuple(by_family.get(family, listed.addresses[0].ip) for family in network.families),
         pod_ranges=pod_ranges,
         machine=machines.remembered(listed, lock),
-        runs_etcd=roles.runs_etcd(listed),
+        runs_etcd=settings.runs_etcd,
         labels={key: value for key, value in sorted(labels.items()) if value is not None},
         taints=tuple(sorted(Taint(key, *each) for key, effects in taints.items() for each in effects or ())),
     )

@@ -1,20 +1,22 @@
 """Where a node's programs listen, and what it opens, for firewalls outside the host."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kubegen.cluster import machines, told
 from kubegen.cluster.model import Cluster, Node
 from kubegen.cluster.told import Told
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.sections.node import NodeSettings
+from kubegen.inventory.types.freeform import Json
 from kubegen.support import tables
 from kubegen.support.tables import Listener
 
 _ENDPOINT = re.compile(r"(?:https?://)?(?:\[(.*)\]|([^:/]*)|(.*:.*:.*))(?::([0-9]{1,5}))?")
+EVERYWHERE = "0.0.0.0"
 
 
 class Socket(NamedTuple):
@@ -26,65 +28,60 @@ class Socket(NamedTuple):
 
     @property
     def is_everywhere(self) -> bool:
-        return self.address in ("", "0.0.0.0", "::")
+        return self.address in (EVERYWHERE, "::")
 
     @property
     def is_exposed(self) -> bool:
         return not (self.address.startswith("127.") or self.address in ("::1", "localhost"))
 
 
-def sockets(
-    inventory: Inventory,
-    programs: Mapping[str, Told],
-    name: str,
-    pool: str | None,
-    settings: NodeSettings,
-    runs_etcd: bool,
-) -> list[Socket]:
-    """Those of one node that a setting can move. `programs` are from `told.of_cluster`."""
-    running = {"etcd": programs["etcd"]} if runs_etcd else {}
-    if settings.role == "control-plane":
-        running |= {each: programs[each] for each in ("kube-controller-manager", "kube-scheduler")}
-    if settings.role != "etcd":
-        running["kubelet"] = told.of_kubelet(inventory, name, pool, settings.kubelet)
-        running |= {"kube-proxy": programs["kube-proxy"]} if inventory.spec.kube_proxy.enable else {}
-    entries = ((each, entry) for each, entry in tables.PORTS.items() if entry.get("program") in running)
-    found: list[Socket] = []
-    for key, entry in entries:
+def sockets(inventory: Inventory, programs: Mapping[str, Told], node: ListedNode | Node) -> list[Socket]:
+    """Return the node's sockets that a setting can move. `programs` comes from `told.of_cluster`."""
+    settings, result = node.settings, list[Socket]()
+    programs = {**programs, "kubelet": told.of_kubelet(inventory, node)}
+    runs = {
+        "etcd": settings.runs_etcd,
+        "kube-controller-manager": settings.is_control_plane,
+        "kube-scheduler": settings.is_control_plane,
+        "kubelet": settings.runs_kubelet,
+        "kube-proxy": settings.runs_kubelet and inventory.spec.kube_proxy.enable,
+    }
+    for name, entry in tables.PORTS.items():
+        if "program" not in entry or not runs[entry["program"]]:
+            continue
         if inventory.spec.metrics and "scrapedAt" in entry:
-            found.append(Socket(key, "", entry["scrapedAt"], ("metrics",)))
+            result.append(Socket(name, EVERYWHERE, entry["scrapedAt"], ("metrics",)))
         else:
-            found += _moved(key, entry, running[entry["program"]])
-    return [each for each in found if each.port]
+            result += _sockets_of(name, entry, programs[entry["program"]])
+    return [socket for socket in result if socket.port]
 
 
-def _moved(name: str, entry: Mapping[str, Any], program: Told) -> Iterator[Socket]:
-    usual = Socket(name, entry.get("address", ""), entry["port"], ())
-    if "endpointsIn" in entry:
-        key, endpoints = program.given(*entry["endpointsIn"])
-        for found in map(_ENDPOINT.fullmatch, str(endpoints).split(",") if endpoints else ()):
-            if found:
-                address = found[1] or found[2] or found[3] or ""
-                yield Socket(name, address, int(found[4] or usual.port), program.at(key))
-        yield from () if endpoints else [usual]
-        return
-    key, address = program.given(*entry["addressIn"])
-    if address:
-        usual = usual._replace(address=str(address), at=program.at(key))
-    key, port = program.given(*entry["portIn"])
-    if str(port).isdecimal() and (int(port) or name != "kubelet"):
-        usual = usual._replace(port=int(port), at=program.at(key))
-    yield usual
+def _sockets_of(name: str, entry: Json, program: Told) -> list[Socket]:
+    """Apply the rule in ports.toml. `socketsOf` in modules/programs/default.nix must do the same."""
+    socket = Socket(name, entry["address"], entry["port"], ())
+    for part, names in entry["movedBy"].items():
+        key, value = program.given(*names)
+        if value in (None, ""):
+            continue
+        text, at = str(value), program.at(key)
+        if part == "address":
+            socket = socket._replace(address=text, at=at)
+        elif part == "endpoints":
+            return [
+                Socket(name, match[1] or match[2] or match[3] or EVERYWHERE, int(match[4] or socket.port), at)
+                for match in filter(None, map(_ENDPOINT.fullmatch, text.split(",")))
+            ]
+        elif text.isdecimal() and (int(text) or not entry.get("ignoresZero")):
+            socket = socket._replace(port=int(text), at=at)
+    return [socket]
 
 
 def opened(cluster: Cluster, node: Node) -> list[Listener]:
     parts, inventory = cluster.parts(node), cluster.inventory
     own = (name for name, entry in tables.PORTS.items() if not parts.isdisjoint(entry["for"]))
     fixed = [tables.listener(name) for name in own if "program" not in tables.PORTS[name]]
-    movable = sockets(
-        inventory, told.of_cluster(inventory), node.name, node.pool, node.settings, node.runs_etcd
-    )
-    moved = [replace(tables.listener(x.name), ports=(x.port, x.port)) for x in movable if x.is_exposed]
+    exposed = (socket for socket in sockets(inventory, told.of_cluster(inventory), node) if socket.is_exposed)
+    moved = [replace(tables.listener(socket.name), ports=(socket.port, socket.port)) for socket in exposed]
     return [*fixed, *moved, *of_presets(cluster, node)]
 
 

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any
 
 from kubegen.cluster.distribution import Distribution
-from kubegen.inventory.levels import ListedNode
+from kubegen.cluster.model import Node
+from kubegen.inventory.levels import ListedNode, levels_of
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source
-from kubegen.inventory.sections.node import Kubelet
 from kubegen.inventory.types.freeform import Arguments, Json
 from kubegen.support.tables import DEFAULTS
 
@@ -69,12 +69,9 @@ def of_cluster(inventory: Inventory) -> dict[str, Told]:
     return {each.program: each for each in found}
 
 
-def of_kubelet(inventory: Inventory, name: str, pool: str | None, kubelet: Kubelet) -> Told:
-    levels: list[KeyPath] = [
-        ("nodes", name, "kubelet"),
-        ("pools", pool or "", "kubelet"),
-        ("defaults", "kubelet"),
-    ]
+def of_kubelet(inventory: Inventory, node: ListedNode | Node) -> Told:
+    kubelet = node.settings.kubelet
+    levels: list[KeyPath] = [(*level, "kubelet") for level in levels_of(node.name, node.pool)]
     return _told(inventory, "kubelet", levels, kubelet.extra_args, kubelet.configuration())
 
 
@@ -82,10 +79,10 @@ def kubelets(inventory: Inventory) -> Iterator[tuple[list[ListedNode], Told]]:
     """For each group of nodes that share all its settings."""
     groups: dict[int, list[ListedNode]] = {}
     for node in inventory.nodes:
-        if node.settings.role != "etcd":
+        if node.settings.runs_kubelet:
             groups.setdefault(id(node.settings.kubelet), []).append(node)
     for nodes in groups.values():
-        yield nodes, of_kubelet(inventory, nodes[0].name, nodes[0].pool, nodes[0].settings.kubelet)
+        yield nodes, of_kubelet(inventory, nodes[0])
 
 
 def _told(

@@ -29,11 +29,16 @@ class ListedNode:
 
     def origin(self, source: Source, *path: str) -> KeyPath:
         """Where the file gives this node the setting at `path`; failing that, where it gives the node."""
-        levels = [("nodes", self.name), ("pools", self.pool or ""), ("defaults",)]
+        levels = levels_of(self.name, self.pool)
         candidates = [(*level, *path) for level in levels]
         if path == ("address",):
             candidates.append((*levels[1], "firstAddress"))
         return next(filter(source.has, [*candidates, *levels]), ("nodes",))
+
+
+def levels_of(name: str, pool: str | None) -> list[tuple[str, ...]]:
+    """Return the keys under which a node's settings may be written, the most specific first."""
+    return [("nodes", name), ("pools", pool or ""), ("defaults",)]
 
 
 def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:

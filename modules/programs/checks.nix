@@ -1,4 +1,4 @@
-# Has each program read its own flags and settings while the host is built.
+# Makes each program read its own flags and settings while the host is built.
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (kubegenLib) credentialName flags json;

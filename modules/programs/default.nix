@@ -1,4 +1,4 @@
-# What each program ends up being told, on its own or inside k3s, and where it then listens.
+# Works out each program's final flags and settings, on its own or inside k3s, and where it then listens.
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
@@ -21,29 +21,31 @@ let
     in
     merged // lib.optionalAttrs takesGates { feature-gates = commas (gates ++ flagItems extraArgs "feature-gates"); };
 
+  # Go reads `_` in a flag's name as `-`. Such a name sorts later on the command line, and so wins.
+  withDashes = flags: flags // lib.mapAttrs' (name: lib.nameValuePair (lib.replaceStrings [ "_" ] [ "-" ] name))
+    (lib.filterAttrs (name: value: lib.hasInfix "_" name && value != null) flags);
+
+  # Applies the rule in ports.toml. `_sockets_of` in kubegen/cluster/ports.py must do the same.
   socketsOf = entry:
     let
       program = kubegen.programs.${entry.program};
-      usual = { address = entry.address or "0.0.0.0"; inherit (entry) port; };
-      # "host:port", with or without a scheme or the port.
+      moved = lib.filterAttrs (_: text: text != "") (lib.mapAttrs
+        (_: names: toString (given (program // { flags = withDashes program.flags; }) names))
+        entry.movedBy);
+      port = if moved ? port then lib.toIntBase10 moved.port else entry.port;
+      socket = {
+        address = moved.address or entry.address;
+        port = if port == 0 && entry.ignoresZero or false then entry.port else port;
+      };
       parse = endpoint:
-        let parts = builtins.match "(https?://)?([[](.*)[]]|([^:/]*)|(.*:.*:.*))(:([0-9]+))?" endpoint;
+        let parts = builtins.match "(https?://)?([[](.*)[]]|([^:/]*)|(.*:.*:.*))(:([0-9]{1,5}))?" endpoint;
         in lib.optional (parts != null) {
           address = lib.findFirst (part: part != null && part != "") "0.0.0.0" (lib.sublist 2 3 parts);
-          port = if lib.last parts == null then usual.port else lib.toIntBase10 (lib.last parts);
+          port = if lib.last parts == null then entry.port else lib.toIntBase10 (lib.last parts);
         };
-      endpoints = given program entry.endpointsIn;
-      port = toString (given program entry.portIn);
-      found =
-        if entry ? endpointsIn then
-          if toString endpoints == "" then [ usual ] else lib.concatMap parse (lib.splitString "," endpoints)
-        else [{
-          address = lib.findFirst (each: toString each != "") usual.address [ (given program entry.addressIn) ];
-          # The kubelet takes 0 for its usual port.
-          port = if port == "" || (port == "0" && entry.for != [ ]) then usual.port else lib.toIntBase10 port;
-        }];
+      sockets = if moved ? endpoints then lib.concatMap parse (lib.splitString "," moved.endpoints) else [ socket ];
     in
-    lib.optionals program.enable (lib.filter (socket: socket.port != 0) found);
+    lib.optionals program.enable (lib.filter (socket: socket.port != 0) sockets);
 in
 {
   imports = [ ./checks.nix ./hardening.nix ];
@@ -59,8 +61,8 @@ in
     programs = lib.genAttrs [ "etcd" "kube-apiserver" "kube-controller-manager" "kube-scheduler" "kubelet" "kube-proxy" ] (name: {
       enable = internal types.bool kubegen.${name}.enable "Whether it runs on this host.";
       defaults = internal values { } "kubegen's own flags.";
-      flags = internal types.raw (flagsOf name) "Those, and the user's.";
-      gates = internal types.raw (removeAttrs kubegen.featureGates lacking.${name} or [ ]) "Those of `featureGates` that it has.";
+      flags = internal types.raw (flagsOf name) "kubegen's flags and the user's.";
+      gates = internal types.raw (removeAttrs kubegen.featureGates lacking.${name} or [ ]) "The gates in `featureGates` that it has.";
       more = internal values { } "Flags that reach it through k3s' own settings.";
       settings = internal types.raw (kubegen.${name}.settings or { }) "Its configuration file.";
     });

@@ -1,4 +1,4 @@
-# The `cis` profile. All of it is defaults, so a user's own flag or setting wins.
+# Defines the `cis` profile. It sets only defaults, so a user's own flag or setting wins.
 { config, kubegenLib, lib, ... }:
 let
   inherit (kubegenLib) commas json;

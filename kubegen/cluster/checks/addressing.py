@@ -100,7 +100,7 @@ def _links(nodes: list[ListedNode]) -> Iterator[tuple[Range, ListedNode]]:
 
 
 def _one_link(inventory: Inventory) -> None:
-    nodes = [node for node in inventory.nodes if node.settings.role != "etcd"]
+    nodes = [node for node in inventory.nodes if node.settings.runs_kubelet]
     narrowest = {
         link.version: (link, owner)
         for link, owner in sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
@@ -132,7 +132,7 @@ def _seemingly_apart(nodes: list[ListedNode], family: int) -> tuple[ListedNode, 
 
 
 def _vip(inventory: Inventory) -> None:
-    control_planes = [node for node in inventory.nodes if node.settings.role == "control-plane"]
+    control_planes = [node for node in inventory.nodes if node.settings.is_control_plane]
     remedy = "The VIP must be an unused address in the subnet that the control planes share."
     for vip, node in product(inventory.spec.api_server.vip, control_planes):
         own = next((each for each in node.addresses if each.version == vip.version), None)

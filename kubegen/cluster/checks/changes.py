@@ -10,7 +10,7 @@ from kubegen.errors import KubegenError
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source, suggest
 from kubegen.inventory.sections.spec import version
-from kubegen_node.versions import Version
+from kubegen_node.versions import Skew, Version, skew
 
 _FRESH = (
     "If the last render was never deployed, restore the lock from before it. "
@@ -62,13 +62,15 @@ def check_network(source: Source, network: Network, lock: Lock) -> None:
 def check_version(source: Source, at: KeyPath, now: Version, locked: str) -> None:
     """Only warns, since the lock's version may never have run. `deploy` and the nodes know."""
     before = version(locked)
-    following = Version(before.major, before.minor + 1)
     refusal = f"If {before} was deployed, `kubegen deploy` and the control planes will refuse this"
-    if now < before:
-        message = f"a running cluster cannot go back from {before} to {now}"
-        source.warn(at, message, f"{refusal}. If it was never deployed, ignore this.")
-    elif now > following:
-        source.warn(at, f"{before} to {now} skips a minor version", f"{refusal}: deploy {following} first.")
+    match skew(before, now):
+        case Skew.DOWNGRADE:
+            message = f"a running cluster cannot go back from {before} to {now}"
+            source.warn(at, message, f"{refusal}. If it was never deployed, ignore this.")
+        case Skew.SKIPS_MINOR:
+            source.warn(
+                at, f"{before} to {now} skips a minor version", f"{refusal}: deploy {before.next} first."
+            )
 
 
 def check_members(inventory: Inventory, nodes: Sequence[Node], lock: Lock) -> None:

@@ -20,7 +20,7 @@ _DRIVERS = ("systemd", "cgroupfs")
 
 def check(inventory: Inventory) -> None:
     programs = told.of_cluster(inventory)
-    planes = sum(node.settings.role == "control-plane" for node in inventory.nodes)
+    planes = sum(node.settings.is_control_plane for node in inventory.nodes)
     _api_server(inventory, programs["kube-apiserver"], planes)
     _authorization(inventory.source, programs["kube-apiserver"])
     _admission(inventory, programs["kube-apiserver"])

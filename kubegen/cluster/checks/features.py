@@ -60,7 +60,7 @@ def _oidc(inventory: Inventory) -> None:
 
 def _tailnet(inventory: Inventory) -> None:
     spec = inventory.spec
-    nodes = [node for node in inventory.nodes if node.settings.role != "etcd"]
+    nodes = [node for node in inventory.nodes if node.settings.runs_kubelet]
     if spec.tailscale and spec.cni == "routed" and len(nodes) > 1 and not inventory.source.lost("network"):
         for node in nodes:
             if any(each.ip in tailnet for each in node.addresses for tailnet in TAILNET):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 
 from kubegen.cluster.infrastructure import Infrastructure
-from kubegen.inventory.levels import ListedNode
+from kubegen.inventory.levels import ListedNode, levels_of
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.machine import MachineSettings
@@ -30,8 +30,7 @@ def check(inventory: Inventory, provider: str | None) -> None:
 
 def lost(inventory: Inventory, node: ListedNode, *path: str) -> bool:
     """Whether this setting may have been refused at some level, so that a check of it would mislead."""
-    levels = (("nodes", node.name), ("pools", node.pool or ""), ("defaults",))
-    source = inventory.source
+    source, levels = inventory.source, levels_of(node.name, node.pool)
     return source.lost(*levels[0], "pool") or any(source.lost(*level, *path) for level in levels)
 
 

@@ -41,9 +41,9 @@ def check(inventory: Inventory) -> None:
             _key_dir(inventory, node, PurePosixPath(settings.key_dir))
         if settings.kubelet.extra_mounts:
             _mounts(inventory, node)
-        if settings.sysctls and settings.role != "etcd":
+        if settings.sysctls and settings.runs_kubelet:
             _sysctls(inventory, node)
-        if settings.containerd.settings and settings.role != "etcd":
+        if settings.containerd.settings and settings.runs_kubelet:
             _containerd(inventory, node)
 
 
@@ -71,18 +71,18 @@ def _mounts(inventory: Inventory, node: ListedNode) -> None:
 
 def _sysctls(inventory: Inventory, node: ListedNode) -> None:
     source, settings = inventory.source, node.settings
-    needed = dict.fromkeys(_FORWARDING, (1, "the pod network"))
-    if any(each.version == 6 for each in inventory.spec.network.pods or node.addresses):
-        needed["net.ipv6.conf.all.forwarding"] = 1, "the pod network"
-    kubelet = told.of_kubelet(inventory, node.name, node.pool, settings.kubelet)
+    forwarding = dict.fromkeys(_FORWARDING, 1)
+    if any(address.version == 6 for address in inventory.spec.network.pods or node.addresses):
+        forwarding["net.ipv6.conf.all.forwarding"] = 1
+    kubelet = told.of_kubelet(inventory, node)
     protects = kubelet.turns_on("--protect-kernel-defaults", "protectKernelDefaults")
-    needed |= {name: (value, "the kubelet") for name, value in CONSTANTS["kubeletSysctls"].items()}
-    for name, value in settings.sysctls.items():
-        wanted, who = needed.get(name.replace("/", "."), (value, ""))
-        if value not in (None, wanted):
-            resets = who == "the kubelet" and not protects
-            message = f"{who} {'sets this back to' if resets else 'needs this to be'} {wanted}"
-            source.error(node.origin(source, "sysctls", name), message, "Remove it.", warning=resets)
+    for written, value in settings.sysctls.items():
+        at, name = node.origin(source, "sysctls", written), written.replace("/", ".")
+        if value not in (None, wanted := CONSTANTS["kubeletSysctls"].get(name, value)):
+            message = f"the kubelet {'needs this to be' if protects else 'sets this back to'} {wanted}"
+            source.error(at, message, "Remove it.", warning=not protects)
+        elif value not in (None, wanted := forwarding.get(name, value)):
+            source.error(at, f"the pod network needs this to be {wanted}", "Remove it.")
 
 
 def _containerd(inventory: Inventory, node: ListedNode) -> None:

@@ -4,9 +4,8 @@ import re
 from itertools import combinations
 
 from kubegen.cluster import ports, told
-from kubegen.cluster.checks import roles
 from kubegen.cluster.distribution import Distribution
-from kubegen.cluster.ports import Socket
+from kubegen.cluster.ports import EVERYWHERE, Socket
 from kubegen.cluster.told import Told
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
@@ -26,25 +25,29 @@ def check(inventory: Inventory) -> None:
     for node in kinds.values():
         sockets = _sockets(inventory, programs, node)
         _clashes(inventory, sockets)
-        if node.settings.role != "etcd":
+        if node.settings.runs_kubelet:
             taken |= {each.port: each.name for each in sockets if each.name in _VITAL}
     _node_ports(inventory, programs["kube-apiserver"], taken)
 
 
 def _sockets(inventory: Inventory, programs: dict[str, Told], node: ListedNode) -> list[Socket]:
-    role, runs_etcd = node.settings.role, roles.runs_etcd(node)
-    fixed = {"api": role == "control-plane", "etcd-client": runs_etcd, "etcd-peer": runs_etcd}
-    found = [Socket(name, "", tables.port(name), ()) for name in filter(fixed.get, fixed)]
-    if role != "etcd":
-        _, port = Distribution.of(inventory.spec).local_api([])
-        found.append(Socket("api-balancer", "127.0.0.1", port, ()))
-    if role != "etcd" and inventory.spec.runs_kube_router:
-        found.append(Socket("kube-router", "", tables.port("kube-router"), ()))
+    spec, settings = inventory.spec, node.settings
+    fixed = {
+        "api": settings.is_control_plane,
+        "etcd-client": settings.runs_etcd,
+        "etcd-peer": settings.runs_etcd,
+    }
+    sockets = [Socket(name, EVERYWHERE, tables.port(name), ()) for name in filter(fixed.get, fixed)]
+    if settings.runs_kubelet:
+        _, port = Distribution.of(spec).local_api([])
+        sockets.append(Socket("api-balancer", "127.0.0.1", port, ()))
+    if settings.runs_kubelet and spec.runs_kube_router:
+        sockets.append(Socket("kube-router", EVERYWHERE, tables.port("kube-router"), ()))
     # `ssh.port` may be a router's, which leads to another on the node.
-    own_port = node.settings.machine or not node.settings.ssh.host
+    own_port = settings.machine or not settings.ssh.host
     at = node.origin(inventory.source, "ssh", "port")
-    found.append(Socket("ssh", "", (own_port and node.settings.ssh.port) or 22, at))
-    return found + ports.sockets(inventory, programs, node.name, node.pool, node.settings, runs_etcd)
+    sockets.append(Socket("ssh", EVERYWHERE, (own_port and settings.ssh.port) or 22, at))
+    return sockets + ports.sockets(inventory, programs, node)
 
 
 def _clashes(inventory: Inventory, sockets: list[Socket]) -> None:

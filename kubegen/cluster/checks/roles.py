@@ -13,11 +13,6 @@ PROXY_MODES = ("nftables", "iptables", "ipvs")
 _UNUSABLE_ADDRESSES = 3
 
 
-def runs_etcd(node: ListedNode) -> bool:
-    role, asked = node.settings.role, node.settings.etcd
-    return role == "etcd" or (role == "control-plane" if asked is None else asked)
-
-
 def all_known(inventory: Inventory) -> bool:
     """Whether nothing that could have given a node its role was refused."""
     return not any(
@@ -43,7 +38,7 @@ def check(inventory: Inventory, network: Network) -> None:
 
 
 def _counts(inventory: Inventory) -> None:
-    source, members = inventory.source, sum(map(runs_etcd, inventory.nodes))
+    source, members = inventory.source, sum(node.settings.runs_etcd for node in inventory.nodes)
     if all(node.settings.role != "control-plane" for node in inventory.nodes):
         source.error(("nodes",), "no node is a control plane", "Give one `role: control-plane`.")
     elif not members:

@@ -59,9 +59,10 @@ def _judge(inventory: Inventory, each: Told, version: Version | None, is_told: o
         source.warn(at, message, f"kubegen has tables for {' and '.join(table.versions(each.program))}.")
         return
     gates = {} if is_etcd else inventory.spec.feature_gates
-    for path, message, remedy, stops in judge.judge(program, each.flags, each.settings, gates):
+    for path, message, remedy, stops, names_flag in judge.judge(program, each.flags, each.settings, gates):
         at = ("featureGates", *path[1:]) if path[0] == common.SHARED_GATES else each.place(path)
-        if str(path[0]).startswith("--") and isinstance(at[-1], int) and "extraArgs" in at:
-            message = message if str(path[0]) in message else f"{path[0]}: {message}"
+        # In a list of flags, the key path ends in an index, and so does not name the flag.
+        if str(path[0]).startswith("--") and isinstance(at[-1], int) and "extraArgs" in at and not names_flag:
+            message = f"{path[0]}: {message}"
         if at not in source.dropped:
             source.error(at, message, remedy, warning=not stops)

@@ -1,5 +1,7 @@
 """Checks etcd's quota, the uploads of its snapshots, and the metrics against the rest of the inventory."""
 
+from itertools import chain
+
 from kubegen.cluster import told
 from kubegen.inventory.loading import Inventory
 from kubegen.support import tables
@@ -50,8 +52,7 @@ def _metrics(inventory: Inventory) -> None:
     programs = told.of_cluster(inventory)
     for entry in (entry for entry in tables.PORTS.values() if "scrapedAt" in entry):
         program = programs[entry["program"]]
-        names = (name for kind in ("endpointsIn", "addressIn", "portIn") for name in entry.get(kind, ()))
-        name, value = program.given(*names)
+        name, value = program.given(*chain(*entry["movedBy"].values()))
         if value is not None:
             inventory.source.error(
                 program.at(name), "`metrics` decides where it listens", "Keep one of them."

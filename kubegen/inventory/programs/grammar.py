@@ -192,8 +192,8 @@ def field(kind: str, value: object) -> Any:
             return value
         case _, int(number) | float(number) if is_number and _WHOLE.fullmatch(kind) and number % 1 == 0:
             return _fitting(int(number), kind)
-    kind = kind.replace("nanoseconds", "duration")
-    raise Invalid(f"expected {_wanted(kind)}, not {described(value)}", _remedy(kind, value))
+    wanted, remedy = _expectation(kind, value)
+    raise Invalid(f"expected {wanted}, not {described(value)}", remedy)
 
 
 def described(value: object) -> str:
@@ -202,18 +202,13 @@ def described(value: object) -> str:
     return shown(value) if isinstance(value, list | dict) else json.dumps(value)
 
 
-def _wanted(kind: str) -> str:
-    if _WHOLE.fullmatch(kind):
-        return "a whole number"
-    words = {"bool": "true or false", "duration": "a duration", "quantity": "a quantity"}
-    return "a number" if kind.startswith("float") else words.get(kind, "text")
-
-
-def _remedy(kind: str, value: object) -> str:
+def _expectation(kind: str, value: object) -> tuple[str, str]:
+    """Return what a field of this type holds, and how to write that in place of `value`."""
     if kind == "bool":
-        return "Write true or false, without quotes. Here `yes` and `no` are text."
-    if kind == "duration":
-        return "Write it with its unit, like 90s or 1h30m."
-    if isinstance(value, list | dict):
-        return "Give one value."
-    return "Put quotes around it." if _wanted(kind) == "text" else "Write it in digits, without quotes."
+        return "true or false", "Write true or false, without quotes. Here `yes` and `no` are text."
+    if kind in ("duration", "nanoseconds"):
+        return "a duration", "Write it with its unit, like 90s or 1h30m."
+    numbers = {"quantity": "a quantity", "float32": "a number", "float64": "a number"}
+    number = "a whole number" if _WHOLE.fullmatch(kind) else numbers.get(kind)
+    remedy = "Write it in digits, without quotes." if number else "Put quotes around it."
+    return number or "text", "Give one value." if isinstance(value, list | dict) else remedy

@@ -22,6 +22,8 @@ class Finding(NamedTuple):
     message: str
     remedy: str
     stops: bool
+    names_flag: bool = False
+    """The message already says which flag it is about."""
 
 
 @dataclass
@@ -37,8 +39,8 @@ class Reading:
     """Those that are set, in any way."""
     _by_flag: dict[KeyPath, str] = field(default_factory=dict)
 
-    def stop(self, at: KeyPath | str, message: str, remedy: str) -> None:
-        self.findings.append(Finding(self._written(at), message, remedy, stops=True))
+    def stop(self, at: KeyPath | str, message: str, remedy: str, *, names_flag: bool = False) -> None:
+        self.findings.append(Finding(self._written(at), message, remedy, stops=True, names_flag=names_flag))
 
     def warn(self, at: KeyPath | str, message: str, remedy: str) -> None:
         self.findings.append(Finding(self._written(at), message, remedy, stops=False))
@@ -97,7 +99,9 @@ class Reading:
                 if texts:
                     others = {each.version: each.flags for each in self.program.other_versions()}
                     remedy = unknown(name, self.program.flags, others)
-                    self.stop((f"--{written}",), f"{self.program} has no flag --{name}", remedy)
+                    self.stop(
+                        (f"--{written}",), f"{self.program} has no flag --{name}", remedy, names_flag=True
+                    )
                 continue
             if self.program.name == "etcd" and texts:  # it gets one variable, and ignores an empty one
                 texts = tuple(filter(None, [",".join(texts)]))

@@ -133,7 +133,7 @@ class Below:
                 times = f"{self.factor:g} times " * (self.factor != 1)
                 relation = "at least" if self.or_equal else "more than"
                 message = f"{self.upper} ({high:g}) must be {relation} {times}{self.lower} ({low:g})"
-                reading.stop(given[0], message, "Set both.")
+                reading.stop(given[0], message, "Set both.", names_flag=given[0].startswith("--"))
 
 
 def needs(name: str, other: str, when: Callable[[Any], object] = bool) -> Rule:

@@ -199,6 +199,18 @@ class NodeSettings(Section):
         (), "Lists, such as `firewall.allow`, that are meant to drop inherited entries. It ends that warning."
     )
 
+    @property
+    def is_control_plane(self) -> bool:
+        return self.role == "control-plane"
+
+    @property
+    def runs_kubelet(self) -> bool:
+        return self.role != "etcd"
+
+    @property
+    def runs_etcd(self) -> bool:
+        return self.role == "etcd" or (self.is_control_plane if self.etcd is None else self.etcd)
+
     def nix_files(self) -> list[tuple[str, tuple[str, ...]]]:
         """Each of the user's modules, with the key that names it."""
         own = {"disko": self.machine.disko, "network": self.machine.network} if self.machine else {}

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, ClassVar, TypeVar, cast
 
+from pydantic import create_model
 from pydantic.json_schema import GenerateJsonSchema
 
 from kubegen import addons, distributions, providers
@@ -14,7 +15,7 @@ from kubegen.inventory import attachments, loading
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.machine import MachineSettings
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.sections.providers import DnsServices, Providers
+from kubegen.inventory.sections.providers import OneOf
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import Section, extended, key, retyped
@@ -38,9 +39,11 @@ class _WithPlugins(Spec):
         return self.network.cni or distributions.named(self.distribution).pod_networks[0]
 
 
-def _one_of(section: type[Section], choices: Mapping[str, type[Section]]) -> Any:
-    keys: Json = {name: (keys | None, key(None, keys.__doc__ or "")) for name, keys in choices.items()}
-    return extended(section, **keys) | None
+def _one_of(title: str, choices: Mapping[str, type[Section]]) -> Any:
+    keys: Json = {
+        name: (section | None, key(None, section.__doc__ or "")) for name, section in choices.items()
+    }
+    return create_model(title, __base__=OneOf, **keys) | None
 
 
 def _level(section: type[NodeSettings]) -> Any:
@@ -52,8 +55,8 @@ SPEC = retyped(
     _WithPlugins,
     distribution=Annotated[str, choice(*distributions.NAMES)],
     addons=addons.Addons,
-    provider=_one_of(Providers, providers.MACHINES),
-    dns=_one_of(DnsServices, providers.DNS),
+    provider=_one_of("Providers", providers.MACHINES),
+    dns=_one_of("DnsServices", providers.DNS),
     defaults=_level(NodeSettings),
     pools=GenericAlias(dict, (Name, _level(Pool))),
     nodes=GenericAlias(dict, (Name, _level(NodeEntry))),

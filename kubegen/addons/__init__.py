@@ -9,7 +9,7 @@ from kubegen.support import plugins
 
 PRESETS: dict[str, type[Preset]] = {
     name: preset
-    for name in plugins.modules(__name__)
+    for name in plugins.names(__name__)
     if (preset := plugins.subclass(f"{__name__}.{name}", Preset))
 }
 _KEYS: dict[str, Any] = {

@@ -9,7 +9,7 @@ from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
 from kubegen.support.tables import Listener
 
-# Each listens in the host's network once it is `enabled`: its port's key, its usual port, its clients.
+# Each listens in the host's network once it is `enabled`. It has a port's key, a usual port and clients.
 _SERVERS = {
     "prometheus": ("port", 9962, "pods"),
     "operator.prometheus": ("port", 9963, "pods"),
@@ -30,16 +30,14 @@ class Cilium(Preset):
     def check(self, inventory: Inventory) -> None:
         spec, source = inventory.spec, inventory.source
         if self.enable not in (None, self.is_on(spec)) and not source.lost("network", "cni"):
-            source.error(
-                ("addons", "cilium"), f"`network.cni` is {spec.cni}", "That key turns Cilium on and off."
-            )
+            message = f"`network.cni` is {spec.cni}"
+            source.error(("addons", "cilium"), message, "That key turns Cilium on and off.")
         other = self.value("routingMode") == "native" or self.value("tunnelProtocol", "vxlan") != "vxlan"
         if spec.network.tunnel == "wireguard":
             other = not self.value("encryption.enabled", True) or self.value("encryption.type") == "ipsec"
         if spec.network.tunnel and self.is_on(spec) and other:
-            source.error(
-                ("network", "tunnel"), "`addons.cilium.values` choose another way", "Keep one of them."
-            )
+            message = "`addons.cilium.values` choose another way"
+            source.error(("network", "tunnel"), message, "Keep one of them.")
 
     def provides(self) -> set[str]:
         switches = {
@@ -53,20 +51,20 @@ class Cilium(Preset):
         return True
 
     def openings(self) -> Sequence[Listener]:
-        """Beyond those that the modules open for its defaults."""
-        value, found = self.value, list[Listener]()
+        """Return the ports beyond those that the modules open for Cilium's defaults."""
+        value, listeners = self.value, list[Listener]()
         if value("encryption.enabled") and value("encryption.type") == "wireguard":
-            found += opening("cilium-wireguard", "udp", 51871, "nodes")
+            listeners += opening("cilium-wireguard", "udp", 51871, "nodes")
         elif value("encryption.enabled"):
-            found.append(Listener("cilium-ipsec", "50", None, ("nodes",)))
+            listeners.append(Listener("cilium-ipsec", "50", None, ("nodes",)))
         geneve = 6081 if value("tunnelProtocol") == "geneve" else None
-        found += opening("cilium-tunnel", "udp", value("tunnelPort") or geneve, "nodes")
-        found += opening("cilium-moved-health", "tcp", value("clusterHealthPort"), "nodes", "pods")
-        found += opening("cilium-moved-hubble", "tcp", value("hubble.listenAddress"), "pods")
+        listeners += opening("cilium-tunnel", "udp", value("tunnelPort") or geneve, "nodes")
+        listeners += opening("cilium-moved-health", "tcp", value("clusterHealthPort"), "nodes", "pods")
+        listeners += opening("cilium-moved-hubble", "tcp", value("hubble.listenAddress"), "pods")
         for section, (port_key, port, source) in _SERVERS.items():
             if value(f"{section}.enabled"):
-                found += opening(f"cilium-{section}", "tcp", value(f"{section}.{port_key}", port), source)
-        return found
+                listeners += opening(f"cilium-{section}", "tcp", value(f"{section}.{port_key}", port), source)
+        return listeners
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         host, port = Distribution.of(spec).local_api([node for node in nodes if node.is_control_plane])

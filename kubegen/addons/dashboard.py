@@ -26,7 +26,7 @@ class Dashboard(Preset):
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # People bring their own tokens, so the pod's account needs none of the chart's default cluster-admin.
         values: Json = {"clusterRoleBinding": {"create": False}}
-        # What the `restricted` level of pod security asks beyond the chart's own settings.
+        # The `restricted` level of pod security asks for these beyond the chart's own settings.
         values["securityContext"] = {
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},

@@ -5,7 +5,7 @@ from kubegen.cluster.model import Network, Node
 from kubegen.cluster.presets import HelmRelease, Preset, opening
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Spec
-from kubegen.inventory.types.addresses import IP, Range, address, cluster_range
+from kubegen.inventory.types.addresses import IP, Interface, address, cluster_range
 from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.values import Bool, Invalid, Many, scalar
@@ -20,14 +20,8 @@ class Span(NamedTuple):
         return f"{self.first}-{self.last}"
 
     def overlaps(self, first: IP, last: IP) -> bool:
-        return (
-            first.version == self.first.version
-            and int(first) <= int(self.last)
-            and int(self.first) <= int(last)
-        )
-
-    def is_on(self, link: Range) -> bool:
-        return self.first in link and self.last in link
+        same_family = first.version == self.first.version
+        return same_family and int(first) <= int(self.last) and int(self.first) <= int(last)
 
 
 def _span(value: str) -> Span:
@@ -37,9 +31,8 @@ def _span(value: str) -> Span:
     first, dash, last = value.partition("-")
     span = Span(address(first.strip()), address(last.strip() if dash else first))
     if span.first.version != span.last.version or int(span.first) > int(span.last):
-        raise Invalid(
-            f"{value} is not a range", "Write it like 192.0.2.200-192.0.2.220, the lower one first."
-        )
+        message = f"{value} is not a range"
+        raise Invalid(message, "Write it like 192.0.2.200-192.0.2.220, the lower one first.")
     return span
 
 
@@ -65,12 +58,13 @@ class Metallb(Preset):
     def openings(self) -> Sequence[Listener]:
         members = self.value("speaker.memberlist.mlBindPort", 7946)
         return [
-            *(each for kind in ("tcp", "udp") for each in opening(f"metallb-{kind}", kind, members, "nodes")),
+            *opening("metallb-tcp", "tcp", members, "nodes"),
+            *opening("metallb-udp", "udp", members, "nodes"),
             *opening("metallb-metrics", "tcp", self.value("prometheus.metricsPort", 9120), "pods"),
         ]
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
-        return {"frrk8s": {"enabled": False}}  # a routing daemon on each node, which only some BGP needs
+        return {"frrk8s": {"enabled": False}}  # Only some BGP needs this routing daemon on each node.
 
     def objects(self, nodes: Sequence[Node]) -> list[Json]:
         if not self.addresses:
@@ -78,7 +72,7 @@ class Metallb(Preset):
         announcement: Json = {"ipAddressPools": ["default"]}
         kubelets = [node for node in nodes if node.runs_kubelet]
         # MetalLB would also elect a node on another link, where nobody asks for these addresses.
-        near = [node.name for node in kubelets if self._is_on([each.network for each in node.interfaces])]
+        near = [node.name for node in kubelets if self._shares_link(node.interfaces)]
         if 0 < len(near) < len(kubelets):
             by_name = {"key": "kubernetes.io/hostname", "operator": "In", "values": near}
             announcement["nodeSelectors"] = [{"matchExpressions": [by_name]}]
@@ -90,15 +84,11 @@ class Metallb(Preset):
             for kind, spec in specs.items()
         ]
 
-    def _is_on(self, links: Sequence[Range]) -> bool:
-        """True as well where no prefix length tells."""
-        known = [link for link in links if link.num_addresses > 1]
-        return all(
-            span.is_on(link)
-            for span in self.addresses
-            for link in known
-            if link.version == span.first.version
-        )
+    def _shares_link(self, interfaces: Sequence[Interface]) -> bool:
+        """Return whether all addresses are on this node's link. Without a prefix length, assume so."""
+        known = [interface.network for interface in interfaces if interface.network.num_addresses > 1]
+        ends = (end for span in self.addresses for end in span)
+        return all(end in link for end in ends for link in known if link.version == end.version)
 
     def check(self, inventory: Inventory) -> None:
         spec, source, at = inventory.spec, inventory.source, ("addons", "metallb")
@@ -114,8 +104,8 @@ class Metallb(Preset):
         if self.announce and proxy.get("mode") == "ipvs" and not (proxy.get("ipvs") or {}).get("strictARP"):
             remedy = "Set `kubeProxy.settings.ipvs.strictARP`, or choose another mode."
             source.error(at, "with IPVS, every node would answer for its addresses", remedy)
-        links = ([each.network for each in n.addresses] for n in inventory.nodes if n.settings.runs_kubelet)
-        if self.announce and not any(map(self._is_on, links)):
+        kubelets = (node.addresses for node in inventory.nodes if node.settings.runs_kubelet)
+        if self.announce and not any(map(self._shares_link, kubelets)):
             remedy = "Choose addresses on one link of the nodes. For BGP, set `announce: false`."
             source.warn((*at, "addresses"), "no node is on the link of all these addresses", remedy)
 
@@ -124,18 +114,20 @@ class Metallb(Preset):
             at = ("addons", "metallb", "addresses", index)
             if span.first.version not in network.families:
                 inventory.source.error(at, f"the cluster has no IPv{span.first.version}", "Remove these.")
-            earlier = ((f"the addresses {each}", *each) for each in self.addresses[:index])
+            earlier = ((f"the addresses {other}", *other) for other in self.addresses[:index])
             for what, first, last in (*_in_use(inventory, network), *earlier):
                 if span.overlaps(first, last):
-                    inventory.source.error(
-                        at, f"{span} overlaps {what}", "Choose addresses that nothing uses."
-                    )
+                    message = f"{span} overlaps {what}"
+                    inventory.source.error(at, message, "Choose addresses that nothing uses.")
                     break
 
 
 def _in_use(inventory: Inventory, network: Network) -> Iterator[tuple[str, IP, IP]]:
-    yield from ((f"the cluster's range {x}", x[0], x[-1]) for x in (*network.pods, *network.services))
+    for whole in (*network.pods, *network.services):
+        yield f"the cluster's range {whole}", whole[0], whole[-1]
     yield from (("the VIP", vip, vip) for vip in inventory.spec.api_server.vip)
     for node in inventory.nodes:
-        yield from ((f"the address of {node.name}", each.ip, each.ip) for each in node.addresses)
-        yield from ((f"the gateway of {node.name}", each, each) for each in node.settings.gateway)
+        yield from (
+            (f"the address of {node.name}", interface.ip, interface.ip) for interface in node.addresses
+        )
+        yield from ((f"the gateway of {node.name}", gateway, gateway) for gateway in node.settings.gateway)

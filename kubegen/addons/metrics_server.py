@@ -19,11 +19,7 @@ class MetricsServer(Preset):
 
     def check(self, inventory: Inventory) -> None:
         kubelets = tables.port("kubelet")
-        if (
-            self.enable
-            and self.value("hostNetwork.enabled")
-            and self.value("containerPort", kubelets) == kubelets
-        ):
+        if self.enable and self.is_privileged() and self.value("containerPort", kubelets) == kubelets:
             at = ("addons", "metricsServer", "values", "hostNetwork")
             message = f"the kubelet and metrics-server would both listen on port {kubelets}"
             inventory.source.error(at, message, "Set `containerPort` too, to 4443 say.")

@@ -57,16 +57,16 @@ class Traefik(Preset):
         return True
 
     def openings(self) -> Sequence[Listener]:
-        usual, found = dict(zip(("web", "websecure"), self.listeners, strict=True)), list[Listener]()
+        usual, listeners = dict(zip(("web", "websecure"), self.listeners, strict=True)), list[Listener]()
         given = self.value("ports")
         for name in usual | (given if isinstance(given, dict) else {}):
             port = self.value(f"ports.{name}.hostPort")
             protocol = "udp" if self.value(f"ports.{name}.protocol") == "UDP" else "tcp"
-            found += opening(f"traefik-{name}", protocol, port, "anywhere")
-            found += [usual[name]] if port is None and name in usual else []
+            listeners += opening(f"traefik-{name}", protocol, port, "anywhere")
+            listeners += [usual[name]] if port is None and name in usual else []
             if self.value(f"ports.{name}.http3.enabled"):
-                found += opening(f"traefik-{name}-quic", "udp", port or tables.port("https"), "anywhere")
-        return found
+                listeners += opening(f"traefik-{name}-quic", "udp", port or tables.port("https"), "anywhere")
+        return listeners
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
         # Where a Service can have an address of its own, that one outlasts any node.

@@ -1,4 +1,4 @@
-"""An inventory and its lock in, one frozen `Cluster` out: every fact is derived here, once. No I/O."""
+"""Derives one frozen `Cluster` from an inventory and its lock. It works out each fact once, without I/O."""
 
 from kubegen.cluster.deriving import derive
 from kubegen.cluster.distribution import Distribution

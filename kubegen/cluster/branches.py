@@ -1,4 +1,4 @@
-"""Joins the locks of two branches. No I/O."""
+"""Merges the locks of two branches, without any I/O."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
@@ -18,37 +18,31 @@ class Clash(NamedTuple):
 
 
 def three_way(base: Mapping[str, Any], ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> dict[str, Any]:
-    """With each side's changes. Where both have changed one key, ours wins."""
-    result = {}
-    for key in {**ours, **theirs}:
-        side = theirs if ours.get(key) == base.get(key) else ours
-        if key in side:
-            result[key] = side[key]
-    return result
+    """Apply the changes of both sides. Where both have changed one key, ours wins."""
+    sides = {key: theirs if ours.get(key) == base.get(key) else ours for key in {**ours, **theirs}}
+    return {key: side[key] for key, side in sides.items() if key in side}
 
 
 def disputed(base: Mapping[str, Any], ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    """The keys that both sides have changed, each in its own way."""
+    """Return the keys that both sides have changed, each in its own way."""
     keys = sorted({*ours, *theirs})
     return [key for key in keys if base.get(key) != ours.get(key) != theirs.get(key) != base.get(key)]
 
 
 def join(base: Lock | None, ours: Lock, theirs: Lock) -> Lock:
-    """It may have clashes, which `settled` must take out."""
+    """Merge two locks. The result may have clashes, which `settled` must take out."""
     before, left, right = dict(base or {}), dict(ours), dict(theirs)
     for field in disputed(before, left, right):
         if field in ("id", "name", "distribution", "fingerprints", "network"):
             what = "keys" if field == "fingerprints" else field
-            raise KubegenError(
-                f"both branches have changed the cluster's {what}",
-                "Take the lock and the key store of the branch that was deployed, and render.",
-            )
+            remedy = "Take the lock and the key store of the branch that was deployed, and render."
+            raise KubegenError(f"both branches have changed the cluster's {what}", remedy)
     fields = three_way(before, left, right)
     for table in ("etcd_members", "pod_ranges", "released_pod_ranges", "machines", "removed"):
         fields[table] = three_way(before.get(table, {}), left[table], right[table])
     for field in {"kubernetes_version", "etcd_version"}.intersection(disputed(before, left, right)):
         fields[field] = max(left[field], right[field], key=version)
-    taken = {each for ranges in fields["pod_ranges"].values() for each in ranges}
+    taken = {pod_range for ranges in fields["pod_ranges"].values() for pod_range in ranges}
     for name, ranges in list(fields["released_pod_ranges"].items()):
         if name in fields["pod_ranges"] or not taken.isdisjoint(ranges):
             del fields["released_pod_ranges"][name]
@@ -67,6 +61,6 @@ def clashes(joined: Lock) -> list[Clash]:
 
 
 def settled(joined: Lock, moving: Collection[str]) -> Lock:
-    """Without the ranges of these nodes, to which a render then gives new ones."""
+    """Drop the pod ranges of these nodes, so that the next render gives them new ones."""
     kept = {name: ranges for name, ranges in joined.pod_ranges.items() if name not in moving}
     return joined.model_copy(update={"pod_ranges": kept})

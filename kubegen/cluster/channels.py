@@ -1,4 +1,4 @@
-"""What NixOS' stable releases have of Kubernetes."""
+"""Knows which version of Kubernetes each stable release of NixOS has."""
 
 import re
 
@@ -12,7 +12,7 @@ _NEWEST_THAT_COMPILES = {"25.05": Version(1, 34), "25.11": Version(1, 35)}
 
 
 def release_of(nixpkgs: str) -> str:
-    """Returns the release that this channel or flake reference names, if any."""
+    """Return the release that this channel or flake reference names, if any."""
     named = re.search(r"\bnixos-([0-9]{2}\.[0-9]{2})", nixpkgs)
     return named[1] if named else ""
 
@@ -22,7 +22,7 @@ def kubernetes_of(nixpkgs: str) -> Version | None:
 
 
 def check(inventory: Inventory, version: Version) -> None:
-    """It only warns, since a host may take its Kubernetes from another nixpkgs."""
+    """Warn of a version that the release cannot build. A host may still take it from another nixpkgs."""
     release = release_of(inventory.spec.nixpkgs or "")
     if Distribution.of(inventory.spec).builds_from_source and version > _NEWEST_THAT_COMPILES.get(
         release, version

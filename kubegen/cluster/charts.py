@@ -1,4 +1,4 @@
-"""The Helm releases: the user's own, and the presets."""
+"""Collects the Helm releases of the user and of the presets."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
@@ -13,7 +13,7 @@ from kubegen.inventory.sections.workloads import Chart
 
 
 def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
-    """Each comes after those that it needs."""
+    """Return all releases, each after those that it needs."""
     spec, source = inventory.spec, inventory.source
     charts = {
         name: chart
@@ -24,15 +24,13 @@ def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> d
     for name, chart in sorted(spec.charts.items()):
         _check(source, name, chart)
         if charts.setdefault(name, chart) is not chart:
-            source.error(
-                ("charts", name), "a preset installs this release", "Give its values under `addons`."
-            )
+            message = "a preset installs this release"
+            source.error(("charts", name), message, "Give its values under `addons`.")
     for name, chart in spec.charts.items():
         for needed in chart.needs:
             if needed not in charts and not source.lost("charts", needed):
-                source.error(
-                    ("charts", name, "needs"), f"there is no chart {needed}", suggest(needed, charts)
-                )
+                message = f"there is no chart {needed}"
+                source.error(("charts", name, "needs"), message, suggest(needed, charts))
     try:
         order = TopologicalSorter(
             {name: sorted(chart.needs) for name, chart in charts.items()}
@@ -40,7 +38,7 @@ def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> d
         return {name: _with_login(spec, name, charts[name]) for name in order if name in charts}
     except CycleError as error:
         circle = error.args[1]
-        source.error(("charts", circle[0], "needs"), f"{' needs '.join(circle[::-1])}", "Break the circle.")
+        source.error(("charts", circle[0], "needs"), " needs ".join(circle[::-1]), "Break the circle.")
         return charts
 
 
@@ -62,12 +60,9 @@ def _check(source: Source, name: str, chart: Chart) -> None:
 
 
 def _with_login(spec: Spec, name: str, chart: Chart) -> Chart:
-    """A registry has one login for images and charts."""
+    """Give a chart in an OCI registry the login that the inventory has for that registry's images."""
     reference, _ = chart.source(name)
     if not (reference.startswith("oci://") and (registry := spec.registries.get(reference.split("/")[2]))):
         return chart
-    login = {
-        "ca": chart.ca or registry.ca,
-        "credentials_file": chart.credentials_file or registry.credentials_file,
-    }
-    return chart.model_copy(update=login)
+    ca, credentials = chart.ca or registry.ca, chart.credentials_file or registry.credentials_file
+    return chart.model_copy(update={"ca": ca, "credentials_file": credentials})

@@ -11,21 +11,22 @@ from kubegen.cluster.checks import (
     features,
     hosts,
     listeners,
+    programs,
+    providers,
     roles,
     upkeep,
 )
-from kubegen.cluster.checks import settings as program_settings
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import version
-from kubegen.inventory.types.addresses import IP, Range
+from kubegen.inventory.types.addresses import Range, by_family
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.versions import Version
 
-# What the pinned nixpkgs has.
+# The pinned nixpkgs has the first two versions.
 KUBERNETES = Version(1, 36)
 ETCD = Version(3, 6)
 OLDEST_KUBERNETES = Version(1, 30)
@@ -35,7 +36,7 @@ CONTROL_PLANE = CONSTANTS["controlPlaneLabel"]
 
 
 def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = False) -> Cluster:
-    """The cluster, or an error with every problem of the inventory. `fresh`: it has never run."""
+    """Return the cluster, or raise with every problem. `fresh` says that the cluster has never run."""
     inventory = replace(inventory, source=inventory.source.fork())
     spec, source = inventory.spec, inventory.source
     distribution = Distribution.of(spec)
@@ -57,11 +58,11 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     applications.check(inventory, kubernetes)
     upkeep.check(inventory)
     needs.check(inventory)
-    program_settings.check(inventory, kubernetes, etcd)
+    programs.check(inventory, kubernetes, etcd)
     connections.check(inventory)
     listeners.check(inventory)
     hosts.check(inventory)
-    machines.check(inventory, network)
+    providers.check(inventory, network)
     names = [listed.name for listed in inventory.nodes if listed.settings.runs_kubelet]
     fits = ranges.check(network, len(names), source)
     shares, released = (
@@ -70,16 +71,14 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
     mark = distribution.control_plane_value
     nodes = tuple(
-        _node(each, network, shares.get(each.name, ()), has_workers, lock, mark) for each in inventory.nodes
+        _node(listed, network, shares.get(listed.name, ()), has_workers, lock, mark)
+        for listed in inventory.nodes
     )
 
     if lock:
-        changes.check_name(inventory, lock)
-    if lock and (running or lock.fingerprints):
-        changes.check_distribution(inventory, lock)
+        changes.check_identity(inventory, lock, has_keys=bool(running or lock.fingerprints))
     if running:
-        changes.check_cni(inventory, running)
-        changes.check_network(source, network, running)
+        changes.check_network(inventory, network, running)
         changes.check_version(source, ("kubernetesVersion",), kubernetes, running.kubernetes_version)
         changes.check_version(source, ("etcd", "version"), etcd, running.etcd_version)
         changes.check_members(inventory, nodes, running)
@@ -112,7 +111,7 @@ def _node(
             taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
     elif settings.role == "etcd":
         labels, taints = {}, {}
-    by_family: dict[int, IP] = {each.version: each.ip for each in listed.addresses}
+    interfaces = by_family(listed.addresses)
     return Node(
         name=listed.name,
         pool=listed.pool,
@@ -120,10 +119,12 @@ def _node(
         settings=settings,
         interfaces=listed.addresses,
         # A missing family has been reported; the stand-in only lets the other checks go on.
-        addresses=tuple(by_family.get(family, listed.addresses[0].ip) for family in network.families),
+        addresses=tuple(interfaces.get(family, listed.addresses[0]).ip for family in network.families),
         pod_ranges=pod_ranges,
         machine=machines.remembered(listed, lock),
         runs_etcd=settings.runs_etcd,
         labels={key: value for key, value in sorted(labels.items()) if value is not None},
-        taints=tuple(sorted(Taint(key, *each) for key, effects in taints.items() for each in effects or ())),
+        taints=tuple(
+            sorted(Taint(key, *effect) for key, effects in taints.items() for effect in effects or ())
+        ),
     )

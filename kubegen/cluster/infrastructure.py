@@ -18,7 +18,7 @@ class Infrastructure:
     """The defaults describe bare metal."""
 
     system_disk: ClassVar[str | DiskFilter] = DiskFilter()
-    """Where NixOS goes unless the inventory says. An empty filter needs a machine with a single disk."""
+    """NixOS goes here unless the inventory says. An empty filter needs a machine with a single disk."""
     is_virtual: ClassVar[bool] = False
     has_data_volume: ClassVar[bool] = False
     has_serial_console: ClassVar[bool] = False
@@ -32,11 +32,11 @@ class Infrastructure:
 
     @property
     def needs_sync(self) -> bool:
-        """Whether its output has facts for the lock: `volumeId` and `publicAddresses` by node."""
+        """Return whether its output has facts for the lock: `volumeId` and `publicAddresses` by node."""
         return self.has_data_volume or self.has_own_network
 
     def check(self, inventory: Inventory, network: Network) -> None:
-        """Reports what it cannot make to `inventory.source`."""
+        """Report what it cannot make to `inventory.source`."""
 
     def interfaces(self, node: Node) -> list[Interface]:
         return list(node.interfaces)
@@ -48,9 +48,9 @@ class Infrastructure:
         return ()
 
     def mac_address(self, cluster: Cluster, node: Node) -> str | None:
-        """The one that it gives this node, if it is known beforehand."""
+        """Return the MAC address that it gives this node, if that is known beforehand."""
         return None
 
     def uplink_mac_address(self, cluster: Cluster, node: Node) -> str | None:
-        """By which NixOS finds the node's link. None takes its only one."""
+        """Return the MAC address by which NixOS finds the node's link. With None, it takes the only one."""
         return self.mac_address(cluster, node) or (node.machine.uplink.mac if node.machine.uplink else None)

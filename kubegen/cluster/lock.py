@@ -1,4 +1,4 @@
-"""`cluster.lock.json`: what one render must remember for the next. It is public, and committed."""
+"""Defines `cluster.lock.json`, which holds what one render must remember for the next. It is public."""
 
 import json
 import re
@@ -6,14 +6,7 @@ from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-    PlainSerializer,
-    PlainValidator,
-    ValidationError,
-)
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator, ValidationError
 from pydantic.alias_generators import to_camel
 
 from kubegen.errors import KubegenError
@@ -46,7 +39,7 @@ class LockedNetwork(Stored):
 
 
 class Uplink(Stored):
-    """The link as `install` found it. Under a network of the node's own, it may have found none."""
+    """`install` found this link. Under a network of the node's own, it may have found none."""
 
     mac: Annotated[str, Field(pattern=r"^[0-9a-f]{2}(:[0-9a-f]{2}){5}$")] | None
     mtu: Annotated[int, Field(ge=68)] | None
@@ -54,7 +47,7 @@ class Uplink(Stored):
 
 
 class LockedMachine(Stored):
-    """What is known of a machine only once it exists."""
+    """These facts are known only once the machine exists."""
 
     public_addresses: tuple[_Address, ...] = ()
     volume_id: Annotated[str, Field(pattern=r"^[0-9a-f-]{20,}$")] | None = None
@@ -62,13 +55,13 @@ class LockedMachine(Stored):
     data_disk: _Device | None = None
     uplink: Uplink | None = None
     disk_id: Annotated[str, Field(pattern=r"^[0-9a-f]{8}$")] | None = None
-    """Part of the labels of the system's partitions. The first release's installations have none."""
+    """The labels of the system's partitions contain it. The first release's installations have none."""
     installations: Annotated[int, Field(ge=0)] = 0
-    """How many have succeeded. The first release did not count."""
+    """Only those that succeeded count. The first release did not count any."""
 
 
 class Removed(Stored):
-    """How to reach a machine that did not answer when it was removed, and so still has its keys."""
+    """This machine did not answer when it was removed, and so still has its keys."""
 
     address: _Address
     ssh: dict[Literal["host", "user", "port", "hostKey", "identityFile"], str] = {}
@@ -89,16 +82,16 @@ class Lock(Stored):
     name: str
     id: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
     fingerprints: dict[str, str] = {}
-    """Of the CAs and the other shared keys. Empty until those have been made."""
+    """These identify the CAs and the other shared keys, once those have been made."""
     distribution: str
     kubernetes_version: _Version
     etcd_version: _Version
     network: LockedNetwork
     etcd_members: dict[str, _Address]
     founder: str | None = None
-    """The k3s server that starts the cluster."""
+    """This k3s server starts the cluster."""
     started: bool | None = False
-    """Whether etcd has had data; None if format 1 did not say. A deployment starts it empty only if False."""
+    """It is true once etcd has had data, and None after format 1. Only False lets etcd start empty."""
     removed: dict[str, Removed] = {}
     pod_ranges: dict[str, tuple[_Range, ...]]
     released_pod_ranges: dict[str, tuple[_Range, ...]]
@@ -107,16 +100,16 @@ class Lock(Stored):
 
     @classmethod
     def parse(cls, data: bytes, file: Path, *, clashes: bool = False) -> Self:
-        """`clashes`: two nodes may have one range, as after a merge."""
+        """Parse and check a lock. With `clashes`, two nodes may have one range, as after a merge."""
         if marker := re.search(rb"(?m)^<{7} ", data):
             at = data.count(b"\n", 0, marker.start()) + 1
             raise KubegenError("a merge has left a conflict in the lock", MERGE, file, at)
         try:
             fields = json.loads(data, object_pairs_hook=_without_repeats)
-            if isinstance(found := fields["format"], int) and found > FORMAT:
-                message = f"the lock has format {found}, and this kubegen knows only {FORMAT}"
+            if isinstance(written := fields["format"], int) and written > FORMAT:
+                message = f"the lock has format {written}, and this kubegen knows only {FORMAT}"
                 raise KubegenError(message, "Upgrade kubegen.", file)
-            if found == 1:  # it lacks only fields that have defaults
+            if written == 1:  # It lacks only fields that have defaults.
                 fields |= {"format": FORMAT, "started": None if fields.get("fingerprints") else False}
             lock = cls.model_validate(fields)
         except ValidationError as error:

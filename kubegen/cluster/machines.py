@@ -1,26 +1,14 @@
-"""The machines under the nodes."""
+"""Answers questions about the machines under the nodes."""
 
-from kubegen.cluster.checks import hardware
-from kubegen.cluster.checks import providers as provider_checks
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
-from kubegen.cluster.model import Cluster, Network, Node
+from kubegen.cluster.model import Cluster, Node
 from kubegen.inventory.levels import ListedNode
-from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.machine import MachineSettings
-from kubegen.inventory.types.addresses import IP
+from kubegen.inventory.types.addresses import IP, by_family
 from kubegen.inventory.types.sizes import DiskFilter
 from kubegen.support.tables import DEFAULTS
 
 SSH_PORT: int = DEFAULTS["ssh"]["port"]
-
-
-def check(inventory: Inventory, network: Network) -> None:
-    provider_checks.check_dns(inventory)
-    if inventory.source.lost("provider"):
-        return
-    provider_checks.check(inventory, network)
-    if (name := inventory.spec.provider_name) or inventory.spec.provider is None:
-        hardware.check(inventory, name)
 
 
 def remembered(listed: ListedNode, lock: Lock | None) -> LockedMachine:
@@ -35,12 +23,8 @@ def described(node: Node) -> MachineSettings:
     return node.settings.machine or MachineSettings()
 
 
-def is_public(node: Node) -> bool:
-    return bool(node.settings.machine and node.settings.machine.public)
-
-
 def takes_turns(cluster: Cluster, node: Node) -> bool:
-    """Whether it is one of several members or control planes, which must not go down together."""
+    """Return whether it is one of several members or control planes, which must not go down together."""
     several = len(cluster.etcd_members) > 1 or len(cluster.control_planes) > 1
     return several and (node.runs_etcd or node.is_control_plane)
 
@@ -54,15 +38,15 @@ def ssh_user(node: Node) -> str:
 
 
 def ssh_jump(cluster: Cluster, node: Node) -> Node | None:
-    """The public node through which a private one is reached."""
-    direct = is_public(node) or node.machine.public_addresses or node.settings.ssh.host
+    """Return the public node through which a private one is reached."""
+    direct = node.settings.is_public or node.machine.public_addresses or node.settings.ssh.host
     if direct or node.settings.ssh.local or not cluster.provider.has_own_network:
         return None
     return cluster.first_public
 
 
 def ssh_ports(node: Node) -> list[int]:
-    """Installers listen on the usual port, and `ssh.port` may be one that a router forwards to it."""
+    """Include the usual port: installers listen there, and a router may forward `ssh.port` to it."""
     return sorted({SSH_PORT, node.settings.ssh.port or SSH_PORT})
 
 
@@ -80,17 +64,19 @@ def install_disk(cluster: Cluster, node: Node) -> str | DiskFilter:
 
 
 def gateways(cluster: Cluster, node: Node) -> list[IP]:
-    families = {each.version for each in node.interfaces}
-    return [each for each in cluster.provider.gateways(node) if each.version in families]
+    families = by_family(node.interfaces)
+    return [gateway for gateway in cluster.provider.gateways(node) if gateway.version in families]
 
 
 def nameservers(cluster: Cluster, node: Node) -> tuple[IP, ...]:
-    """Those that the inventory gives; none if it leaves them to be found."""
+    """Return the resolvers that the inventory gives, or none if it leaves them to be found."""
     return described(node).nameservers or cluster.provider.nameservers() or cluster.spec.network.upstream_dns
 
 
 def is_synced(cluster: Cluster, node: Node, known: LockedMachine) -> bool:
-    """Whether `known` has all that the provider makes for this node."""
+    """Return whether `known` has all that the provider makes for this node."""
     provider = cluster.provider
     has_volume = bool(known.volume_id) or not provider.has_data_volume
-    return has_volume and (bool(known.public_addresses) == is_public(node) or not provider.has_own_network)
+    return has_volume and (
+        bool(known.public_addresses) == node.settings.is_public or not provider.has_own_network
+    )

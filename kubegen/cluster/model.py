@@ -1,4 +1,4 @@
-"""The derived cluster."""
+"""Defines the derived cluster."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -25,7 +25,7 @@ API_PORT = tables.port("api")
 
 
 def host_port(host: str | IP, port: int) -> str:
-    """`host:port`, with brackets around an IPv6 address."""
+    """Format `host:port`, with brackets around an IPv6 address."""
     return f"[{host}]:{port}" if ":" in str(host) else f"{host}:{port}"
 
 
@@ -46,11 +46,11 @@ class Network:
 
     @property
     def families(self) -> tuple[int, ...]:
-        return tuple(each.version for each in self.pods)
+        return tuple(pods.version for pods in self.pods)
 
     @property
     def api_addresses(self) -> tuple[IP, ...]:
-        return tuple(each[1] for each in self.services)
+        return tuple(services[1] for services in self.services)
 
     @property
     def dns_address(self) -> IP:
@@ -64,9 +64,9 @@ class Node:
     flake_attr: str
     settings: NodeSettings
     interfaces: tuple[Interface, ...]
-    """As the inventory gives them, with prefix lengths and families that the cluster does not use."""
+    """These are as the inventory gives them, even in families that the cluster does not use."""
     addresses: tuple[IP, ...]
-    """One for each of the cluster's families, the primary first."""
+    """There is one for each of the cluster's families, the primary first."""
     pod_ranges: tuple[Range, ...]
     runs_etcd: bool
     labels: Mapping[str, str]
@@ -83,16 +83,15 @@ class Node:
 
     @property
     def is_control_plane(self) -> bool:
-        return self.role == "control-plane"
+        return self.settings.is_control_plane
 
     @property
     def runs_kubelet(self) -> bool:
-        return self.role != "etcd"
+        return self.settings.runs_kubelet
 
     @property
     def key_dir(self) -> str:
-        root = self.settings.persistence or tables.DEFAULTS["stateDir"]
-        return self.settings.key_dir or f"{root}/keys"
+        return self.settings.key_folder
 
 
 @dataclass(frozen=True)
@@ -102,15 +101,15 @@ class Cluster:
     etcd_version: Version
     network: Network
     nodes: tuple[Node, ...]
-    """In the order of their names."""
+    """They are sorted by name."""
     released: Mapping[str, tuple[Range, ...]]
-    """The pod ranges of removed nodes, which routes and old Node objects may still name."""
+    """Removed nodes had these pod ranges, which routes and old Node objects may still name."""
     charts: Mapping[str, Chart]
     founder: str | None
-    """The k3s server that starts the cluster."""
+    """This k3s server starts the cluster."""
     warnings: tuple[Problem, ...]
     started: bool | None = False
-    """Whether etcd has had data; None if the lock does not know."""
+    """It is true once etcd has had data, and None if the lock does not know."""
     removed: Mapping[str, Removed] = field(default_factory=dict)
 
     @property
@@ -131,11 +130,11 @@ class Cluster:
 
     @cached_property
     def presets(self) -> tuple[Preset, ...]:
-        """Those that are on."""
+        """Return the presets that are on."""
         return tuple(presets.enabled(self.spec).values())
 
     def parts(self, node: Node) -> frozenset[str]:
-        """What runs on this node, in the words by which the tables under modules/ give it ports and keys."""
+        """Return what runs on this node. The tables under modules/ give ports and keys by these names."""
         if (shape := (node.role, node.runs_etcd)) not in self._parts:
             spec = self.spec
             has = {
@@ -168,21 +167,20 @@ class Cluster:
 
     @property
     def server(self) -> str:
-        """Where people find the API: the endpoint, else the VIP, else a control plane."""
+        """Return where people find the API: the endpoint, else the VIP, else a control plane."""
         api = self.spec.api_server
         if api.endpoint:
             return f"https://{host_port(api.endpoint.host, api.endpoint.port or API_PORT)}"
-        public = (each for node in self.control_planes for each in node.machine.public_addresses)
         # Where the provider translates addresses, the VIP is as private as the nodes' own.
-        host = next(chain(public, api.vip), self.control_planes[0].address)
+        host = next(chain(self._public_addresses, api.vip), self.control_planes[0].address)
         return f"https://{host_port(host, API_PORT)}"
 
     @cached_property
     def api_names(self) -> frozenset[str | IP]:
-        """What people and balancers call the API, whichever control plane answers."""
+        """Return what people and balancers call the API, whichever control plane answers."""
         api = self.spec.api_server
-        public = (each for node in self.control_planes for each in node.machine.public_addresses)
-        return frozenset((*api.vip, *api.extra_sans, *public, *([api.endpoint.host] if api.endpoint else [])))
+        endpoint = [api.endpoint.host] if api.endpoint else []
+        return frozenset((*api.vip, *api.extra_sans, *self._public_addresses, *endpoint))
 
     def node(self, name: str) -> Node:
         if name not in self._by_name:
@@ -190,26 +188,26 @@ class Cluster:
         return self._by_name[name]
 
     def machine(self, name: str) -> Node:
-        """Returns the node, or a stand-in for one that was removed while it did not answer."""
+        """Return the node, or a stand-in for one that was removed while it did not answer."""
         if name in self._by_name or name not in self.removed:
             return self.node(name)
         removed, defaults = self.removed[name], self.spec.defaults
         ssh = type(defaults.ssh).model_validate(removed.ssh)
         own = defaults.ssh.model_copy(update={key: getattr(ssh, key) for key in ssh.model_fields_set})
-        return replace(
-            self.stand_in(name, removed.address), settings=defaults.model_copy(update={"ssh": own})
-        )
+        settings = defaults.model_copy(update={"ssh": own})
+        return replace(self.stand_in(name, removed.address), settings=settings)
 
     def stand_in(self, name: str, address: IP, machine: LockedMachine = UNKNOWN_MACHINE) -> Node:
-        """Returns a node that the inventory does not list, which is reached as `defaults` say."""
+        """Return a node that the inventory does not list, which is reached as `defaults` say."""
         return Node(name, None, name, self.spec.defaults, (), (address,), (), False, {}, (), machine)
 
     @cached_property
     def first_public(self) -> Node | None:
-        public = (
-            n for n in (*self.control_planes, *self.nodes) if n.settings.machine and n.settings.machine.public
-        )
-        return next(public, None)
+        return next((node for node in (*self.control_planes, *self.nodes) if node.settings.is_public), None)
+
+    @property
+    def _public_addresses(self) -> list[IP]:
+        return [address for node in self.control_planes for address in node.machine.public_addresses]
 
     @cached_property
     def _by_name(self) -> dict[str, Node]:

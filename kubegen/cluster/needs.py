@@ -16,7 +16,7 @@ class Part(NamedTuple):
     lack: str
     remedy: str
     charts: str
-    """A pattern for the names of other people's charts and workloads that do this job."""
+    """This pattern matches the names of other people's charts and workloads that do the job."""
     classes: tuple[str, ...] = ()
     """An object that names one of these classes asks a preset for this part."""
 
@@ -80,7 +80,7 @@ def check(inventory: Inventory) -> None:
 
 
 def missing(inventory: Inventory) -> dict[str, Part]:
-    """The parts that neither a key gives nor, by its looks, a chart or manifest of the user's."""
+    """Return the parts that neither a key gives nor, by its looks, a chart or manifest of the user's."""
     spec = inventory.spec
     objects = [item for items in inventory.attachments.manifests.values() for item in items]
     names = [f"{name} {chart.chart or chart.path}" for name, chart in spec.charts.items()]
@@ -99,7 +99,7 @@ def missing(inventory: Inventory) -> dict[str, Part]:
 
 
 def unmet(objects: list[Json], lacking: Mapping[str, Part]) -> Iterator[tuple[str, str]]:
-    """A message and its remedy, for the first object that needs each of these parts."""
+    """Yield a message and a remedy for the first object that needs each of these parts."""
     for need, part in lacking.items():
         if item := next((item for item in objects if _needs(item, part.classes) == need), None):
             yield part.lack.format(f"the {item['kind']} {item['metadata']['name']}"), part.remedy

@@ -1,4 +1,4 @@
-"""Where a node's programs listen, and what it opens, for firewalls outside the host."""
+"""Works out where a node's programs listen and which ports it opens, for firewalls outside the host."""
 
 import re
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kubegen.cluster import machines, told
 from kubegen.cluster.model import Cluster, Node
-from kubegen.cluster.told import Told
+from kubegen.cluster.told import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
@@ -24,7 +24,7 @@ class Socket(NamedTuple):
     address: str
     port: int
     at: KeyPath
-    """Where the inventory moves it, if it does."""
+    """This key of the inventory moves it, if any does."""
 
     @property
     def is_everywhere(self) -> bool:
@@ -35,7 +35,9 @@ class Socket(NamedTuple):
         return not (self.address.startswith("127.") or self.address in ("::1", "localhost"))
 
 
-def sockets(inventory: Inventory, programs: Mapping[str, Told], node: ListedNode | Node) -> list[Socket]:
+def sockets(
+    inventory: Inventory, programs: Mapping[str, ProgramSettings], node: ListedNode | Node
+) -> list[Socket]:
     """Return the node's sockets that a setting can move. `programs` comes from `told.of_cluster`."""
     settings, result = node.settings, list[Socket]()
     programs = {**programs, "kubelet": told.of_kubelet(inventory, node)}
@@ -56,7 +58,7 @@ def sockets(inventory: Inventory, programs: Mapping[str, Told], node: ListedNode
     return [socket for socket in result if socket.port]
 
 
-def _sockets_of(name: str, entry: Json, program: Told) -> list[Socket]:
+def _sockets_of(name: str, entry: Json, program: ProgramSettings) -> list[Socket]:
     """Apply the rule in ports.toml. `socketsOf` in modules/programs/default.nix must do the same."""
     socket = Socket(name, entry["address"], entry["port"], ())
     for part, names in entry["movedBy"].items():
@@ -86,12 +88,21 @@ def opened(cluster: Cluster, node: Node) -> list[Listener]:
 
 
 def of_hosts(cluster: Cluster) -> dict[str, str]:
-    """What uses each port on some node's address, by its number and protocol."""
-    kinds = {(n.role, n.runs_etcd, id(n.settings.kubelet)): n for n in cluster.nodes if n.runs_kubelet}
-    listeners = (each for node in kinds.values() for each in opened(cluster, node))
-    found = {f"{each.ports[0]}/{each.protocol.upper()}": each.name for each in listeners if each.ports}
-    return found | {f"{port}/TCP": "ssh" for node in cluster.nodes for port in machines.ssh_ports(node)}
+    """Return what uses each port on some node's address, by its number and protocol."""
+    kubelets = (node for node in cluster.nodes if node.runs_kubelet)
+    kinds = {(node.role, node.runs_etcd, id(node.settings.kubelet)): node for node in kubelets}
+    listeners = (listener for node in kinds.values() for listener in opened(cluster, node))
+    users = {
+        f"{listener.ports[0]}/{listener.protocol.upper()}": listener.name
+        for listener in listeners
+        if listener.ports
+    }
+    return users | {f"{port}/TCP": "ssh" for node in cluster.nodes for port in machines.ssh_ports(node)}
 
 
 def of_presets(cluster: Cluster, node: Node) -> list[Listener]:
-    return [each for preset in cluster.presets for each in preset.openings()] if node.runs_kubelet else []
+    return (
+        [listener for preset in cluster.presets for listener in preset.openings()]
+        if node.runs_kubelet
+        else []
+    )

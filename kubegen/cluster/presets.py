@@ -10,7 +10,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.addons import PresetKeys
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.sections.workloads import Chart
-from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.freeform import Json, value_at
 from kubegen.inventory.types.section import merge
 from kubegen.support.tables import Listener
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class HelmRelease(NamedTuple):
-    """A chart, which is installed under its own name."""
+    """This chart is installed under its own name."""
 
     name: str
     repository: str
@@ -35,7 +35,7 @@ class InK3s(NamedTuple):
 
 
 def opening(name: str, protocol: str, port: object, *sources: str) -> list[Listener]:
-    """None for a value that is not a port."""
+    """Return the listener for a port or `host:port`, or none for any other value."""
     number = re.fullmatch(r"(?:.*:)?([0-9]{1,5})", str(port))
     if not (number and 0 < int(number[1]) < 65536):
         return []
@@ -48,57 +48,54 @@ class Preset(PresetKeys):
     release: ClassVar[HelmRelease]
     in_k3s: ClassVar[InK3s | None] = None
     listeners: ClassVar[Sequence[Listener]] = ()
-    """What every node with a kubelet opens for it."""
+    """Every node with a kubelet opens these ports for it."""
     images: ClassVar[Sequence[str]] = ()
-    """Those of the tested version. For any other, and without these, `show --images` asks Helm."""
+    """The tested version runs these. For any other, and without these, `show --images` asks Helm."""
 
     def check(self, inventory: Inventory) -> None:
-        """Reports what contradicts this preset to `inventory.source`."""
+        """Report what contradicts this preset to `inventory.source`."""
 
     def check_addresses(self, inventory: Inventory, network: Network) -> None:
-        """Like `check`, for what needs the cluster's ranges."""
+        """Do as `check` does, for what needs the cluster's ranges."""
 
     def provides(self) -> set[str]:
-        """The parts that it gives to applications, as `cluster.needs` names them."""
+        """Return the parts that it gives to applications, as `cluster.needs` names them."""
         return set()
 
     def needs(self) -> dict[str, str]:
-        """The part that each of its keys needs from others, likewise."""
+        """Return the part that each of its keys needs from others."""
         return {}
 
     def is_privileged(self) -> bool:
-        """Whether its pods use the host, so that pod security must let everything into its namespace."""
+        """Return whether its pods use the host, so that pod security must not restrict its namespace."""
         return False
 
     def openings(self) -> Sequence[Listener]:
-        """`listeners`, as the user's values move them or add to them."""
+        """Return `listeners`, as the user's values move them or add to them."""
         return self.listeners
 
     def value(self, path: str, default: Any = None) -> Any:
-        """One of the user's values, by its path with dots."""
-        found: Any = self.values
-        for name in path.split("."):
-            found = found.get(name) if isinstance(found, dict) else None
-        return default if found is None else found
+        """Return one of the user's values, by its path with dots."""
+        value = value_at(self.values, path.split("."))
+        return default if value is None else value
 
     def own_values(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> Json:
-        """The chart's values, before the user's."""
+        """Return the chart's values, into which the user's are merged."""
         return {}
 
     def k3s_values(self) -> Json:
-        """Those for k3s' own chart of this program."""
+        """Return the values for k3s' own chart of this program."""
         return self.values
 
     def agent_options(self, spec: Spec) -> Json:
-        """What it sets under the NixOS option `kubegen.manifests`."""
+        """Return what it sets under the NixOS option `kubegen.manifests`."""
         return {}
 
     def objects(self, nodes: Sequence[Node]) -> list[Json]:
-        """What goes into the cluster beside the chart."""
+        """Return what goes into the cluster beside the chart."""
         return []
 
     def charts(self, spec: Spec, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
-        """Its releases, by name."""
         values = merge(self.own_values(spec, network, nodes), self.values)
         chart = self.chart(self.version or self.release.version, values)
         return {self.release.name: chart.model_copy(update={"values_file": self.values_file})}
@@ -118,7 +115,6 @@ class Preset(PresetKeys):
 
 
 def every(spec: Spec) -> dict[str, Preset]:
-    """Return all presets, on or off, by their keys."""
     return {name: preset for name, preset in spec.addons.presets().items() if isinstance(preset, Preset)}
 
 

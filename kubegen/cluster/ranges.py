@@ -1,13 +1,14 @@
-"""The cluster's pod and service ranges, and each node's share of the former."""
+"""Chooses the cluster's pod and service ranges, and each node's share of the pod range."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ipaddress import ip_network
+from itertools import filterfalse
 
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Network
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import Source
-from kubegen.inventory.types.addresses import Range
+from kubegen.inventory.types.addresses import Range, by_family
 from kubegen.support.tables import DEFAULTS
 
 Shares = Mapping[str, tuple[Range, ...]]
@@ -19,21 +20,20 @@ _DEFAULT_SERVICES: dict[int, Range] = {4: ip_network(DEFAULTS["services"]), 6: i
 def network(inventory: Inventory, lock: Lock | None) -> Network:
     given = inventory.spec.network
     families = _families(inventory, lock)
-    pods = _DEFAULT_PODS | {each.version: each for each in given.pods}
-    services = _DEFAULT_SERVICES | {each.version: each for each in given.services}
+    pods = _DEFAULT_PODS | by_family(given.pods)
+    services = _DEFAULT_SERVICES | by_family(given.services)
+    masks = {4: given.node_mask.ipv4, 6: given.node_mask.ipv6}
     return Network(
         pods=tuple(pods[family] for family in families),
         services=tuple(services[family] for family in families),
-        node_masks=tuple(
-            given.node_mask.ipv4 if family == 4 else given.node_mask.ipv6 for family in families
-        ),
+        node_masks=tuple(masks[family] for family in families),
         domain=given.domain,
     )
 
 
 def _families(inventory: Inventory, lock: Lock | None) -> Sequence[int]:
     given = inventory.spec.network
-    pods, services = [each.version for each in given.pods], [each.version for each in given.services]
+    pods, services = list(by_family(given.pods)), list(by_family(given.services))
     if pods and services and pods != services:
         inventory.source.error(
             ("network", "services"),
@@ -42,10 +42,10 @@ def _families(inventory: Inventory, lock: Lock | None) -> Sequence[int]:
         )
     if pods or services:
         return pods or services
-    nodes = sorted(inventory.nodes, key=lambda node: node.settings.role != "control-plane")
-    families = list(dict.fromkeys(each.version for node in nodes for each in node.addresses)) or [4]
+    nodes = sorted(inventory.nodes, key=lambda node: not node.settings.is_control_plane)
+    families = list(dict.fromkeys(interface.version for node in nodes for interface in node.addresses)) or [4]
     # The order that is in use stays, whichever node happens to come first now.
-    locked = [each.version for each in lock.network.pods] if lock else []
+    locked = list(by_family(lock.network.pods)) if lock else []
     return locked if set(locked) == set(families) else families
 
 
@@ -54,7 +54,7 @@ def listed(values: Sequence[object]) -> str:
 
 
 def check(network: Network, nodes: int, source: Source) -> bool:
-    """Reports ranges of an unusable size, and returns whether every node can have a share."""
+    """Report ranges of an unusable size, and return whether every node can have a share."""
     fits = True
     for pods, services, mask in zip(network.pods, network.services, network.node_masks, strict=True):
         bits, mask_key = pods.max_prefixlen, f"nodeMask.ipv{pods.version}"
@@ -78,21 +78,16 @@ def check(network: Network, nodes: int, source: Source) -> bool:
 
 
 def allocate(network: Network, names: Sequence[str], lock: Lock | None) -> tuple[Shares, Shares]:
-    """Each node's pod ranges, and those of removed nodes, which are reused only when nothing else is free."""
+    """Return the nodes' pod ranges, and those of removed nodes, which are reused only as a last resort."""
     known: dict[str, tuple[Range, ...]] = {}
     if lock and (lock.network.pods, lock.network.node_masks) == (network.pods, network.node_masks):
         known = {**lock.released_pod_ranges, **lock.pod_ranges}
     wanted = set(names)
     released = {name: ranges for name, ranges in known.items() if name not in wanted}
-    taken = {each for ranges in known.values() for each in ranges}
-    free = zip(
-        *(_free(*slot, taken) for slot in zip(network.pods, network.node_masks, strict=True)), strict=False
-    )
-    shares = {
-        name: known.get(name) or next(free, None) or released.pop(next(iter(released))) for name in names
-    }
+    taken = {pod_range for ranges in known.values() for pod_range in ranges}
+    slots = zip(network.pods, network.node_masks, strict=True)
+    unused = (filterfalse(taken.__contains__, whole.subnets(new_prefix=mask)) for whole, mask in slots)
+    free, shares = zip(*unused, strict=False), {}
+    for name in names:
+        shares[name] = known.get(name) or next(free, None) or released.pop(next(iter(released)))
     return shares, released
-
-
-def _free(whole: Range, mask: int, taken: set[Range]) -> Iterator[Range]:
-    return (each for each in whole.subnets(new_prefix=mask) if each not in taken)

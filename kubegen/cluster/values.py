@@ -6,10 +6,10 @@ from kubegen.inventory.types.freeform import Json
 
 
 class Verbatim(dict[str, Any]):
-    """The user's own data, in which an empty value or `null` means something."""
+    """This marks the user's own data, in which an empty value or `null` means something."""
 
 
 def pruned(values: Json) -> Json:
-    """`values` without what is unset, false or empty. Numbers and text stay, whatever they are."""
+    """Drop what is unset, false or empty. Numbers and text stay, whatever they are."""
     inner = ((key, pruned(value) if type(value) is dict else value) for key, value in values.items())
     return {key: value for key, value in inner if value or type(value) in (int, float, str)}

@@ -1,4 +1,4 @@
-"""The ways to run Kubernetes. The rest of kubegen asks a `Distribution`, and never which one it has."""
+"""Holds the ways to run Kubernetes. The rest of kubegen asks a `Distribution`, and never which one it has."""
 
 from functools import cache
 
@@ -10,5 +10,5 @@ NAMES = ("kubernetes", "k3s")
 
 @cache
 def named(name: str) -> Distribution:
-    found: Distribution = plugins.subclass(f"{__name__}.{name}", Distribution)()
-    return found
+    distribution: Distribution = plugins.subclass(f"{__name__}.{name}", Distribution)()
+    return distribution

@@ -1,19 +1,19 @@
-"""k3s: one program that holds etcd, the control plane and the kubelet."""
+"""Runs k3s, one program that holds etcd, the control plane and the kubelet."""
 
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from kubegen.cluster import Cluster, Lock, Node, presets
-from kubegen.cluster.distribution import Command, Distribution
+from kubegen.cluster.distribution import Command, Distribution, PlacedFlags
 from kubegen.cluster.presets import Preset
 from kubegen.cluster.values import Verbatim, pruned
 from kubegen.distributions import k3s_checks
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.values import as_list
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.versions import Version
 
@@ -25,8 +25,8 @@ class K3s(Distribution):
     etcd_unit = "k3s"
     embeds_etcd = True
     snapshots = (CONSTANTS["k3s"]["snapshotDir"], "*")
-    control_plane_value = "true"  # k3s selects on it, to rotate its Secrets key
-    extends_cas = False  # once it has started, the copies in its datastore rule
+    control_plane_value = "true"  # k3s selects on it, to rotate its Secrets key.
+    extends_cas = False  # Once it has started, it uses the copies in its datastore.
     if_ca_expires = "k3s keeps the CAs in its datastore. Extend them there, with `k3s certificate rotate-ca`."
     if_ca_is_early = "k3s cannot start with it. Wait, or render with --new-cluster."
     to_defragment = "k3s defragments whenever it starts: restart it on one server at a time."
@@ -58,27 +58,27 @@ class K3s(Distribution):
 
     def parts(self, spec: Spec) -> set[str]:
         settings = spec.k3s.settings
-        found = {f"k3s-{key}" for key, value in settings.items() if value is True}
+        parts = {f"k3s-{key}" for key, value in settings.items() if value is True}
         backend = settings.get("flannel-backend") or _flannel_backend(spec)
-        return found | {f"k3s-flannel-{backend}"} if backend else found
+        return parts | {f"k3s-flannel-{backend}"} if backend else parts
 
-    def more_flags(self, spec: Spec, program: str) -> dict[str, tuple[tuple[str, ...], KeyPath]]:
-        settings, found = spec.k3s.settings, dict[str, tuple[tuple[str, ...], KeyPath]]()
+    def more_flags(self, spec: Spec, program: str) -> PlacedFlags:
+        settings, flags = spec.k3s.settings, PlacedFlags()
         if program == "kube-apiserver" and (span := settings.get(flag := "service-node-port-range")):
-            found[flag] = (str(span),), ("k3s", "settings", flag)
+            flags[flag] = (str(span),), ("k3s", "settings", flag)
         given = settings.get(key := f"{program}-arg") or []
-        for index, item in enumerate(given if isinstance(given, list) else [given]):
+        for index, item in enumerate(as_list(given)):
             name, equals, value = str(item).lstrip("-").partition("=")
-            name = name.rstrip("+-")  # with these, k3s adds to its own value
-            earlier, _ = found.get(name, ((), ()))
-            found[name] = (*earlier, value if equals else "true"), ("k3s", "settings", key, index)
-        return found
+            name = name.rstrip("+-")  # With these, k3s adds to its own value.
+            earlier, _ = flags.get(name, ((), ()))
+            flags[name] = (*earlier, value if equals else "true"), ("k3s", "settings", key, index)
+        return flags
 
     def etcd_version(self, kubernetes: Version, asked: Version) -> Version | None:
         return Version(3, 6) if Version(1, 34) <= kubernetes <= k3s_checks.VERSIONS[1] else None
 
     def privileged_namespaces(self) -> set[str]:
-        return {"kube-system"}  # its load balancer's pods, and the helpers of its local storage
+        return {"kube-system"}  # Its load balancer and the helpers of its local storage run there.
 
     def runs_dns(self, spec: Spec) -> bool:
         return "coredns" not in _disabled(spec)
@@ -101,7 +101,7 @@ class K3s(Distribution):
         return preset.in_k3s is not None
 
     def founder(self, nodes: Sequence[Node], lock: Lock | None) -> str | None:
-        """Chosen once. It keeps the title after it has left, so that no other server starts a cluster."""
+        """Choose it only once. It stays the founder after it has left, so that no other starts a cluster."""
         return (lock and lock.founder) or next((node.name for node in nodes if node.is_control_plane), None)
 
     def password_secret(self, node: str) -> str:
@@ -149,22 +149,20 @@ def _helm_chart_config(name: str, values: Json) -> Verbatim:
 
 def _settings(cluster: Cluster) -> Verbatim:
     spec, network = cluster.spec, cluster.network
-    masks = [
-        f"node-cidr-mask-size-ipv{family}={mask}"
-        for family, mask in zip(network.families, network.node_masks, strict=True)
-    ]
+    sizes = zip(network.families, network.node_masks, strict=True)
+    masks = [f"node-cidr-mask-size-ipv{family}={mask}" for family, mask in sizes]
     mode = spec.kube_proxy.settings.get("mode")
     arguments = {
         "kube-controller-manager-arg": masks,
         "kube-proxy-arg": [f"proxy-mode={mode}"] if mode else [],
     }
-    ours = {"tls-san": sorted(map(str, cluster.api_names)), "disable-kube-proxy": not spec.kube_proxy.enable}
-    ours |= {
+    ours = {
+        "tls-san": sorted(map(str, cluster.api_names)),
+        "disable-kube-proxy": not spec.kube_proxy.enable,
         "disable-network-policy": spec.network.policy is False,
         "flannel-backend": _flannel_backend(spec),
     }
     settings = Verbatim(pruned(ours) | spec.k3s.settings)
     for key, values in pruned(arguments).items():
-        theirs = settings.get(key) or []
-        settings[key] = values + (theirs if isinstance(theirs, list) else [theirs])
+        settings[key] = values + as_list(settings.get(key) or [])
     return settings

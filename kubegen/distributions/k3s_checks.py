@@ -12,6 +12,7 @@ _OF_ONE_MACHINE = ("bind-address", "node-external-ip", "node-internal-dns", "nod
 BALANCER_PORT = 6444
 _PORTS = dict.fromkeys(("https-listen-port", "supervisor-port", "advertise-port"), tables.port("api"))
 _PORTS |= dict.fromkeys(("apiserver-port", "lb-server-port"), BALANCER_PORT)
+_UNSUPPORTED = "this does not work with k3s"
 _BREAKS = {
     "with-node-id": "the Nodes would not have the names that kubegen knows them by",
     "rootless": "k3s would look for its CAs and data in a home folder",
@@ -51,7 +52,7 @@ def _cluster(inventory: Inventory, version: Version) -> None:
     }
     for at, (given, remedy) in refusals.items():
         if given:
-            source.error(at, "this does not work with k3s", remedy)
+            source.error(at, _UNSUPPORTED, remedy)
 
 
 def _settings(inventory: Inventory) -> None:
@@ -82,24 +83,23 @@ def _presets(inventory: Inventory) -> None:
     for key, preset in presets.every(spec).items():
         if preset.in_k3s is None:
             continue
-        name, refusal = preset.release.name, "this does not work with k3s"
+        name = preset.release.name
         if not preset.in_k3s.takes_values and (preset.version or preset.values):
-            source.error(
-                ("addons", key), refusal, "Write true or false: k3s brings its own, which is not a chart."
-            )
+            remedy = "Write true or false: k3s brings its own, which is not a chart."
+            source.error(("addons", key), _UNSUPPORTED, remedy)
         elif preset.version:
-            source.error(("addons", key, "version"), refusal, f"Remove it: k3s brings its own {name}.")
+            source.error(("addons", key, "version"), _UNSUPPORTED, f"Remove it: k3s brings its own {name}.")
         if preset.repository or preset.ca or preset.credentials_file:
-            source.error(("addons", key), refusal, f"k3s brings its own {name}, from no repository.")
+            source.error(("addons", key), _UNSUPPORTED, f"k3s brings its own {name}, from no repository.")
         if preset.values_file:
             remedy = f"k3s installs its own {name}. Put the secrets in a Secret, under `manifests`."
-            source.error(("addons", key, "valuesFile"), refusal, remedy)
+            source.error(("addons", key, "valuesFile"), _UNSUPPORTED, remedy)
         if preset.enable and name in spec.k3s.disable:
             source.error(("k3s", "disable"), f"`addons` asks for {name}", "Keep one of them.")
 
 
 def _own_parts(inventory: Inventory) -> None:
-    """These keys stand for k3s' own parts, which its settings must then leave on."""
+    """Refuse k3s settings that turn off a part of k3s which another key asks for."""
     spec, settings = inventory.spec, inventory.spec.k3s.settings
     storage, is_flannel = spec.addons.local_storage, spec.cni == "flannel"
     contradictions = {
@@ -114,7 +114,7 @@ def _own_parts(inventory: Inventory) -> None:
         inventory.source.error(at, "this is k3s' own part, and `k3s` says otherwise", "Keep one of them.")
     if not storage.default:
         remedy = "Remove it: k3s makes its class the default."
-        inventory.source.error(("addons", "localStorage", "default"), "this does not work with k3s", remedy)
+        inventory.source.error(("addons", "localStorage", "default"), _UNSUPPORTED, remedy)
 
 
 def _node(inventory: Inventory, node: ListedNode) -> None:
@@ -131,4 +131,4 @@ def _node(inventory: Inventory, node: ListedNode) -> None:
     }
     for path, (given, remedy) in refusals.items():
         if given:
-            source.error(node.origin(source, *path), "this does not work with k3s", remedy)
+            source.error(node.origin(source, *path), _UNSUPPORTED, remedy)

@@ -1,4 +1,4 @@
-"""Upstream's programs, each as a systemd unit."""
+"""Runs upstream's programs, each as a systemd unit."""
 
 from collections.abc import Collection, Sequence
 
@@ -42,27 +42,24 @@ class Kubernetes(Distribution):
         }
 
     def shared_options(self, cluster: Cluster) -> Json:
-        runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "nvidia"}
-        has_gpu = any(node.settings.gpu for node in cluster.nodes)
-        spec = cluster.spec
+        runtime = Verbatim(
+            apiVersion="node.k8s.io/v1", kind="RuntimeClass", handler="nvidia", metadata={"name": "nvidia"}
+        )
+        spec, has_gpu = cluster.spec, any(node.settings.gpu for node in cluster.nodes)
+        balancer = spec.addons.load_balancer and {"enable": True, "hostPorts": ports.of_hosts(cluster)}
         return {
             "network-policy": {"enable": spec.runs_kube_router},
-            "load-balancer": spec.addons.load_balancer
-            and {"enable": True, "hostPorts": ports.of_hosts(cluster)},
+            "load-balancer": balancer,
             "etcd": {"version": str(cluster.etcd_version)},
             "kube-proxy": {"settings": Verbatim(spec.kube_proxy.settings)},
-            "manifests": {
-                "objects": {"kubegen-nvidia": has_gpu and [Verbatim(runtime, metadata={"name": "nvidia"})]}
-            },
+            "manifests": {"objects": {"kubegen-nvidia": has_gpu and [runtime]}},
         }
 
     def kubelet_options(self, settings: Json) -> Json:
         return {"kubelet": {"settings": settings}}
 
     def images(self, spec: Spec) -> Collection[str]:
-        return (
-            [*tables.CONSTANTS["localStorage"]["images"].values()] if spec.addons.local_storage.enable else []
-        )
+        return tables.CONSTANTS["localStorage"]["images"].values() if spec.addons.local_storage.enable else ()
 
     def local_api(self, control_planes: Sequence[Node]) -> tuple[str, int]:
         if len(control_planes) == 1:
@@ -71,10 +68,6 @@ class Kubernetes(Distribution):
 
     def restarts_etcd(self, changed: Collection[str]) -> bool:
         table = tables.read(self.catalogue)
-        own = {
-            each["path"]
-            for kind in ("leaves", "copies")
-            for each in table[kind].values()
-            if "etcd" in each["for"]
-        }
+        entries = (*table["leaves"].values(), *table["copies"].values())
+        own = {entry["path"] for entry in entries if "etcd" in entry["for"]}
         return any({path, path.removesuffix(".pem").removesuffix("-key")} & own for path in changed)

@@ -1,1 +1,1 @@
-"""YAML text in, a checked and typed inventory out; every problem with its line."""
+"""Parses YAML into a checked and typed inventory, and reports every problem with its line."""

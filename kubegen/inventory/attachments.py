@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -31,17 +31,17 @@ class Attachments:
     audit_policy: Json | None
     manifests: Mapping[str, list[Json]]
     host_manifests: Mapping[str, str]
-    """Files on the control planes, by the manifest's name."""
+    """These files are on the control planes. The keys are the manifests' names."""
     certificates: Mapping[str, str]
-    """The PEM text of each CA file, by its path as written."""
+    """This has the PEM text of each CA file, by its path as written."""
     chart_digests: Mapping[str, str]
-    upload_recipients: tuple[str, ...] = ()
-    """The public keys to which snapshots are encrypted."""
-    encrypted: tuple[Use, ...] = ()
-    decrypted_paths: Mapping[str, str] = field(default_factory=dict)
+    upload_recipients: tuple[str, ...]
+    """Snapshots are encrypted to these public keys."""
+    encrypted: tuple[Use, ...]
+    decrypted_paths: Mapping[str, str]
 
     def on_node(self, written: str | None) -> str | None:
-        """Where a node has this secret file: at an absolute path, or among its keys."""
+        """Return where a node has this secret file: at an absolute path, or among its keys."""
         return self.decrypted_paths.get(written or "", written)
 
 
@@ -107,19 +107,19 @@ def _secret_files(spec: Spec) -> Iterator[tuple[KeyPath, str | None, Content, Pa
 
 
 def is_usable(plain: bytes, *, as_objects: bool) -> bool:
-    """Whether a decrypted file holds objects, or else values. Any reason could quote a secret."""
+    """Return whether a decrypted file holds objects, or else values. A reason could quote a secret."""
     try:
         trees, problems = document.read(plain, Path())
         documents = resolve(trees, as_kubectl=True)
         if problems or not as_objects:
-            return not problems and [type(each) for each in documents] == [dict]
+            return not problems and [type(tree) for tree in documents] == [dict]
         return bool(list(_Reader(Source(Path(), document.Map())).objects(documents, nested=True)))
     except (Invalid, KubegenError):
         return False
 
 
 def read_limited(file: Path) -> bytes:
-    """One byte more than the limit at most, so that a huge file is refused without being read."""
+    """Read at most one byte more than the limit, so that a huge file is refused without being read."""
     with file.open("rb") as stream:
         return stream.read(document.MAX_BYTES + 1)
 
@@ -129,15 +129,15 @@ class _Reader:
         self.source = source
         self._parsed: dict[Path | str, tuple[list[Any], int]] = {}
         self._safe: set[int] = set()
-        self._objects: list[Json] = []  # keeps alive what `_safe` knows by its id
+        self._objects: list[Json] = []  # This keeps alive what `_safe` knows by its id.
         self._key: KeyPath = ()
         self._ciphertext = cache(self._read_ciphertext)
         self.uses: list[tuple[str, Use]] = []
-        """Of encrypted files, each with its path as written."""
+        """Each use of an encrypted file comes with its path as written."""
 
     @contextmanager
     def at(self, *path: str | int) -> Iterator[None]:
-        """Reports what goes wrong in the block as a problem of that key."""
+        """Report what goes wrong in the block as a problem of that key."""
         self._key = path
         try:
             yield
@@ -156,7 +156,7 @@ class _Reader:
         return self._once(self.source.beside(written).resolve(), lambda: self._file(written))
 
     def _once(self, origin: Path | str, parse: Callable[[], list[Tree]]) -> list[Any]:
-        """A file or text is parsed once, and counts each time that it is named."""
+        """Parse a file or text only once, but count its values each time that it is named."""
         if origin in self._parsed:
             self.count(self._parsed[origin][1])
         else:
@@ -180,7 +180,7 @@ class _Reader:
     def _read_ciphertext(self, written: str) -> Ciphertext | None:
         file = self.source.beside(written)
         ciphertext = Ciphertext.of(file, read_limited(file))
-        if ciphertext and ciphertext.format in ("yaml", "json"):  # of which sops may encrypt only a part
+        if ciphertext and ciphertext.format in ("yaml", "json"):  # sops may encrypt only a part of these.
             trees, _ = document.read(ciphertext.content, file, self.source.budget)
             self.source.problems += secrets.left_plain(trees, file)
         return ciphertext
@@ -204,9 +204,9 @@ class _Reader:
             for item in manifest:
                 yield from self.objects(item, nested=nested)
         elif manifest is not None:
-            self._objects.append(found := _object(manifest))
-            nix_safe(found, seen=self._safe)
-            yield found
+            self._objects.append(item := _object(manifest))
+            nix_safe(item, seen=self._safe)
+            yield item
 
     def _from_files(self, written: str) -> Iterator[Json]:
         for file in manifest_files.named_by(written, self.source):
@@ -235,7 +235,7 @@ def _is_list(item: Json) -> bool:
 
 
 def _items(listing: Json) -> Any:
-    """Those of a SecretList, say, need not repeat their kind."""
+    """Return a list's items, with their kind. Those of a SecretList, say, need not repeat it."""
     kind, items = listing["kind"].removesuffix("List"), listing.get("items")
     if not (kind and isinstance(items, list)):
         return items
@@ -247,10 +247,8 @@ def _object(item: object) -> Json:
     match item:
         case {"apiVersion": str(), "kind": str(), "metadata": {"name": str()}} if isinstance(item, dict):
             return item
-    raise Invalid(
-        f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object",
-        "Each needs `apiVersion`, `kind` and `metadata.name`, as text.",
-    )
+    message = f"{shown(item) if isinstance(item, str | dict) else item} is not a Kubernetes object"
+    raise Invalid(message, "Each needs `apiVersion`, `kind` and `metadata.name`, as text.")
 
 
 def _policy(documents: list[Any]) -> Json:
@@ -264,13 +262,13 @@ def _policy(documents: list[Any]) -> Json:
 def _certificates(content: bytes) -> str:
     if b"PRIVATE KEY" in content:
         raise Invalid("the file holds a private key", "Give the CA's certificate alone.")
-    if not (found := _CERTIFICATE.findall(content.decode(errors="replace").replace("\r", ""))):
+    if not (certificates := _CERTIFICATE.findall(content.decode(errors="replace").replace("\r", ""))):
         raise Invalid("the file holds no certificate", "Give it in PEM form.")
-    return "\n".join(found) + "\n"
+    return "\n".join(certificates) + "\n"
 
 
 def _recipients(written: str, source: Source) -> list[str]:
-    """One key, or those in a file. No message repeats what may be a private key."""
+    """Read one key, or those in a file. No message repeats what may be a private key."""
     if _LOOKS_LIKE_A_KEY.search(written):
         return [recipient(written)]
     try:
@@ -289,11 +287,11 @@ def _recipients(written: str, source: Source) -> list[str]:
 
 
 def _chart_digest(chart: Path) -> str:
-    """Tells the lock that the in-cluster state has changed when only the chart's files have."""
+    """Hash a chart's files, so that the lock notices a change to them alone."""
     if chart.is_dir() and not (chart / "Chart.yaml").is_file():
         raise Invalid(f"{chart} has no Chart.yaml", "Give a chart's folder, or its .tgz.")
     digest = hashlib.sha256()
     for file in sorted(filter(Path.is_file, chart.rglob("*"))) if chart.is_dir() else [chart]:
-        content = with_unix_line_ends(file.read_bytes())  # every clone must come to the same lock
+        content = with_unix_line_ends(file.read_bytes())  # Every clone must come to the same lock.
         digest.update(bytes(file.relative_to(chart)) + hashlib.sha256(content).digest())
     return digest.hexdigest()[:16]

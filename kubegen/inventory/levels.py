@@ -19,7 +19,7 @@ from kubegen.inventory.types.values import Invalid, dns_label
 
 @dataclass(frozen=True)
 class ListedNode:
-    """One machine, as the inventory describes it."""
+    """This is one machine, as the inventory describes it."""
 
     name: str
     addresses: tuple[Interface, ...]
@@ -28,7 +28,7 @@ class ListedNode:
     settings: NodeSettings
 
     def origin(self, source: Source, *path: str) -> KeyPath:
-        """Where the file gives this node the setting at `path`; failing that, where it gives the node."""
+        """Return where the file gives this node the setting at `path`, or else where it gives the node."""
         levels = levels_of(self.name, self.pool)
         candidates = [(*level, *path) for level in levels]
         if path == ("address",):
@@ -42,13 +42,13 @@ def levels_of(name: str, pool: str | None) -> list[tuple[str, ...]]:
 
 
 def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
-    """Every node that can be made sense of, by name."""
+    """Return every usable node, sorted by name."""
     if sum(pool.count or 0 for pool in spec.pools.values()) > MAX_NODES:
         _refuse_size(source, ("pools",))
     counted = {
-        name: (pool_name, found)
+        name: (pool_name, interfaces)
         for pool_name, pool in spec.pools.items()
-        for name, found in _counted(pool_name, pool, source)
+        for name, interfaces in _counted(pool_name, pool, source)
     }
     names = sorted({*counted, *spec.nodes})
     if len(names) > MAX_NODES:
@@ -65,32 +65,28 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     result = []
     for name in names:
         entry, here = spec.nodes.get(name, no_entry), ("nodes", name)
-        pool, found = counted.get(name, (entry.pool, ()))
+        pool, interfaces = counted.get(name, (entry.pool, ()))
         if entry.pool not in (None, pool):
             message = f"{name} is made by the count of the pool {pool}, so it cannot be in {entry.pool}"
             source.error((*here, "pool"), message, "Remove `pool`, or rename the node.")
         if pool not in inherited:
             if not source.lost("pools", pool or ""):
-                source.error(
-                    (*here, "pool"), f"there is no pool {pool!r}", suggest(pool or "", islice(spec.pools, 50))
-                )
+                message = f"there is no pool {pool!r}"
+                source.error((*here, "pool"), message, suggest(pool or "", islice(spec.pools, 50)))
             source.drop((*here, "pool"))
             pool = None
         if entry is not no_entry:
             replacing.check({**_shared_levels(spec, pool), here: entry}, source)
-        if found := entry.address or found:
+        if interfaces := entry.address or interfaces:
             settings = merge(inherited[pool], entry)
             if settings.etcd and settings.role == "worker" and not entry.etcd:
-                # On a shared level, this key has always concerned the control planes alone.
+                # On a shared level, this key concerns the control planes alone.
                 settings = settings.model_copy(update={"etcd": None})
                 if pool and spec.pools[pool].etcd:
                     remedy = "Write `etcd: true` on each worker that is to be a member."
-                    source.warn(
-                        ("pools", pool, "etcd"),
-                        "on a pool, this does not make its workers etcd members",
-                        remedy,
-                    )
-            result.append(ListedNode(name, found, pool, entry.flake_attr or name, settings))
+                    message = "on a pool, this does not make its workers etcd members"
+                    source.warn(("pools", pool, "etcd"), message, remedy)
+            result.append(ListedNode(name, interfaces, pool, entry.flake_attr or name, settings))
             continue
         if not (source.lost(*here) or source.lost("pools", name.rpartition("-")[0])):
             source.error(here, "the node has no address", "Add `address:`, one for each family.")
@@ -135,11 +131,13 @@ def _refuse_size(source: Source, path: KeyPath) -> None:
 
 
 def _check_output(source: Source, pools: Counter[str | None]) -> None:
-    """Each node gets its own copy of what `defaults` and its pool say. This comes before any is made."""
+    """Refuse too large an output before any is made. Each node gets a copy of `defaults` and its pool."""
     written = source.root.get("pools")
     written = written if isinstance(written, dict) else {}
     costs: dict[KeyPath, int] = {("defaults",): limits.weight(source.root.get("defaults")) * pools.total()}
-    costs |= {("pools", name): limits.weight(written.get(name)) * n for name, n in pools.items() if name}
+    costs |= {
+        ("pools", name): limits.weight(written.get(name)) * size for name, size in pools.items() if name
+    }
     if sum(costs.values()) > limits.MAX_OUTPUT_VALUES:
         refuse_output(source, max(costs, key=costs.__getitem__))
 

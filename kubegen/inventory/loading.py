@@ -1,5 +1,6 @@
 """Reads an inventory, and the files that it names."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,14 +19,14 @@ from kubegen.inventory.validation import validate
 
 @dataclass(frozen=True)
 class Inventory:
-    """What could be read. `source` holds the problems so far, which `cluster.derive` raises with its own."""
+    """This holds what could be read. `cluster.derive` raises the problems in `source` with its own."""
 
     source: Source
     spec: Spec
     nodes: tuple[ListedNode, ...]
     attachments: Attachments
     authorized_keys: Mapping[str, tuple[str, ...]]
-    """The public keys behind each entry of an `ssh.authorizedKeys`."""
+    """Each entry of an `ssh.authorizedKeys` stands for these public keys."""
 
     def path(self, written: str) -> Path:
         return self.source.beside(written)
@@ -38,8 +39,8 @@ def parse(data: bytes, file: Path, model: type[Spec]) -> Inventory:
         line = min(getattr(trees[1], "lines", {}).values(), default=1)
         raise KubegenError("a second YAML document starts here", "Remove the `---` before it.", file, line)
     if not trees or not isinstance(root := trees[0], document.Map):
-        found = shown(trees[0]) if trees else "empty"
-        raise KubegenError(f"the inventory is {found}", "It needs the keys `name` and `nodes`.", file, 1)
+        content = shown(trees[0]) if trees else "empty"
+        raise KubegenError(f"the inventory is {content}", "It needs the keys `name` and `nodes`.", file, 1)
     source = Source(file, root, problems, budget=budget)
     spec = validate(source, model)
     nodes = listed_nodes(spec, source)
@@ -55,12 +56,7 @@ def _find_modules(inventory: Inventory) -> None:
     users = {module: (node, key) for node in inventory.nodes for module, key in node.settings.nix_files()}
     for module, (node, key) in users.items():
         path = inventory.path(module)
-        try:
-            found = path.is_file() or (path / "default.nix").is_file()
-        except OSError:
-            found = False
-        if not found:
+        if not (os.path.isfile(path) or os.path.isfile(path / "default.nix")):  # noqa: PTH113 (Path may raise)
             at = node.origin(inventory.source, *key)
-            inventory.source.error(
-                at, f"there is no Nix file at {path}", "Paths are relative to the inventory."
-            )
+            message = f"there is no Nix file at {path}"
+            inventory.source.error(at, message, "Paths are relative to the inventory.")

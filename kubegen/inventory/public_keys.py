@@ -1,4 +1,4 @@
-"""The operators' SSH public keys. A damaged one would lock them out, so each is loaded."""
+"""Reads the operators' SSH public keys. A damaged one would lock them out, so each is loaded."""
 
 import re
 from collections.abc import Sequence
@@ -16,16 +16,15 @@ _REMEDY = "Give the whole line of a file such as ~/.ssh/id_ed25519.pub, without 
 
 
 def read(source: Source, nodes: Sequence[ListedNode]) -> dict[str, tuple[str, ...]]:
-    """The keys behind each entry of an `ssh.authorizedKeys`."""
+    """Return the keys behind each entry of an `ssh.authorizedKeys`."""
     keys: dict[str, tuple[str, ...]] = {}
     weights, written = {}, 0
     for node in nodes:
         for index, entry in enumerate(node.settings.ssh.authorized_keys):
             if entry not in keys:
                 try:
-                    keys[entry] = (
-                        _keys(entry) if _LOOKS_LIKE_A_KEY.search(entry) else _from_file(source, entry)
-                    )
+                    is_key = _LOOKS_LIKE_A_KEY.search(entry)
+                    keys[entry] = _keys(entry) if is_key else _from_file(source, entry)
                 except Invalid as error:
                     keys[entry] = ()
                     at = node.origin(source, "ssh", "authorizedKeys")
@@ -43,15 +42,14 @@ def _from_file(source: Source, written: str) -> tuple[str, ...]:
         with file.open("rb") as stream:
             return _keys(stream.read(_MAX_BYTES).decode("utf-8-sig", errors="replace"))
     except OSError as error:
-        raise Invalid(
-            f"cannot read {file}: {error.strerror}", "Paths are relative to the inventory."
-        ) from None
+        message = f"cannot read {file}: {error.strerror}"
+        raise Invalid(message, "Paths are relative to the inventory.") from None
     except Invalid as error:
         raise Invalid(f"in {file}, {error}", error.remedy) from None
 
 
 def _keys(text: str) -> tuple[str, ...]:
-    """No message repeats the text, which may be a secret."""
+    """Parse one key on each line. No message repeats the text, which may be a secret."""
     if "PRIVATE KEY" in text:
         raise Invalid("this is a private key", "Give the public key, the .pub file.")
     keys = []

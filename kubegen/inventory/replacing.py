@@ -7,11 +7,11 @@ from kubegen.inventory.sections.node import ADDING_LISTS, Mount, NodeSettings, O
 from kubegen.inventory.types.section import Section
 
 Levels = Mapping[KeyPath, NodeSettings]
-"""What is written under `defaults`, a pool and a node, in that order."""
+"""This holds what is written under `defaults`, a pool and a node, in that order."""
 
 
 def check(levels: Levels, source: Source) -> None:
-    """Judges the last of `levels`. An empty list is never meant as an addition."""
+    """Check the last of `levels`. An empty list is never meant as an addition."""
     *earlier, here = levels
     meant = {name for settings in levels.values() for name in settings.replaces}
     for name in ADDING_LISTS:
@@ -23,7 +23,7 @@ def check(levels: Levels, source: Source) -> None:
         level, kept = giving[-1], set(map(_identity, own))
         inherited = enumerate(map(_identity, _written(levels[level], path) or ()))
         lost = {index: entry for index, entry in inherited if entry not in kept}
-        if name == "ssh.authorizedKeys":  # long, and perhaps a private key by mistake
+        if name == "ssh.authorizedKeys":  # A key is long, and may be a private one by mistake.
             lost = {index: f"the key on line {source.line((*level, *path, index))}" for index in lost}
         if lost:
             where = f"`{'.'.join(map(str, level))}` (line {source.line((*level, *path))})"
@@ -36,7 +36,7 @@ def check(levels: Levels, source: Source) -> None:
 
 
 def _written(section: Section, path: list[str]) -> tuple[object, ...] | None:
-    """The list that this level gives: empty if the level removes it, and None if it says nothing."""
+    """Return this level's list. It is empty if the level removes it, and None if the level says nothing."""
     key, *rest = path
     if key in section.removed:
         return ()

@@ -14,7 +14,7 @@ from kubegen.inventory.types.values import Invalid, shown
 
 
 def validate(source: Source, model: type[Spec]) -> Spec:
-    """The typed inventory. What is refused is reported and left out, so that later checks see the rest."""
+    """Type the inventory. Report what is refused and leave it out, so that later checks see the rest."""
     tree: Any = source.root
     while True:
         try:
@@ -83,14 +83,14 @@ def section_in(annotation: Any) -> type[Section] | None:
 
 
 def _copy(tree: Any) -> Any:
-    """A tree in which no two places share a value, as an alias and its anchor do."""
+    """Copy a tree so that no two places share a value, as an alias and its anchor do."""
     if isinstance(tree, dict):
         return {key: _copy(value) for key, value in tree.items()}
     return [_copy(item) for item in tree] if isinstance(tree, list) else tree
 
 
 def _entry(tree: Any, path: KeyPath) -> KeyPath:
-    """The innermost map entry on `path` that is not inside a list."""
+    """Return the innermost map entry on `path` that is not inside a list."""
     for depth, key in enumerate(path):
         if not isinstance(tree, dict) or key not in tree:
             return path[:depth]
@@ -100,7 +100,7 @@ def _entry(tree: Any, path: KeyPath) -> KeyPath:
 
 def _drop(tree: Any, path: KeyPath) -> None:
     if not path:
-        tree["name"] = "unnamed"  # the only key that the top level cannot do without
+        tree["name"] = "unnamed"  # The top level requires only this key.
         return
     for key in path[:-1]:
         tree = tree.get(key, {})

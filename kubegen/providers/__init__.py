@@ -1,4 +1,4 @@
-"""One folder for each service at which OpenTofu makes machines or DNS records.
+"""Each folder here is a service at which OpenTofu makes machines or DNS records.
 
 A folder's keys.py holds its part of the inventory, and is always loaded. Its provider.py holds what it
 does, and is loaded when an inventory names it.
@@ -14,8 +14,8 @@ from kubegen.support import plugins
 
 
 def _keys(base: type) -> dict[str, Any]:
-    found = {name: plugins.subclass(f"{__name__}.{name}.keys", base) for name in plugins.packages(__name__)}
-    return {name: keys for name, keys in found.items() if keys}
+    folders = plugins.names(__name__, folders=True)
+    return {name: keys for name in folders if (keys := plugins.subclass(f"{__name__}.{name}.keys", base))}
 
 
 MACHINES: dict[str, type[ProviderKeys]] = _keys(ProviderKeys)

@@ -17,19 +17,19 @@ class Provider(Infrastructure):
         return None
 
     def public_address(self, cluster: Cluster, node: Node | None) -> Expression | None:
-        """The IPv4 address that leads to this node from outside, or for None to the VIP, if it makes one."""
+        """Return the public IPv4 address that it makes for this node, if any. None stands for the VIP."""
         return None
 
 
 class DnsRecord(NamedTuple):
     label: str
-    """Unique, and fit to name an OpenTofu resource."""
+    """It is unique, and fit to name an OpenTofu resource."""
     kind: str
     value: IP | Expression
 
 
 class DnsService(ABC):
-    """Where the endpoint's records are. A subclass takes its keys."""
+    """A DNS service holds the endpoint's records. A subclass takes its keys."""
 
     @abstractmethod
     def resources(self, host: str, records: Iterable[DnsRecord]) -> File: ...

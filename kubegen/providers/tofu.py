@@ -1,4 +1,4 @@
-"""Python values as OpenTofu's JSON, in which every string is a template."""
+"""Writes Python values as OpenTofu's JSON, in which every string is a template."""
 
 import json
 import re
@@ -9,13 +9,13 @@ from typing import NamedTuple
 from kubegen.cluster import Node
 from kubegen.inventory.types.freeform import Json
 
-# The name of the output that `kubegen sync` reads.
+# `kubegen sync` reads the output of this name.
 OUTPUT = "kubegen"
 ONE_AT_A_TIME = "Change one node at a time, and wait until `kubegen status` shows it back:"
 
 
 class Pin(NamedTuple):
-    """An OpenTofu provider, in the version that is tested."""
+    """This pins an OpenTofu provider to the version that is tested."""
 
     name: str
     source: str
@@ -24,7 +24,7 @@ class Pin(NamedTuple):
 
 @dataclass(frozen=True)
 class Expression:
-    """The only kind of value that OpenTofu evaluates. Its attributes are its items: `port["id"]`."""
+    """OpenTofu evaluates only this kind of value. Its attributes are its items, as in `port["id"]`."""
 
     code: str
 
@@ -54,20 +54,20 @@ class File:
         self._add(("output", name), {"description": description, "value": value})
 
     def local(self, name: str, value: object) -> Expression:
-        """The way for a user's text into an expression."""
+        """Add a local value, which is the safe way to use a user's text in an expression."""
         self.blocks.setdefault("locals", {})[name] = value
         return Expression(f"local.{name}")
 
-    def warn_unless(self, name: str, found: Expression, wanted: object, message: str) -> None:
-        """Every plan repeats the warning for as long as the two differ."""
-        condition = Expression(f"{found.code} == {self.local(name, wanted).code}")
+    def warn_unless(self, name: str, actual: Expression, wanted: object, message: str) -> None:
+        """Add a check. Every plan repeats its warning for as long as the two values differ."""
+        condition = Expression(f"{actual.code} == {self.local(name, wanted).code}")
         self._add(("check", name), {"assert": [{"condition": condition, "error_message": message}]})
 
     def dump(self) -> bytes:
         return (json.dumps(_plain(self.blocks), indent=2) + "\n").encode()
 
     def _add(self, path: tuple[str, ...], body: Mapping[str, object]) -> None:
-        """An argument that is None is left to the provider."""
+        """Add a block. An argument that is None is left to the provider."""
         parent = self.blocks
         for key in path[:-1]:
             parent = parent.setdefault(key, {})
@@ -75,7 +75,7 @@ class File:
 
 
 def label(node: Node) -> str:
-    """A label cannot start with a digit, and a node's name can."""
+    """Prefix the node's name, since a label cannot start with a digit and a name can."""
     return f"node_{node.name}"
 
 
@@ -86,9 +86,9 @@ def _plain(value: object) -> object:
         case Expression(code):
             return f"${{{code}}}"
         case Mapping():
-            return {_text(key): _plain(each) for key, each in value.items()}
+            return {_text(key): _plain(item) for key, item in value.items()}
         case Sequence() if not isinstance(value, str):
-            return [_plain(each) for each in value]
+            return [_plain(item) for item in value]
     return _text(str(value))
 
 

@@ -1,1 +1,1 @@
-"""A `Cluster` in, files out."""
+"""Turns a `Cluster` into files."""

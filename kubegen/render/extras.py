@@ -1,4 +1,4 @@
-"""The option values for what runs in and beside the cluster."""
+"""Builds the option values for what runs in and beside the cluster."""
 
 import os
 from collections.abc import Mapping
@@ -6,13 +6,15 @@ from pathlib import Path
 
 from kubegen.cluster import Cluster
 from kubegen.cluster.values import Verbatim, pruned
+from kubegen.inventory.attachments import Attachments
+from kubegen.inventory.sections.services import Registry
 from kubegen.inventory.sections.workloads import Chart
 from kubegen.inventory.types.freeform import Json
 from kubegen.render import nix
 
 
 def shared(cluster: Cluster, out: Path) -> Json:
-    spec, attached = cluster.spec, cluster.inventory.attachments
+    spec, attached, tailscale = cluster.spec, cluster.inventory.attachments, cluster.spec.tailscale
     objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
     objects["kubegen-namespaces"] = _privileged(cluster, objects)
     for preset in cluster.presets:
@@ -29,37 +31,28 @@ def shared(cluster: Cluster, out: Path) -> Json:
         "oidc": _oidc(cluster),
         "kubelet-bootstrap": spec.keys.kubelets == "bootstrap"
         and {"enable": True, "days": spec.keys.leaf_days},
-        "registries": Verbatim(
-            {
-                host: pruned(
-                    {
-                        "mirrors": registry.mirrors,
-                        "ca": attached.certificates.get(registry.ca or ""),
-                        "credentialsFile": attached.on_node(registry.credentials_file),
-                    }
-                )
-                for host, registry in spec.registries.items()
-            }
-        ),
-        "tailscale": spec.tailscale
-        and {
-            "authKeyFile": attached.on_node(spec.tailscale.auth_key_file),
-            "extraUpFlags": spec.tailscale.extra_up_flags,
-        },
+        "registries": Verbatim({host: _registry(attached, entry) for host, entry in spec.registries.items()}),
+        "tailscale": tailscale
+        and tailscale.given() | {"authKeyFile": attached.on_node(tailscale.auth_key_file)},
     }
 
 
+def _registry(attached: Attachments, registry: Registry) -> Json:
+    return pruned({"mirrors": registry.mirrors, **_login(attached, registry)})
+
+
+def _login(attached: Attachments, place: Registry | Chart) -> Json:
+    ca = attached.certificates.get(place.ca or "")
+    return {"ca": ca, "credentialsFile": attached.on_node(place.credentials_file)}
+
+
 def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:
-    """The Namespaces that need the label. One that is among the user's `objects` gets it there."""
-    distro, label = cluster.distribution, {"pod-security.kubernetes.io/enforce": "privileged"}
-    own = (preset for preset in cluster.presets if preset.is_privileged() and not distro.brings(preset))
-    names = {preset.release.namespace for preset in own} | distro.privileged_namespaces()
-    theirs = [
-        x
-        for items in objects.values()
-        for x in items
-        if x["kind"] == "Namespace" and x["metadata"]["name"] in names
-    ]
+    """Return the Namespaces that need the label. One that is among the user's `objects` gets it there."""
+    distribution, label = cluster.distribution, {"pod-security.kubernetes.io/enforce": "privileged"}
+    own = (preset for preset in cluster.presets if preset.is_privileged() and not distribution.brings(preset))
+    names = {preset.release.namespace for preset in own} | distribution.privileged_namespaces()
+    namespaces = (item for items in objects.values() for item in items if item["kind"] == "Namespace")
+    theirs = [item for item in namespaces if item["metadata"]["name"] in names]
     for item in theirs:
         item["metadata"] = item["metadata"] | {"labels": label | (item["metadata"].get("labels") or {})}
     return [
@@ -79,8 +72,7 @@ def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:
         "namespace": chart.namespace,
         "values": Verbatim(chart.values),
         "valuesFile": attached.on_node(chart.values_file),
-        "credentialsFile": attached.on_node(chart.credentials_file),
-        "ca": attached.certificates.get(chart.ca or ""),
+        **_login(attached, chart),
         "needs": chart.needs,
         "once": chart.once or None,
         "crdsOnly": chart.crds_only or None,
@@ -97,13 +89,5 @@ def _local_storage(cluster: Cluster) -> Verbatim | None:
 def _oidc(cluster: Cluster) -> Json | None:
     if (oidc := cluster.spec.api_server.oidc) is None:
         return None
-    return {
-        "issuer": oidc.issuer,
-        "clientID": oidc.client_id,
-        "usernameClaim": oidc.username_claim,
-        "usernamePrefix": oidc.username_prefix,
-        "groupsClaim": oidc.groups_claim,
-        "groupsPrefix": oidc.groups_prefix,
-        "adminGroups": oidc.admin_groups,
-        "ca": cluster.inventory.attachments.certificates.get(oidc.ca or ""),
-    }
+    ca = cluster.inventory.attachments.certificates.get(oidc.ca or "")
+    return oidc.given() | {"ca": ca, "scopes": None}  # Only kubelogin needs the scopes.

@@ -1,4 +1,4 @@
-"""The flake's inputs: those that kubegen pins, and those that an inventory names."""
+"""Defines the flake's inputs: those that kubegen pins, and those that an inventory names."""
 
 import json
 import re
@@ -31,16 +31,12 @@ class Input:
     @property
     def lock_entry(self) -> Json:
         repository = {"owner": self.owner, "repo": self.name, "type": "github"}
-        return {
-            **({} if self.is_flake else {"flake": False}),
-            "locked": {
-                **repository,
-                "lastModified": self.last_modified,
-                "narHash": self.nar_hash,
-                "rev": self.rev,
-            },
-            "original": {**repository, **({"ref": self.ref} if self.ref else {})},
+        pin = {"lastModified": self.last_modified, "narHash": self.nar_hash, "rev": self.rev}
+        entry: Json = {
+            "locked": repository | pin,
+            "original": repository | ({"ref": self.ref} if self.ref else {}),
         }
+        return entry if self.is_flake else entry | {"flake": False}
 
 
 NIXPKGS = Input(
@@ -69,8 +65,8 @@ DISKO = Input(
     nar_hash="sha256-qWKbLUJpavIpvOdX1fhHYm0WGerytFHRoh9lVck6Bh0=",
 )
 OPTIONAL = (IMPERMANENCE, DISKO)
-NIXOS_RELEASE = "26.11"  # of NIXPKGS
-# For a `kubernetesVersion` without a patch level: a late one of each minor version.
+NIXOS_RELEASE = "26.11"  # NIXPKGS belongs to this release.
+# A `kubernetesVersion` without a patch level gets one of these late ones.
 PATCH_LEVELS = {"1.30": 14, "1.31": 14, "1.32": 13, "1.33": 13, "1.34": 4, "1.35": 12, "1.36": 8, "1.37": 3}
 
 
@@ -80,29 +76,28 @@ def needed(cluster: Cluster) -> tuple[Input, ...]:
         IMPERMANENCE: any(node.settings.persistence for node in cluster.nodes),
         DISKO: any(node.settings.machine for node in cluster.nodes),
     }
-    return tuple(each for each in used if used[each])
+    return tuple(pin for pin in used if used[pin])
 
 
 def asked_for(cluster: Cluster) -> dict[str, Json]:
-    """The inputs that follow from the key `nixpkgs`, for Nix to lock. Without that key there are none."""
+    """Return the inputs that follow from the key `nixpkgs`, if it is given, for Nix to lock."""
     if not (written := cluster.spec.nixpkgs):
         return {}
-    found: dict[str, Json] = {
-        "nixpkgs": {"url": written if ":" in written else f"github:NixOS/nixpkgs/{written}"}
-    }
+    url = written if ":" in written else f"github:NixOS/nixpkgs/{written}"
+    inputs: dict[str, Json] = {"nixpkgs": {"url": url}}
     if release := kubernetes_source(cluster):
-        found["kubernetes"] = {"url": f"github:kubernetes/kubernetes/v{release}", "flake": False}
-    return found
+        inputs["kubernetes"] = {"url": f"github:kubernetes/kubernetes/v{release}", "flake": False}
+    return inputs
 
 
 def kubernetes_release(cluster: Cluster) -> str | None:
-    """Returns the version, if the inventory gives it in full. That very release must then run."""
-    found = re.search(r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion")))
-    return found[0] if found else None
+    """Return the version, if the inventory gives it in full. That very release must then run."""
+    match = re.search(r"[0-9]+\.[0-9]+\.[0-9]+", str(cluster.inventory.source.root.get("kubernetesVersion")))
+    return match[0] if match else None
 
 
 def kubernetes_source(cluster: Cluster) -> str | None:
-    """The release to build where nixpkgs turns out to have another version, which only Nix can tell."""
+    """Return the release to build if nixpkgs turns out to have another version, which only Nix can tell."""
     spec = cluster.spec
     if not (spec.nixpkgs and cluster.distribution.builds_from_source):
         return None
@@ -119,27 +114,25 @@ def nixos_release(cluster: Cluster) -> str:
 
 
 def as_declared(name: str, lock: Json) -> str:
-    """The line of a flake.nix that declares this input of another flake's lock."""
+    """Return the line of a flake.nix that declares this input of another flake's lock."""
     node = lock["nodes"][lock["root"]]["inputs"][name]
     if isinstance(node, list):
         return f"{nix.name(name)}.follows = {nix.dumps('/'.join(node))};"
     entry = lock["nodes"][node]
     attributes = entry["original"] | ({} if entry.get("flake", True) else {"flake": False})
-    return f"{nix.name(name)} = {{ {' '.join(f'{k} = {nix.dumps(v)};' for k, v in attributes.items())} }};"
+    bindings = " ".join(f"{key} = {nix.dumps(value)};" for key, value in attributes.items())
+    return f"{nix.name(name)} = {{ {bindings} }};"
 
 
 def flake_lock(inputs: Iterable[Input]) -> bytes:
-    nodes = {each.name: each.lock_entry for each in inputs}
-    lock = {
-        "nodes": {**nodes, "root": {"inputs": {name: name for name in nodes}}},
-        "root": "root",
-        "version": 7,
-    }
+    nodes = {pin.name: pin.lock_entry for pin in inputs}
+    root = {"inputs": {name: name for name in nodes}}
+    lock = {"nodes": {**nodes, "root": root}, "root": "root", "version": 7}
     return (json.dumps(lock, indent=2, sort_keys=True) + "\n").encode()
 
 
 def untouched_locks() -> Iterator[bytes]:
-    """Every flake.lock that this version writes. Any other is the user's."""
+    """Yield every flake.lock that this version writes. Any other is the user's."""
     for size in range(len(OPTIONAL) + 1):
         for chosen in combinations(OPTIONAL, size):
             yield flake_lock((NIXPKGS, *chosen))

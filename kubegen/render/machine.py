@@ -1,4 +1,4 @@
-"""The values of a host's `kubegen.machine` options."""
+"""Builds the values of a host's `kubegen.machine` options."""
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.values import pruned
@@ -7,7 +7,7 @@ from kubegen.inventory.types.freeform import Json
 
 def values(cluster: Cluster, node: Node) -> Json:
     provider, locked, ssh = cluster.provider, node.machine, node.settings.ssh
-    wanted, found = machines.install_disk(cluster, node), locked.uplink
+    wanted, uplink = machines.install_disk(cluster, node), locked.uplink
     gateways = machines.gateways(cluster, node)
     machine = {
         "platform": "vm" if provider.is_virtual else "metal",
@@ -22,12 +22,12 @@ def values(cluster: Cluster, node: Node) -> Json:
         "dataDisk": locked.data_disk,
         "uplink": {
             "macAddress": provider.uplink_mac_address(cluster, node),
-            "mtu": found and found.mtu,
+            "mtu": uplink and uplink.mtu,
             "addresses": provider.interfaces(node),
             "gateways": gateways,
             "nameservers": machines.nameservers(cluster, node)
-            or (found and found.nameservers)
-            or [each for each in gateways if not each.is_link_local],
+            or (uplink and uplink.nameservers)
+            or [gateway for gateway in gateways if not gateway.is_link_local],
         },
         "ssh": {
             "user": ssh.user,

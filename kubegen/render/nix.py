@@ -1,4 +1,4 @@
-"""Python values as Nix text, in nixpkgs-fmt's layout. Nothing else turns a value into Nix."""
+"""Writes Python values as Nix text, in nixpkgs-fmt's layout. Nothing else turns a value into Nix."""
 
 import math
 import re
@@ -17,20 +17,20 @@ _TEXT_LIKE = (str, IPv4Address, IPv6Address, IPv4Network, IPv6Network)
 
 @dataclass(frozen=True)
 class Path:
-    """A path literal, relative to the file that holds it."""
+    """This becomes a path literal, relative to the file that holds it."""
 
     relative: str
 
 
 @dataclass(frozen=True)
 class Package:
-    """An attribute of `pkgs`."""
+    """This becomes an attribute of `pkgs`."""
 
     attribute: str
 
 
 def dumps(value: object, indent: int = 0) -> str:
-    """`value` as a Nix expression whose later lines are indented by `indent`. Keys are sorted."""
+    """Format `value` as a Nix expression with sorted keys. Its later lines are indented by `indent`."""
     match value:
         case _ if isinstance(value, _TEXT_LIKE):
             return _string(str(value))
@@ -42,10 +42,10 @@ def dumps(value: object, indent: int = 0) -> str:
             return _number(value)
         case dict():
             bindings = [_binding(key, value[key], indent + 2) for key in sorted(value)]
-            flat = indent > 0 and not any(isinstance(each, dict) and each for each in value.values())
+            flat = indent > 0 and not any(isinstance(item, dict) and item for item in value.values())
             return _block("{", bindings, "}", indent, inline=flat)
         case list() | tuple():
-            flat = not any(isinstance(each, dict | list | tuple) for each in value)
+            flat = not any(isinstance(item, dict | list | tuple) for item in value)
             return _block("[", [_item(item, indent + 2) for item in value], "]", indent, inline=flat)
         case Path(relative):
             if re.fullmatch(r"[\w.+-]+(/[\w.+-]+)*", relative, re.ASCII):
@@ -58,14 +58,14 @@ def dumps(value: object, indent: int = 0) -> str:
 
 @lru_cache(maxsize=1024)
 def name(key: str) -> str:
-    """`key` in the place of an attribute's name."""
+    """Format `key` as an attribute's name."""
     return key if _IDENTIFIER.fullmatch(key) and key not in _KEYWORDS else _string(key)
 
 
 def _string(text: str) -> str:
     if "\0" in text:
         raise ValueError("a Nix string cannot hold NUL")
-    return f'"{_NEEDS_ESCAPE.sub(lambda found: _ESCAPES[found[0]], text)}"'
+    return f'"{_NEEDS_ESCAPE.sub(lambda match: _ESCAPES[match[0]], text)}"'
 
 
 def _number(number: float) -> str:

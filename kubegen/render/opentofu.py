@@ -1,9 +1,9 @@
-"""`Cluster` to the files under tofu/."""
+"""Builds the files under tofu/."""
 
 from collections.abc import Iterator
 
 from kubegen import providers
-from kubegen.cluster import Cluster, machines
+from kubegen.cluster import Cluster
 from kubegen.providers.base import DnsRecord
 from kubegen.providers.tofu import label
 
@@ -30,11 +30,11 @@ def files(cluster: Cluster) -> dict[str, bytes]:
 
 
 def dns_records(cluster: Cluster) -> Iterator[DnsRecord]:
-    """The endpoint leads to the VIP, else to the public control planes, else to all of them."""
-    planes = [node for node in cluster.control_planes if machines.is_public(node)] or cluster.control_planes
+    """Point the endpoint at the VIP, else at the public control planes, else at all of them."""
+    planes = [node for node in cluster.control_planes if node.settings.is_public] or cluster.control_planes
     provider = providers.of(cluster.spec)
-    own = [(node, each.ip) for node in planes for each in node.interfaces]
-    for node, address in [(None, each) for each in cluster.spec.api_server.vip] or own:
+    own = [(node, interface.ip) for node in planes for interface in node.interfaces]
+    for node, address in [(None, address) for address in cluster.spec.api_server.vip] or own:
         kind = "A" if address.version == 4 else "AAAA"
         public = provider.public_address(cluster, node) if address.version == 4 else None
         yield DnsRecord(f"{label(node) if node else 'vip'}_{kind}", kind, public or address)

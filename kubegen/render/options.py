@@ -1,4 +1,4 @@
-"""The values of the `kubegen.*` options: those that all hosts share, and each host's own."""
+"""Builds the values of the `kubegen.*` options: those that all hosts share, and each host's own."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -37,18 +37,13 @@ def shared(cluster: Cluster, out: Path) -> Json:
         },
         "hardening": spec.hardening,
         "featureGates": Verbatim(spec.feature_gates),
-        "proxy": spec.proxy
-        and {"http": spec.proxy.http, "https": spec.proxy.https, "except": spec.proxy.exceptions},
+        "proxy": spec.proxy and spec.proxy.given(),
         "pod-network": {"mtu": spec.network.mtu},
         "metrics": {"enable": spec.metrics},
         "etcd": _etcd(cluster),
         "kube-apiserver": {
             "auditPolicy": Verbatim(cluster.inventory.attachments.audit_policy or {}),
-            "admission": {
-                "enable": api.admission.enable,
-                "disable": api.admission.disable,
-                "settings": Verbatim(api.admission.settings),
-            },
+            "admission": api.admission.given() | {"settings": Verbatim(api.admission.settings)},
             "extraArgs": _flags(api.extra_args),
         },
         "kube-controller-manager": {"extraArgs": _flags(spec.controller_manager.extra_args)},
@@ -65,7 +60,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
 
 
 def in_cluster(shared: Json) -> Json:
-    """The part of the shared values that decides what the control planes put into the cluster."""
+    """Return the part of the shared values that decides what the control planes put into the cluster."""
     keys: tuple[str, ...] = ("cluster", "manifests", "oidc", "kubelet-bootstrap", "coredns")
     keys += ("network-policy", "load-balancer", "local-storage", "metrics")
     return {key: shared[key] for key in keys if key in shared}
@@ -73,33 +68,25 @@ def in_cluster(shared: Json) -> Json:
 
 def host(cluster: Cluster, node: Node) -> Json:
     settings = node.settings
-    values = pruned(
-        {
-            "node": {
-                "name": node.name,
-                "interface": settings.interface,
-                "sysctls": {name: value for name, value in settings.sysctls.items() if value is not None},
-                "kernelModules": settings.kernel_modules,
-            },
-            "keys": {
-                "dir": node.key_dir,
-                "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE),
-            },
-            "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
-            "firewall": _firewall(cluster, node),
-        }
-    )
+    values: Json = {
+        "node": {
+            "name": node.name,
+            "interface": settings.interface,
+            "sysctls": {name: value for name, value in settings.sysctls.items() if value is not None},
+            "kernelModules": settings.kernel_modules,
+        },
+        "keys": {"dir": node.key_dir, "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE)},
+        "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
+        "firewall": _firewall(cluster, node),
+    }
     if node.runs_kubelet:
-        values |= pruned(
-            {
-                "containerd": {"settings": Verbatim(settings.containerd.settings)},
-                "storage": {kind: {"enable": True} for kind in settings.storage},
-                "nvidia": {"enable": settings.gpu == "nvidia"},
-            }
-        )
+        values["containerd"] = {"settings": Verbatim(settings.containerd.settings)}
+        values["storage"] = {kind: {"enable": True} for kind in settings.storage}
+        values["nvidia"] = {"enable": settings.gpu == "nvidia"}
     if node.runs_kubelet and settings.kubelet.model_fields_set:
         configuration = cluster.distribution.kubelet_options(Verbatim(settings.kubelet.configuration()))
-        values |= pruned(_joined({"kubelet": _kubelet(settings.kubelet)}, configuration))
+        values |= _joined({"kubelet": _kubelet(settings.kubelet)}, configuration)
+    values = pruned(values)
     for component, enabled in _components(cluster, node).items():
         if enabled:
             values.setdefault(component, {})["enable"] = True
@@ -107,23 +94,13 @@ def host(cluster: Cluster, node: Node) -> Json:
 
 
 def _etcd(cluster: Cluster) -> Json:
-    etcd, upload = cluster.spec.etcd, cluster.spec.etcd.snapshots.upload
-    return {
-        "quota": etcd.quota,
-        "defragment": etcd.defragment,
-        "snapshots": {
-            "schedule": etcd.snapshots.schedule,
-            "keep": etcd.snapshots.keep,
-            "upload": upload
-            and {
-                "to": upload.to,
-                "configFile": cluster.inventory.attachments.on_node(upload.config_file),
-                "recipients": cluster.inventory.attachments.upload_recipients,
-                "keep": upload.keep,
-            },
-        },
-        "extraArgs": _flags(etcd.extra_args),
-    }
+    etcd, attached = cluster.spec.etcd, cluster.inventory.attachments
+    snapshots = etcd.snapshots.given()
+    if upload := etcd.snapshots.upload:
+        files = {"configFile": attached.on_node(upload.config_file), "recipients": attached.upload_recipients}
+        snapshots["upload"] = upload.given() | files
+    flags = _flags(etcd.extra_args)
+    return {"quota": etcd.quota, "defragment": etcd.defragment, "snapshots": snapshots, "extraArgs": flags}
 
 
 def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
@@ -137,20 +114,23 @@ def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
 
 
 def _joined(first: Json, second: Json) -> Json:
-    """Option values from two sources. The user's own data are never looked into."""
+    """Merge option values from two sources, without looking into the user's own data."""
     both = (key for key in second if type(first.get(key)) is type(second[key]) is dict)
     return first | second | {key: _joined(first[key], second[key]) for key in both}
 
 
 def _firewall(cluster: Cluster, node: Node) -> Json:
-    """The modules open their own ports. A preset may name entries of their table, or bring others."""
+    """Return the ports that the modules do not open themselves. A preset may name entries of their table."""
     listeners = ports.of_presets(cluster, node)
-    others = [each for each in listeners if each.name not in tables.PORTS]
+    others = [listener for listener in listeners if listener.name not in tables.PORTS]
     return {
-        "open": [each.name for each in listeners if each.name in tables.PORTS],
+        "open": [listener.name for listener in listeners if listener.name in tables.PORTS],
         "allow": [
-            *(_allowed(each.ports, each.protocol, each.sources) for each in others),
-            *(_allowed(each.port, each.protocol, each.sources) for each in node.settings.firewall.allow),
+            *(_allowed(listener.ports, listener.protocol, listener.sources) for listener in others),
+            *(
+                _allowed(opening.port, opening.protocol, opening.sources)
+                for opening in node.settings.firewall.allow
+            ),
         ],
     }
 
@@ -172,13 +152,12 @@ def _row(node: Node) -> Json:
 def _kubelet(kubelet: Kubelet) -> Json:
     return {
         "extraArgs": _flags(kubelet.extra_args),
-        "extraMounts": [
-            {"source": each.source, "target": each.target, "propagation": each.propagation}
-            for each in kubelet.extra_mounts
-        ],
+        "extraMounts": [mount.given() for mount in kubelet.extra_mounts],
         "package": kubelet.package and nix.Package(kubelet.package),
     }
 
 
 def _flags(arguments: Arguments) -> Verbatim:
-    return Verbatim({flag: each[0] if each and len(each) == 1 else each for flag, each in arguments.items()})
+    return Verbatim(
+        {flag: values[0] if values and len(values) == 1 else values for flag, values in arguments.items()}
+    )

@@ -1,9 +1,9 @@
-"""`Cluster` to `{path: bytes}`. It depends on the inventory, its files and the lock, and on no key."""
+"""Builds the output's bytes. They depend on the inventory, its files and the lock, and on no key."""
 
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -24,19 +24,19 @@ SUFFIXES = (".nix", ".sh", ".py", ".toml")
 @dataclass(frozen=True)
 class Output:
     generated: dict[str, bytes]
-    """kubegen's files, for as long as nobody edits them."""
+    """These files are kubegen's, for as long as nobody edits them."""
     seeds: dict[str, bytes]
-    """Written when absent, and from then on the user's."""
+    """These are written when absent, and are the user's from then on."""
     lock: Lock
-    rendered: dict[str, str] = field(default_factory=dict)
-    """What each node reports as its fact RENDERED once it runs these files."""
-    asked_for: dict[str, Json] = field(default_factory=dict)
-    """The inputs that the inventory names, which a flake.nix that the user has taken over must have too."""
+    rendered: dict[str, str]
+    """Each node reports this as its fact RENDERED once it runs these files."""
+    asked_for: dict[str, Json]
+    """The inventory names these inputs, so a flake.nix that the user has taken over must have them too."""
 
 
 @cache
 def _templates() -> jinja2.Environment:
-    """Whatever a template prints goes through the serialiser, so no value can become Nix code."""
+    """Send whatever a template prints through the serialiser, so that no value can become Nix code."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(resources.TEMPLATES),
         undefined=jinja2.StrictUndefined,
@@ -59,15 +59,14 @@ def fill(template: str, **values: object) -> bytes:
 
 
 def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
-    """`out` only serves to make the paths of the user's modules relative."""
-    own_flake = cluster.spec.flake is None
+    """Build all files. `out` only serves to make the paths of the user's modules relative."""
     shared = options.shared(cluster, out)
     lock = _lock(cluster, previous, shared)
     shared["cluster"]["serial"] = lock.state.serial
     hosts = {node.name: _host_entry(cluster, node, out) for node in cluster.nodes}
     modules, rendered = _modules(), {}
     asked_for, source = inputs.asked_for(cluster), inputs.kubernetes_source(cluster)
-    common = _digest(_spelt(shared), *modules.values(), *map(_spelt, asked_for.values()))
+    common = _digest(_format_json(shared), *modules.values(), *map(_format_json, asked_for.values()))
     shared["operations"] = {"rendered": {"cluster": common}}
     generated = {
         **modules,
@@ -80,28 +79,27 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
         uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
         values = options.host(cluster, node)
         hardware = fill("values.nix", values=machine.values(cluster, node)) if node.settings.machine else b""
-        own = _digest(_spelt([values, hosts[node.name]]), hardware)
+        own = _digest(_format_json([values, hosts[node.name]]), hardware)
         values["operations"], rendered[node.name] = {"rendered": {"node": own}}, f"{common},{own}"
         generated[f"hosts/{node.name}/default.nix"] = fill("values.nix", values=values, uses_pkgs=uses_pkgs)
         if hardware:
             generated[f"hosts/{node.name}/machine.nix"] = hardware
     seeds = dict(line_ends.SEEDS)
-    if own_flake:
+    if cluster.spec.flake is None:
         needed = inputs.needed(cluster)
-        declared = {each.name: each.declaration for each in needed} | asked_for
+        declared = {pin.name: pin.declaration for pin in needed} | asked_for
         generated["flake.nix"] = fill("flake.nix", about=f"The {cluster.name} cluster", inputs=declared)
         seeds["flake.lock"] = inputs.flake_lock(needed)
         placeholder = fill("configuration.nix")
         beside_machine = fill("machine-configuration.nix", release=inputs.nixos_release(cluster))
         for node in cluster.nodes:
-            seeds[f"hosts/{node.name}/configuration.nix"] = (
-                beside_machine if node.settings.machine else placeholder
-            )
+            seed = beside_machine if node.settings.machine else placeholder
+            seeds[f"hosts/{node.name}/configuration.nix"] = seed
     return Output(generated, seeds, lock, rendered, asked_for)
 
 
-def _spelt(values: object) -> bytes:
-    """For a digest only. It is several times quicker than Nix text."""
+def _format_json(values: object) -> bytes:
+    """Format values for a digest. JSON is several times quicker to write than Nix text."""
     return json.dumps(values, default=str, sort_keys=True).encode()
 
 
@@ -110,7 +108,7 @@ def _digest(*parts: bytes) -> str:
 
 
 def _modules() -> dict[str, bytes]:
-    """Returns the NixOS modules, and the source of the node's program as one of their folders."""
+    """Return the NixOS modules, and the source of the node's program as one of their folders."""
     folders = {"modules": resources.MODULES, "modules/kubegen_node": resources.NODE_PROGRAM}
     return {
         f"{place}/{path.relative_to(folder)}": path.read_bytes()
@@ -122,10 +120,10 @@ def _modules() -> dict[str, bytes]:
 
 def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
     settings = node.settings
-    modules = (cluster.inventory.path(each).resolve() for each, _ in settings.nix_files())
+    modules = (cluster.inventory.path(module).resolve() for module, _ in settings.nix_files())
     entry = {
         "role": nix.Path(node.name),
-        "modules": [nix.Path(os.path.relpath(each, out.resolve() / "hosts")) for each in modules],
+        "modules": [nix.Path(os.path.relpath(module, out.resolve() / "hosts")) for module in modules],
         "machine": nix.Path(f"{node.name}/machine.nix") if settings.machine else None,
         "impermanent": True if settings.persistence else None,
     }

@@ -1,4 +1,4 @@
-"""The derived cluster for people and scripts: as data, or as a Mermaid diagram."""
+"""Shows the derived cluster to people and scripts, as data or as a Mermaid diagram."""
 
 from collections.abc import Iterator
 
@@ -40,14 +40,13 @@ def data(cluster: Cluster) -> Json:
 def mermaid(cluster: Cluster) -> Iterator[str]:
     yield "flowchart LR"
     yield f'  api(["{cluster.server}"])'
-    for index, (role, title) in enumerate(
-        (("worker", "workers"), ("control-plane", "control planes"), ("etcd", "etcd"))
-    ):
+    titles = {"worker": "workers", "control-plane": "control planes", "etcd": "etcd"}
+    for index, (role, title) in enumerate(titles.items()):
         if nodes := [(number, node) for number, node in enumerate(cluster.nodes) if node.role == role]:
             yield f'  subgraph group{index}["{title}"]'
             for number, node in nodes:
                 name = f"{node.name} + etcd" if node.is_control_plane and node.runs_etcd else node.name
-                lines = [name, *map(str, node.addresses), *(f"pods {each}" for each in node.pod_ranges)]
+                lines = [name, *map(str, node.addresses), *(f"pods {pods}" for pods in node.pod_ranges)]
                 yield f'    node{number}["{"<br>".join(lines)}"]'
             yield "  end"
     yield "  api --> group1"

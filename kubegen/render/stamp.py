@@ -25,15 +25,15 @@ def stamped(body: bytes) -> bytes:
 
 
 def stamped_json(body: bytes) -> bytes:
-    """`body` is an object with at least one key, whose brace has a line of its own."""
+    """Stamp a JSON object. It must have at least one key, and its brace a line of its own."""
     rest = body.removeprefix(b"{\n")
     return b'{\n  "//": "%s %s",\n%s' % (_NOTICE.encode(), _checksum(rest), rest)
 
 
 def origin(content: bytes) -> Origin:
-    content = content.replace(b"\r\n", b"\n")  # git may have converted the line ends
-    if found := _STAMP.match(content) or _JSON_STAMP.match(content):
-        return Origin.OURS if found[1] == _checksum(content[found.end() :]) else Origin.EDITED
+    content = content.replace(b"\r\n", b"\n")  # git may have converted the line ends.
+    if match := _STAMP.match(content) or _JSON_STAMP.match(content):
+        return Origin.OURS if match[1] == _checksum(content[match.end() :]) else Origin.EDITED
     return Origin.EDITED if _NOTICE.encode() in content else Origin.FOREIGN
 
 

@@ -1,4 +1,4 @@
-"""What the flake's VM test needs beside the catalogue: which nodes to boot, and what they are called."""
+"""Tells the flake's VM test which nodes to boot, and which names their certificates need."""
 
 from collections.abc import Iterable
 
@@ -10,27 +10,25 @@ from kubegen.render import nix
 
 
 def values(cluster: Cluster) -> Json:
-    workers = {
-        node.pool: node for node in reversed(cluster.nodes) if node.role == "worker" and not node.runs_etcd
-    }
-    booted = [
-        node
-        for node in cluster.nodes
-        if node.role != "worker" or node.runs_etcd or workers[node.pool] is node
-    ]
+    plain = [node for node in cluster.nodes if node.role == "worker" and not node.runs_etcd]
+    first_of_pool = {node.pool: node.name for node in reversed(plain)}
+    skipped = {node.name for node in plain} - set(first_of_pool.values())
     return {
         "catalogue": nix.Path(f"../modules/{cluster.distribution.catalogue}.toml"),
-        "names": {"api": _spelt(catalogue.api_names(cluster)), "loopback": _spelt(catalogue.LOOPBACK)},
-        "nodes": {node.name: _node(cluster, node) for node in booted},
+        "names": {
+            "api": _format_names(catalogue.api_names(cluster)),
+            "loopback": _format_names(catalogue.LOOPBACK),
+        },
+        "nodes": {node.name: _node(cluster, node) for node in cluster.nodes if node.name not in skipped},
     }
 
 
 def _node(cluster: Cluster, node: Node) -> Json:
     # kube-proxy runs there even where Cilium replaces it.
     parts = cluster.parts(node).union(["kube-proxy"] if node.runs_kubelet else [])
-    return {"parts": sorted(parts), "names": _spelt(catalogue.own_names(node))}
+    return {"parts": sorted(parts), "names": _format_names(catalogue.own_names(node))}
 
 
-def _spelt(names: Iterable[str | IP]) -> list[str]:
-    """As OpenSSL reads them."""
+def _format_names(names: Iterable[str | IP]) -> list[str]:
+    """Format subject names as OpenSSL reads them."""
     return sorted({f"{'DNS' if isinstance(name, str) else 'IP'}:{name}" for name in names})

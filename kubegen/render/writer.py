@@ -29,9 +29,9 @@ class Changes:
     delete: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     created: set[str] = field(default_factory=set)
-    """The generated files among `write` that did not exist."""
+    """These generated files among `write` did not exist."""
     foreign: set[str] = field(default_factory=set)
-    """Those among `write` that --force takes from somebody else. A link goes, and not what it leads to."""
+    """--force takes these among `write` from somebody else. A link goes, and not what it leads to."""
 
     @property
     def paths(self) -> list[str]:
@@ -47,7 +47,7 @@ class Changes:
     def diff(self) -> Iterator[str]:
         for path in self.paths:
             if path.endswith(".age"):
-                continue  # a ciphertext's lines say nothing
+                continue  # A ciphertext's lines say nothing.
             sides = {"a": files.read(self.root / path), "b": self.write.get(path)}
             lines = [(side or b"").decode(errors="replace").splitlines(True) for side in sides.values()]
             names = ["/dev/null" if side is None else f"{prefix}/{path}" for prefix, side in sides.items()]
@@ -62,7 +62,7 @@ def has_output(root: Path) -> bool:
 
 
 def files_for_nix(root: Path) -> Iterator[str]:
-    """The files in the output folder that an evaluation may read."""
+    """Yield the files in the output folder that an evaluation may read."""
     yield from (name for name in (_FLAKE, "flake.lock") if (root / name).exists())
     start = len(str(root)) + 1
     for top in FOLDERS:
@@ -71,7 +71,7 @@ def files_for_nix(root: Path) -> Iterator[str]:
 
 
 def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
-    """`first`: nothing was rendered here before, so a flake.nix cannot be one of ours that the user took."""
+    """Plan the changes. With `first`, nothing was rendered here before, so no flake.nix was ever ours."""
     changes = Changes(root)
     for path, body in output.generated.items():
         wanted = stamp.stamped_json(body) if path.endswith(".json") else stamp.stamped(body)
@@ -95,7 +95,7 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
             if stamp.origin(present) is Origin.FOREIGN:
                 changes.foreign.add(path)
         else:
-            _refuse(changes, path, stamp.origin(present))
+            _refuse(changes, path, present)
 
     for path, content in output.seeds.items():
         if path == "flake.lock" and _lock_follows(root, output, changes):
@@ -108,21 +108,20 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
         if origin is Origin.OURS or (origin is Origin.EDITED and force and path != _FLAKE):
             changes.delete.append(path)
         elif origin is Origin.EDITED and path != _FLAKE:
-            changes.problem(
-                path, "this file is no longer generated, but was edited", "Delete it.", warning=True
-            )
+            message = "this file is no longer generated, but was edited"
+            changes.problem(path, message, "Delete it.", warning=True)
     _check_folders(changes)
     return changes
 
 
-def _refuse(changes: Changes, path: str, origin: Origin) -> None:
-    message = (
-        "this generated file was edited" if origin is Origin.EDITED else "kubegen did not write this file"
-    )
-    remedy = "Move your changes to the inventory or a configuration.nix, then overwrite it with --force."
-    if re.search(rb"(?m)^<{7} ", files.read(changes.root / path) or b""):
+def _refuse(changes: Changes, path: str, present: bytes) -> None:
+    if re.search(rb"(?m)^<{7} ", present):
         message, remedy = "a merge has left a conflict in this generated file", "Run `kubegen merge`."
-    elif origin is Origin.FOREIGN:
+    elif stamp.origin(present) is Origin.EDITED:
+        message = "this generated file was edited"
+        remedy = "Move your changes to the inventory or a configuration.nix, then overwrite it with --force."
+    else:
+        message = "kubegen did not write this file"
         remedy = "Move it away, choose another --out, or overwrite it with --force."
     if path == _FLAKE:
         remedy = "To add a cluster to your own flake, move the inventory to a sub-folder and set `flake: ..`."
@@ -130,31 +129,30 @@ def _refuse(changes: Changes, path: str, origin: Origin) -> None:
 
 
 def _name_missing_inputs(changes: Changes, flake: bytes, generated: bytes) -> None:
-    for each in inputs.OPTIONAL:
-        mention = re.compile(rb"\b%s\b" % each.name.encode())
+    for pin in inputs.OPTIONAL:
+        mention = re.compile(rb"\b%s\b" % pin.name.encode())
         if mention.search(generated) and not mention.search(flake):
-            remedy = f'Add: inputs.{each.name} = {{ url = "{each.declaration["url"]}"; flake = false; }};'
-            changes.problem(_FLAKE, f"your flake lacks the input {each.name}", remedy, warning=True)
+            remedy = f'Add: inputs.{pin.name} = {{ url = "{pin.declaration["url"]}"; flake = false; }};'
+            changes.problem(_FLAKE, f"your flake lacks the input {pin.name}", remedy, warning=True)
 
 
 def _name_other_inputs(changes: Changes, flake: bytes, output: Output) -> None:
     for name, declaration in output.asked_for.items():
         if nix.dumps(declaration["url"]).encode() not in flake:
             message = f"you have edited this file, and its input {name} is not what the inventory asks for"
-            changes.problem(
-                _FLAKE, message, f"Write: inputs.{name} = {nix.dumps(declaration, 2)};", warning=True
-            )
+            remedy = f"Write: inputs.{name} = {nix.dumps(declaration, 2)};"
+            changes.problem(_FLAKE, message, remedy, warning=True)
 
 
 def _lock_follows(root: Path, output: Output, changes: Changes) -> bool:
-    """flake.lock gains and loses inputs with flake.nix, as long as the user has taken over neither."""
+    """Return whether flake.lock follows flake.nix's inputs, as it does until the user takes over either."""
     flake = changes.write.get(_FLAKE) or files.read(root / _FLAKE)
     ours = line_ends.as_written(flake) == stamp.stamped(output.generated[_FLAKE])
     return ours and line_ends.as_written(files.read(root / "flake.lock")) in set(inputs.untouched_locks())
 
 
 def _origins(root: Path, skip: dict[str, bytes]) -> Iterator[tuple[str, Origin]]:
-    """Who wrote each file that stands where a generated one could. A user's copy elsewhere is theirs."""
+    """Yield who wrote each file that stands where a generated one could. A copy elsewhere is the user's."""
     # tofu/.gitignore is not among them: the state that it hides outlives the configuration.
     for_tofu = (f"tofu/{file.name}" for file in sorted(root.glob("tofu/*.tf.json")))
     for path in (*files_for_nix(root), *for_tofu):

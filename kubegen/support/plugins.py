@@ -5,15 +5,13 @@ from importlib import import_module
 from typing import Any
 
 
-def modules(package: str) -> list[str]:
-    return [each.name for each in pkgutil.iter_modules(import_module(package).__path__) if not each.ispkg]
-
-
-def packages(package: str) -> list[str]:
-    return [each.name for each in pkgutil.iter_modules(import_module(package).__path__) if each.ispkg]
+def names(package: str, *, folders: bool = False) -> list[str]:
+    """Return the names of a package's modules, or else of its sub-packages."""
+    entries = pkgutil.iter_modules(import_module(package).__path__)
+    return [entry.name for entry in entries if entry.ispkg == folders]
 
 
 def subclass(module: str, base: type) -> Any:
-    """The subclass of `base` that this module defines, or None."""
-    classes = (each for each in vars(import_module(module)).values() if isinstance(each, type))
-    return next((each for each in classes if each.__module__ == module and base in each.__mro__[1:]), None)
+    """Return the subclass of `base` that this module defines, or None."""
+    classes = (value for value in vars(import_module(module)).values() if isinstance(value, type))
+    return next((cls for cls in classes if cls.__module__ == module and base in cls.__mro__[1:]), None)

@@ -1,4 +1,4 @@
-"""The TOML tables under modules/. The NixOS modules read them too, so each fact stands once."""
+"""Reads the TOML tables under modules/. The NixOS modules read them too, so each fact stands once."""
 
 import tomllib
 from dataclasses import dataclass
@@ -20,14 +20,14 @@ PORTS = read("ports")
 
 @dataclass(frozen=True)
 class Listener:
-    """Something on a node that a firewall must let through."""
+    """A firewall must let this traffic through to a node."""
 
     name: str
     protocol: str
     ports: tuple[int, int] | None
-    """The first and the last."""
+    """These are the first and the last of a range."""
     sources: tuple[str, ...]
-    """Groups, as ports.toml names them."""
+    """These are groups, as ports.toml names them."""
 
 
 def port(name: str) -> int:

@@ -1,4 +1,4 @@
-"""Flags and settings are judged by line. tests/lab/settings shows that the real programs agree."""
+"""Flags and settings are checked by line. tests/lab/settings shows that the real programs agree."""
 
 import json
 import subprocess
@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kubegen.errors import KubegenError
-from kubegen.inventory.programs import judge, table
+from kubegen.inventory.programs import checking, table
 from kubegen.loading import json_schema
 from tests.site import CP, ROOT, W1, cluster_of, described
 
@@ -305,7 +305,7 @@ def shaped(shape):
     "name", ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"]
 )
 @given(data=st.data())
-def test_no_value_breaks_the_judge(name, data):
+def test_no_value_breaks_the_checks(name, data):
     program = table.of(name, table.versions(name)[-1])
     texts = st.none() | st.lists(SCALARS.map(str), min_size=1, max_size=2).map(tuple)
     flags = data.draw(st.dictionaries(st.sampled_from(sorted(program.flags)), texts, max_size=25))
@@ -315,5 +315,5 @@ def test_no_value_breaks_the_judge(name, data):
     settings = settings if isinstance(settings, dict) else {}
     if name == "kube-apiserver":
         settings = {key: value for key, value in settings.items() if isinstance(value, dict)}
-    for finding in judge.judge(program, flags, settings, {}):
+    for finding in checking.check(program, flags, settings, {}):
         assert finding.at and finding.message and finding.remedy

@@ -1,1 +1,1 @@
-"""What an inventory must satisfy as a whole, and against its lock."""
+"""Checks an inventory as a whole, and against its lock."""

@@ -9,7 +9,7 @@ from kubegen.cluster.model import Network
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.types.addresses import IP, Range
+from kubegen.inventory.types.addresses import IP, Range, by_family
 
 _USUAL_PREFIX = {4: 24, 6: 64}
 _TUNNEL = "The `routed` pod network needs one layer 2 network. Set `network.tunnel: vxlan` to cross routers."
@@ -20,11 +20,10 @@ def check(inventory: Inventory, network: Network) -> None:
     _distinct(inventory)
     _vip(inventory)
     spec, lost = inventory.spec, inventory.source.lost
-    if spec.cni == "routed" and not (
-        spec.network.tunnel or lost("network", "cni") or lost("network", "tunnel")
-    ):
+    has_tunnel = spec.network.tunnel or lost("network", "tunnel")
+    if spec.cni == "routed" and not (has_tunnel or lost("network", "cni")):
         _one_link(inventory)
-    if not inventory.source.lost("network", "pods") and not inventory.source.lost("network", "services"):
+    if not (lost("network", "pods") or lost("network", "services")):
         _families(inventory, network)
         _outside_ranges(inventory, network)
         _resolvers(inventory, network)
@@ -44,27 +43,26 @@ def _distinct(inventory: Inventory) -> None:
     source = inventory.source
     owners: dict[IP, ListedNode] = {}
     for node in inventory.nodes:
-        for each in node.addresses:
-            if (owner := owners.setdefault(each.ip, node)) is not node:
-                first, second = sorted((owner, node), key=lambda m: source.line(_address_of(inventory, m)))
-                message = f"{second.name} has {each.ip}, and so has {_described(inventory, first)}"
+        for interface in node.addresses:
+            if (owner := owners.setdefault(interface.ip, node)) is not node:
+                first, second = sorted(
+                    (owner, node), key=lambda holder: source.line(_address_of(inventory, holder))
+                )
+                message = f"{second.name} has {interface.ip}, and so has {_described(inventory, first)}"
                 source.error(_address_of(inventory, second), message, "Give each node its own address.")
     for vip in inventory.spec.api_server.vip:
         if vip in owners:
             message = f"{vip} is the address of {_described(inventory, owners[vip])}"
-            source.error(
-                ("apiServer", "vip"), message, "The VIP must be an unused address in the nodes' subnet."
-            )
+            remedy = "The VIP must be an unused address in the nodes' subnet."
+            source.error(("apiServer", "vip"), message, remedy)
 
 
 def _families(inventory: Inventory, network: Network) -> None:
     for node, pods in product(inventory.nodes, network.pods):
-        if all(each.version != pods.version for each in node.addresses):
-            inventory.source.error(
-                _address_of(inventory, node),
-                f"{node.name} has no IPv{pods.version} address, but the cluster has the range {pods}",
-                "Add one, or give `network.pods` and `network.services` only the families that all have.",
-            )
+        if pods.version not in by_family(node.addresses):
+            message = f"{node.name} has no IPv{pods.version} address, but the cluster has the range {pods}"
+            remedy = "Add one, or give `network.pods` and `network.services` only the families that all have."
+            inventory.source.error(_address_of(inventory, node), message, remedy)
 
 
 def _outside_ranges(inventory: Inventory, network: Network) -> None:
@@ -83,9 +81,9 @@ def _outside_ranges(inventory: Inventory, network: Network) -> None:
         remedy = f"Set `network.{key}` to a range that your network does not use."
         for whole in ranges:
             for node in inventory.nodes:
-                for each in node.addresses:
-                    if each.ip in whole or whole.network_address in each.network:
-                        own = each.ip if each.ip in whole else each
+                for interface in node.addresses:
+                    if interface.ip in whole or whole.network_address in interface.network:
+                        own = interface.ip if interface.ip in whole else interface
                         message = f"{node.name}'s {own} clashes with {described(key, whole)}"
                         source.error(_address_of(inventory, node), message, remedy)
             for vip in inventory.spec.api_server.vip:
@@ -94,8 +92,8 @@ def _outside_ranges(inventory: Inventory, network: Network) -> None:
 
 
 def _links(nodes: list[ListedNode]) -> Iterator[tuple[Range, ListedNode]]:
-    """The networks that prefix lengths reveal, each with one node on it."""
-    links = {each.network: node for node in reversed(nodes) for each in node.addresses}
+    """Yield the networks that prefix lengths reveal, each with one node on it."""
+    links = {interface.network: node for node in reversed(nodes) for interface in node.addresses}
     return ((link, node) for link, node in reversed(links.items()) if link.num_addresses > 1)
 
 
@@ -106,14 +104,11 @@ def _one_link(inventory: Inventory) -> None:
         for link, owner in sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
     }
     for node in nodes:
-        for each in node.addresses:
-            link, owner = narrowest.get(each.version, (None, node))
-            if link and each.ip not in link:
-                inventory.source.error(
-                    _address_of(inventory, node),
-                    f"{each.ip} is not on {link}, the link of {_described(inventory, owner)}",
-                    _TUNNEL,
-                )
+        for interface in node.addresses:
+            link, owner = narrowest.get(interface.version, (None, node))
+            if link and interface.ip not in link:
+                message = f"{interface.ip} is not on {link}, the link of {_described(inventory, owner)}"
+                inventory.source.error(_address_of(inventory, node), message, _TUNNEL)
     for family in _USUAL_PREFIX.keys() - narrowest.keys():
         if pair := _seemingly_apart(nodes, family):
             message = f"{pair[1].name} seems to be on another link than {_described(inventory, pair[0])}"
@@ -121,8 +116,10 @@ def _one_link(inventory: Inventory) -> None:
 
 
 def _seemingly_apart(nodes: list[ListedNode], family: int) -> tuple[ListedNode, ListedNode] | None:
-    """Two nodes that are further apart than a usual link, or than this many nodes would need."""
-    own = [(each.ip, node) for node in nodes for each in node.addresses if each.version == family]
+    """Find two nodes that are further apart than a usual link, or than this many nodes would need."""
+    own = [
+        (interface.ip, node) for node in nodes for interface in node.addresses if interface.version == family
+    ]
     if not own:
         return None
     first, reference = own[0]
@@ -135,7 +132,7 @@ def _vip(inventory: Inventory) -> None:
     control_planes = [node for node in inventory.nodes if node.settings.is_control_plane]
     remedy = "The VIP must be an unused address in the subnet that the control planes share."
     for vip, node in product(inventory.spec.api_server.vip, control_planes):
-        own = next((each for each in node.addresses if each.version == vip.version), None)
+        own = by_family(node.addresses).get(vip.version)
         if own is None:
             message = f"{vip} is IPv{vip.version}, and {_described(inventory, node)} has no such address"
             inventory.source.error(("apiServer", "vip"), message, remedy)
@@ -158,9 +155,7 @@ def _resolvers(inventory: Inventory, network: Network) -> None:
             source.error(("network", "upstreamDNS", index), message, "Name a resolver outside the cluster.")
     for node in inventory.nodes:
         for resolver in node.settings.kubelet.cluster_dns:
-            if not resolver.is_link_local and not any(resolver in each for each in network.services):
-                source.error(
-                    node.origin(source, "kubelet", "clusterDNS"),
-                    f"{resolver} is outside the service range {network.services[0]}",
-                    "Remove it, or give a Service's address or that of a node-local cache (169.254.x.x).",
-                )
+            if not resolver.is_link_local and not any(resolver in services for services in network.services):
+                message = f"{resolver} is outside the service range {network.services[0]}"
+                remedy = "Remove it, or give a Service's address or that of a node-local cache (169.254.x.x)."
+                source.error(node.origin(source, "kubelet", "clusterDNS"), message, remedy)

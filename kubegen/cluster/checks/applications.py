@@ -3,7 +3,7 @@
 from kubegen.inventory.loading import Inventory
 from kubegen_node.versions import Version
 
-# The first whose API server can list the LoadBalancer Services alone.
+# From this version on, the API server can list the LoadBalancer Services alone.
 _OLDEST_FOR_BALANCER = Version(1, 31)
 
 
@@ -24,9 +24,8 @@ def _network(inventory: Inventory) -> None:
             source.error(("network", key), "a pod network of your own has its own setting", "Remove it.")
     if spec.network.reachable_from and not spec.kube_proxy.enable:
         remedy = "Remove it, and close the pods with the policies of whatever replaces kube-proxy."
-        source.error(
-            ("network", "reachableFrom"), "without kube-proxy, kubegen cannot close the pods", remedy
-        )
+        message = "without kube-proxy, kubegen cannot close the pods"
+        source.error(("network", "reachableFrom"), message, remedy)
     if spec.network.policy is False and spec.cni == "cilium":
         remedy = "Remove it, or set `policyEnforcementMode` in `addons.cilium.values`."
         source.error(("network", "policy"), "Cilium enforces NetworkPolicy", remedy)

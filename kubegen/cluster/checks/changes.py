@@ -18,36 +18,24 @@ _FRESH = (
 )
 
 
-def check_name(inventory: Inventory, lock: Lock) -> None:
-    if lock.name != inventory.spec.name and not inventory.source.lost("name"):
-        inventory.source.error(
-            ("name",),
-            f"{inventory.spec.name!r} differs from {lock.name!r} in the lock",
-            "Change it back. To make this folder a cluster of its own, render with --new-cluster.",
-        )
-
-
-def check_distribution(inventory: Inventory, lock: Lock) -> None:
-    """Each has its own set of CAs, so not even --fresh allows this change."""
-    if (now := inventory.spec.distribution) != lock.distribution and not inventory.source.lost(
-        "distribution"
-    ):
-        message = f"a cluster cannot change from {lock.distribution} to {now}"
-        inventory.source.error(("distribution",), message, "Change it back, or render with --new-cluster.")
-
-
-def check_cni(inventory: Inventory, lock: Lock) -> None:
+def check_identity(inventory: Inventory, lock: Lock, *, has_keys: bool) -> None:
     spec, source = inventory.spec, inventory.source
-    if spec.distribution != lock.distribution or source.lost("network", "cni"):
-        return
-    if spec.cni != lock.network.cni and "none" not in (spec.cni, lock.network.cni):
-        message = f"running pods would lose their network between {lock.network.cni} and {spec.cni}"
+    if spec.name != lock.name and not source.lost("name"):
+        remedy = "Change it back. To make this folder a cluster of its own, render with --new-cluster."
+        source.error(("name",), f"{spec.name!r} differs from {lock.name!r} in the lock", remedy)
+    # Each distribution has its own set of CAs, so not even --fresh allows this change.
+    if has_keys and spec.distribution != lock.distribution and not source.lost("distribution"):
+        message = f"a cluster cannot change from {lock.distribution} to {spec.distribution}"
+        source.error(("distribution",), message, "Change it back, or render with --new-cluster.")
+
+
+def check_network(inventory: Inventory, network: Network, lock: Lock) -> None:
+    spec, source, locked = inventory.spec, inventory.source, lock.network
+    is_comparable = spec.distribution == lock.distribution and not source.lost("network", "cni")
+    if is_comparable and spec.cni != locked.cni and "none" not in (spec.cni, locked.cni):
+        message = f"running pods would lose their network between {locked.cni} and {spec.cni}"
         remedy = f"Deploy `cni: none` first, and reboot every node after the change. {_FRESH}"
         source.error(("network", "cni"), message, remedy)
-
-
-def check_network(source: Source, network: Network, lock: Lock) -> None:
-    locked = lock.network
     for key, now, before in (
         ("pods", network.pods, locked.pods),
         ("services", network.services, locked.services),
@@ -60,7 +48,7 @@ def check_network(source: Source, network: Network, lock: Lock) -> None:
 
 
 def check_version(source: Source, at: KeyPath, now: Version, locked: str) -> None:
-    """Only warns, since the lock's version may never have run. `deploy` and the nodes know."""
+    """Warn, and do not refuse, since the lock's version may never have run. `deploy` and the nodes know."""
     before = version(locked)
     refusal = f"If {before} was deployed, `kubegen deploy` and the control planes will refuse this"
     match skew(before, now):
@@ -68,9 +56,8 @@ def check_version(source: Source, at: KeyPath, now: Version, locked: str) -> Non
             message = f"a running cluster cannot go back from {before} to {now}"
             source.warn(at, message, f"{refusal}. If it was never deployed, ignore this.")
         case Skew.SKIPS_MINOR:
-            source.warn(
-                at, f"{before} to {now} skips a minor version", f"{refusal}: deploy {before.next} first."
-            )
+            message = f"{before} to {now} skips a minor version"
+            source.warn(at, message, f"{refusal}: deploy {before.next} first.")
 
 
 def check_members(inventory: Inventory, nodes: Sequence[Node], lock: Lock) -> None:
@@ -92,7 +79,7 @@ def check_members(inventory: Inventory, nodes: Sequence[Node], lock: Lock) -> No
 
 
 def forgetting(lock: Lock, names: Collection[str]) -> Lock:
-    """The lock without these members. `deploy` asks etcd whether they really never joined."""
+    """Drop these members from the lock. `deploy` asks etcd whether they really never joined."""
     for name in names:
         if name not in lock.etcd_members:
             raise KubegenError(f"the lock has no etcd member {name!r}", suggest(name, lock.etcd_members))

@@ -41,12 +41,13 @@ def _mtu(inventory: Inventory) -> None:
     if spec.cni not in ("routed", "cilium"):
         remedy = "Remove it. Flannel takes the uplink's, and a pod network of your own has its own setting."
         source.error(at, f"this does not reach the pod network {spec.cni}", remedy)
-    addresses = spec.network.pods or [each for node in inventory.nodes[:1] for each in node.addresses]
+    addresses = spec.network.pods or [
+        interface for node in inventory.nodes[:1] for interface in node.addresses
+    ]
     overheads = CONSTANTS["tunnelOverhead"]
-    least = (
-        1280 + {"vxlan": overheads["6"], "wireguard": overheads["wireguard"], None: 0}[spec.network.tunnel]
-    )
-    if spec.network.mtu < least and any(each.version == 6 for each in addresses):
+    overhead = {"vxlan": overheads["6"], "wireguard": overheads["wireguard"], None: 0}[spec.network.tunnel]
+    least = 1280 + overhead
+    if spec.network.mtu < least and any(address.version == 6 for address in addresses):
         source.error(at, f"IPv6 needs at least {least}", "Raise it.")
 
 
@@ -63,9 +64,7 @@ def _tailnet(inventory: Inventory) -> None:
     nodes = [node for node in inventory.nodes if node.settings.runs_kubelet]
     if spec.tailscale and spec.cni == "routed" and len(nodes) > 1 and not inventory.source.lost("network"):
         for node in nodes:
-            if any(each.ip in tailnet for each in node.addresses for tailnet in TAILNET):
-                inventory.source.error(
-                    node.origin(inventory.source, "address"),
-                    "a tailnet is not one link, and would drop the `routed` network's packets",
-                    "Use the nodes' own addresses, or `network.cni: cilium`.",
-                )
+            if any(interface.ip in tailnet for interface in node.addresses for tailnet in TAILNET):
+                message = "a tailnet is not one link, and would drop the `routed` network's packets"
+                remedy = "Use the nodes' own addresses, or `network.cni: cilium`."
+                inventory.source.error(node.origin(inventory.source, "address"), message, remedy)

@@ -10,6 +10,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.machine import MachineSettings
 from kubegen.inventory.sections.providers import MachineKeys
+from kubegen.inventory.types.addresses import by_family
 
 
 def check(inventory: Inventory, provider: str | None) -> None:
@@ -18,9 +19,8 @@ def check(inventory: Inventory, provider: str | None) -> None:
         if (provider or node.settings.machine) and not lost(inventory, node, "machine"):
             _keys(inventory, node, provider)
         if node.settings.machine:
-            _access(inventory, node)
+            _login_and_disk_keys(inventory, node, node.settings.machine)
             _persistence(inventory, node)
-            _own_parts(inventory, node, node.settings.machine)
             # A network of the node's own may bring its routes along.
             own_routes = node.settings.machine.network and not node.settings.gateway
             if not (sets_gateways or own_routes or lost(inventory, node, "gateway")):
@@ -29,14 +29,14 @@ def check(inventory: Inventory, provider: str | None) -> None:
 
 
 def lost(inventory: Inventory, node: ListedNode, *path: str) -> bool:
-    """Whether this setting may have been refused at some level, so that a check of it would mislead."""
+    """Return whether this setting may have been refused at some level. A check of it would mislead."""
     source, levels = inventory.source, levels_of(node.name, node.pool)
     return source.lost(*levels[0], "pool") or any(source.lost(*level, *path) for level in levels)
 
 
 def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
     source, machine = inventory.source, node.settings.machine or MachineSettings()
-    given = {key for key, value in machine.entries().items() if value not in (None, ())}
+    given = {key for key, value in machine.given().items() if value != ()}
     own = inventory.spec.machine_keys.get(provider or "", MachineKeys)
     for key in own.required:
         if key not in given:
@@ -51,18 +51,15 @@ def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
         source.error(at, "this has no effect without `provider` or `dns`", "Remove it.")
 
 
-def _access(inventory: Inventory, node: ListedNode) -> None:
-    source, ssh = inventory.source, node.settings.ssh
-    if not ssh.authorized_keys and not lost(inventory, node, "ssh", "authorizedKeys"):
+def _login_and_disk_keys(inventory: Inventory, node: ListedNode, machine: MachineSettings) -> None:
+    source = inventory.source
+    if not node.settings.ssh.authorized_keys and not lost(inventory, node, "ssh", "authorizedKeys"):
         remedy = "Give your public key, or its file, in `ssh.authorizedKeys`."
         source.error(node.origin(source, "machine"), "nobody could log in to this machine", remedy)
-
-
-def _own_parts(inventory: Inventory, node: ListedNode, machine: MachineSettings) -> None:
     if machine.key_files() and not machine.disko and not lost(inventory, node, "machine", "disko"):
-        at = node.origin(inventory.source, "machine", "diskKeys")
+        at = node.origin(source, "machine", "diskKeys")
         remedy = "Give it a `machine.disko` that uses the key, or `diskKeys: null`."
-        inventory.source.error(at, f"{node.name} has kubegen's layout, which encrypts nothing", remedy)
+        source.error(at, f"{node.name} has kubegen's layout, which encrypts nothing", remedy)
 
 
 def _persistence(inventory: Inventory, node: ListedNode) -> None:
@@ -79,28 +76,25 @@ def _persistence(inventory: Inventory, node: ListedNode) -> None:
 
 def _gateways(inventory: Inventory, node: ListedNode) -> None:
     source, at = inventory.source, node.origin(inventory.source, "gateway")
-    gateways = {each.version: each for each in node.settings.gateway}
-    own = {each.version: each for each in node.addresses}
-    if 6 not in own and 4 not in gateways:  # IPv6 has router advertisements
+    gateways = by_family(node.settings.gateway)
+    own = by_family(node.addresses)
+    if 6 not in own and 4 not in gateways:  # IPv6 has router advertisements.
         source.error(at, f"{node.name} would have no route off its link", "Give it a `gateway`.")
     for family, address in own.items():
         gateway = gateways.get(family)
         if gateway == address.ip:
             source.error(at, f"{gateway} is {node.name}'s own address", "Give the router's.")
         elif address.network.num_addresses == 1:
-            source.error(
-                node.origin(source, "address"),
-                f"without a prefix length, {address.ip} reaches its neighbours only through a gateway",
-                f"Write it like {address.ip}/{24 if family == 4 else 64}.",
-                warning=gateway is not None,
-            )
+            message = f"without a prefix length, {address.ip} reaches its neighbours only through a gateway"
+            remedy = f"Write it like {address.ip}/{24 if family == 4 else 64}."
+            source.error(node.origin(source, "address"), message, remedy, warning=gateway is not None)
         elif gateway and not gateway.is_link_local and gateway not in address.network:
             message = f"{gateway} is not on {address.network}, the link of {node.name}"
             source.error(at, message, "Give the node a gateway on its own link.")
 
 
 def _unused(inventory: Inventory) -> None:
-    """A shared level may hold what concerns only some of its nodes, but not what concerns none."""
+    """Refuse a setting that applies to no node. On a shared level, it need not apply to all."""
     used: dict[tuple[KeyPath, str], bool] = {}
     for node in inventory.nodes:
         for at, reason, applies in _uses(inventory, node):
@@ -113,12 +107,11 @@ def _unused(inventory: Inventory) -> None:
 
 def _uses(inventory: Inventory, node: ListedNode) -> Iterator[tuple[KeyPath, str, bool]]:
     source, settings = inventory.source, node.settings
-    for path, value in (
-        (("gateway",), settings.gateway),
-        (("ssh", "authorizedKeys"), settings.ssh.authorized_keys),
-    ):
-        if value:
-            yield node.origin(source, *path), "a node with `machine`", settings.machine is not None
+    is_machine = settings.machine is not None
+    if settings.gateway:
+        yield node.origin(source, "gateway"), "a node with `machine`", is_machine
+    if settings.ssh.authorized_keys:
+        yield node.origin(source, "ssh", "authorizedKeys"), "a node with `machine`", is_machine
     for gateway in settings.gateway if settings.machine else ():
-        has_family = any(each.version == gateway.version for each in node.addresses)
+        has_family = gateway.version in by_family(node.addresses)
         yield node.origin(source, "gateway"), f"a node with an IPv{gateway.version} address", has_family

@@ -1,11 +1,11 @@
 """Refuses node settings that would harm the host, or that clash with what the modules set there."""
 
 from pathlib import PurePosixPath
-from typing import Any
 
 from kubegen.cluster import told
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
+from kubegen.inventory.types.freeform import ABSENT, value_at
 from kubegen.support.tables import CONSTANTS, DEFAULTS
 
 _CRI = ("plugins", "io.containerd.grpc.v1.cri")
@@ -48,8 +48,8 @@ def check(inventory: Inventory) -> None:
 
 
 def _key_dir(inventory: Inventory, node: ListedNode, folder: PurePosixPath) -> None:
-    """A delivery takes over the folder's `etcd` and `kube`."""
-    if clash := next((each for each in _STATE if (folder / "etcd").is_relative_to(each)), None):
+    """Refuse a folder that is in use, since a delivery takes over its `etcd` and `kube`."""
+    if clash := next((state for state in _STATE if (folder / "etcd").is_relative_to(state)), None):
         message = f"the keys need a folder of their own, and {clash} is in use"
         remedy = "Choose one like /var/lib/kubegen/keys."
         inventory.source.error(node.origin(inventory.source, "keyDir"), message, remedy)
@@ -58,13 +58,12 @@ def _key_dir(inventory: Inventory, node: ListedNode, folder: PurePosixPath) -> N
 def _mounts(inventory: Inventory, node: ListedNode) -> None:
     source, settings = inventory.source, node.settings
     firsts: dict[str, int] = {}
-    keys = settings.key_dir or f"{settings.persistence or DEFAULTS['stateDir']}/keys"
     for index, mount in enumerate(settings.kubelet.extra_mounts):
         at, target = (*node.origin(source, "kubelet", "extraMounts"), index), PurePosixPath(mount.target)
         if (earlier := firsts.setdefault(mount.target, index)) != index:
             other = settings.kubelet.extra_mounts[earlier]
             source.error(at, f"{other.source} and {mount.source} both go to {mount.target}", "Keep one.")
-        hides = any(PurePosixPath(each).is_relative_to(target) for each in (*_IN_USE, keys))
+        hides = any(PurePosixPath(used).is_relative_to(target) for used in (*_IN_USE, settings.key_folder))
         if target.parts[1] in ("nix", "proc", "sys") or (hides and mount.source != mount.target):
             source.error(at, f"a mount at {mount.target} would hide the system's own", "Choose another.")
 
@@ -86,8 +85,8 @@ def _sysctls(inventory: Inventory, node: ListedNode) -> None:
 
 
 def _containerd(inventory: Inventory, node: ListedNode) -> None:
-    spec, source, absent = inventory.spec, inventory.source, object()
-    # For each setting: whether kubegen sets it, the one value that agrees, and why.
+    spec, source, settings = inventory.spec, inventory.source, node.settings.containerd.settings
+    # Each entry says whether kubegen sets it, the one value that agrees, and the remedy.
     ours: dict[tuple[str, ...], tuple[object, object, str]] = {
         ("version",): (True, 2, "NixOS writes this file in version 2. Use that version's keys."),
         ("grpc", "address"): (
@@ -95,24 +94,22 @@ def _containerd(inventory: Inventory, node: ListedNode) -> None:
             "/run/containerd/containerd.sock",
             "Remove it: the kubelet and kubegen look for the usual socket.",
         ),
-        (*_CRI, "registry", "config_path"): (spec.registries, absent, "Remove it, or `registries`."),
-        (*_CRI, "registry", "mirrors"): (spec.registries, absent, "Move them to `registries`."),
-        (*_CRI, "cni", "conf_dir"): (True, "/etc/cni/net.d" if spec.cni != "routed" else absent, _CNI),
+        (*_CRI, "registry", "config_path"): (spec.registries, ABSENT, "Remove it, or `registries`."),
+        (*_CRI, "registry", "mirrors"): (spec.registries, ABSENT, "Move them to `registries`."),
+        (*_CRI, "cni", "conf_dir"): (True, "/etc/cni/net.d" if spec.cni != "routed" else ABSENT, _CNI),
         (*_CRI, "cni", "bin_dir"): (spec.cni != "routed", "/opt/cni/bin", _CNI),
         (*_CRI, "enable_cdi"): (node.settings.gpu, True, "Remove it: `gpu` needs it."),
     }
     for path, (applies, agrees, remedy) in ours.items():
-        value: Any = node.settings.containerd.settings
-        for key in path:
-            value = value.get(key, absent) if isinstance(value, dict) else absent
-        if applies and value not in (absent, agrees) and (value is not None or path[0] == "plugins"):
+        value = value_at(settings, path, ABSENT)
+        if applies and value not in (ABSENT, agrees) and (value is not None or path[0] == "plugins"):
             at = node.origin(source, "containerd", "settings", *path)
             source.error(at, "this clashes with what kubegen sets", remedy)
-    disabled = node.settings.containerd.settings.get("disabled_plugins")
-    if isinstance(disabled, list) and any(".cri" in f".{each}" for each in disabled):
+    disabled = settings.get("disabled_plugins")
+    if isinstance(disabled, list) and any(".cri" in f".{plugin}" for plugin in disabled):
         at = node.origin(source, "containerd", "settings", "disabled_plugins")
         source.error(at, "the kubelet talks to containerd through the cri plug-in", "Leave it on.")
     for key, usual in (("root", "/var/lib/containerd"), ("state", "/run/containerd")):
-        if node.settings.containerd.settings.get(key) not in (None, usual):
+        if settings.get(key) not in (None, usual):
             at = node.origin(source, "containerd", "settings", key)
             source.warn(at, f"kubegen keeps and cleans only {usual}", "Mount your folder there instead.")

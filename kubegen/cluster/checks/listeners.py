@@ -6,9 +6,10 @@ from itertools import combinations
 from kubegen.cluster import ports, told
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.ports import EVERYWHERE, Socket
-from kubegen.cluster.told import Told
+from kubegen.cluster.told import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
+from kubegen.inventory.sections.node import NodeSettings
 from kubegen.support import tables
 
 _VITAL = ("ssh", "api", "etcd-client", "etcd-peer", "kubelet")
@@ -16,21 +17,22 @@ _VITAL = ("ssh", "api", "etcd-client", "etcd-peer", "kubelet")
 
 def check(inventory: Inventory) -> None:
     programs = told.of_cluster(inventory)
-    kinds = {
-        (s.role, s.etcd, id(s.kubelet), s.ssh.port, bool(s.machine)): node
-        for node in reversed(inventory.nodes)
-        for s in [node.settings]
-    }
+    kinds = {_kind(node.settings): node for node in reversed(inventory.nodes)}
     taken: dict[int, str] = {}
     for node in kinds.values():
         sockets = _sockets(inventory, programs, node)
         _clashes(inventory, sockets)
         if node.settings.runs_kubelet:
-            taken |= {each.port: each.name for each in sockets if each.name in _VITAL}
-    _node_ports(inventory, programs["kube-apiserver"], taken)
+            taken |= {socket.port: socket.name for socket in sockets if socket.name in _VITAL}
+    _node_ports(programs["kube-apiserver"], taken)
 
 
-def _sockets(inventory: Inventory, programs: dict[str, Told], node: ListedNode) -> list[Socket]:
+def _kind(settings: NodeSettings) -> object:
+    """Return a key that is the same for nodes with the same sockets."""
+    return settings.role, settings.etcd, id(settings.kubelet), settings.ssh.port, bool(settings.machine)
+
+
+def _sockets(inventory: Inventory, programs: dict[str, ProgramSettings], node: ListedNode) -> list[Socket]:
     spec, settings = inventory.spec, node.settings
     fixed = {
         "api": settings.is_control_plane,
@@ -58,16 +60,13 @@ def _clashes(inventory: Inventory, sockets: list[Socket]) -> None:
             inventory.source.error(second.at or first.at, message, "Choose another port.")
 
 
-def _node_ports(inventory: Inventory, api: Told, taken: dict[int, str]) -> None:
-    """Only warns, since the cluster works until a Service gets such a port."""
-    name, written = api.given("--service-node-port-range")
-    if found := re.fullmatch(r"([0-9]{1,5})-([0-9]{1,5})", written or ""):
-        held = [
-            f"{port} ({what})"
-            for port, what in sorted(taken.items())
-            if int(found[1]) <= port <= int(found[2])
-        ]
-        if held:
-            message = f"a Service could take a port that the nodes use: {', '.join(held)}"
-            remedy = f"Begin the range above {max(taken)}. For ports 80 and 443, use `addons.traefik`."
-            inventory.source.warn(api.at(name), message, remedy)
+def _node_ports(api: ProgramSettings, taken: dict[int, str]) -> None:
+    """Warn, and do not refuse, since the cluster works until a Service gets such a port."""
+    flag = "--service-node-port-range"
+    if not (match := re.fullmatch(r"([0-9]{1,5})-([0-9]{1,5})", api.get(flag) or "")):
+        return
+    first, last = map(int, match.groups())
+    if held := [f"{port} ({what})" for port, what in sorted(taken.items()) if first <= port <= last]:
+        message = f"a Service could take a port that the nodes use: {', '.join(held)}"
+        remedy = f"Begin the range above {max(taken)}. For ports 80 and 443, use `addons.traefik`."
+        api.warn(flag, message, remedy)

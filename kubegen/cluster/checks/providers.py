@@ -1,18 +1,25 @@
 """Checks that the provider and the DNS zone can hold what the inventory asks for."""
 
+from kubegen.cluster.checks import hardware
 from kubegen.cluster.infrastructure import Infrastructure
 from kubegen.cluster.model import Network
 from kubegen.inventory.loading import Inventory
 
 
 def check(inventory: Inventory, network: Network) -> None:
-    if inventory.spec.provider and not inventory.spec.provider_name:
-        choices = " or ".join(f"`{name}`" for name in inventory.spec.machine_keys)
-        inventory.source.error(("provider",), "this needs exactly one", f"Give {choices}.")
-    Infrastructure.of(inventory.spec).check(inventory, network)
+    spec, source = inventory.spec, inventory.source
+    _dns(inventory)
+    if source.lost("provider"):
+        return
+    if spec.provider and not spec.provider_name:
+        choices = " or ".join(f"`{name}`" for name in spec.machine_keys)
+        source.error(("provider",), "this needs exactly one", f"Give {choices}.")
+    else:
+        Infrastructure.of(spec).check(inventory, network)
+        hardware.check(inventory, spec.provider_name)
 
 
-def check_dns(inventory: Inventory) -> None:
+def _dns(inventory: Inventory) -> None:
     source, dns, endpoint = inventory.source, inventory.spec.dns, inventory.spec.api_server.endpoint
     if dns is None or source.lost("dns") or source.lost("apiServer", "endpoint"):
         return

@@ -2,7 +2,7 @@
 
 from kubegen.cluster import told
 from kubegen.cluster.model import Network
-from kubegen.cluster.told import Told
+from kubegen.cluster.told import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -14,7 +14,7 @@ _UNUSABLE_ADDRESSES = 3
 
 
 def all_known(inventory: Inventory) -> bool:
-    """Whether nothing that could have given a node its role was refused."""
+    """Return whether nothing that could have given a node its role was refused."""
     return not any(
         path[0] in ("nodes", "pools", "defaults")
         and (len(path) <= 2 or path[-1] in ("role", "pool", "count"))
@@ -60,7 +60,7 @@ def _proxy(inventory: Inventory) -> None:
 
 
 def _own_entry(inventory: Inventory, node: ListedNode) -> None:
-    """A shared level may hold keys that concern only some roles. On the node itself they are a mistake."""
+    """Refuse keys on a node that its role has no use for. A shared level may hold them."""
     source, here, role = inventory.source, ("nodes", node.name), node.settings.role
     entry = inventory.spec.nodes.get(node.name)
     if entry is None or role == "control-plane" or source.lost(*here, "role") or source.lost(*here, "pool"):
@@ -75,18 +75,16 @@ def _own_entry(inventory: Inventory, node: ListedNode) -> None:
             source.error((*here, key), "a node with the role etcd runs no kubelet", "Remove it.")
 
 
-def _room_for_pods(inventory: Inventory, kubelet: Told, network: Network) -> None:
+def _room_for_pods(inventory: Inventory, kubelet: ProgramSettings, network: Network) -> None:
     name, given = kubelet.given("--max-pods", "maxPods")
     asked = int(given) if str(given).isdecimal() else 0
     max_pods = asked or DEFAULT_MAX_PODS
     for pods, mask in zip(network.pods, network.node_masks, strict=True):
         room = 2 ** (pods.max_prefixlen - mask) - _UNUSABLE_ADDRESSES
         if max_pods > room:
-            inventory.source.error(
-                kubelet.at(name) if asked else ("network", "nodeMask"),
-                f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods}",
-                f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`.",
-            )
+            message = f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods}"
+            remedy = f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`."
+            inventory.source.error(kubelet.at(name) if asked else ("network", "nodeMask"), message, remedy)
 
 
 def _taints(inventory: Inventory, node: ListedNode) -> None:

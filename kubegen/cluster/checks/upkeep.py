@@ -23,27 +23,24 @@ def check(inventory: Inventory) -> None:
 def _quota(inventory: Inventory, quota: int) -> None:
     etcd, source = told.of_cluster(inventory)["etcd"], inventory.source
     if "quota-backend-bytes" in etcd.flags:
-        source.error(etcd.at("--quota-backend-bytes"), "`etcd.quota` sets this too", "Keep one of them.")
+        etcd.error("--quota-backend-bytes", "`etcd.quota` sets this too", "Keep one of them.")
     if quota > _ADVISED_QUOTA:
         remedy = "A member needs as much memory, and its snapshots and defragmentations take longer."
         source.warn(("etcd", "quota"), "the etcd project advises at most 8GiB", remedy)
 
 
 def _recipients(inventory: Inventory, *, written: bool) -> None:
-    source, at = inventory.source, (*_UPLOAD, "recipients")
-    if not (written or inventory.spec.keys.recipients or source.lost(*at) or source.lost("keys")):
+    source, keys, at = inventory.source, inventory.spec.keys, (*_UPLOAD, "recipients")
+    if not (written or keys.recipients or source.lost(*at) or source.lost("keys")):
         source.error(_UPLOAD, "nobody could decrypt the uploads", "Add `recipients`, with your public key.")
-    elif not (inventory.spec.keys.recipients or inventory.spec.keys.store or source.lost("keys")):
+    elif not (keys.recipients or keys.store or source.lost("keys")):
         message = "no upload can be restored without the key store, which is only on this machine"
         remedy = (
             "Set `keys.recipients` to keep it in the repository, or `keys.store` to a place that you back up."
         )
         source.warn(_UPLOAD, message, remedy)
     for node in inventory.nodes:
-        if (
-            " ".join((node.settings.ssh.host_key or "").split()[:2])
-            in inventory.attachments.upload_recipients
-        ):
+        if node.settings.ssh.host_key in inventory.attachments.upload_recipients:
             message = f"with its host key among the recipients, {node.name} could read every upload"
             source.error(at if written else _UPLOAD, message, "Give `recipients` the operators' keys alone.")
 
@@ -54,6 +51,4 @@ def _metrics(inventory: Inventory) -> None:
         program = programs[entry["program"]]
         name, value = program.given(*chain(*entry["movedBy"].values()))
         if value is not None:
-            inventory.source.error(
-                program.at(name), "`metrics` decides where it listens", "Keep one of them."
-            )
+            program.error(name, "`metrics` decides where it listens", "Keep one of them.")

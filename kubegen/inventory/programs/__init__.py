@@ -1,1 +1,1 @@
-"""Judges free-form flags and settings as the programs that read them will."""
+"""Checks free-form flags and settings as the programs that read them will."""

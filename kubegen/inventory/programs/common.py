@@ -1,33 +1,23 @@
-"""The rules of the libraries that Kubernetes' programs share: gates, logging, TLS and leader election."""
+"""Holds the rules that Kubernetes' programs share: for gates, logging, TLS and leader election."""
 
 import re
 
 from kubegen.inventory.programs.reading import Reading, unknown
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    between,
-    each,
-    gated,
-    like,
-    listed,
-    one_of,
-    positive,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, Rule, check_values, gated, listed, when
+from kubegen.inventory.programs.validators import between, like, one_of, positive
 from kubegen.inventory.reader.source import KeyPath
 
-SHARED_GATES = "shared gates"
-"""Where a reading keeps the gates that the inventory sets for all programs."""
+SHARED_GATES = "<shared-gates>"
+"""Under this name, a reading keeps the gates that the inventory sets for all programs."""
 
 
 def gates(reading: Reading) -> None:
-    """Comes first, since other rules ask which gates are on."""
+    """Check the feature gates. This must run first, since other rules ask which gates are on."""
     program, known = reading.program, reading.program.table["gates"]
     release = "etcd" if program.name == "etcd" else "Kubernetes"
     places: dict[str, KeyPath] = {}
     for name in (SHARED_GATES, "featureGates", "--feature-gates"):
-        for at, value in reading.each(f"{name}.*"):
+        for at, value in reading.find(f"{name}.*"):
             if (gate := str(at[-1])) not in program.lacks_gates:
                 places[gate], reading.gates[gate] = at, value
             elif name != SHARED_GATES:
@@ -36,7 +26,7 @@ def gates(reading: Reading) -> None:
     emulates = reading.has("--emulated-version") or reading.has("--min-compatibility-version")
     for gate, value in reading.gates.items():
         if gate not in known:
-            others = {each.version: each.table["gates"] for each in program.other_versions()}
+            others = {other.version: other.table["gates"] for other in program.other_versions()}
             message = f"{release} {program.version} has no feature gate {gate}"
             reading.stop(places[gate], message, unknown(gate, known, others))
         elif known[gate]["locked"] and value != known[gate]["default"] and not emulates:
@@ -50,18 +40,18 @@ def gates(reading: Reading) -> None:
 
 
 def logging(format_: str, modules: str, flush: str, alpha: str) -> list[Rule]:
-    """Each program has its own names for these settings."""
+    """Return the rules for logging, given the program's own names for these settings."""
 
     def modules_need_text(reading: Reading) -> None:
         if reading.has(modules) and reading.get(modules) and reading.get(format_) == "json":
             reading.stop(modules, "this works only with logs as text", f"Remove it, or {format_}.")
 
     return [
-        each(format_, one_of("text", "json")),
+        check_values(format_, one_of("text", "json")),
         gated(format_, "LoggingBetaOptions", lambda value: value == "json"),
         gated(alpha, "LoggingAlphaOptions"),
-        each(flush, positive),
-        each(f"{modules}.filePattern", like(r"[^=,]+", "kubelet*")),
+        check_values(flush, positive),
+        check_values(f"{modules}.filePattern", like(r"[^=,]+", "kubelet*")),
         modules_need_text,
     ]
 
@@ -72,13 +62,13 @@ LOGGING_FIELDS = logging(
 
 
 def burst(name: str, rate: str) -> Rule:
-    return when(lambda reading: (reading.get(rate) or 0) > 0, each(name, positive))
+    return when(lambda reading: (reading.get(rate) or 0) > 0, check_values(name, positive))
 
 
 def hidden_metrics(name: str) -> Rule:
     def rule(reading: Reading) -> None:
         major, minor = reading.program.version.split(".")
-        each(name, one_of("", f"{major}.{int(minor) - 1}"))(reading)
+        check_values(name, one_of("", f"{major}.{int(minor) - 1}"))(reading)
 
     return rule
 
@@ -87,15 +77,17 @@ def tls(ciphers: str, version: str, curves: str) -> list[Rule]:
     return [
         listed(ciphers, "ciphers", "cipher suite"),
         listed(version, "tlsVersions", "version of TLS", also=[""]),
-        each(curves, lambda number: one_of("23", "24", "25", "29", "4587", "4588", "4589")(str(number))),
+        check_values(
+            curves, lambda number: one_of("23", "24", "25", "29", "4587", "4588", "4589")(str(number))
+        ),
     ]
 
 
 def leader_election(enabled: str, lease: str, renew: str, retry: str, lock: str) -> Rule:
     return when(
         lambda reading: reading.get(enabled),
-        each(f"{lease} {renew} {retry}", positive),
-        each(lock, one_of("leases")),
+        check_values(f"{lease} {renew} {retry}", positive),
+        check_values(lock, one_of("leases")),
         Below(renew, lease),
         Below(retry, renew, factor=1.2),
     )
@@ -113,7 +105,7 @@ LEADER_ELECTION_FLAGS = leader_election(
 def _earlier_versions(reading: Reading) -> None:
     major, minor = reading.program.version.split(".")
     choices = [f"{major}.{int(minor) - back}" for back in range(4)]
-    each(
+    check_values(
         "--emulated-version --min-compatibility-version",
         lambda value: one_of(*choices)(re.sub(r"^(kube=)?v?", "", value)),
     )(reading)
@@ -124,23 +116,19 @@ def _uid_header(reading: Reading) -> None:
         reading.stop("--requestheader-uid-headers", "the usual header is missing", "Add X-Remote-Uid.")
 
 
-# The API server, the controller manager and the scheduler.
+_ALPHA_LOG_FLAGS = (
+    "--log-text-split-stream --log-text-info-buffer-size --log-json-split-stream --log-json-info-buffer-size"
+)
+# The API server, the controller manager and the scheduler share these rules.
 SERVER = [
-    *logging(
-        "--logging-format",
-        "--vmodule",
-        "--log-flush-frequency",
-        " ".join(
-            f"--log-{kind}-{name}"
-            for kind in ("text", "json")
-            for name in ("split-stream", "info-buffer-size")
-        ),
-    ),
+    *logging("--logging-format", "--vmodule", "--log-flush-frequency", _ALPHA_LOG_FLAGS),
     *tls("--tls-cipher-suites", "--tls-min-version", "--tls-curve-preferences"),
     hidden_metrics("--show-hidden-metrics-for-version"),
     _earlier_versions,
-    each("--secure-port", between(0, 65535)),
-    each("--allow-metric-labels", like(r"\"?[\w:]+,\w+=.*", "metric,label=value")),
+    check_values("--secure-port", between(0, 65535)),
+    check_values("--allow-metric-labels", like(r"\"?[\w:]+,\w+=.*", "metric,label=value")),
     _uid_header,
-    each("--requestheader-username-headers --requestheader-group-headers", like(r"\s*\S.*", "X-Remote-User")),
+    check_values(
+        "--requestheader-username-headers --requestheader-group-headers", like(r"\s*\S.*", "X-Remote-User")
+    ),
 ]

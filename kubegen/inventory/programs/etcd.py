@@ -1,24 +1,12 @@
-"""What stops etcd."""
+"""Lists what stops etcd."""
 
 import json
 from urllib.parse import urlsplit
 
 from kubegen.inventory.programs import grammar
 from kubegen.inventory.programs.reading import Reading
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    between,
-    each,
-    like,
-    listed,
-    needs,
-    never,
-    not_negative,
-    one_of,
-    positive,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, Rule, check_values, listed, needs, when
+from kubegen.inventory.programs.validators import between, like, never, not_negative, one_of, positive
 from kubegen.inventory.types.values import Invalid
 
 _LEVELS = one_of("debug", "info", "warn", "error", "dpanic", "panic", "fatal")
@@ -48,10 +36,9 @@ def _old_and_new(reading: Reading) -> None:
     for name in list(reading.values):
         if name.startswith("--experimental-") and reading.has(new := name.replace("experimental-", "", 1)):
             reading.stop(name, f"this is the old name of {new}", "Keep only that.")
-        elif name in _OLD_GATES and _OLD_GATES[name] in " ".join(reading.gates):  # so loosely does etcd look
-            reading.stop(
-                name, f"this is the old way to set {_OLD_GATES[name]}", "Keep only the feature gate."
-            )
+        elif name in _OLD_GATES and _OLD_GATES[name] in " ".join(reading.gates):  # etcd matches substrings.
+            message = f"this is the old way to set {_OLD_GATES[name]}"
+            reading.stop(name, message, "Keep only the feature gate.")
 
 
 def _json(text: str) -> None:
@@ -62,52 +49,49 @@ def _json(text: str) -> None:
 
 
 def _checkpoints(reading: Reading) -> None:
-    persists, flag = (
-        "--experimental-enable-lease-checkpoint-persist",
-        "--experimental-enable-lease-checkpoint",
-    )
-    if (reading.is_on("LeaseCheckpointPersist") or reading.get(persists)) and not (
-        reading.is_on("LeaseCheckpoint") or reading.get(flag)
-    ):
+    flag = "--experimental-enable-lease-checkpoint"
+    persists, is_on = f"{flag}-persist", reading.is_on("LeaseCheckpoint") or reading.get(flag)
+    if (reading.is_on("LeaseCheckpointPersist") or reading.get(persists)) and not is_on:
         at = persists if reading.has(persists) else "--feature-gates"
         reading.stop(at, "persisted checkpoints need the feature gate LeaseCheckpoint", "Turn that on too.")
 
 
 def _tls_versions(reading: Reading) -> None:
     if reading.get("--tls-min-version") == "TLS1.3":
-        each("--cipher-suites", never("Remove it: TLS 1.3 has no choice of cipher suites."))(reading)
-        each("--tls-max-version", one_of("TLS1.3"))(reading)
+        check_values("--cipher-suites", never("Remove it: TLS 1.3 has no choice of cipher suites."))(reading)
+        check_values("--tls-max-version", one_of("TLS1.3"))(reading)
+
+
+def _sampling_rate(reading: Reading) -> None:
+    flag = "distributed-tracing-sampling-rate"
+    if any(reading.get(f"--{old}enable-distributed-tracing") for old in ("", "experimental-")):
+        check_values(f"--{flag} --experimental-{flag}", between(0, 1_000_000))(reading)
 
 
 RULES: list[Rule] = [
-    each("--heartbeat-interval", positive),
-    each("--election-timeout", between(1, 50000)),
+    check_values("--heartbeat-interval", positive),
+    check_values("--election-timeout", between(1, 50000)),
     Below("--heartbeat-interval", "--election-timeout", or_equal=True, factor=5),
-    each("--auto-compaction-mode", one_of("periodic", "revision")),
-    each("--auto-compaction-retention", _retention),
-    each("--compact-hash-check-time --experimental-compact-hash-check-time", positive),
-    each("--corrupt-check-time --experimental-corrupt-check-time", not_negative),
-    each("--listen-metrics-urls --listen-client-http-urls", _bindable),
-    each("--log-level", lambda level: _LEVELS(level.lower())),
-    each("--log-format", one_of("json", "console")),
-    each("--logger", one_of("zap")),
+    check_values("--auto-compaction-mode", one_of("periodic", "revision")),
+    check_values("--auto-compaction-retention", _retention),
+    check_values("--compact-hash-check-time --experimental-compact-hash-check-time", positive),
+    check_values("--corrupt-check-time --experimental-corrupt-check-time", not_negative),
+    check_values("--listen-metrics-urls --listen-client-http-urls", _bindable),
+    check_values("--log-level", lambda level: _LEVELS(level.lower())),
+    check_values("--log-format", one_of("json", "console")),
+    check_values("--logger", one_of("zap")),
     needs("--enable-log-rotation", "--log-outputs"),
-    when(lambda reading: reading.get("--enable-log-rotation"), each("--log-rotation-config-json", _json)),
-    each("--auth-token", like(r"simple(,.*)?|jwt,.+", "simple")),
-    each("--v2-deprecation", like(r"not-yet|write-only(-drop-data|-skip-check)?|gone", "write-only")),
-    each("--tls-min-version --tls-max-version", one_of("TLS1.2", "TLS1.3")),
+    when(
+        lambda reading: reading.get("--enable-log-rotation"),
+        check_values("--log-rotation-config-json", _json),
+    ),
+    check_values("--auth-token", like(r"simple(,.*)?|jwt,.+", "simple")),
+    check_values("--v2-deprecation", like(r"not-yet|write-only(-drop-data|-skip-check)?|gone", "write-only")),
+    check_values("--tls-min-version --tls-max-version", one_of("TLS1.2", "TLS1.3")),
     listed("--cipher-suites", "ciphers", "cipher suite"),
     _tls_versions,
-    when(
-        lambda reading: any(
-            reading.get(f"--{old}enable-distributed-tracing") for old in ("", "experimental-")
-        ),
-        each(
-            "--distributed-tracing-sampling-rate --experimental-distributed-tracing-sampling-rate",
-            between(0, 1_000_000),
-        ),
-    ),
-    each("--max-learners", not_negative),
+    _sampling_rate,
+    check_values("--max-learners", not_negative),
     _old_and_new,
     _checkpoints,
 ]

@@ -22,7 +22,7 @@ _FACTORS = {
 }
 _TRUTH = dict.fromkeys(("1", "t", "T", "true", "True", "TRUE"), True)
 _TRUTH |= dict.fromkeys(("0", "f", "F", "false", "False", "FALSE"), False)
-_WHOLE = re.compile(r"(u?)int([0-9]*)")
+_WHOLE = re.compile(r"u?int[0-9]*")
 
 
 def boolean(text: str) -> bool:
@@ -41,10 +41,10 @@ def duration(text: str) -> float:
 
 
 def quantity(text: str) -> float:
-    found = re.fullmatch(rf"([-+]?{_NUMBER})(?:([eE][-+]?[0-9]{{1,2}})|(\w*))", text)
-    if not found or (found[3] or "") not in _FACTORS:
+    match = re.fullmatch(rf"([-+]?{_NUMBER})(?:([eE][-+]?[0-9]{{1,2}})|(\w*))", text)
+    if not match or (match[3] or "") not in _FACTORS:
         raise Invalid(f"{shown(text)} is not a quantity", "Write it like 100m, 500Mi or 2Gi.")
-    return float(found[1] + (found[2] or "")) * _FACTORS[found[3] or ""]
+    return float(match[1] + (match[2] or "")) * _FACTORS[match[3] or ""]
 
 
 def address(text: str) -> str:
@@ -55,17 +55,15 @@ def address(text: str) -> str:
 
 
 def _fitting(number: int, kind: str) -> int:
-    found = _WHOLE.fullmatch(kind)
-    assert found
-    bits = int(found[2] or 64)
-    low, high = (0, 2**bits - 1) if found[1] else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    bits = int(kind.partition("int")[2] or 64)
+    low, high = (0, 2**bits - 1) if kind.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
     if not low <= number <= high:
         raise Invalid(f"{number} is out of range", f"Give a whole number from {low} to {high}.")
     return number
 
 
 def _whole(text: str, kind: str) -> int:
-    """With Go's prefixes, so that a leading zero means octal."""
+    """Parse an integer with Go's prefixes, so that a leading zero means octal."""
     try:
         number = int(re.sub(r"^([-+]?)0(?=[0-9])", r"\g<1>0o", text if text.isascii() else ""), 0)
     except ValueError:
@@ -76,7 +74,7 @@ def _whole(text: str, kind: str) -> int:
     return _fitting(number, kind)
 
 
-def _real(text: str) -> float:
+def real(text: str) -> float:
     if not re.fullmatch(rf"[-+]?{_NUMBER}([eE][-+]?[0-9]{{1,2}})?", text):
         raise Invalid(f"{shown(text)} is not a number", "Write it like 0.5.")
     return float(text)
@@ -87,8 +85,8 @@ def _items(text: str) -> list[str]:
 
 
 def _pair(item: str, sign: str = "=") -> dict[str, str]:
-    name, found, value = item.partition(sign)
-    if not found:
+    name, separator, value = item.partition(sign)
+    if not separator:
         raise Invalid(f"{shown(item)} has no value", f"Write a map, or `name{sign}value`.")
     return {name.strip(): value.strip()}
 
@@ -98,12 +96,12 @@ def _pairs(text: str, sign: str = "=") -> dict[str, str]:
 
 
 def _gates(text: str) -> dict[str, bool]:
-    """Some programs take the name of their own component before each gate."""
+    """Parse feature gates. Some programs take the name of their own component before each."""
     return {name.removeprefix("kube:"): boolean(value) for name, value in _pairs(text).items()}
 
 
 def _urls(text: str) -> list[str]:
-    for url in (urls := [each.strip() for each in text.split(",")]):
+    for url in (urls := [item.strip() for item in text.split(",")]):
         with suppress(ValueError):
             parts = urlsplit(url)
             if parts.scheme in ("unix", "unixs"):
@@ -115,7 +113,7 @@ def _urls(text: str) -> list[str]:
 
 
 def _origins(text: str) -> list[str]:
-    for origin in (origins := [each.strip() for each in text.split(",")]):
+    for origin in (origins := [item.strip() for item in text.split(",")]):
         if origin != "*" and not re.match(r"(https?|unixs?)://", origin):
             raise Invalid(f"{shown(origin)} is not an origin", "Write * or a URL.")
     return origins
@@ -127,8 +125,8 @@ def _modules(text: str) -> list[dict[str, Any]]:
 
 
 def _ports(text: str) -> tuple[int, int]:
-    if found := re.fullmatch(r"([0-9]{1,5})\+([0-9]{1,5})", text):
-        text = f"{found[1]}-{int(found[1]) + int(found[2])}"
+    if match := re.fullmatch(r"([0-9]{1,5})\+([0-9]{1,5})", text):
+        text = f"{match[1]}-{int(match[1]) + int(match[2])}"
     return port_range(text)
 
 
@@ -137,8 +135,8 @@ _FLAGS: dict[str, Callable[[str], Any]] = {
     "duration": duration,
     "quantity": quantity,
     "ip": lambda text: text and address(text.strip()),
-    "float32": _real,
-    "float64": _real,
+    "float32": real,
+    "float64": real,
     "Level": lambda text: _whole(text, "uint31"),
     "pattern=N,...": _modules,
     "portRange": lambda text: _ports(text) if text else None,
@@ -150,13 +148,13 @@ _FLAGS: dict[str, Callable[[str], Any]] = {
     "mapStringString": _pairs,
     "UniqueURLs": _urls,
 }
-# Flags whose grammar is not that of their type.
+# These flags have another grammar than that of their type.
 _NAMED: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(ONE_PAIR_EACH, _pair),
     **dict.fromkeys(THRESHOLDS, lambda text: _pairs(text, "<")),
     "cors": _origins,
     "feature-gates": _gates,
-    "reserved-memory": lambda text: [_reservation(each) for each in text.split(";")] if text else [],
+    "reserved-memory": lambda text: [_reservation(item) for item in text.split(";")] if text else [],
     "runtime-config": lambda text: _pairs(re.sub(r"(^|,)([^=,]+)(?=,|$)", r"\1\2=true", text)),
 }
 
@@ -176,7 +174,7 @@ def flag(name: str, kind: str, text: str) -> Any:
 
 
 def field(kind: str, value: object) -> Any:
-    """A scalar of a configuration file."""
+    """Parse a scalar of a configuration file."""
     kind = kind.removesuffix("?")
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     match kind, value:

@@ -1,24 +1,20 @@
-"""What stops the API server: in its flags, its audit policy and its admission settings."""
+"""Lists what stops the API server, in its flags, its audit policy and its admission settings."""
 
 from kubegen.inventory.programs import common, grammar
 from kubegen.inventory.programs.reading import Reading, unknown
 from kubegen.inventory.programs.rules import (
     Below,
     Rule,
-    between,
+    check_values,
     distinct,
-    each,
     excludes,
     gated,
-    like,
     listed,
     needs,
-    not_negative,
-    one_of,
-    positive,
     required,
     when,
 )
+from kubegen.inventory.programs.validators import between, like, not_negative, one_of, positive
 from kubegen.inventory.types.values import DNS_NAME
 
 _ENABLE, _DISABLE = "--enable-admission-plugins", "--disable-admission-plugins"
@@ -26,11 +22,9 @@ _OIDC = (
     "--oidc-issuer-url --oidc-client-id --oidc-ca-file --oidc-username-claim --oidc-username-prefix "
     "--oidc-groups-claim --oidc-groups-prefix --oidc-required-claim --oidc-signing-algs"
 )
+_SECURITY_API = r"pod-security\.admission\.config\.k8s\.io/v1(alpha1|beta1)?"
 _KINDS = {
-    "PodSecurity": (
-        r"pod-security\.admission\.config\.k8s\.io/v1(alpha1|beta1)?",
-        "PodSecurityConfiguration",
-    ),
+    "PodSecurity": (_SECURITY_API, "PodSecurityConfiguration"),
     "EventRateLimit": (r"eventratelimit\.admission\.k8s\.io/v1alpha1", "Configuration"),
 }
 _LEVELS = one_of("privileged", "baseline", "restricted")
@@ -38,7 +32,7 @@ _SECURITY, _LIMITS = "admission.PodSecurity", "admission.EventRateLimit.limits"
 
 
 def _files(reading: Reading) -> None:
-    """Replaces the audit policy and each plug-in's settings by what the server reads of them."""
+    """Replace the audit policy and each plug-in's settings by what the server reads of them."""
     program, files = reading.program, reading.program.table["files"]
     if "audit" in reading.values:
         reading.values["audit"] = reading.read_file(reading.values["audit"], files["audit"], ("audit",))
@@ -51,12 +45,11 @@ def _files(reading: Reading) -> None:
             settings[name] = reading.read_file(data, files[name], at, strict=name == "PodSecurity")
             group, kind = _KINDS[name]
             example = group.replace("\\", "").partition("(")[0]
-            for field, test in (("apiVersion", like(group, example)), ("kind", one_of(kind))):
+            for field, validate in (("apiVersion", like(group, example)), ("kind", one_of(kind))):
                 if settings[name] is not None and field not in data:
-                    reading.stop(
-                        at, f"`{field}` is missing", f"Add `apiVersion: {example}` and `kind: {kind}`."
-                    )
-                each(f"admission.{name}.{field}", test)(reading)
+                    message = f"`{field}` is missing"
+                    reading.stop(at, message, f"Add `apiVersion: {example}` and `kind: {kind}`.")
+                check_values(f"admission.{name}.{field}", validate)(reading)
         elif name in _KINDS:
             del settings[name]
 
@@ -97,11 +90,11 @@ def _oidc_pair(reading: Reading) -> None:
 
 
 def _apis(reading: Reading) -> None:
-    """It refuses only an unknown group. It passes over an unknown version of one that it knows."""
+    """Refuse only an unknown group, since the server passes over an unknown version of a known one."""
     known = reading.program.table["names"]["apis"]
     groups = {"api", "v1", "apiextensions.k8s.io", "apiregistration.k8s.io"}
-    groups |= {each.partition("/")[0] for each in known}
-    for at, value in reading.each("--runtime-config.*"):
+    groups |= {entry.partition("/")[0] for entry in known}
+    for at, value in reading.find("--runtime-config.*"):
         api = str(at[-1])
         if api.partition("/")[0] not in groups:
             report = reading.stop if "/" in api else reading.warn
@@ -111,7 +104,7 @@ def _apis(reading: Reading) -> None:
 
 
 def _audit_rules(reading: Reading) -> None:
-    for at, rules in reading.each("audit.rules"):
+    for at, rules in reading.find("audit.rules"):
         for index, rule in enumerate(item or {} for item in rules):
             if rule.get("nonResourceURLs") and (rule.get("resources") or rule.get("namespaces")):
                 reading.stop((*at, index), "a rule is for resources or for other URLs", "Make it two rules.")
@@ -137,13 +130,13 @@ def _requests(reading: Reading) -> None:
 def _audit_backend(name: str) -> list[Rule]:
     flag = f"--audit-{name}"
     return [
-        each(f"{flag}-mode", one_of("batch", "blocking", "blocking-strict")),
-        each(f"{flag}-version", one_of("audit.k8s.io/v1")),
-        each(f"{flag}-truncate-max-event-size", positive),
+        check_values(f"{flag}-mode", one_of("batch", "blocking", "blocking-strict")),
+        check_values(f"{flag}-version", one_of("audit.k8s.io/v1")),
+        check_values(f"{flag}-truncate-max-event-size", positive),
         Below(f"{flag}-truncate-max-event-size", f"{flag}-truncate-max-batch-size", or_equal=True),
         when(
             lambda reading: reading.get(f"{flag}-mode") == "batch",
-            each(f"{flag}-batch-buffer-size {flag}-batch-max-size", positive),
+            check_values(f"{flag}-batch-buffer-size {flag}-batch-max-size", positive),
             needs(f"{flag}-batch-throttle-enable", f"{flag}-batch-throttle-qps"),
             needs(f"{flag}-batch-throttle-enable", f"{flag}-batch-throttle-burst"),
         ),
@@ -156,65 +149,73 @@ RULES: list[Rule] = [
     listed(f"{_ENABLE} {_DISABLE} --admission-control", "admission", "admission plug-in"),
     excludes("--admission-control", f"{_ENABLE} {_DISABLE}"),
     _plugins,
-    each(" ".join(f"{_SECURITY}.defaults.{mode}" for mode in ("enforce", "audit", "warn")), _LEVELS),
-    each(
+    check_values(" ".join(f"{_SECURITY}.defaults.{mode}" for mode in ("enforce", "audit", "warn")), _LEVELS),
+    check_values(
         " ".join(f"{_SECURITY}.defaults.{mode}-version" for mode in ("enforce", "audit", "warn")),
         like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36"),
     ),
-    each(f"{_SECURITY}.exemptions.namespaces", like(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", "kube-system")),
+    check_values(f"{_SECURITY}.exemptions.namespaces", like(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", "kube-system")),
     *(distinct(f"{_SECURITY}.exemptions.{name}") for name in ("namespaces", "usernames", "runtimeClasses")),
     required("admission.EventRateLimit", "limits"),
-    *(required(_LIMITS, name) for name in ("type", "qps", "burst")),
-    each(f"{_LIMITS}.type", one_of("Server", "Namespace", "User", "SourceAndObject")),
-    each(f"{_LIMITS}.qps {_LIMITS}.burst {_LIMITS}.cacheSize", positive),
+    required(_LIMITS, "type", "qps", "burst"),
+    check_values(f"{_LIMITS}.type", one_of("Server", "Namespace", "User", "SourceAndObject")),
+    check_values(f"{_LIMITS}.qps {_LIMITS}.burst {_LIMITS}.cacheSize", positive),
     # Auditing
-    each("audit.apiVersion", one_of("audit.k8s.io/v1")),
-    each("audit.kind", one_of("Policy")),
+    check_values("audit.apiVersion", one_of("audit.k8s.io/v1")),
+    check_values("audit.kind", one_of("Policy")),
     required("audit.rules", "level"),
-    each("audit.rules.level", one_of("None", "Metadata", "Request", "RequestResponse")),
-    each(
+    check_values("audit.rules.level", one_of("None", "Metadata", "Request", "RequestResponse")),
+    check_values(
         "audit.omitStages audit.rules.omitStages",
         one_of("RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"),
     ),
-    each("audit.rules.nonResourceURLs", like(r"\*|/[^*]*\*?", "/healthz or /api/*")),
-    each("audit.rules.resources.group", like(rf"\*|{DNS_NAME}", "apps")),
+    check_values("audit.rules.nonResourceURLs", like(r"\*|/[^*]*\*?", "/healthz or /api/*")),
+    check_values("audit.rules.resources.group", like(rf"\*|{DNS_NAME}", "apps")),
     _audit_rules,
-    each("--audit-log-format", one_of("json", "legacy")),
-    each("--audit-log-maxage --audit-log-maxbackup --audit-log-maxsize", not_negative),
+    check_values("--audit-log-format", one_of("json", "legacy")),
+    check_values("--audit-log-maxage --audit-log-maxbackup --audit-log-maxsize", not_negative),
     *_audit_backend("log"),
     when(lambda reading: reading.get("--audit-webhook-config-file"), *_audit_backend("webhook")),
-    # Who may do what
-    each("--authorization-mode", one_of("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")),
+    # Authentication and authorization
+    check_values(
+        "--authorization-mode", one_of("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
+    ),
     distinct("--authorization-mode"),
     excludes("--authorization-config", "--authorization-mode --authorization-webhook-config-file"),
     _authorization,
     excludes("--authentication-config", _OIDC),
     _oidc_pair,
-    each("--oidc-issuer-url", like(r"https://[^\s?#@]+", "https://login.example.org")),
-    each(
+    check_values("--oidc-issuer-url", like(r"https://[^\s?#@]+", "https://login.example.org")),
+    check_values(
         "--oidc-signing-algs",
         one_of(*(f"{kind}{bits}" for kind in ("RS", "ES", "PS") for bits in (256, 384, 512))),
     ),
-    each("--service-account-issuer", like(r".+", "https://api.example.org")),
+    check_values("--service-account-issuer", like(r".+", "https://api.example.org")),
     distinct("--service-account-issuer"),
-    each("--service-account-jwks-uri", like(r"|https://.+", "https://api.example.org/openid/v1/jwks")),
-    each("--service-account-max-token-expiration", lambda span: span and between(3600, 2**32, "s")(span)),
+    check_values(
+        "--service-account-jwks-uri", like(r"|https://.+", "https://api.example.org/openid/v1/jwks")
+    ),
+    check_values(
+        "--service-account-max-token-expiration", lambda span: span and between(3600, 2**32, "s")(span)
+    ),
     # Serving
-    each("--max-requests-inflight --max-mutating-requests-inflight --min-request-timeout", not_negative),
-    each("--livez-grace-period --request-timeout --storage-initialization-timeout", not_negative),
-    each("--shutdown-delay-duration --shutdown-watch-termination-grace-period", not_negative),
-    each("--goaway-chance", between(0, 0.02)),
-    each("--apiserver-count", positive),
-    each("--endpoint-reconciler-type", one_of("", "lease", "master-count", "none")),
-    each("--storage-backend", one_of("", "etcd3")),
-    each(
+    check_values(
+        "--max-requests-inflight --max-mutating-requests-inflight --min-request-timeout", not_negative
+    ),
+    check_values("--livez-grace-period --request-timeout --storage-initialization-timeout", not_negative),
+    check_values("--shutdown-delay-duration --shutdown-watch-termination-grace-period", not_negative),
+    check_values("--goaway-chance", between(0, 0.02)),
+    check_values("--apiserver-count", positive),
+    check_values("--endpoint-reconciler-type", one_of("", "lease", "master-count", "none")),
+    check_values("--storage-backend", one_of("", "etcd3")),
+    check_values(
         "--storage-media-type",
         one_of("", "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"),
     ),
-    each("--watch-cache-sizes", like(r"[^#]+#[0-9]+", "pods#0")),
-    each("--etcd-servers-overrides", like(r"[^#/]*/[^#/]+#[^#]+", "/events#https://192.0.2.31:2379")),
-    each("--cors-allowed-origins", like(r".*(\^|//).*(\$|:).*", "//example\\.org(:|$)")),
-    each(
+    check_values("--watch-cache-sizes", like(r"[^#]+#[0-9]+", "pods#0")),
+    check_values("--etcd-servers-overrides", like(r"[^#/]*/[^#/]+#[^#]+", "/events#https://192.0.2.31:2379")),
+    check_values("--cors-allowed-origins", like(r".*(\^|//).*(\$|:).*", "//example\\.org(:|$)")),
+    check_values(
         "--strict-transport-security-directives",
         like(r"max-age=.*|includeSubDomains|preload", "max-age=3600"),
     ),

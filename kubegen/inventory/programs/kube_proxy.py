@@ -1,20 +1,11 @@
-"""What stops kube-proxy."""
+"""Lists what stops kube-proxy."""
 
 from ipaddress import ip_network
 
 from kubegen.inventory.programs import common, grammar
 from kubegen.inventory.programs.reading import Reading
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    between,
-    each,
-    needs,
-    not_negative,
-    one_of,
-    positive,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, Rule, check_values, needs, when
+from kubegen.inventory.programs.validators import between, not_negative, one_of, positive
 from kubegen.inventory.types.values import Invalid, shown, whole_number
 
 MODES = ("nftables", "iptables", "ipvs")
@@ -28,7 +19,7 @@ def _range(text: str) -> None:
 
 
 def _listener(text: str) -> None:
-    """An address, with or without a port."""
+    """Validate an address, with or without a port."""
     host, colon, port = text.rpartition(":")
     if colon and (":" not in host or host.endswith("]")):
         whole_number(1, 65535)(port)
@@ -38,36 +29,40 @@ def _listener(text: str) -> None:
 
 def _node_ports(reading: Reading) -> None:
     if reading.get("nodePortAddresses") != ["primary"]:
-        each("nodePortAddresses", _range)(reading)
+        check_values("nodePortAddresses", _range)(reading)
 
 
 def _mode(mode: str) -> Rule:
-    """The sections of the other modes are not read."""
+    """Check a mode's section only if that mode is chosen, since kube-proxy reads no other."""
     return when(
         lambda reading: (reading.written.get("mode", "nftables") or "iptables") == mode,
-        each(f"{mode}.syncPeriod", positive),
-        each(f"{mode}.minSyncPeriod {mode}.tcpTimeout {mode}.tcpFinTimeout {mode}.udpTimeout", not_negative),
+        check_values(f"{mode}.syncPeriod", positive),
+        check_values(
+            f"{mode}.minSyncPeriod {mode}.tcpTimeout {mode}.tcpFinTimeout {mode}.udpTimeout", not_negative
+        ),
         Below(f"{mode}.minSyncPeriod", f"{mode}.syncPeriod", or_equal=True),
-        each(f"{mode}.masqueradeBit", between(0, 31)),
-        each(f"{mode}.excludeCIDRs", _range),
+        check_values(f"{mode}.masqueradeBit", between(0, 31)),
+        check_values(f"{mode}.excludeCIDRs", _range),
     )
 
 
 RULES: list[Rule] = [
     *common.LOGGING_FIELDS,
     common.hidden_metrics("showHiddenMetricsForVersion"),
-    each("apiVersion", one_of("kubeproxy.config.k8s.io/v1alpha1")),
-    each("kind", one_of("KubeProxyConfiguration")),
-    each("mode", one_of(*MODES)),
+    check_values("apiVersion", one_of("kubeproxy.config.k8s.io/v1alpha1")),
+    check_values("kind", one_of("KubeProxyConfiguration")),
+    check_values("mode", one_of(*MODES)),
     *map(_mode, MODES),
-    each("iptables.masqueradeBit", between(0, 31)),
-    each("configSyncPeriod", positive),
-    each("conntrack.* clientConnection.burst", not_negative),
-    each("oomScoreAdj", between(-1000, 1000)),
-    each("bindAddress", grammar.address),
-    each("healthzBindAddress metricsBindAddress", _listener),
+    check_values("iptables.masqueradeBit", between(0, 31)),
+    check_values("configSyncPeriod", positive),
+    check_values("conntrack.* clientConnection.burst", not_negative),
+    check_values("oomScoreAdj", between(-1000, 1000)),
+    check_values("bindAddress", grammar.address),
+    check_values("healthzBindAddress metricsBindAddress", _listener),
     _node_ports,
-    each("detectLocalMode", one_of("ClusterCIDR", "NodeCIDR", "BridgeInterface", "InterfaceNamePrefix")),
+    check_values(
+        "detectLocalMode", one_of("ClusterCIDR", "NodeCIDR", "BridgeInterface", "InterfaceNamePrefix")
+    ),
     needs("detectLocalMode", "detectLocal.bridgeInterface", lambda mode: mode == "BridgeInterface"),
     needs("detectLocalMode", "detectLocal.interfaceNamePrefix", lambda mode: mode == "InterfaceNamePrefix"),
 ]

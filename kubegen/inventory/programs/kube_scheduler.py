@@ -1,35 +1,21 @@
-"""What stops the scheduler."""
+"""Lists what stops the scheduler."""
 
 from kubegen.inventory.programs import common
 from kubegen.inventory.programs.reading import Reading, unknown
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    between,
-    distinct,
-    each,
-    ignored,
-    like,
-    never,
-    not_negative,
-    one_of,
-    positive,
-    required,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, Rule, check_values, distinct, ignored, required, when
+from kubegen.inventory.programs.validators import between, like, never, not_negative, one_of, positive
 
 _ARGS = "profiles.pluginConfig.args"
 
 
 def _plugins(reading: Reading) -> None:
     known = reading.program.table["schedulerPlugins"]
-    each("profiles.plugins.*.enabled.name", one_of(*known))(reading)
-    for name in ("profiles.plugins.*.disabled.name", "profiles.pluginConfig.name"):
-        for at, plugin in reading.each(name):
-            if plugin not in (*known, "*"):
-                message = f"{reading.program} has no plug-in {plugin}, and ignores this"
-                reading.warn(at, message, unknown(plugin, known, {}))
-    for at, entries in reading.each("profiles.pluginConfig"):
+    check_values("profiles.plugins.*.enabled.name", one_of(*known))(reading)
+    for at, plugin in reading.find("profiles.plugins.*.disabled.name profiles.pluginConfig.name"):
+        if plugin not in (*known, "*"):
+            message = f"{reading.program} has no plug-in {plugin}, and ignores this"
+            reading.warn(at, message, unknown(plugin, known, {}))
+    for at, entries in reading.find("profiles.pluginConfig"):
         for index, entry in enumerate(entries):
             if entry and "args" in entry:
                 shape = known.get(entry.get("name"), "any")
@@ -38,7 +24,7 @@ def _plugins(reading: Reading) -> None:
 
 
 def _own_constraints(reading: Reading) -> None:
-    for at, arguments in reading.each(_ARGS):
+    for at, arguments in reading.find(_ARGS):
         if arguments.get("defaultConstraints") and arguments.get("defaultingType", "System") == "System":
             message = "these need `defaultingType: List`"
             reading.stop((*at, "defaultConstraints"), message, "Set that too, or remove them.")
@@ -54,35 +40,34 @@ RULES: list[Rule] = [
         "leaderElection.retryPeriod",
         "leaderElection.resourceLock",
     ),
-    each("apiVersion", one_of("kubescheduler.config.k8s.io/v1")),
-    each("kind", one_of("KubeSchedulerConfiguration")),
-    each("--write-config-to", never("Remove it: the scheduler would write the file and exit.")),
+    check_values("apiVersion", one_of("kubescheduler.config.k8s.io/v1")),
+    check_values("kind", one_of("KubeSchedulerConfiguration")),
+    check_values("--write-config-to", never("Remove it: the scheduler would write the file and exit.")),
     ignored(
         "--profiling --contention-profiling --kube-api-burst --kube-api-qps --kube-api-content-type",
         "Use `scheduler.settings`.",
     ),
-    each("parallelism podInitialBackoffSeconds", positive),
+    check_values("parallelism podInitialBackoffSeconds", positive),
     Below("podInitialBackoffSeconds", "podMaxBackoffSeconds", or_equal=True),
-    each("percentageOfNodesToScore profiles.percentageOfNodesToScore", between(0, 100)),
-    each("clientConnection.burst", not_negative),
+    check_values("percentageOfNodesToScore profiles.percentageOfNodesToScore", between(0, 100)),
+    check_values("clientConnection.burst", not_negative),
     when(
         lambda reading: reading.get("--leader-elect"),
-        each("--leader-elect-resource-name --leader-elect-resource-namespace", like(r".+", "kube-system")),
+        check_values(
+            "--leader-elect-resource-name --leader-elect-resource-namespace", like(r".+", "kube-system")
+        ),
     ),
     distinct("profiles.schedulerName"),
     when(lambda reading: len(reading.get("profiles") or ()) > 1, required("profiles", "schedulerName")),
     _plugins,
-    each(
+    check_values(
         f"{_ARGS}.scoringStrategy.type", one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
     ),
-    each(f"{_ARGS}.scoringStrategy.resources.weight", between(1, 100)),
-    each(f"{_ARGS}.hardPodAffinityWeight {_ARGS}.minCandidateNodesPercentage", between(0, 100)),
-    each(f"{_ARGS}.minCandidateNodesAbsolute {_ARGS}.bindTimeoutSeconds", not_negative),
-    each(f"{_ARGS}.defaultingType", one_of("System", "List")),
-    each(f"{_ARGS}.defaultConstraints.whenUnsatisfiable", one_of("DoNotSchedule", "ScheduleAnyway")),
-    *(
-        required(f"{_ARGS}.defaultConstraints", name)
-        for name in ("maxSkew", "topologyKey", "whenUnsatisfiable")
-    ),
+    check_values(f"{_ARGS}.scoringStrategy.resources.weight", between(1, 100)),
+    check_values(f"{_ARGS}.hardPodAffinityWeight {_ARGS}.minCandidateNodesPercentage", between(0, 100)),
+    check_values(f"{_ARGS}.minCandidateNodesAbsolute {_ARGS}.bindTimeoutSeconds", not_negative),
+    check_values(f"{_ARGS}.defaultingType", one_of("System", "List")),
+    check_values(f"{_ARGS}.defaultConstraints.whenUnsatisfiable", one_of("DoNotSchedule", "ScheduleAnyway")),
+    required(f"{_ARGS}.defaultConstraints", "maxSkew", "topologyKey", "whenUnsatisfiable"),
     _own_constraints,
 ]

@@ -1,4 +1,4 @@
-"""What stops the kubelet."""
+"""Lists what stops the kubelet."""
 
 import re
 
@@ -7,31 +7,24 @@ from kubegen.inventory.programs.reading import Reading
 from kubegen.inventory.programs.rules import (
     Below,
     Rule,
-    between,
+    check_keys,
+    check_values,
     distinct,
-    doubt,
-    each,
     excludes,
     gated,
-    keys,
-    like,
     needs,
-    never,
-    not_negative,
-    one_of,
-    positive,
+    warn_values,
     when,
 )
+from kubegen.inventory.programs.validators import between, like, never, not_negative, one_of, positive
 from kubegen.inventory.types.values import Invalid
 
+_DISKS = ("nodefs", "imagefs", "containerfs")
 _SIGNALS = one_of(
     *("memory.available", "allocatableMemory.available", "pid.available"),
-    *(
-        f"{disk}.{what}"
-        for disk in ("nodefs", "imagefs", "containerfs")
-        for what in ("available", "inodesFree")
-    ),
+    *(f"{disk}.{what}" for disk in _DISKS for what in ("available", "inodesFree")),
 )
+_VERIFICATION, _BY_ALLOWLIST = "imagePullCredentialsVerificationPolicy", "NeverVerifyAllowlistedImages"
 _RESERVATIONS = {"system-reserved": "systemReservedCgroup", "kube-reserved": "kubeReservedCgroup"}
 _CPU_OPTIONS = {
     "full-pcpus-only": "",
@@ -43,27 +36,23 @@ _CPU_OPTIONS = {
 }
 
 
-def _share(text: str) -> float:
-    return grammar.flag("", "float32", text.removesuffix("%"))  # type: ignore[no-any-return]
-
-
 def _threshold(text: str) -> None:
     if text.endswith("%"):
-        between(0, 100, "%")(_share(text))
+        between(0, 100, "%")(grammar.real(text[:-1]))
     elif grammar.quantity(text) <= 0:
         raise Invalid("a threshold must be more than zero", "Write 0% to turn it off.")
 
 
 def _reclaim(text: str) -> None:
     if text.endswith("%"):
-        positive(_share(text))
+        positive(grammar.real(text[:-1]))
     else:
         not_negative(grammar.quantity(text))
 
 
 def _grace_for_soft_thresholds(reading: Reading) -> None:
     periods = reading.get("evictionSoftGracePeriod") or {}
-    for at, threshold in reading.each("evictionSoft.*"):
+    for at, threshold in reading.find("evictionSoft.*"):
         if at[-1] not in periods and threshold not in ("0%", "100%"):
             reading.stop(at, "a soft threshold needs a grace period", "Add it to `evictionSoftGracePeriod`.")
 
@@ -74,11 +63,11 @@ def _enforcement(reading: Reading) -> None:
     if "none" in enforced and len(enforced) > 1:
         reading.stop(name, "`none` must stand alone", "Remove it, or the others.")
     for kind, cgroup in _RESERVATIONS.items():
-        found = {kind, f"{kind}-compressible"} & set(enforced)
-        if found and not reading.get(cgroup):
-            reading.stop(name, f"{min(found)} needs {cgroup}", "Set that too, or remove this.")
-        if len(found) > 1:
-            reading.stop(name, f"{' and '.join(sorted(found))} exclude each other", "Keep one of them.")
+        asked = {kind, f"{kind}-compressible"} & set(enforced)
+        if asked and not reading.get(cgroup):
+            reading.stop(name, f"{min(asked)} needs {cgroup}", "Set that too, or remove this.")
+        if len(asked) > 1:
+            reading.stop(name, f"{' and '.join(sorted(asked))} exclude each other", "Keep one of them.")
     if reading.get("cgroupsPerQOS") is False and set(enforced) - {"none"}:
         reading.stop("cgroupsPerQOS", f"{name} needs this", f"Set `{name}: []`, or remove this.")
 
@@ -104,11 +93,10 @@ def _cpu_manager(reading: Reading) -> None:
 
 
 def _split_streams(reading: Reading) -> None:
-    """In the file, these have no effect."""
-    for name in filter(
-        reading.is_from_flag, (f"logging.options.{kind}.splitStream" for kind in ("text", "json"))
-    ):
-        gated(name, "LoggingAlphaOptions")(reading)
+    """Check these only as flags, since they have no effect in the file."""
+    for kind in ("text", "json"):
+        if reading.is_from_flag(name := f"logging.options.{kind}.splitStream"):
+            gated(name, "LoggingAlphaOptions")(reading)
 
 
 def _folder(path: str) -> None:
@@ -119,11 +107,6 @@ def _folder(path: str) -> None:
 def _ids(count: int) -> None:
     if count % 65536 or not 0 < count < 2**32:
         raise Invalid(f"{count} is not a multiple of 65536", "Write it like 65536 or 131072.")
-
-
-def _shutdown_period(seconds: float) -> None:
-    if seconds:
-        between(1, unit="s")(seconds)
 
 
 def _one_pull(count: int) -> None:
@@ -141,105 +124,106 @@ RULES: list[Rule] = [
     _split_streams,
     common.hidden_metrics("showHiddenMetricsForVersion"),
     *common.tls("tlsCipherSuites", "tlsMinVersion", "tlsCurvePreferences"),
-    each("apiVersion", one_of("kubelet.config.k8s.io/v1beta1")),
-    each("kind", one_of("KubeletConfiguration")),
-    each("eventBurst eventRecordQPS kubeAPIBurst kubeAPIQPS maxOpenFiles maxPods podsPerCore", not_negative),
-    each("registryBurst registryPullQPS imageMaximumGCAge", not_negative),
-    each("nodeLeaseDurationSeconds maxParallelImagePulls containerLogMaxWorkers", positive),
-    each("containerLogMaxFiles", between(2)),
-    each("containerLogMaxSize", grammar.quantity),
-    each("containerLogMonitorInterval", between(3, unit="s")),
-    each("nodeStatusMaxImages", between(-1)),
-    each("oomScoreAdj", between(-1000, 1000)),
-    each("iptablesDropBit iptablesMasqueradeBit", between(0, 31)),
-    each("port", between(1, 65535)),
-    each("healthzPort readOnlyPort", between(0, 65535)),
-    each("address", grammar.address),
-    each("cpuCFSQuotaPeriod", between(0.001, 1, "s")),
+    check_values("apiVersion", one_of("kubelet.config.k8s.io/v1beta1")),
+    check_values("kind", one_of("KubeletConfiguration")),
+    check_values(
+        "eventBurst eventRecordQPS kubeAPIBurst kubeAPIQPS maxOpenFiles maxPods podsPerCore", not_negative
+    ),
+    check_values("registryBurst registryPullQPS imageMaximumGCAge", not_negative),
+    check_values("nodeLeaseDurationSeconds maxParallelImagePulls containerLogMaxWorkers", positive),
+    check_values("containerLogMaxFiles", between(2)),
+    check_values("containerLogMaxSize", grammar.quantity),
+    check_values("containerLogMonitorInterval", between(3, unit="s")),
+    check_values("nodeStatusMaxImages", between(-1)),
+    check_values("oomScoreAdj", between(-1000, 1000)),
+    check_values("iptablesDropBit iptablesMasqueradeBit", between(0, 31)),
+    check_values("port", between(1, 65535)),
+    check_values("healthzPort readOnlyPort", between(0, 65535)),
+    check_values("address", grammar.address),
+    check_values("cpuCFSQuotaPeriod", between(0.001, 1, "s")),
     gated("cpuCFSQuotaPeriod", "CustomCPUCFSQuotaPeriod", lambda seconds: seconds != 0.1),
-    each("crashLoopBackOff.maxContainerRestartPeriod", between(1, 300, "s")),
+    check_values("crashLoopBackOff.maxContainerRestartPeriod", between(1, 300, "s")),
     gated("crashLoopBackOff.maxContainerRestartPeriod", "KubeletCrashLoopBackOffMax"),
-    each("memoryThrottlingFactor", between(1e-9, 1)),
-    each("tracing.samplingRatePerMillion", between(0, 1_000_000)),
-    each("userNamespaces.idsPerPod", _ids),
-    each("podLogsDir", _folder),
-    doubt("podLogsDir", like(r"/.*", "/var/log/pods")),
-    doubt("maxOpenFiles", between(1024)),
-    each("maxPods", lambda count: count > 0 and between(1, 65535)(count)),
-    each("syncFrequency runtimeRequestTimeout --global-housekeeping-interval", positive),
-    each("--minimum-container-ttl-duration", not_negative),
+    check_values("memoryThrottlingFactor", between(1e-9, 1)),
+    check_values("tracing.samplingRatePerMillion", between(0, 1_000_000)),
+    check_values("userNamespaces.idsPerPod", _ids),
+    check_values("podLogsDir", _folder),
+    warn_values("podLogsDir", like(r"/.*", "/var/log/pods")),
+    warn_values("maxOpenFiles", between(1024)),
+    check_values("maxPods", lambda count: count > 0 and between(1, 65535)(count)),
+    check_values("syncFrequency runtimeRequestTimeout --global-housekeeping-interval", positive),
+    check_values("--minimum-container-ttl-duration", not_negative),
     common.burst("kubeAPIBurst", "kubeAPIQPS"),
-    each("runOnce", never("Remove it.")),
-    each("allowedUnsafeSysctls", _sysctl),
-    each("authorization.mode", one_of("AlwaysAllow", "Webhook")),
-    each("hairpinMode", one_of("hairpin-veth", "promiscuous-bridge", "none")),
-    each("configMapAndSecretChangeDetectionStrategy", one_of("Watch", "Cache", "Get")),
-    each("--cloud-provider", one_of("", "external")),
+    check_values("runOnce", never("Remove it.")),
+    check_values("allowedUnsafeSysctls", _sysctl),
+    check_values("authorization.mode", one_of("AlwaysAllow", "Webhook")),
+    check_values("hairpinMode", one_of("hairpin-veth", "promiscuous-bridge", "none")),
+    check_values("configMapAndSecretChangeDetectionStrategy", one_of("Watch", "Cache", "Get")),
+    check_values("--cloud-provider", one_of("", "external")),
     needs("--exit-on-lock-contention", "--lock-file"),
     needs("systemCgroups", "cgroupRoot"),
     needs("enableSystemLogQuery", "enableSystemLogHandler"),
     gated("enableSystemLogQuery", "NodeLogQuery"),
     # Images
-    when(lambda reading: reading.program.version != "1.35", each("imageMinimumGCAge", not_negative)),
-    each("imageGCHighThresholdPercent imageGCLowThresholdPercent", between(0, 100)),
+    when(lambda reading: reading.program.version != "1.35", check_values("imageMinimumGCAge", not_negative)),
+    check_values("imageGCHighThresholdPercent imageGCLowThresholdPercent", between(0, 100)),
     Below("imageGCLowThresholdPercent", "imageGCHighThresholdPercent"),
     when(lambda reading: reading.has("imageMaximumGCAge"), Below("imageMinimumGCAge", "imageMaximumGCAge")),
     when(
         lambda reading: reading.has("serializeImagePulls") and reading.get("serializeImagePulls"),
-        each("maxParallelImagePulls", _one_pull),
+        check_values("maxParallelImagePulls", _one_pull),
     ),
-    each(
-        "imagePullCredentialsVerificationPolicy",
-        one_of("NeverVerify", "NeverVerifyPreloadedImages", "NeverVerifyAllowlistedImages", "AlwaysVerify"),
+    check_values(
+        _VERIFICATION, one_of("NeverVerify", "NeverVerifyPreloadedImages", _BY_ALLOWLIST, "AlwaysVerify")
     ),
-    gated("imagePullCredentialsVerificationPolicy", "KubeletEnsureSecretPulledImages"),
+    gated(_VERIFICATION, "KubeletEnsureSecretPulledImages"),
     when(
-        lambda reading: (
-            reading.get("imagePullCredentialsVerificationPolicy") != "NeverVerifyAllowlistedImages"
-        ),
-        each(
-            "preloadedImagesVerificationAllowlist",
-            never("It is for the policy NeverVerifyAllowlistedImages."),
-        ),
+        lambda reading: reading.get(_VERIFICATION) != _BY_ALLOWLIST,
+        check_values("preloadedImagesVerificationAllowlist", never(f"It is for the policy {_BY_ALLOWLIST}.")),
     ),
     # Eviction and reservations
-    keys("evictionHard evictionSoft evictionSoftGracePeriod evictionMinimumReclaim", _SIGNALS),
-    each("evictionHard.* evictionSoft.*", _threshold),
-    each("evictionMinimumReclaim.*", _reclaim),
-    each("evictionSoftGracePeriod.*", lambda text: not_negative(grammar.duration(text))),
+    check_keys("evictionHard evictionSoft evictionSoftGracePeriod evictionMinimumReclaim", _SIGNALS),
+    check_values("evictionHard.* evictionSoft.*", _threshold),
+    check_values("evictionMinimumReclaim.*", _reclaim),
+    check_values("evictionSoftGracePeriod.*", lambda text: not_negative(grammar.duration(text))),
     _grace_for_soft_thresholds,
-    keys("systemReserved kubeReserved", one_of("cpu", "memory", "ephemeral-storage", "pid")),
-    each("systemReserved.* kubeReserved.*", lambda text: not_negative(grammar.quantity(text))),
-    keys("qosReserved", one_of("memory")),
-    each("qosReserved.*", like(r"(100|[0-9]{1,2})%", "50%")),
-    each(
+    check_keys("systemReserved kubeReserved", one_of("cpu", "memory", "ephemeral-storage", "pid")),
+    check_values("systemReserved.* kubeReserved.*", lambda text: not_negative(grammar.quantity(text))),
+    check_keys("qosReserved", one_of("memory")),
+    check_values("qosReserved.*", like(r"(100|[0-9]{1,2})%", "50%")),
+    check_values(
         "enforceNodeAllocatable",
         one_of("pods", "none", *_RESERVATIONS, *(f"{kind}-compressible" for kind in _RESERVATIONS)),
     ),
     distinct("enforceNodeAllocatable"),
     _enforcement,
     # The managers of CPU, memory and topology
-    each("cpuManagerPolicy", one_of("none", "static")),
-    keys("cpuManagerPolicyOptions", one_of(*_CPU_OPTIONS)),
-    each("cpuManagerPolicyOptions.*", grammar.boolean),
+    check_values("cpuManagerPolicy", one_of("none", "static")),
+    check_keys("cpuManagerPolicyOptions", one_of(*_CPU_OPTIONS)),
+    check_values("cpuManagerPolicyOptions.*", grammar.boolean),
     _cpu_manager,
-    each("reservedSystemCPUs", like(r"|[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", "0-1,4")),
+    check_values("reservedSystemCPUs", like(r"|[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", "0-1,4")),
     excludes("reservedSystemCPUs", "systemReservedCgroup kubeReservedCgroup"),
-    each("memoryManagerPolicy", one_of("None", "Static")),
+    check_values("memoryManagerPolicy", one_of("None", "Static")),
     needs("memoryManagerPolicy", "reservedMemory", lambda policy: policy == "Static"),
-    keys("reservedMemory.limits", like(r"memory|hugepages-.+", "memory or hugepages-2Mi")),
-    each("reservedMemory.limits.*", positive),
-    each("memoryReservationPolicy", one_of("None", "TieredReservation")),
+    check_keys("reservedMemory.limits", like(r"memory|hugepages-.+", "memory or hugepages-2Mi")),
+    check_values("reservedMemory.limits.*", positive),
+    check_values("memoryReservationPolicy", one_of("None", "TieredReservation")),
     gated("memoryReservationPolicy", "MemoryQoS", lambda policy: policy == "TieredReservation"),
-    each("memorySwap.swapBehavior", one_of("NoSwap", "LimitedSwap")),
-    each("topologyManagerPolicy", one_of("none", "best-effort", "restricted", "single-numa-node")),
-    each("topologyManagerScope", one_of("container", "pod")),
+    check_values("memorySwap.swapBehavior", one_of("NoSwap", "LimitedSwap")),
+    check_values("topologyManagerPolicy", one_of("none", "best-effort", "restricted", "single-numa-node")),
+    check_values("topologyManagerScope", one_of("container", "pod")),
     when(
         lambda reading: reading.get("topologyManagerPolicy") != "none",
-        keys("topologyManagerPolicyOptions", one_of("prefer-closest-numa-nodes", "max-allowable-numa-nodes")),
+        check_keys(
+            "topologyManagerPolicyOptions", one_of("prefer-closest-numa-nodes", "max-allowable-numa-nodes")
+        ),
     ),
     # Shutdown. kubegen's own periods give way to any of these.
-    each("shutdownGracePeriod shutdownGracePeriodCriticalPods", _shutdown_period),
+    check_values(
+        "shutdownGracePeriod shutdownGracePeriodCriticalPods",
+        lambda span: span and between(1, unit="s")(span),
+    ),
     gated("shutdownGracePeriod shutdownGracePeriodCriticalPods", "GracefulNodeShutdown"),
     gated("shutdownGracePeriodByPodPriority", "GracefulNodeShutdownBasedOnPodPriority"),
     excludes("shutdownGracePeriodByPodPriority", "shutdownGracePeriod shutdownGracePeriodCriticalPods"),

@@ -1,4 +1,4 @@
-"""What one program makes of its flags and settings: their values, and what it would stop at or ignore."""
+"""Reads flags and settings as one program does, and records what it would stop at or ignore."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ _OPPOSITES = (("insecure", "secure"), ("disable", "enable"), ("max", "min"))
 
 class Finding(NamedTuple):
     at: KeyPath
-    """A flag with its dashes, or the path of a field."""
+    """This is a flag with its dashes, or the path of a field."""
     message: str
     remedy: str
     stops: bool
@@ -32,11 +32,11 @@ class Reading:
 
     program: Program
     written: Mapping[str, Any] = field(default_factory=dict)
-    """The settings, before any is read."""
+    """These are the settings before any is read."""
     values: dict[str, Any] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     gates: dict[str, bool] = field(default_factory=dict)
-    """Those that are set, in any way."""
+    """These gates are set, in any way."""
     _by_flag: dict[KeyPath, str] = field(default_factory=dict)
 
     def stop(self, at: KeyPath | str, message: str, remedy: str, *, names_flag: bool = False) -> None:
@@ -62,17 +62,17 @@ class Reading:
     def is_from_flag(self, name: str) -> bool:
         return str(self._written(name)[0]).startswith("--")
 
-    def _doubt_if_negative(self, at: KeyPath, kind: object, value: Any) -> None:
-        """Many a program starts with such a period, and fails when it first uses it."""
+    def _warn_if_negative(self, at: KeyPath, kind: object, value: Any) -> None:
+        """Warn of a negative period. Many programs start with one, and fail when they first use it."""
         if str(kind).startswith("duration") and value and value < 0:
             self.warn(at, "this duration is negative", "Remove the minus sign.")
 
     def has(self, name: str) -> bool:
-        return any(self.each(name))
+        return any(self.find(name))
 
     def get(self, name: str) -> Any:
-        """The value that the program ends up with."""
-        for _, value in self.each(name):
+        """Return the value that the program ends up with."""
+        for _, value in self.find(name):
             return value
         if not name.startswith("--"):
             return next((value for _, value in _under(_defaults(self.program), name.split("."), ())), None)
@@ -80,60 +80,61 @@ class Reading:
         default = known.get("default", "").strip("[]")
         return grammar.flag(name[2:], known["type"], default) if default else None
 
-    def each(self, name: str) -> Iterator[tuple[KeyPath, Any]]:
-        """What was given under this name, and where."""
-        return _under(self.values, name.split("."), ())
+    def find(self, names: str) -> Iterator[tuple[KeyPath, Any]]:
+        """Yield the place and the value of all that is set under `names`, which spaces separate."""
+        for name in names.split():
+            yield from _under(self.values, name.split("."), ())
 
     def is_on(self, gate: str) -> bool:
         known = self.program.table["gates"].get(gate)
-        if known is None:  # it has been on for so long that it is gone
+        if known is None:  # It has been on for so long that it is gone.
             return True
         whole_stage = self.gates.get(f"All{known['stage'].title()}", known["default"])
         return bool(self.gates.get(gate, whole_stage))
 
     def read_flags(self, arguments: Arguments) -> None:
-        """They win over the fields that they stand for."""
+        """Read the flags, which win over the fields that they stand for."""
         for written, texts in arguments.items():
             name = written.replace("_", "-")
             if (known := self.program.flags.get(name)) is None:
                 if texts:
-                    others = {each.version: each.flags for each in self.program.other_versions()}
+                    others = {other.version: other.flags for other in self.program.other_versions()}
                     remedy = unknown(name, self.program.flags, others)
-                    self.stop(
-                        (f"--{written}",), f"{self.program} has no flag --{name}", remedy, names_flag=True
-                    )
+                    message = f"{self.program} has no flag --{name}"
+                    self.stop((f"--{written}",), message, remedy, names_flag=True)
                 continue
-            if self.program.name == "etcd" and texts:  # it gets one variable, and ignores an empty one
+            if self.program.name == "etcd" and texts:  # etcd gets one variable, and ignores an empty one.
                 texts = tuple(filter(None, [",".join(texts)]))
             with self.at((f"--{written}",)):
                 if values := [grammar.flag(name, known["type"], text) for text in texts or ()]:
                     self._set(known.get("field", f"--{name}"), f"--{written}", _joined(values))
-                    self._doubt_if_negative((f"--{written}",), known["type"], values[-1])
+                    self._warn_if_negative((f"--{written}",), known["type"], values[-1])
 
     def _set(self, name: str, flag: str, value: object) -> None:
         *parents, last = path = tuple(name.split("."))
         tree = self.values
         for parent in parents:
             tree = tree.setdefault(parent, {})
-        if name == "featureGates" and isinstance(value, dict):  # the only one that merges
+        if name == "featureGates" and isinstance(value, dict):  # Only this flag merges with its field.
             self.values["--feature-gates"] = value
             return
         tree[last], self._by_flag[path] = value, flag
 
     def read_file(self, data: object, shape: Shape, at: KeyPath = (), *, strict: bool = False) -> Any:
-        """`data`, less all that is wrong with it. A `strict` program stops at an unknown field."""
+        """Return `data` without its faults. A `strict` program stops at an unknown field."""
+        if data is None and at and isinstance(at[-1], int):  # A list may have empty items.
+            return None
         with self.at(at):
             if isinstance(shape, str):
-                self._doubt_if_negative(at, shape, value := grammar.field(shape, data))
+                self._warn_if_negative(at, shape, value := grammar.field(shape, data))
                 return value
             if not isinstance(data, type(shape)):
                 wanted = "a list" if isinstance(shape, list) else "a map"
                 remedy = "Write it like [a, b]." if isinstance(shape, list) else "Give it keys and values."
                 raise Invalid(f"expected {wanted}, not {grammar.described(data)}", remedy)
             if isinstance(data, list) and isinstance(shape, list):
-                items = enumerate(data)
                 return [
-                    x if x is None else self.read_file(x, shape[0], (*at, i), strict=strict) for i, x in items
+                    self.read_file(item, shape[0], (*at, i), strict=strict) for i, item in enumerate(data)
                 ]
             if isinstance(data, dict) and isinstance(shape, dict):
                 return dict(self._fields(data, shape, at, strict))
@@ -146,12 +147,10 @@ class Reading:
             if given is None:
                 continue
             if (inner := shape.get(name, shape.get("*"))) is None:
-                others = {each.version: each.fields for each in self.program.other_versions()}
+                others = {other.version: other.fields for other in self.program.other_versions()}
                 remedy = unknown(name, shape, others if shape is self.program.fields else {})
-                if strict:
-                    self.stop((*at, name), f"{self.program} has no such field", remedy)
-                else:
-                    self.warn((*at, name), f"{self.program} has no such field, and ignores it", remedy)
+                report, effect = (self.stop, "") if strict else (self.warn, ", and ignores it")
+                report((*at, name), f"{self.program} has no such field{effect}", remedy)
                 continue
             value = self.read_file(given, inner, (*at, name), strict=strict)
             zero_counts = "*" in shape or not isinstance(inner, str) or inner.endswith("?")
@@ -165,7 +164,7 @@ def _defaults(program: Program) -> Any:
 
 
 def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]) -> str:
-    """The remedy for a name that this version lacks. `others` has the names of the other versions."""
+    """Return the remedy for a name that this version lacks. `others` has the names of the other versions."""
     if versions := [version for version, names in others.items() if name in names]:
         return (
             f"Only {' and '.join(versions)} has it. Remove it, or see the release notes for what replaces it."
@@ -176,14 +175,14 @@ def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]
 
 
 def _are_opposites(one: str, other: str) -> bool:
-    """Such names are spelt much alike, but neither is a typo of the other."""
+    """Detect names such as `min` and `max`, which look alike though neither is a typo of the other."""
     pairs = ((one, other), (other, one))
     return any(no in a and no not in b and yes in b for no, yes in _OPPOSITES for a, b in pairs)
 
 
-@cache  # thousands of nodes may have one typo
+@cache  # Thousands of nodes may have one typo.
 def _nearest(name: str, known: tuple[str, ...]) -> str:
-    by_lower = {each.lower(): each for each in known}
+    by_lower = {entry.lower(): entry for entry in known}
     close = get_close_matches(name[:100].lower(), by_lower, n=1, cutoff=0.75)
     if close and not _are_opposites(name.lower(), close[0]):
         return f"Did you mean {by_lower[close[0]]}?"
@@ -202,9 +201,9 @@ def _under(tree: Any, names: list[str], at: KeyPath) -> Iterator[tuple[KeyPath, 
 
 
 def _joined(values: list[Any]) -> Any:
-    """A flag that is repeated adds to a list or a map, and replaces anything else."""
+    """Join a repeated flag's values. They add to a list or a map, and replace anything else."""
     if isinstance(values[0], list):
-        return [item for each in values for item in each]
+        return [item for part in values for item in part]
     if isinstance(values[0], dict):
-        return {key: value for each in values for key, value in each.items()}
+        return {key: value for part in values for key, value in part.items()}
     return values[-1]

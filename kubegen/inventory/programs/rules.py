@@ -1,37 +1,36 @@
-"""What the programs' own validation asks beyond types, in the few forms that it takes."""
+"""Defines the few forms of rule that the programs' own validation takes, beyond types."""
 
-import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from kubegen.inventory.programs.reading import Reading, unknown
+from kubegen.inventory.programs.validators import Validator
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.values import Invalid, shown
 
 Rule = Callable[[Reading], None]
-Test = Callable[[Any], object]
-"""Raises `Invalid` for a value that stops the program."""
 
 
-def each(names: str, test: Test) -> Rule:
-    """Tests what is given under any of `names`, which spaces separate; of a list, every item."""
+def check_values(names: str, validate: Validator) -> Rule:
+    """Validate each value or list item under `names`, which spaces separate."""
 
     def rule(reading: Reading) -> None:
         for at, value in _items(reading, names):
             with reading.at(at):
-                test(value)
+                validate(value)
 
     return rule
 
 
-def doubt(names: str, test: Test) -> Rule:
-    """Like `each`, for values that stop it only on some hosts or keep it from its work."""
+def warn_values(names: str, validate: Validator) -> Rule:
+    """Only warn, for values that stop the program on some hosts, or keep it from its work."""
 
     def rule(reading: Reading) -> None:
         for at, value in _items(reading, names):
             try:
-                test(value)
+                validate(value)
             except Invalid as error:
                 reading.warn(at, str(error), error.remedy)
 
@@ -39,77 +38,34 @@ def doubt(names: str, test: Test) -> Rule:
 
 
 def _items(reading: Reading, names: str) -> list[tuple[KeyPath, Any]]:
-    found: list[tuple[KeyPath, Any]] = []
-    for at, value in (pair for name in names.split() for pair in reading.each(name)):
-        found += [((*at, i), x) for i, x in enumerate(value)] if isinstance(value, list) else [(at, value)]
-    return [(at, value) for at, value in found if value is not None]
+    items: list[tuple[KeyPath, Any]] = []
+    for at, value in reading.find(names):
+        items += (
+            [((*at, i), item) for i, item in enumerate(value)] if isinstance(value, list) else [(at, value)]
+        )
+    return [(at, value) for at, value in items if value is not None]
 
 
-def keys(names: str, test: Test) -> Rule:
-    """Tests the keys of these maps."""
+def check_keys(names: str, validate: Validator) -> Rule:
 
     def rule(reading: Reading) -> None:
         for at, entries in _items(reading, names):
             for key in entries:
                 with reading.at((*at, key)):
-                    test(key)
+                    validate(key)
 
     return rule
 
 
-def between(low: float, high: float = float("inf"), unit: str = "") -> Test:
-    def test(value: float) -> None:
-        if not low <= value <= high:
-            span = f"at least {low:.12g}{unit}"
-            span = span if high == float("inf") else f"{low:.12g}{unit} to {high:.12g}{unit}"
-            raise Invalid(f"{value:.12g}{unit} is out of range", f"Give {span}.")
-
-    return test
-
-
-def positive(value: float) -> None:
-    if value <= 0:
-        raise Invalid("this must be more than zero", "Raise it, or remove it.")
-
-
-def not_negative(value: float) -> None:
-    if value < 0:
-        raise Invalid("this must not be negative", "Raise it, or remove it.")
-
-
-def one_of(*choices: str) -> Test:
-    def test(value: str) -> None:
-        if value not in choices:
-            raise Invalid(f"{shown(value)} is not a choice here", unknown(value, filter(None, choices), {}))
-
-    return test
-
-
-def like(pattern: str, example: str) -> Test:
-    def test(value: str) -> None:
-        if not re.fullmatch(pattern, value):
-            raise Invalid(f"{shown(value)} cannot be used here", f"Write it like {example}.")
-
-    return test
-
-
-def never(remedy: str) -> Test:
-    def test(value: object) -> None:
-        if value:
-            raise Invalid("this does not work", remedy)
-
-    return test
-
-
 def listed(names: str, kind: str, what: str, *, also: Iterable[str] = (), prefix: str = "") -> Rule:
-    """Every value is in the table's list of that `kind`, perhaps after `prefix`."""
+    """Require every value to be in the table's list of that `kind`, perhaps after `prefix`."""
 
     def rule(reading: Reading) -> None:
-        program = reading.program
+        program, known = reading.program, reading.program.table["names"][kind]
         for at, value in _items(reading, names):
-            if (name := value.removeprefix(prefix)) not in (*program.table["names"][kind], *also):
-                others = {each.version: each.table["names"][kind] for each in program.other_versions()}
-                remedy = unknown(name, program.table["names"][kind], others)
+            if (name := value.removeprefix(prefix)) not in (*known, *also):
+                others = {other.version: other.table["names"][kind] for other in program.other_versions()}
+                remedy = unknown(name, known, others)
                 reading.stop(at, f"{program} has no {what} {shown(name)}", remedy)
 
     return rule
@@ -155,7 +111,7 @@ def excludes(name: str, others: str) -> Rule:
 
 def gated(names: str, gate: str, when: Callable[[Any], object] = bool) -> Rule:
     def rule(reading: Reading) -> None:
-        for at, value in (pair for name in names.split() for pair in reading.each(name)):
+        for at, value in reading.find(names):
             if when(value) and not reading.is_on(gate):
                 reading.stop(at, f"this needs the feature gate {gate}", "Turn that on, or remove this.")
 
@@ -173,12 +129,12 @@ def distinct(name: str) -> Rule:
     return rule
 
 
-def required(name: str, field: str) -> Rule:
-    """Each map under `name` has this field."""
+def required(name: str, *fields: str) -> Rule:
+    """Require these fields in each map under `name`."""
 
     def rule(reading: Reading) -> None:
-        for at, entries in _items(reading, name):
-            refused = any(each.at == (*at, field) for each in reading.findings)
+        for field, (at, entries) in product(fields, _items(reading, name)):
+            refused = any(finding.at == (*at, field) for finding in reading.findings)
             if field not in entries and not refused:
                 reading.stop(at, f"`{field}` is missing", "Add it.")
 

@@ -1,4 +1,4 @@
-"""The tables as JSON Schema, so that editors complete what kubegen passes on."""
+"""Turns the tables into JSON Schema, so that editors complete what kubegen passes on."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from kubegen.inventory.programs.table import Shape
 
 Schema = dict[str, Any]
 
-# Where each program's flags and fields stand: a section's name, and its key.
+# These sections hold each program's flags, and its fields.
 _FLAGS = {
     "ApiServer": "kube-apiserver",
     "ControllerManager": "kube-controller-manager",
@@ -19,33 +19,30 @@ _FIELDS = {"KubeProxy": "kube-proxy", "Kubelet": "kubelet", "Scheduler": "kube-s
 
 
 def add_to(schema: Schema) -> None:
-    """Adds the names of every version. Others stay allowed: a version without a table may have them."""
+    """Add the names of every version. Others stay allowed: a version without a table may have them."""
     sections = schema["$defs"]
     for section, name in _FLAGS.items():
         flags: Schema = {flag: {} for program in table.every_version(name) for flag in program.flags}
-        _key(sections[section], "extraArgs")["properties"] = flags
+        sections[section]["properties"]["extraArgs"]["properties"] = flags
     for section, name in _FIELDS.items():
-        fields = {key: shape for each in table.every_version(name) for key, shape in each.fields.items()}
-        _key(sections[section], "settings")["properties"] = _of(fields)["properties"]
+        fields = {
+            key: shape for program in table.every_version(name) for key, shape in program.fields.items()
+        }
+        sections[section]["properties"]["settings"]["properties"] = _of(fields)["properties"]
     releases = [program.table for program in table.every_version("kube-apiserver")]
-    gates: Schema = {gate: {} for each in releases for gate in each["gates"]}
-    _key(schema, "featureGates")["properties"] = gates
-    plugins = sorted({plugin for each in releases for plugin in each["names"]["admission"]})
+    gates: Schema = {gate: {} for release in releases for gate in release["gates"]}
+    schema["properties"]["featureGates"]["properties"] = gates
+    plugins = sorted({plugin for release in releases for plugin in release["names"]["admission"]})
     for key in ("enable", "disable"):
-        _key(sections["Admission"]["anyOf"][0], key)["items"] = {"examples": plugins}
-
-
-def _key(section: Schema, name: str) -> Schema:
-    found: Schema = section["properties"][name]
-    return found
+        sections["Admission"]["anyOf"][0]["properties"][key]["items"] = {"examples": plugins}
 
 
 def _of(shape: Shape) -> Schema:
-    """`null` removes a default."""
+    """Return a shape's schema. It allows `null`, which removes a default."""
     if isinstance(shape, list):
         return {"type": ["array", "null"], "items": _of(shape[0])}
     if isinstance(shape, dict):
-        inner = {name: _of(each) for name, each in shape.items()}
+        inner = {name: _of(field) for name, field in shape.items()}
         entries = {"additionalProperties": inner["*"]} if "*" in inner else {"properties": inner}
         return {"type": ["object", "null"], **entries}
     if (kind := shape.removesuffix("?")) == "any":

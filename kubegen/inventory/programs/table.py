@@ -1,51 +1,35 @@
-"""The tables of what each version of a program can be told. They are made from the programs themselves."""
+"""Reads the tables of each version's flags and settings, which are made from the programs themselves."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 FOLDER = Path(__file__).with_name("tables")
 
-# A type's name, a list of one shape, a map of fields, or a map whose only key is "*".
+# A shape is a type's name, a list of one shape, a map of fields, or a map whose only key is "*".
 Shape: TypeAlias = "str | list[Shape] | dict[str, Shape]"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Program:
     name: str
     version: str
-    table: dict[str, Any] = field(compare=False, repr=False)
-    """The whole table of its release, which it shares with the other programs in it."""
+    flags: dict[str, dict[str, str]]
+    """Each flag has a `type` and a `default`, and perhaps the `field` that it sets."""
+    fields: dict[str, Shape]
+    defaults: dict[str, Any]
+    lacks_gates: list[str]
+    """Only other programs of its release have these gates."""
+    table: dict[str, Any]
+    """All programs of a release share this table."""
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
-    @property
-    def flags(self) -> dict[str, dict[str, str]]:
-        """Each has a `type` and a `default`, and perhaps the `field` that it sets."""
-        return self._part("flags")
-
-    @property
-    def fields(self) -> dict[str, Shape]:
-        return self._part("fields")
-
-    @property
-    def defaults(self) -> dict[str, Any]:
-        return self._part("defaults")
-
-    @property
-    def lacks_gates(self) -> list[str]:
-        """Those that only other programs of its release have."""
-        return list(self._part("lacksGates"))
-
     def other_versions(self) -> list["Program"]:
-        return [each for each in every_version(self.name) if each.version != self.version]
-
-    def _part(self, name: str) -> dict[str, Any]:
-        part: dict[str, Any] = self.table["programs"][self.name].get(name, {})
-        return part
+        return [program for program in every_version(self.name) if program.version != self.version]
 
 
 def upstream(program: str) -> str:
@@ -54,17 +38,21 @@ def upstream(program: str) -> str:
 
 @cache
 def versions(program: str) -> list[str]:
-    """The minor versions that have a table."""
+    """Return the minor versions that have a table."""
     return sorted(file.stem.partition("-")[2] for file in FOLDER.glob(f"{upstream(program)}-*.json"))
 
 
+@cache
 def of(program: str, version: str) -> Program | None:
-    table = _read(f"{upstream(program)}-{version}")
-    return Program(program, version, table) if table else None
+    if not (table := _read(f"{upstream(program)}-{version}")):
+        return None
+    own = table["programs"][program]
+    flags, fields, defaults = (own.get(part, {}) for part in ("flags", "fields", "defaults"))
+    return Program(program, version, flags, fields, defaults, own.get("lacksGates", []), table)
 
 
 def every_version(program: str) -> list[Program]:
-    return [found for version in versions(program) if (found := of(program, version))]
+    return list(filter(None, (of(program, version) for version in versions(program))))
 
 
 @cache

@@ -1,1 +1,1 @@
-"""YAML that remembers its lines."""
+"""Reads YAML, and remembers the line of each value."""

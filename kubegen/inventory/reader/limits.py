@@ -1,4 +1,4 @@
-"""How large an inventory may be: with every file that it names, and written out for every node."""
+"""Limits an inventory's size, both with every file that it names and written out for every node."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ BYTES_PER_VALUE = 64
 
 @dataclass
 class Budget:
-    """The values read so far, with their aliases expanded. A file that is named twice counts twice."""
+    """This counts the values read so far, with aliases expanded. A file that is named twice counts twice."""
 
     values: int = 0
 
@@ -20,7 +20,7 @@ class Budget:
 
 
 def weight(tree: object, known: dict[int, int] | None = None) -> int:
-    """Its values with their aliases expanded, though each alias is walked only once."""
+    """Count a tree's values with their aliases expanded, but walk each alias only once."""
     if not isinstance(tree, dict | list):
         return 1 + len(str(tree)) // BYTES_PER_VALUE
     known = {} if known is None else known

@@ -1,4 +1,4 @@
-"""The files that a manifest's path stands for: one, all in a folder, or those that match a pattern."""
+"""Finds the files that a manifest's path stands for: one, all in a folder, or those that match a pattern."""
 
 import glob
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _KUSTOMIZE = ("kustomization.yaml", "kustomization.yml")
 
 
 def named_by(written: str, source: Source) -> list[str]:
-    """In the order of their names, and spelt as the inventory would spell them."""
+    """Return the files in the order of their names, with paths as the inventory would write them."""
     path = source.beside(written)
     if path.is_dir():
         matches = [written]
@@ -21,22 +21,20 @@ def named_by(written: str, source: Source) -> list[str]:
     else:
         pattern = str(path) if written.startswith("~/") else written
         matches = glob.glob(pattern, root_dir=source.file.parent, recursive=True)  # noqa: PTH207
-    found = {
+    paths = {
         Path(file) for match in matches for file in _within(match, source) if file.lower().endswith(_SUFFIXES)
     }
-    files = [file for file in sorted(found) if source.beside(str(file)).resolve() != source.file.resolve()]
-    if not files:  # to go on would delete every object that they held
+    files = [file for file in sorted(paths) if source.beside(str(file)).resolve() != source.file.resolve()]
+    if not files:  # Going on would delete every object that they held.
         raise Invalid(f"{written} has no .yaml, .yml or .json file", "Paths are relative to the inventory.")
     for file in (file for file in files if file.name in _KUSTOMIZE):
-        raise Invalid(
-            f"{file} is for Kustomize", "Save the output of `kubectl kustomize`, and name that file."
-        )
+        message = f"{file} is for Kustomize"
+        raise Invalid(message, "Save the output of `kubectl kustomize`, and name that file.")
     return list(map(str, files))
 
 
 def _within(match: str, source: Source) -> Iterator[str]:
-    """Hidden files are left out, as editors and archives leave them behind. Unlike a glob, it fails on a
-    folder that it cannot read."""
+    """Yield all but hidden files, which editors leave behind. Unlike a glob, fail on an unreadable folder."""
     if not (path := source.beside(match)).is_dir():
         yield match
         return

@@ -1,4 +1,4 @@
-"""The inventory as a file: where each value stands, and what has been found wrong."""
+"""Tracks where each value stands in the inventory's file, and what has been found wrong."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -21,32 +21,32 @@ class Source:
     file: Path
     root: Map
     problems: list[Problem] = field(default_factory=list)
-    # Values that were refused and left out, so that the rest could still be checked.
+    # These values were refused and left out, so that the rest could still be checked.
     dropped: set[KeyPath] = field(default_factory=set)
     budget: Budget = field(default_factory=Budget)
     _above_dropped: set[KeyPath] = field(default_factory=set)
 
     def fork(self) -> Self:
-        """Returns a copy whose new problems stay its own."""
+        """Return a copy whose new problems stay its own."""
         return replace(self, problems=list(self.problems))
 
     def beside(self, written: str) -> Path:
-        """A path from the inventory, which is relative to its folder."""
+        """Resolve a path that is relative to the inventory's folder."""
         return self.file.parent / (Path.home() / written[2:] if written.startswith("~/") else written)
 
     def locate(self, path: KeyPath) -> tuple[KeyPath, int]:
-        """As much of `path` as the file holds, and its line."""
+        """Return as much of `path` as the file holds, and its line."""
         tree: Any = self.root
-        found: KeyPath = ()
+        present: KeyPath = ()
         line = self._first_line
         for key in path:
             if isinstance(key, int) and not isinstance(tree, Seq):
-                continue  # one value stood for a list
+                continue  # One value stood for a list.
             if not isinstance(tree, Map | Seq) or key not in tree.lines:
                 break
-            found, line = (*found, key), tree.lines[key]
+            present, line = (*present, key), tree.lines[key]
             tree = tree.get(str(key)) if isinstance(tree, Map) else tree[int(key)]
-        return found, line
+        return present, line
 
     @cached_property
     def _first_line(self) -> int:
@@ -71,19 +71,21 @@ class Source:
         self._above_dropped.update(path[:length] for length in range(len(path)))
 
     def lost(self, *path: str) -> bool:
-        """Whether anything at, above or below `path` was dropped; a check of it would then mislead."""
-        return path in self._above_dropped or any(path[:n] in self.dropped for n in range(len(path) + 1))
+        """Return whether anything at, above or below `path` was dropped. A check of it would mislead."""
+        return path in self._above_dropped or any(path[:end] in self.dropped for end in range(len(path) + 1))
 
     def finish(self) -> tuple[Problem, ...]:
-        """The warnings. With any error, raises all that was found, in the file's order."""
-        problems = sorted(dict.fromkeys(self.problems), key=lambda each: (each.warning, each.line or 0))
+        """Return the warnings. If there is any error, raise all problems in the file's order."""
+        problems = sorted(
+            dict.fromkeys(self.problems), key=lambda problem: (problem.warning, problem.line or 0)
+        )
         if any(not problem.warning for problem in problems):
             raise KubegenError.of(problems)
         return tuple(problems)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A remedy for a word that is not among `choices`."""
+    """Return a remedy for a word that is not among `choices`."""
     by_lower = {choice.lower(): choice for choice in choices}
     if close := get_close_matches(word[:100].lower(), by_lower, n=1, cutoff=0.7):
         return f"Did you mean {by_lower[close[0]]}?"

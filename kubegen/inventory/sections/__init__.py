@@ -1,1 +1,1 @@
-"""The inventory's keys."""
+"""Defines the inventory's keys."""

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from kubegen.inventory.sections.workloads import CA, CREDENTIALS_FILE, NO_PASSWORD, VALUES_FILE, Repository
-from kubegen.inventory.types.freeform import Data, Json
+from kubegen.inventory.types.freeform import Data
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.values import Bool, LastingPath, LocalPath, Pinned, SecretFile
 from kubegen.support.tables import CONSTANTS
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class _Switch(Section):
-    shorthand: ClassVar[Json] = {"type": "boolean"}
+    shorthand: ClassVar = ("enable", "boolean")
 
     enable: Bool | None = key(None, "Whether it runs.")
 
@@ -54,5 +54,4 @@ class Addons(Section):
     local_storage: LocalStorage = key(LocalStorage, "Volumes in a folder on each node.")
 
     def presets(self) -> dict[str, PresetKeys]:
-        """Return all presets, on or off, by their keys."""
-        return {name: value for name, value in self.entries().items() if isinstance(value, PresetKeys)}
+        return {name: value for name, value in self.given().items() if isinstance(value, PresetKeys)}

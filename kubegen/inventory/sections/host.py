@@ -1,16 +1,15 @@
-"""What the cluster needs of the hosts themselves: a proxy, sysctls and kernel modules."""
+"""Defines the keys for the hosts' proxy, sysctls and kernel modules."""
 
 import re
 from typing import Annotated, ClassVar
 
 from kubegen.inventory.types.addresses import source_range
-from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.section import Removable, Section, key
 from kubegen.inventory.types.values import DNS_NAME, Invalid, Many, matching, scalar, shown
 
 
 def _proxy(value: str) -> str:
-    if "@" in value:  # not quoted, since it holds a password
+    if "@" in value:  # The message does not quote the password.
         remedy = "Leave the log-in out here. docs/hosts.md shows how to give it in a file on each host."
         raise Invalid("this password would enter the Nix store", remedy)
     if not re.fullmatch(rf"(https?|socks5h?)://({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?/?", value.lower()):
@@ -38,21 +37,17 @@ def _sysctl_value(value: str) -> int | str:
 
 ProxyUrl = Annotated[str, scalar(_proxy)]
 _sysctl = matching(r"[a-z]+([./][\w*@:-]+)+", "a sysctl's name", "Write it like vm.max_map_count.")
-Sysctls = dict[Annotated[str, scalar(_sysctl)], Removable[Annotated[int | str, scalar(_sysctl_value)]]]
+Sysctls = dict[Annotated[str, _sysctl], Removable[Annotated[int | str, scalar(_sysctl_value)]]]
 KernelModule = Annotated[
-    str, scalar(matching(r"[A-Za-z0-9][A-Za-z0-9_-]*", "a kernel module's name", "Write it like nvme_tcp."))
+    str, matching(r"[A-Za-z0-9][A-Za-z0-9_-]*", "a kernel module's name", "Write it like nvme_tcp.")
 ]
 
 
 class Proxy(Section):
-    shorthand: ClassVar[Json] = {"type": "string"}
+    shorthand: ClassVar = ("http", "string")
 
     http: ProxyUrl | None = key(None, "The proxy's URL; a bare URL means this.")
     https: ProxyUrl | None = key(None, "A different proxy for HTTPS.")
     exceptions: Many[Annotated[str, scalar(_exception)]] = key(
         (), "Names, domains and ranges to reach directly, beside the cluster's own.", alias="except"
     )
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return {"http": written} if isinstance(written, str) else written

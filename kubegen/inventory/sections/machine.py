@@ -1,4 +1,4 @@
-"""A machine that kubegen provisions or installs."""
+"""Defines the keys of a machine that kubegen provisions or installs."""
 
 import re
 from typing import Annotated
@@ -10,13 +10,13 @@ from kubegen.inventory.types.values import Bool, Invalid, LocalPath, Many, scala
 
 
 def _gateway(value: str) -> IP:
-    """A router is often known by its link-local address alone."""
+    """Allow a link-local address, since a router is often known by that alone."""
     ip = any_address(value)
     return ip if ip.is_link_local else reachable(ip)
 
 
 def _installer_path(value: str) -> str:
-    """nixos-anywhere and disko put it into their scripts unquoted."""
+    """Allow only a plain path, since nixos-anywhere and disko put it into their scripts unquoted."""
     if not re.fullmatch(r"(?!/(dev|mnt|nix|proc|sys)/)(/\w[\w.-]*)+", value, re.ASCII):
         remedy = "Give the path at which your disko module reads the key, like /tmp/disk.key."
         raise Invalid(f"{shown(value)} cannot hold a key in the installer", remedy)
@@ -45,5 +45,5 @@ class MachineSettings(Section):
     )
 
     def key_files(self) -> dict[str, str]:
-        """`diskKeys`, without those that a later level has removed."""
+        """Return `diskKeys`, without those that a later level has removed."""
         return {target: file for target, file in self.disk_keys.items() if file}

@@ -1,4 +1,4 @@
-"""Node settings: one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
+"""Defines the node settings, which have one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
 
 import re
 from typing import Annotated, ClassVar, Literal
@@ -32,7 +32,7 @@ from kubegen.support.tables import DEFAULTS
 
 MAX_NODES = 5000
 GROUPS = ("pods", "nodes", "control-planes", "etcd-members")
-# The lists to which people expect a pool or a node to add, though it replaces them like any other.
+# People expect a pool or a node to add to these lists, though it replaces them like any other.
 ADDING_LISTS = (
     "firewall.allow",
     "kernelModules",
@@ -86,10 +86,6 @@ class Reserved(Section):
     ephemeral_storage: Bytes | None = key(None, "Bytes of disk.", alias="ephemeral-storage")
     pid: Count | None = key(None, "Process ids.")
 
-    def amounts(self) -> Json:
-        found = ((written, getattr(self, name)) for written, name in self.spellings().items())
-        return {written: amount for written, amount in found if amount is not None}
-
 
 class Mount(Section):
     source: HostPath = key(..., "The folder on the host; made when missing.")
@@ -114,7 +110,7 @@ class Kubelet(Section):
     )
     extra_mounts: Many[Mount] = key((), "Bind mounts on the host, made before the kubelet.")
     extra_args: Annotated[Arguments, flags_without(owned.KUBELET_FLAGS)] = key({}, "More flags.")
-    package: Annotated[str, scalar(_attribute)] | None = key(
+    package: Annotated[str, _attribute] | None = key(
         None, "The attribute of `pkgs` that holds this node's kubelet."
     )
     settings: Annotated[Json, settings_without(owned.KUBELET_SETTINGS)] = key(
@@ -123,10 +119,10 @@ class Kubelet(Section):
     wait_for_ready: Bool = key(True, "Whether a deployment waits for this Node to be Ready.")
 
     def configuration(self) -> Json:
-        """The KubeletConfiguration that these keys come to."""
+        """Return the KubeletConfiguration that these keys come to."""
         typed = {
-            "systemReserved": self.system_reserved.amounts(),
-            "kubeReserved": self.kube_reserved.amounts(),
+            "systemReserved": self.system_reserved.given(),
+            "kubeReserved": self.kube_reserved.given(),
             "cgroupDriver": self.cgroup_driver,
             "hairpinMode": self.hairpin_mode,
             "volumePluginDir": self.volume_plugin_dir,
@@ -136,7 +132,7 @@ class Kubelet(Section):
 
 
 class Opening(Section):
-    shorthand: ClassVar[Json] = {"type": ["string", "integer"]}
+    shorthand: ClassVar = ("port", ["string", "integer"])
 
     port: PortRange = key(..., "A port, or a range such as `8000-8100`.")
     protocol: Annotated[str, scalar(_protocol)] = key("tcp", "`tcp`, `udp` or `sctp`.")
@@ -146,10 +142,6 @@ class Opening(Section):
         alias="from",
         min_length=1,
     )
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return {"port": written} if isinstance(written, str) else written
 
 
 class Firewall(Section):
@@ -171,7 +163,7 @@ class NodeSettings(Section):
     )
     system: Annotated[str, choice("x86_64-linux", "aarch64-linux")] = key("x86_64-linux", "The Nix platform.")
     domain: Domain | None = key(None, "The host's DNS domain.")
-    interface: Annotated[str, scalar(_interface)] | None = key(
+    interface: Annotated[str, _interface] | None = key(
         None, "The network interface to the other nodes; by default the one with its address."
     )
     labels: Labels = key({}, "A map, or a list of `key=value`.")
@@ -211,8 +203,16 @@ class NodeSettings(Section):
     def runs_etcd(self) -> bool:
         return self.role == "etcd" or (self.is_control_plane if self.etcd is None else self.etcd)
 
+    @property
+    def is_public(self) -> bool:
+        return bool(self.machine and self.machine.public)
+
+    @property
+    def key_folder(self) -> str:
+        return self.key_dir or f"{self.persistence or DEFAULTS['stateDir']}/keys"
+
     def nix_files(self) -> list[tuple[str, tuple[str, ...]]]:
-        """Each of the user's modules, with the key that names it."""
+        """Return each of the user's modules, with the key that names it."""
         own = {"disko": self.machine.disko, "network": self.machine.network} if self.machine else {}
         listed = [(path, ("modules",)) for path in self.modules]
         return [*listed, *((path, ("machine", name)) for name, path in own.items() if path)]

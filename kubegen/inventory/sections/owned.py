@@ -1,4 +1,4 @@
-"""The flags and settings that carry keys or identity, each with what to do instead of setting it."""
+"""Lists the flags and settings that carry keys or identity, each with what to do instead of setting it."""
 
 from kubegen.support import tables
 

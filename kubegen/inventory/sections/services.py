@@ -1,4 +1,4 @@
-"""What runs beside the cluster, on its hosts."""
+"""Defines the keys for what runs beside the cluster, on its hosts."""
 
 from collections.abc import Mapping
 from typing import Annotated, ClassVar
@@ -6,34 +6,20 @@ from typing import Annotated, ClassVar
 from kubegen.inventory.sections import owned
 from kubegen.inventory.types.freeform import Json, settings_without
 from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import (
-    DNS_NAME,
-    LocalPath,
-    Many,
-    SecretFile,
-    Text,
-    choice,
-    matching,
-    scalar,
-)
+from kubegen.inventory.types.values import DNS_NAME, LocalPath, Many, SecretFile, Text, choice, matching
 
 _HOST = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
 _BY_FILE = "It would enter the Nix store. Put it in an encrypted file, and name that in `{}`."
 
 RegistryHost = Annotated[
-    str,
-    scalar(
-        matching(rf"{_HOST}|\*", "a registry's host", 'Write it like docker.io, example.org:5000 or "*".')
-    ),
+    str, matching(rf"{_HOST}|\*", "a registry's host", 'Write it like docker.io, example.org:5000 or "*".')
 ]
 Mirror = Annotated[
     str,
-    scalar(
-        matching(
-            rf"https?://{_HOST}(/[\w./-]*)?",
-            "a mirror",
-            "Write it like https://mirror.example.org. A login goes into its own `credentialsFile`.",
-        )
+    matching(
+        rf"https?://{_HOST}(/[\w./-]*)?",
+        "a mirror",
+        "Write it like https://mirror.example.org. A login goes into its own `credentialsFile`.",
     ),
 ]
 K3sComponent = Annotated[

@@ -1,4 +1,4 @@
-"""etcd's scheduled snapshots, and where they are sent."""
+"""Defines the keys for etcd's scheduled snapshots, and for where they are sent."""
 
 import re
 import shutil
@@ -19,8 +19,8 @@ from kubegen.support import process
 
 
 def calendar(value: str) -> str:
-    """systemd is the judge. Where this machine has none, the node's own refuses the switch."""
-    is_text = value.isprintable() and value.strip() and "%" not in value  # it goes into a unit
+    """Have systemd validate a schedule. If this machine has none, the node's own refuses the switch."""
+    is_text = value.isprintable() and value.strip() and "%" not in value  # It goes into a unit.
     ask = ["systemd-analyze", "calendar", "--", value]
     if is_text and not (shutil.which(ask[0]) and process.run(ask, check=False).returncode):
         return value
@@ -31,7 +31,7 @@ def calendar(value: str) -> str:
 def _remote(value: str) -> str:
     if value.isprintable() and re.fullmatch(r"\w[\w .+@-]*:(?!//).*", value):
         return value
-    # Not quoted, since rclone's other ways to name a remote can hold a password.
+    # The value is not quoted, since rclone's other ways to name a remote can hold a password.
     remedy = "Write it like backups:prod/etcd, and define `[backups]` in `configFile`."
     raise Invalid("this is not the name of one of rclone's remotes, with a folder there", remedy)
 

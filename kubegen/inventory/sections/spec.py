@@ -1,4 +1,4 @@
-"""The inventory's keys. One definition gives the types, the checks and the JSON Schema."""
+"""Defines the inventory's top-level keys. One definition gives the types, the checks and the JSON Schema."""
 
 import re
 from abc import abstractmethod
@@ -11,7 +11,7 @@ from kubegen.inventory.sections import owned
 from kubegen.inventory.sections.addons import Addons
 from kubegen.inventory.sections.host import Proxy
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
-from kubegen.inventory.sections.providers import DnsServices, MachineKeys, Providers
+from kubegen.inventory.sections.providers import MachineKeys, OneOf
 from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
 from kubegen.inventory.sections.snapshots import Schedule, Snapshots
 from kubegen.inventory.sections.workloads import Chart, Manifest, Oidc
@@ -57,8 +57,8 @@ T = TypeVar("T")
 
 
 def version(value: str) -> Version:
-    if found := re.fullmatch(r"v?([0-9])\.([0-9]{1,3})(\.[0-9]+(\+k3s[0-9]+)?)?", value):
-        return Version(int(found[1]), int(found[2]))
+    if match := re.fullmatch(r"v?([0-9])\.([0-9]{1,3})(\.[0-9]+(\+k3s[0-9]+)?)?", value):
+        return Version(int(match[1]), int(match[2]))
     raise Invalid(f"{shown(value)} is not a version", "Write it like 1.36 or v1.36.4.")
 
 
@@ -75,11 +75,9 @@ def _policy(written: object) -> str | Json:
     return str(written) if isinstance(written, str) else data_map(written, as_kubectl=True)
 
 
-Plugin = Annotated[str, scalar(matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity."))]
-Gate = Annotated[str, scalar(matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate", "Write it like MemoryQoS."))]
-Operator = Annotated[
-    str, scalar(matching(r"[\w.@+-]{1,55}", "an operator's name", "Write it like a login name."))
-]
+Plugin = Annotated[str, matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity.")]
+Gate = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate", "Write it like MemoryQoS.")]
+Operator = Annotated[str, matching(r"[\w.@+-]{1,55}", "an operator's name", "Write it like a login name.")]
 Release = Annotated[Version, scalar(version)]
 Server = Annotated[Endpoint, scalar(endpoint)]
 Days = Annotated[int, number(1, 36500)]
@@ -114,15 +112,11 @@ class Network(Section):
 
 
 class Admission(Section):
-    shorthand: ClassVar[Json] = {"type": ["string", "array"]}
+    shorthand: ClassVar = ("enable", ["string", "array"])
 
     enable: Many[Plugin] = key((), "Plug-ins to add; a bare list means this.")
     disable: Many[Plugin] = key((), "Plug-ins to turn off.")
     settings: Settings = key({}, "Each plug-in's configuration, under its name.")
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return written if isinstance(written, dict) else {"enable": written}
 
 
 class ApiServer(Section):
@@ -232,8 +226,8 @@ class Spec(Section):
     )
     tailscale: Tailscale | None = key(None, "Joins every host to a tailnet.")
     k3s: K3s = key(K3s, "For `distribution: k3s`.", alias="k3s")
-    provider: Providers | None = key(None, "Where OpenTofu makes the machines.")
-    dns: DnsServices | None = key(None, "Where OpenTofu makes the endpoint's records.")
+    provider: OneOf | None = key(None, "Where OpenTofu makes the machines.")
+    dns: OneOf | None = key(None, "Where OpenTofu makes the endpoint's records.")
     defaults: NodeSettings = key(NodeSettings, "Settings for every node.")
     pools: dict[Name, Pool] = key({}, "Settings for groups of nodes.")
     nodes: dict[Name, NodeEntry] = key({}, "The machines, by name.")
@@ -259,5 +253,5 @@ class Spec(Section):
 
     @property
     def runs_wireguard(self) -> bool:
-        """Cilium and flannel have their own, with their own keys."""
+        """Return whether kubegen runs WireGuard. Cilium and flannel have their own, with their own keys."""
         return (self.cni, self.network.tunnel) == ("routed", "wireguard")

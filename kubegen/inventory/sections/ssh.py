@@ -1,4 +1,4 @@
-"""How kubegen reaches a node. What is left unset comes from the user's own ssh config."""
+"""Defines how kubegen reaches a node. What is left unset comes from the user's own ssh config."""
 
 import re
 from typing import Annotated
@@ -16,16 +16,16 @@ def _seconds(value: str) -> float:
 
 
 def _host_key(value: str) -> str:
-    if found := re.fullmatch(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +(AAAA[A-Za-z0-9+/]+=*)( [^\n]*)?", value.strip()):
-        return f"{found[1]} {found[2]}"
+    if match := re.fullmatch(r"((?:ssh|ecdsa|sk)-[\w@.-]+) +(AAAA[A-Za-z0-9+/]+=*)( [^\n]*)?", value.strip()):
+        return f"{match[1]} {match[2]}"
     remedy = "Give the line in the node's /etc/ssh/ssh_host_ed25519_key.pub."
     raise Invalid("this is not a host's public key", remedy)
 
 
 HostKey = Annotated[str, scalar(_host_key)]
 Seconds = Annotated[float, scalar(_seconds)]
-Host = Annotated[str, scalar(matching(r"[\w:][\w.:-]*", "a host", "Give a name or address, with no user."))]
-User = Annotated[str, scalar(matching(r"\w[\w.-]*", "a user's name", "Write it like root."))]
+Host = Annotated[str, matching(r"[\w:][\w.:-]*", "a host", "Give a name or address, with no user.")]
+User = Annotated[str, matching(r"\w[\w.-]*", "a user's name", "Write it like root.")]
 
 
 class Ssh(Section):

@@ -1,4 +1,4 @@
-"""What runs in the cluster: manifests, charts, and log-in."""
+"""Defines the keys for manifests, charts and log-in."""
 
 from collections.abc import Mapping
 from typing import Annotated, ClassVar
@@ -8,17 +8,7 @@ from pydantic import PlainValidator
 from kubegen.inventory.sections.ssh import Seconds
 from kubegen.inventory.types.freeform import Data, Json, resolve
 from kubegen.inventory.types.section import Section, key
-from kubegen.inventory.types.values import (
-    Bool,
-    LocalPath,
-    Many,
-    Name,
-    Pinned,
-    SecretFile,
-    Text,
-    matching,
-    scalar,
-)
+from kubegen.inventory.types.values import Bool, LocalPath, Many, Name, Pinned, SecretFile, Text, matching
 from kubegen.support.tables import DEFAULTS
 
 _repository = matching(
@@ -30,9 +20,9 @@ _chart = matching(
     r"(oci://[^\s@]+/)?\w[\w.-]*", "a chart's name", "Give its name, an oci:// reference, or use `path`."
 )
 
-Word = Annotated[str, scalar(matching(r"(?s).*\S.*", "a name", "Give one; the API server stops without it."))]
+Word = Annotated[str, matching(r"(?s).*\S.*", "a name", "Give one; the API server stops without it.")]
 
-# Objects, YAML text, files or `hostFile`; `attachments` tells them apart, since it needs the files for that.
+# A manifest is objects, YAML text, files or `hostFile`. Only `attachments`, with the files, can tell which.
 Manifest = Annotated[
     object,
     PlainValidator(
@@ -41,9 +31,9 @@ Manifest = Annotated[
 ]
 
 
-Repository = Annotated[str, scalar(_repository)]
+Repository = Annotated[str, _repository]
 
-# What a repository may ask for, on a chart or a preset.
+# Charts and presets share these keys.
 CREDENTIALS_FILE = key(None, "A secret file that holds `user:password` for the repository.")
 VALUES_FILE = key(None, "A secret file with more values.")
 CA = key(None, "A file with the repository's CA.")
@@ -54,7 +44,7 @@ class Chart(Section):
     refused: ClassVar[Mapping[str, str]] = NO_PASSWORD
 
     repository: Repository | None = key(None, "A Helm repository or an OCI registry.")
-    chart: Annotated[str, scalar(_chart)] | None = key(
+    chart: Annotated[str, _chart] | None = key(
         None, "Its name there, by default the release's; or a whole oci:// reference."
     )
     version: Pinned | None = key(None, "The chart's version.")
@@ -77,7 +67,7 @@ class Chart(Section):
     )
 
     def source(self, release: str) -> tuple[str, str | None]:
-        """The chart and its repository, as Helm takes them."""
+        """Return the chart and its repository, as Helm takes them."""
         name = self.chart or release
         if self.repository and self.repository.startswith("oci://"):
             return f"{self.repository.rstrip('/')}/{name}", None
@@ -91,7 +81,7 @@ class Oidc(Section):
     }
 
     issuer: Annotated[
-        str, scalar(matching(r"https://[^\s?#@]+", "an issuer", "Give its https:// URL, as in its tokens."))
+        str, matching(r"https://[^\s?#@]+", "an issuer", "Give its https:// URL, as in its tokens.")
     ] = key(..., "The issuer's URL.")
     client_id: Word = key(..., "The audience of the tokens.", alias="clientID")
     username_claim: Word = key(DEFAULTS["oidc"]["usernameClaim"], "The claim that names the user.")

@@ -1,1 +1,1 @@
-"""What a value in the inventory can be: an address, a size, a label."""
+"""Defines what a value in the inventory can be, such as an address, a size or a label."""

@@ -1,6 +1,7 @@
-"""Field types for addresses, ranges, ports and endpoints."""
+"""Defines field types for addresses, ranges, ports and endpoints."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import (
     IPv4Address,
@@ -47,7 +48,7 @@ def address(value: str) -> IP:
 
 
 def reachable(ip: IP) -> IP:
-    """Refuses an address by which one machine cannot reach another."""
+    """Refuse an address by which one machine cannot reach another."""
     for kind, applies in (
         ("a loopback", ip.is_loopback),
         ("a link-local", ip.is_link_local),
@@ -61,7 +62,7 @@ def reachable(ip: IP) -> IP:
 
 
 def interface(value: str) -> Interface:
-    """An address with an optional prefix length."""
+    """Parse an address with an optional prefix length."""
     host, slash, length = value.partition("/")
     ip = address(host)
     return ip_interface((ip.packed, whole_number(1, ip.max_prefixlen)(length) if slash else ip.max_prefixlen))
@@ -104,9 +105,13 @@ def endpoint(value: str) -> Endpoint:
     rest = re.sub(r"^https://", "", value, flags=re.IGNORECASE).removesuffix("/")
     if "/" in rest:
         raise Invalid(f"{shown(value)} is not an endpoint", "Give a name, an address or https://host:port.")
-    if found := re.fullmatch(r"\[(.*)\](?::(.*))?", rest) or re.fullmatch(r"([^:]*):([^:]*)", rest):
-        return Endpoint(host(found[1]), None if found[2] is None else _port(found[2]))
+    if match := re.fullmatch(r"\[(.*)\](?::(.*))?", rest) or re.fullmatch(r"([^:]*):([^:]*)", rest):
+        return Endpoint(host(match[1]), None if match[2] is None else _port(match[2]))
     return Endpoint(host(rest))
+
+
+def by_family(values: Iterable[Versioned]) -> dict[int, Versioned]:
+    return {value.version: value for value in values}
 
 
 def _one_per_family(values: tuple[Versioned, ...]) -> tuple[Versioned, ...]:

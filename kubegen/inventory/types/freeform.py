@@ -1,9 +1,9 @@
-"""Field types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
+"""Defines field types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
 
 import math
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeAlias
@@ -17,7 +17,7 @@ from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown, t
 from kubegen_node.agent import kube_yaml
 
 Json: TypeAlias = dict[str, Any]
-# Each flag with its values; `None` takes a default flag away.
+# This maps each flag to its values. `None` takes a default flag away.
 Arguments: TypeAlias = dict[str, tuple[str, ...] | None]
 
 _INTEGER = re.compile(r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+")
@@ -28,16 +28,17 @@ _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
 # Most flags take a map as `a=1,b=2`. These take `a<1,b<2`, and those are repeated for each pair.
 THRESHOLDS = ("eviction-hard", "eviction-soft")
 ONE_PAIR_EACH = ("cpu-manager-policy-options", "oidc-required-claim")
-_ANY_SPELLING = {"type": ["object", "array", "string"]}
+ABSENT = object()
+_FLAGS_SCHEMA = {"type": ["object", "array", "string"]}
 
 
 def resolve(tree: object, *, as_kubectl: bool = False) -> Any:
-    """Returns plain data. By YAML 1.2, `no` is text and `010` is ten; to kubectl they are false and eight."""
+    """Return plain data. By YAML 1.2, `no` is text and `010` is ten; to kubectl they are false and eight."""
     return _resolve(tree, (), as_kubectl, {})
 
 
 def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any]) -> Any:
-    """An alias shares the result of its anchor."""
+    """Resolve a subtree. An alias shares the result of its anchor."""
     if id(tree) in known:
         return known[id(tree)]
     if isinstance(tree, dict):
@@ -50,8 +51,8 @@ def _resolve(tree: object, path: KeyPath, as_kubectl: bool, known: dict[int, Any
     if not isinstance(tree, Plain):
         return str(tree) if isinstance(tree, str) else tree
     with suppress(ValueError):
-        if _fits_nix(found := kube_yaml.value(str(tree)) if as_kubectl else _by_core_schema(tree)):
-            return found
+        if _fits_nix(value := kube_yaml.value(str(tree)) if as_kubectl else _by_core_schema(tree)):
+            return value
     raise Invalid("this is a number that Nix cannot hold", "Put quotes around it if it is text.", path)
 
 
@@ -105,21 +106,28 @@ def nix_safe(value: Any, path: KeyPath = (), seen: set[int] | None = None) -> No
         nix_safe(item, (*path, key), seen)
 
 
+def value_at(tree: object, path: Iterable[str | int], default: object = None) -> Any:
+    """Return the value at `path` in nested maps, or `default` if a key is missing."""
+    for key in path:
+        if not isinstance(tree, dict) or key not in tree:
+            return default
+        tree = tree[key]
+    return tree
+
+
 def settings_without(owned: Mapping[str, str]) -> PlainValidator:
-    """A component's own configuration, less the dotted keys in `owned`, each refused with its remedy."""
+    """Return the annotation for a program's settings. `owned` maps refused dotted keys to remedies."""
 
     def parse(tree: object) -> Json:
         result = data_map(tree)
         for dotted, remedy in owned.items():
-            *parents, last = dotted.split(".")
-            inner: Any = result
-            for depth, parent in enumerate(parents, 1):
-                if isinstance(inner, dict) and inner.get(parent, {}) is None:
+            path = tuple(dotted.split("."))
+            for parent in (path[:depth] for depth in range(1, len(path))):
+                if value_at(result, parent, ABSENT) is None:
                     message = f"this would take away {dotted}, which kubegen sets"
-                    raise Invalid(message, "Remove only the keys inside it.", tuple(parents[:depth]))
-                inner = inner.get(parent) if isinstance(inner, dict) else None
-            if isinstance(inner, dict) and last in inner:
-                raise Invalid(f"kubegen sets {dotted} itself", remedy, (*parents, last))
+                    raise Invalid(message, "Remove only the keys inside it.", parent)
+            if value_at(result, path, ABSENT) is not ABSENT:
+                raise Invalid(f"kubegen sets {dotted} itself", remedy, path)
         return result
 
     return PlainValidator(parse, json_schema_input_type=Json)
@@ -133,15 +141,15 @@ def _named(item: object) -> object:
 
 
 def _listing(flag: str, value: object) -> object:
-    if not isinstance(value, dict) or not all(isinstance(each, str) for each in value.values()):
+    if not isinstance(value, dict) or not all(isinstance(item, str) for item in value.values()):
         return value
     sign = "<" if flag.lstrip("-") in THRESHOLDS else "="
-    pairs = [f"{key}{sign}{each}" for key, each in value.items()]
+    pairs = [f"{key}{sign}{item}" for key, item in value.items()]
     return pairs if flag.lstrip("-") in ONE_PAIR_EACH else ",".join(pairs)
 
 
 def flags_without(owned: Mapping[str, str]) -> Any:
-    """The annotation for an `extraArgs`, less the flags that match a pattern in `owned`."""
+    """Return the annotation for an `extraArgs`. It refuses the flags that match a pattern in `owned`."""
 
     def flag(written: str) -> str:
         name = written.lstrip("-")
@@ -163,8 +171,8 @@ def flags_without(owned: Mapping[str, str]) -> Any:
                     raise Invalid(f"{key} is given with and without dashes", "Keep one.", (key,))
         return written
 
-    def spelled_out(written: object) -> object:
-        """kubeadm's items of `name` and `value`, and a map as a flag's value."""
+    def expand(written: object) -> object:
+        """Expand kubeadm's items of `name` and `value`, and a map as a flag's value."""
         if isinstance(written, list):
             return [_named(item) for item in written]
         if isinstance(written, dict):
@@ -176,8 +184,8 @@ def flags_without(owned: Mapping[str, str]) -> Any:
         dict[name, Removable[Many[Text]]],
         BeforeValidator(distinct),
         BeforeValidator(listed_as_map(split, repeatable=True)),
-        BeforeValidator(spelled_out),
-        GetPydanticSchema(None, lambda _core, _handler: _ANY_SPELLING.copy()),
+        BeforeValidator(expand),
+        GetPydanticSchema(None, lambda _core, _handler: _FLAGS_SCHEMA.copy()),
     ]
     return GetPydanticSchema(lambda _source, handler: handler.generate_schema(flags))
 

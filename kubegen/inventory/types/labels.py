@@ -1,4 +1,4 @@
-"""Field types for labels, taints and quantities, in Kubernetes' own grammar."""
+"""Defines field types for labels, taints and quantities, in Kubernetes' own grammar."""
 
 import re
 from typing import Annotated
@@ -6,8 +6,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, WithJsonSchema
 
 from kubegen.inventory.reader.source import suggest
-from kubegen.inventory.types.section import Removable, Spelling, listed_as_map
-from kubegen.inventory.types.values import DNS_NAME, Invalid, Many, matching, scalar, shown
+from kubegen.inventory.types.section import MapOrList, Removable, listed_as_map
+from kubegen.inventory.types.values import DNS_NAME, Invalid, Many, matching, pattern_parser, scalar, shown
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -22,7 +22,7 @@ def _key(value: str) -> str:
     return value
 
 
-_value = matching(rf"(?:{_WORD})?", "a valid value", f"Use {_WORD_RULE}.")
+_value = pattern_parser(rf"(?:{_WORD})?", "a valid value", f"Use {_WORD_RULE}.")
 
 
 def _taint(written: str) -> tuple[str, str]:
@@ -46,20 +46,20 @@ def _split_taint(item: str) -> tuple[str, str]:
 
 def _quantity(units: str, example: str) -> object:
     pattern = rf"[0-9]+(\.[0-9]+)?({units}|[eE][0-9]+)?"
-    return scalar(matching(pattern, "a Kubernetes quantity", f"Write it like {example}."))
+    return matching(pattern, "a Kubernetes quantity", f"Write it like {example}.")
 
 
 Key = Annotated[str, scalar(_key), WithJsonSchema({"type": "string"})]
 Labels = Annotated[
     dict[Key, Removable[Annotated[str, scalar(_value)]]],
     BeforeValidator(listed_as_map(_split_label, repeatable=False)),
-    Spelling,
+    MapOrList,
 ]
 # A key may be there once for each effect; each entry is (value, effect).
 Taints = Annotated[
     dict[Key, Removable[Many[Annotated[tuple[str, str], scalar(_taint)]]]],
     BeforeValidator(listed_as_map(_split_taint, repeatable=True)),
-    Spelling,
+    MapOrList,
 ]
 Cores = Annotated[str, _quantity("m", "100m or 2")]
 Bytes = Annotated[str, _quantity("[kMGTPE]|[KMGTPE]i", "500Mi, 500M or 2Gi")]

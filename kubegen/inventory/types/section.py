@@ -1,4 +1,4 @@
-"""What every map in the inventory shares: spelling, `null`, `x-` keys, and how levels merge."""
+"""Defines what every map in the inventory shares: camel case, `null`, `x-` keys, and how levels merge."""
 
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -17,7 +17,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import SkipJsonSchema
 
 from kubegen.inventory.reader.document import is_blank, is_null
-from kubegen.inventory.types.values import Invalid, shown, text
+from kubegen.inventory.types.values import Invalid, as_list, shown, text
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Section")
@@ -27,9 +27,9 @@ _REMOVED = "\0removed"
 
 
 def key(default: object, description: str, **constraints: Any) -> Any:
-    """Declares a key of a section. `...` makes it required; a class stands for its empty instance."""
+    """Declare a key of a section. `...` makes it required; a class stands for its empty instance."""
     if isinstance(default, type) and issubclass(default, BaseModel):
-        empty = default.model_construct()  # sections are frozen, so one serves all
+        empty = default.model_construct()  # Sections are frozen, so one serves all.
         return Field(default_factory=lambda: empty, description=description, **constraints)
     if default == {}:
         return Field(default_factory=dict, description=description, **constraints)
@@ -48,11 +48,11 @@ def _loosen(schema: dict[str, Any], section: type["Section"]) -> None:
     if section.shorthand:
         whole = schema.copy()
         schema.clear()
-        schema["anyOf"] = [whole, section.shorthand]
+        schema["anyOf"] = [whole, {"type": section.shorthand[1]}]
 
 
 class Section(BaseModel):
-    """A map with fixed keys. A blank value is as good as absent; `null` also undoes an earlier level."""
+    """A section has fixed keys. A blank value counts as absent; `null` also undoes an earlier level."""
 
     model_config = ConfigDict(
         alias_generator=to_camel,
@@ -61,10 +61,10 @@ class Section(BaseModel):
         defer_build=True,
         json_schema_extra=_loosen,
     )
-    # Keys that people may try here, with the reason for refusing each.
+    # People may try these keys here. Each comes with the reason for refusing it.
     refused: ClassVar[Mapping[str, str]] = {}
-    # The JSON Schema of what `expand` accepts in place of a map.
-    shorthand: ClassVar[dict[str, Any]] = {}
+    # One value may stand for the map. It then belongs to this key, and has one of these JSON types.
+    shorthand: ClassVar[tuple[str, str | list[str]] | None] = None
 
     removed: SkipJsonSchema[frozenset[str]] = key(frozenset(), "The keys that were `null`.", alias=_REMOVED)
 
@@ -86,19 +86,24 @@ class Section(BaseModel):
 
     @classmethod
     def expand(cls, written: object) -> object:
-        """The map that a shorthand stands for."""
-        return written
+        """Return the map that a shorthand stands for."""
+        if cls.shorthand is None:
+            return written
+        name, kinds = cls.shorthand
+        is_short = isinstance(written, str) or (isinstance(written, list) and "array" in kinds)
+        return {name: written} if is_short else written
 
     @classmethod
     @cache
     def spellings(cls) -> dict[str, str]:
-        """Each key as it is written, with the name of its field."""
+        """Map each key, as it is written, to the name of its field."""
         fields = cls.model_fields.items()
         return {field.alias or to_camel(name): name for name, field in fields if name != "removed"}
 
-    def entries(self) -> dict[str, Any]:
-        """Return every value by its key as it is written."""
-        return {written: getattr(self, name) for written, name in self.spellings().items()}
+    def given(self) -> dict[str, Any]:
+        """Return the values that are not None, by their keys as they are written."""
+        values = ((written, getattr(self, name)) for written, name in self.spellings().items())
+        return {written: value for written, value in values if value is not None}
 
 
 def extended(section: type[S], *bases: type[Section], **keys: Any) -> type[S]:
@@ -119,7 +124,7 @@ def retyped(section: type[S], **types: Any) -> type[S]:
 
 
 def merge(earlier: T, later: Any) -> T:
-    """Later wins: maps merge, anything else replaces. In a free map `None` stays, to mean "removed"."""
+    """Merge maps, and otherwise let `later` win. In a free map `None` stays, to mean "removed"."""
     result: Any = later
     if isinstance(earlier, Section) and isinstance(later, Section):
         fields = type(earlier).model_fields
@@ -138,13 +143,13 @@ def merge(earlier: T, later: Any) -> T:
 
 
 def listed_as_map(split: Callable[[str], tuple[str, str]], *, repeatable: bool) -> Callable[[object], object]:
-    """Reads a list of `key=value` items, or one such item, as the map that it spells."""
+    """Return a converter from a list of `key=value` items, or one such item, to a map."""
 
     def convert(written: object) -> object:
         if isinstance(written, dict):
             return written
         result: dict[str, list[str]] = {}
-        for index, item in enumerate(written if isinstance(written, list) else [written]):
+        for index, item in enumerate(as_list(written)):
             try:
                 key, value = split(text(item))
                 if key in result and not repeatable:
@@ -161,5 +166,5 @@ def _or_listed(core: Any, handler: Any) -> dict[str, Any]:
     return {"anyOf": [handler(core), {"type": ["array", "string"], "items": {"type": "string"}}]}
 
 
-Spelling = GetPydanticSchema(None, _or_listed)
+MapOrList = GetPydanticSchema(None, _or_listed)
 Removable = Annotated[T | None, BeforeValidator(lambda value: None if is_null(value) else value)]

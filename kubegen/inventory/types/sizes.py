@@ -1,4 +1,4 @@
-"""Field types for sizes, which always carry their unit, and for the choice of a disk."""
+"""Defines field types for sizes, which always carry their unit, and for the choice of a disk."""
 
 import operator
 import re
@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from kubegen.inventory.types.values import Invalid, scalar, shown, text
+from kubegen.inventory.types.values import Invalid, as_list, scalar, shown, text
 
 _UNITS: dict[str, int] = {
     **{f"{prefix}B": 1000**power for power, prefix in enumerate("MGT", 2)},
@@ -21,15 +21,15 @@ DEVICE = r"/dev(/\w[\w.:+@=-]*)+"
 
 
 def size(value: str) -> Fraction:
-    """In bytes."""
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(\w+)", value.strip())
-    if not found or found[2] not in _UNITS:
+    """Parse a size into bytes."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?) ?(\w+)", value.strip())
+    if not match or match[2] not in _UNITS:
         raise Invalid(f"{shown(value)} is not a size", "Write it with its unit, like 512MiB, 50GiB or 2TB.")
-    return Fraction(found[1]) * _UNITS[found[2]]
+    return Fraction(match[1]) * _UNITS[match[2]]
 
 
 def whole(unit: str, least: int) -> Callable[[str], int]:
-    """Reads a size as a number of `unit`, which is all that a provider can be asked for."""
+    """Return a parser of sizes into whole numbers of `unit`, which is all that a provider accepts."""
 
     def parse(value: str) -> int:
         count = size(value) / _UNITS[unit]
@@ -43,16 +43,16 @@ def whole(unit: str, least: int) -> Callable[[str], int]:
 
 
 def _quota(value: str) -> int:
-    if (found := size(value)) < 32 * _UNITS["MiB"]:
+    if (quota := size(value)) < 32 * _UNITS["MiB"]:
         raise Invalid(f"{value} is too small for a cluster", "etcd's own default is 2GiB.")
-    if found > _UNITS["TiB"]:
+    if quota > _UNITS["TiB"]:
         raise Invalid(f"{value} is more than etcd can hold", "The etcd project advises at most 8GiB.")
-    return int(found)
+    return int(quota)
 
 
 def format_size(count: float) -> str:
-    """A number of bytes, for people."""
-    unit = next((each for each in ("TiB", "GiB") if count >= _UNITS[each]), "MiB")
+    """Format a number of bytes for people."""
+    unit = next((unit for unit in ("TiB", "GiB") if count >= _UNITS[unit]), "MiB")
     return f"{round(count / _UNITS[unit], 1):g} {unit}"
 
 
@@ -76,16 +76,16 @@ class DiskFilter:
 
 
 def _bound(value: str) -> Bound:
-    found = re.fullmatch(rf"\s*({'|'.join(_COMPARISONS)})?(.*)", value, re.DOTALL)
-    assert found
-    return Bound(found[1] or "==", size(found[2]), value.strip())
+    written = value.strip()
+    comparison = next(filter(written.startswith, _COMPARISONS), "")
+    return Bound(comparison or "==", size(value.lstrip().removeprefix(comparison)), written)
 
 
 def _install_disk(written: object) -> str | DiskFilter:
     if isinstance(written, str) and re.fullmatch(DEVICE, written, re.ASCII):
         return str(written)
     if isinstance(written, dict) and list(written) == ["size"] and (bounds := written["size"]):
-        return DiskFilter(tuple(_bound(text(b)) for b in (bounds if isinstance(bounds, list) else [bounds])))
+        return DiskFilter(tuple(_bound(text(bound)) for bound in as_list(bounds)))
     remedy = 'Give a path, like /dev/nvme0n1, or a filter, like { size: "< 60GB" }.'
     raise Invalid(f"{shown(written)} does not choose a disk", remedy)
 
@@ -99,7 +99,7 @@ _FILTER_SCHEMA = {
 
 DiskGiB = Annotated[int, scalar(whole("GiB", 8))]
 VolumeGiB = Annotated[int, scalar(whole("GiB", 1))]
-MemoryMiB = Annotated[int, scalar(whole("MiB", 1536))]  # what the installer needs
+MemoryMiB = Annotated[int, scalar(whole("MiB", 1536))]  # The installer needs this much.
 QuotaBytes = Annotated[int, scalar(_quota)]
 InstallDisk = Annotated[
     str | DiskFilter,

@@ -1,4 +1,4 @@
-"""Field types: each reads a scalar's text as its author meant it, or says how to write it."""
+"""Defines field types. Each reads a scalar's text as its author meant it, or says how to write it."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BeforeValidator, GetPydanticSchema
 from pydantic_core.core_schema import no_info_plain_validator_function
 
-from kubegen.inventory.reader.document import Plain, is_null
+from kubegen.inventory.reader.document import is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath, suggest
 from kubegen.secrecy import censored
 
@@ -22,7 +22,7 @@ _LOOKED_AT = 4096
 
 
 class Invalid(ValueError):
-    """A value that cannot be used. `inside` leads to the culprit within a list or map."""
+    """A value cannot be used. `inside` leads to the culprit within a list or map."""
 
     def __init__(self, message: str, remedy: str, inside: KeyPath = ()):
         super().__init__(message)
@@ -31,7 +31,7 @@ class Invalid(ValueError):
 
 
 def shown(value: object) -> str:
-    """A value as an error message quotes it."""
+    """Quote a value for an error message."""
     if isinstance(value, str):
         return repr(censored(value[:_LOOKED_AT])[:120])
     return "a list" if isinstance(value, list) else "a map"
@@ -41,24 +41,28 @@ def text(value: object) -> str:
     if isinstance(value, str):
         return str(value)
     remedy = "Give one value."
-    if isinstance(value, list | dict) and any(re.match(r"[0-9a-fA-F]*:", str(each)) for each in value):
+    if isinstance(value, list | dict) and any(re.match(r"[0-9a-fA-F]*:", str(item)) for item in value):
         remedy += " Text in brackets or ending in a colon, as IPv6 addresses may, needs quotes."
     raise Invalid(f"expected text, not {shown(value)}", remedy)
 
 
 def scalar(parse: Callable[[str], object], schema: dict[str, Any] = ANY_SCALAR) -> Any:
-    """The annotation for a field that `parse` reads from text."""
+    """Return the annotation for a field that `parse` reads from text."""
     core = no_info_plain_validator_function(lambda value: parse(text(value)))
     return GetPydanticSchema(lambda _source, _handler: core.copy(), lambda _core, _handler: schema.copy())
 
 
-def matching(pattern: str, what: str, remedy: str) -> Callable[[str], str]:
+def pattern_parser(pattern: str, what: str, remedy: str) -> Callable[[str], str]:
     def parse(value: str) -> str:
         if not re.fullmatch(pattern, value):
             raise Invalid(f"{shown(value)} is not {what}", remedy)
         return value
 
     return parse
+
+
+def matching(pattern: str, what: str, remedy: str) -> Any:
+    return scalar(pattern_parser(pattern, what, remedy))
 
 
 def choice(*choices: str) -> Any:
@@ -109,7 +113,7 @@ def dns_name(value: str) -> str:
 
 
 def host_path(value: str) -> str:
-    """An absolute path on a node. Mount units and impermanence cannot carry the excluded characters."""
+    """Parse an absolute path on a node. Mount units and impermanence cannot carry the excluded characters."""
     if not re.fullmatch(r"/[^\x00-\x1f\x7f\\\"'%]*(?<! )", value) or ".." in value.split("/"):
         remedy = "Give an absolute path without `..`, quotes, `%` or backslashes."
         raise Invalid(f"{shown(value)} is not a usable path on a node", remedy)
@@ -119,13 +123,12 @@ def host_path(value: str) -> str:
 
 
 def secret_file(value: str) -> str:
-    """A path on the nodes if it is absolute, and otherwise an encrypted file beside the inventory."""
+    """Parse an absolute path on the nodes, or the relative path of an encrypted file."""
     if value.startswith("/"):
         return host_path(value)
-    if not re.fullmatch(r"[^\x00-\x1f:=]+", value):  # not quoted, since it may be the secret itself
-        raise Invalid(
-            "this is not a file's path", "Name an encrypted file, or an absolute path on the hosts."
-        )
+    if not re.fullmatch(r"[^\x00-\x1f:=]+", value):  # It may be the secret itself, so it is not quoted.
+        message = "this is not a file's path"
+        raise Invalid(message, "Name an encrypted file, or an absolute path on the hosts.")
     return value
 
 
@@ -134,27 +137,28 @@ def lasting_path(value: str) -> str:
     if re.search(r"\s", path):
         raise Invalid(f"{shown(path)} has a space", "systemd cannot load credentials from such a path.")
     if re.match(r"/(run|tmp|dev|proc|sys|var/run|var/tmp|nix/store)(/|$)", path):
-        raise Invalid(
-            f"{path} is emptied at boot or readable by everyone",
-            "Choose a folder on a disk, such as /var/lib/kubegen/keys or /persist.",
-        )
+        message = f"{path} is emptied at boot or readable by everyone"
+        raise Invalid(message, "Choose a folder on a disk, such as /var/lib/kubegen/keys or /persist.")
     return path
 
 
 def recipient(value: str) -> str:
-    """Without its comment."""
-    if found := re.fullmatch(
+    """Return the public key without its comment."""
+    if match := re.fullmatch(
         r"(age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*)( .*)?", value.strip()
     ):
-        return found[1]
-    # Not quoted, since it may be a private key that was pasted by mistake.
+        return match[1]
+    # The value is not quoted, since it may be a private key that was pasted by mistake.
     raise Invalid("this is not a public key that age can use", "Give age1…, ssh-ed25519 … or ssh-rsa ….")
 
 
-def as_list(value: object) -> object:
-    items = value if isinstance(value, list) else [value]
-    for index, item in enumerate(items):
-        if is_null(item) or (isinstance(item, Plain) and not item):
+def as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _without_gaps(value: object) -> object:
+    for index, item in enumerate(items := as_list(value)):
+        if is_null(item) or is_blank(item):
             raise Invalid("the list has an empty item", "Remove it; quote `null` if it is text.", (index,))
     return items
 
@@ -169,11 +173,11 @@ Bool = Annotated[bool, scalar(boolean, {"enum": [True, False, "yes", "no", "on",
 Port = Annotated[int, number(1, 65535)]
 Name = Annotated[str, scalar(dns_label)]
 Pinned = Annotated[
-    str, scalar(matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3."))
+    str, matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3.")
 ]
 Domain = Annotated[str, scalar(dns_name)]
 HostPath = Annotated[str, scalar(host_path)]
 SecretFile = Annotated[str, scalar(secret_file)]
 LastingPath = Annotated[str, scalar(lasting_path)]
-LocalPath = Annotated[str, scalar(matching(r"[^\x00]+", "a path", "Give a path, relative to the inventory."))]
-Many = Annotated[tuple[T, ...], BeforeValidator(as_list), GetPydanticSchema(None, _one_or_many)]
+LocalPath = Annotated[str, matching(r"[^\x00]+", "a path", "Give a path, relative to the inventory.")]
+Many = Annotated[tuple[T, ...], BeforeValidator(_without_gaps), GetPydanticSchema(None, _one_or_many)]

@@ -1,1 +1,0 @@
-"""DigitalOcean's DNS."""

@@ -1,5 +1,3 @@
-"""DigitalOcean's keys in the inventory."""
-
 from typing import Annotated, ClassVar
 
 from kubegen.inventory.sections.providers import DnsKeys, refusals

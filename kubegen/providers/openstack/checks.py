@@ -4,11 +4,11 @@ from kubegen.cluster.model import Network
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath, Source
-from kubegen.inventory.types.addresses import IP
+from kubegen.inventory.types.addresses import IP, by_family
 from kubegen.providers.openstack.keys import OpenStack, router_address, service_addresses
 
 _SMALLEST_SUBNET = 32
-_USUAL_RESOLVERS = 5  # Neutron's max_dns_nameservers
+_USUAL_RESOLVERS = 5  # This is Neutron's default for max_dns_nameservers.
 
 
 def check(inventory: Inventory, cloud: OpenStack, network: Network) -> None:
@@ -41,20 +41,26 @@ def _subnets(source: Source, cloud: OpenStack, network: Network) -> bool:
 
 def _instance(source: Source, cloud: OpenStack, node: ListedNode) -> None:
     at, settings = node.origin(source, "address"), node.settings
-    for each in node.addresses:
-        subnet = cloud.subnet_of(each.version)
-        if _free(source, cloud, at, each.ip) and each.network.num_addresses > 1 and each.network != subnet:
-            source.error(at, f"{each} has another prefix length than the subnet {subnet}", "Leave it out.")
+    for interface in node.addresses:
+        subnet = cloud.subnet_of(interface.version)
+        if (
+            _free(source, cloud, at, interface.ip)
+            and interface.network.num_addresses > 1
+            and interface.network != subnet
+        ):
+            source.error(
+                at, f"{interface} has another prefix length than the subnet {subnet}", "Leave it out."
+            )
     if settings.gateway:
         message = "on OpenStack the gateway is the router that kubegen makes"
         source.error(node.origin(source, "gateway"), message, "Remove it.")
-    if settings.machine and settings.machine.public and all(each.version != 4 for each in node.addresses):
+    if settings.is_public and 4 not in by_family(node.addresses):
         message = f"{node.name} has no IPv4 address for a floating IP to lead to"
         source.error(node.origin(source, "machine", "public"), message, "Remove it: IPv6 is routed as it is.")
 
 
 def _free(source: Source, cloud: OpenStack, at: KeyPath, address: IP) -> bool:
-    """Reports an address that no port can have."""
+    """Report an address that no port can have, and return whether it is in the subnet."""
     subnet = cloud.subnet_of(address.version)
     if subnet is None or address not in subnet:
         message = f"{address} is outside the subnet {', '.join(map(str, cloud.subnet))}"

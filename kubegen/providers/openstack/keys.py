@@ -1,9 +1,7 @@
-"""OpenStack's keys in the inventory."""
-
 from typing import ClassVar
 
 from kubegen.inventory.sections.providers import MachineKeys, ProviderKeys, ProviderName, refusals
-from kubegen.inventory.types.addresses import IP, Address, Range, Ranges, SourceRange
+from kubegen.inventory.types.addresses import IP, Address, Range, Ranges, SourceRange, by_family
 from kubegen.inventory.types.section import key
 from kubegen.inventory.types.sizes import VolumeGiB
 from kubegen.inventory.types.values import Many
@@ -16,7 +14,7 @@ def router_address(subnet: Range) -> IP:
 
 
 def service_addresses(subnet: Range) -> tuple[IP, IP]:
-    """The first and last that OpenStack may take for DHCP and the like, so that it never takes a node's."""
+    """Return the first and last address for DHCP and the like, so that OpenStack never takes a node's."""
     return subnet[-1 - _SERVICE_ADDRESSES], subnet[-2]
 
 
@@ -44,8 +42,8 @@ class OpenStack(ProviderKeys):
     allow_from: Many[SourceRange] = key(..., "Who may reach SSH and the API.", min_length=1)
 
     def dns_servers_of(self, family: int) -> list[IP]:
-        """Each once, since the provider refuses a repeat, and only when it applies."""
-        return [each for each in dict.fromkeys(self.dns_servers) if each.version == family]
+        """Return each resolver only once, since the provider refuses a repeat, and not before it applies."""
+        return [server for server in dict.fromkeys(self.dns_servers) if server.version == family]
 
     def subnet_of(self, family: int) -> Range | None:
-        return next((each for each in self.subnet if each.version == family), None)
+        return by_family(self.subnet).get(family)

@@ -2,7 +2,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import ip_interface
 
-from kubegen.cluster import machines
 from kubegen.cluster.model import Cluster, Network, Node
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.types.addresses import IP, Interface
@@ -30,7 +29,9 @@ class OpenStackProvider(Provider):
 
     def interfaces(self, node: Node) -> list[Interface]:
         lengths = {subnet.version: subnet.prefixlen for subnet in self.keys.subnet}
-        return [ip_interface((each.ip.packed, lengths[each.version])) for each in node.interfaces]
+        return [
+            ip_interface((interface.ip.packed, lengths[interface.version])) for interface in node.interfaces
+        ]
 
     def gateways(self, node: Node) -> Iterable[IP]:
         return map(router_address, self.keys.subnet)
@@ -39,9 +40,9 @@ class OpenStackProvider(Provider):
         return self.keys.dns_servers
 
     def uplink_mac_address(self, cluster: Cluster, node: Node) -> None:
-        """An instance has one link, whose address changes when its port is made anew."""
+        """Return None, since an instance has one link, whose address changes when its port is made anew."""
 
     def public_address(self, cluster: Cluster, node: Node | None) -> Expression | None:
         if node is None:
             return resources.floating_address("vip") if resources.vip_is_public(cluster) else None
-        return resources.floating_address(label(node)) if machines.is_public(node) else None
+        return resources.floating_address(label(node)) if node.settings.is_public else None

@@ -1,10 +1,11 @@
-"""OpenStack: a network of the cluster's own, and on it a port, an instance and a volume for each node."""
+"""Makes a network of the cluster's own, and on it a port, an instance and a volume for each node."""
 
 import json
 import shlex
+from operator import attrgetter
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.inventory.types.addresses import IP, Range
+from kubegen.inventory.types.addresses import IP, Range, by_family
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.openstack import security_groups
 from kubegen.providers.openstack.keys import Instance, OpenStack, router_address, service_addresses
@@ -27,7 +28,7 @@ def file(cluster: Cluster, cloud: OpenStack) -> File:
         port = _port(tofu, cluster, node, groups[node.name])
         volume = Expression(f'{volumes.code}["{node.name}"]')
         _instance(tofu, cluster, node, port, volume)
-        public = [_floating_ip(tofu, cloud, label(node), port)] if machines.is_public(node) else []
+        public = [_floating_ip(tofu, cloud, label(node), port)] if node.settings.is_public else []
         known[node.name] = {"publicAddresses": public, "volumeId": volume["id"]}
     if vip := cluster.spec.api_server.vip:
         # No instance has this port. It keeps the address from others, and gives a floating IP its target.
@@ -36,7 +37,7 @@ def file(cluster: Cluster, cloud: OpenStack) -> File:
             "vip",
             name=f"{cluster.name}_vip",
             network_id=_NETWORK["id"],
-            fixed_ip=[_fixed_ip(each) for each in vip],
+            fixed_ip=[_fixed_ip(address) for address in vip],
             no_security_groups=True,
         )
         if vip_is_public(cluster):
@@ -48,10 +49,10 @@ def file(cluster: Cluster, cloud: OpenStack) -> File:
 
 
 def vip_is_public(cluster: Cluster) -> bool:
-    """Only an endpoint can lead to the VIP's floating IP, since the API's certificate does not name that."""
+    """Return whether the VIP gets a floating IP. That needs an endpoint: no certificate names the IP."""
     api = cluster.spec.api_server
-    wanted = api.endpoint and any(each.version == 4 for each in api.vip)
-    return bool(wanted) and any(map(machines.is_public, cluster.control_planes))
+    wanted = api.endpoint and 4 in by_family(api.vip)
+    return bool(wanted) and any(node.settings.is_public for node in cluster.control_planes)
 
 
 def floating_address(owner: str) -> Expression:
@@ -66,34 +67,34 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
     router = tofu.resource(
         "openstack_networking_router_v2", "cluster", name=cluster.name, external_network_id=external["id"]
     )
-    for each in cloud.subnet:
-        start, end = service_addresses(each)
-        # The one IPv6 mode in which a port can have an address of our choice, and an image still finds it.
-        mode = "dhcpv6-stateful" if each.version == 6 else None
+    for cidr in cloud.subnet:
+        start, end = service_addresses(cidr)
+        # Only in this IPv6 mode can a port have an address of our choice, and an image still find it.
+        mode = "dhcpv6-stateful" if cidr.version == 6 else None
         subnet = tofu.resource(
             "openstack_networking_subnet_v2",
-            f"ipv{each.version}",
-            name=f"{cluster.name}-ipv{each.version}",
+            f"ipv{cidr.version}",
+            name=f"{cluster.name}-ipv{cidr.version}",
             network_id=_NETWORK["id"],
-            cidr=each,
-            ip_version=each.version,
-            gateway_ip=router_address(each),
+            cidr=cidr,
+            ip_version=cidr.version,
+            gateway_ip=router_address(cidr),
             allocation_pool=[{"start": start, "end": end}],
-            dns_nameservers=cloud.dns_servers_of(each.version) or None,
+            dns_nameservers=cloud.dns_servers_of(cidr.version) or None,
             ipv6_address_mode=mode,
             ipv6_ra_mode=mode,
-            lifecycle=_same_range(each),
+            lifecycle=_same_range(cidr),
         )
         tofu.resource(
             "openstack_networking_router_interface_v2",
-            f"ipv{each.version}",
+            f"ipv{cidr.version}",
             router_id=router["id"],
             subnet_id=subnet["id"],
         )
 
 
 def _same_range(subnet: Range) -> Json:
-    """For another range the provider takes the router off the subnet, which it then cannot delete."""
+    """Refuse another range, for which the provider would detach the router and fail to delete the subnet."""
     refusal = {
         "condition": Expression(f'self.cidr == "{subnet}"'),
         "error_message": f"The subnet cannot change to {subnet}: every node would be cut off at once. "
@@ -103,19 +104,19 @@ def _same_range(subnet: Range) -> Json:
 
 
 def _volumes(tofu: File, cluster: Cluster) -> Expression:
-    """One block for all: a block of each node's own would leave with the node, and its protection with it."""
-    described = {node.name: Instance.of(node.settings) for node in cluster.nodes}
+    """Add one block for all volumes. A node's own block would leave with the node, and its protection too."""
+    volumes = {}
+    for node in cluster.nodes:
+        machine, name = Instance.of(node.settings), f"{cluster.name}-{node.name}-data"
+        volumes[node.name] = {
+            "name": name,
+            "size": machine.volume_size or _VOLUME_GIB,
+            "type": machine.volume_type,
+        }
     return tofu.resource(
         "openstack_blockstorage_volume_v3",
         "data",
-        for_each={
-            name: {
-                "name": f"{cluster.name}-{name}-data",
-                "size": machine.volume_size or _VOLUME_GIB,
-                "type": machine.volume_type,
-            }
-            for name, machine in described.items()
-        },
+        for_each=volumes,
         name=Expression("each.value.name"),
         size=Expression("each.value.size"),
         volume_type=Expression("each.value.type"),
@@ -141,9 +142,11 @@ def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) ->
         name=f"{cluster.name}-{node.name}",
         network_id=_NETWORK["id"],
         admin_state_up=True,
-        fixed_ip=[_fixed_ip(each.ip) for each in sorted(node.interfaces, key=lambda each: each.version)],
+        fixed_ip=[
+            _fixed_ip(interface.ip) for interface in sorted(node.interfaces, key=attrgetter("version"))
+        ],
         security_group_ids=[group["id"] for group in groups],
-        allowed_address_pairs=[{"ip_address": each} for each in paired] or None,
+        allowed_address_pairs=[{"ip_address": address} for address in paired] or None,
     )
 
 
@@ -168,17 +171,18 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
         network=[{"port": port["id"]}],
         lifecycle={"ignore_changes": ignored},
         depends_on=[
-            f"openstack_networking_router_interface_v2.ipv{each.version}" for each in node.interfaces
+            f"openstack_networking_router_interface_v2.ipv{interface.version}"
+            for interface in node.interfaces
         ],
     )
     tofu.resource(
         "openstack_compute_volume_attach_v2", label(node), instance_id=instance["id"], volume_id=volume["id"]
     )
     if held:
-        _tell_what_waits(tofu, node, name, instance)
+        _warn_of_held_changes(tofu, node, name, instance)
 
 
-def _tell_what_waits(tofu: File, node: Node, name: str, instance: Expression) -> None:
+def _warn_of_held_changes(tofu: File, node: Node, name: str, instance: Expression) -> None:
     machine = Instance.of(node.settings)
     resize = shlex.join(["openstack", "server", "resize", "--wait", "--flavor", machine.flavor or "", name])
     message = (
@@ -192,12 +196,12 @@ def _tell_what_waits(tofu: File, node: Node, name: str, instance: Expression) ->
             f"{node.name} stays in its zone, since a move erases its system. {ONE_AT_A_TIME}\n"
             f"  tofu apply -replace={instance.code}\n  kubegen install {node.name} --replace"
         )
-        found = Expression(f'split(":", {instance.code}.availability_zone)[0]')
-        tofu.warn_unless(f"zone_of_{label(node)}", found, zone, message)
+        actual = Expression(f'split(":", {instance.code}.availability_zone)[0]')
+        tofu.warn_unless(f"zone_of_{label(node)}", actual, zone, message)
 
 
 def _cloud_config(user: str, keys: list[str]) -> str:
-    """Lets the operator in under the name that NixOS will know too, whatever the image calls its user."""
+    """Let the operator in under the name that NixOS will know too, whatever the image calls its user."""
     settings: Json = {"disable_root": False, "ssh_authorized_keys": keys}
     if user != "root":
         account = {"name": user, "sudo": "ALL=(ALL) NOPASSWD:ALL", "ssh_authorized_keys": keys}
@@ -206,7 +210,7 @@ def _cloud_config(user: str, keys: list[str]) -> str:
 
 
 def _floating_ip(tofu: File, cloud: OpenStack, owner: str, port: Expression) -> Expression:
-    """Tied to its port apart, so that the address outlives a port that is made anew."""
+    """Add a floating IP. It is tied to its port separately, so that it outlives a port that is made anew."""
     tofu.resource(_FLOATING_IP, owner, pool=cloud.external_network)
     tofu.resource(
         "openstack_networking_floatingip_associate_v2",

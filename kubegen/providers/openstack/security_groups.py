@@ -1,4 +1,4 @@
-"""OpenStack's security groups, from the table that the hosts' firewalls read.
+"""Makes OpenStack's security groups from the table that the hosts' firewalls read.
 
 There is a group for each role, and rules name groups, never nodes. A new node thus changes no rule, and the
 usual quota of ten groups is enough.
@@ -20,7 +20,7 @@ _ANYWHERE: dict[int, Range] = {4: ip_network("0.0.0.0/0"), 6: ip_network("::/0")
 
 
 class Peers(NamedTuple):
-    """The members of a group, in one family."""
+    """These are the members of a group, in one family."""
 
     group: str
     version: int
@@ -42,9 +42,9 @@ class Rule(NamedTuple):
 
 
 def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expression]]:
-    """Gives each node's groups."""
+    """Add the groups and their rules, and return each node's groups."""
     usual = _sources(cluster, cloud)
-    # OpenStack refuses a rule that its group already has, hence sets.
+    # These are sets, since OpenStack refuses a rule that its group already has.
     rules: dict[str, set[Rule]] = {}
     memberships = {}
     for node in cluster.nodes:
@@ -53,8 +53,8 @@ def add(tofu: File, cluster: Cluster, cloud: OpenStack) -> dict[str, list[Expres
         groups = {_role(node): _role_rules(cluster, cloud, node, sources)}
         if node.settings.firewall.allow:
             groups[f"allow_{_level(cluster, node)}"] = _own_rules(node, sources)
-        for group, found in groups.items():
-            rules.setdefault(group, set()).update(found)
+        for group, own in groups.items():
+            rules.setdefault(group, set()).update(own)
         memberships[node.name] = [Expression(f"{_GROUP}.{group}") for group in groups]
     for group in sorted(rules):
         # Neutron deletes no group that a port is in, and only this has the ports leave it first.
@@ -73,7 +73,7 @@ def _role(node: Node) -> str:
 
 
 def _level(cluster: Cluster, node: Node) -> str:
-    """Where the node's `firewall.allow` is written. Lists replace, so that level's nodes share it."""
+    """Name the level that gives the node's `firewall.allow`. Lists replace, so all its nodes share it."""
     spec = cluster.spec
     levels = {label(node): spec.nodes.get(node.name), f"pool_{node.pool}": spec.pools.get(node.pool or "")}
     return next((name for name, level in levels.items() if level and level.firewall.allow), "defaults")
@@ -81,10 +81,10 @@ def _level(cluster: Cluster, node: Node) -> str:
 
 def _sources(cluster: Cluster, cloud: OpenStack) -> dict[str, list[Range | Peers]]:
     def peers(nodes: Iterable[Node]) -> list[Range | Peers]:
-        return [Peers(role, each.version) for role in set(map(_role, nodes)) for each in cloud.subnet]
+        return [Peers(role, cidr.version) for role in set(map(_role, nodes)) for cidr in cloud.subnet]
 
     return {
-        "anywhere": [_ANYWHERE[each.version] for each in cloud.subnet],
+        "anywhere": [_ANYWHERE[cidr.version] for cidr in cloud.subnet],
         "nodes": [*cloud.subnet],
         "control-planes": peers(cluster.control_planes),
         "etcd-members": peers(cluster.etcd_members),
@@ -102,9 +102,8 @@ def _role_rules(
     for subnet in cloud.subnet:
         yield Rule("icmp" if subnet.version == 4 else "ipv6-icmp", None, subnet)
     for opening in ports.opened(cluster, node):
-        admitted = (
-            trusted if opening.name == "api" else [s for name in opening.sources for s in sources[name]]
-        )
+        usual = [source for name in opening.sources for source in sources[name]]
+        admitted = trusted if opening.name == "api" else usual
         yield from (Rule(opening.protocol, opening.ports, source) for source in admitted)
     if node.runs_kubelet and cluster.spec.cni in ("routed", "none"):
         # A rule cannot tell packets for the node's pods from those for the node, and the ports of a pod
@@ -115,8 +114,8 @@ def _role_rules(
 def _own_rules(node: Node, sources: dict[str, list[Range | Peers]]) -> Iterator[Rule]:
     for opening in node.settings.firewall.allow:
         for written in opening.sources or ["anywhere"]:
-            found = sources[written] if isinstance(written, str) else [written]
-            yield from (Rule(opening.protocol, opening.port, source) for source in found)
+            admitted = sources[written] if isinstance(written, str) else [written]
+            yield from (Rule(opening.protocol, opening.port, source) for source in admitted)
 
 
 def _add_rule(tofu: File, group: str, rule: Rule) -> None:

@@ -1,5 +1,3 @@
-"""Proxmox's keys in the inventory."""
-
 import re
 from typing import Annotated, ClassVar
 
@@ -17,9 +15,8 @@ VmId = Annotated[int, number(100, 999_999_999)]
 def _https_url(value: str) -> str:
     if not re.fullmatch(r"https://([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]{1,5})?/?", value, re.ASCII):
         # The value is not repeated, since it may hold a password.
-        raise Invalid(
-            "this is not an https URL of a host alone", "Write it like https://pve.example.org:8006."
-        )
+        message = "this is not an https URL of a host alone"
+        raise Invalid(message, "Write it like https://pve.example.org:8006.")
     return value
 
 
@@ -34,14 +31,10 @@ class Bridges(Section):
 
 
 class Template(Section):
-    shorthand: ClassVar = {"type": "integer"}
+    shorthand: ClassVar = ("id", "integer")
 
     id: VmId = key(..., "The template's VM id.")
     host: ProviderName | None = key(None, "The Proxmox host that has the template; by default each VM's own.")
-
-    @classmethod
-    def expand(cls, written: object) -> object:
-        return {"id": written} if isinstance(written, str) else written
 
 
 class Vm(MachineKeys):
@@ -54,9 +47,7 @@ class Vm(MachineKeys):
     installer: Bool | None = key(
         None, "Proxmox: whether `iso` is attached; by default until `install` has run."
     )
-    tags: Many[Annotated[str, scalar(_tag)]] = key(
-        (), "Proxmox: tags beside the cluster's name and the role."
-    )
+    tags: Many[Annotated[str, _tag]] = key((), "Proxmox: tags beside the cluster's name and the role.")
 
 
 class Proxmox(ProviderKeys):
@@ -67,6 +58,6 @@ class Proxmox(ProviderKeys):
 
     endpoint: Annotated[str, scalar(_https_url)] = key(..., "The API's URL.")
     storage: ProviderName = key("local-lvm", "The storage that holds the VMs' disks.")
-    iso: Annotated[str, scalar(_iso)] | None = key(None, "The installer that new VMs boot.")
+    iso: Annotated[str, _iso] | None = key(None, "The installer that new VMs boot.")
     template: Template | None = key(None, "In place of `iso`: a template with cloud-init, or just its id.")
     bridges: Bridges = key(Bridges, "The VMs' bridges.")

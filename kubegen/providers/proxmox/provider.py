@@ -19,14 +19,11 @@ class ProxmoxProvider(Provider):
     def check(self, inventory: Inventory, network: Network) -> None:
         source, proxmox = inventory.source, self.keys
         if bool(proxmox.iso) == bool(proxmox.template):
-            source.error(
-                ("provider", "proxmox"),
-                "new VMs need exactly one source to boot from",
-                "Give `iso` or `template`.",
-            )
+            message = "new VMs need exactly one source to boot from"
+            source.error(("provider", "proxmox"), message, "Give `iso` or `template`.")
         for node in inventory.nodes:
             machine = node.settings.machine
-            if machine and machine.public and not proxmox.bridges.public:
+            if node.settings.is_public and not proxmox.bridges.public:
                 at = node.origin(source, "machine", "public")
                 source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
             if isinstance(machine, Vm) and machine.installer and proxmox.template:

@@ -1,10 +1,11 @@
-"""Proxmox VE: a VM for each node."""
+"""Makes a VM on Proxmox VE for each node."""
 
 import hashlib
 import shlex
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.cluster.values import pruned
+from kubegen.inventory.types.addresses import by_family
 from kubegen.inventory.types.freeform import Json
 from kubegen.providers.proxmox.keys import Proxmox, Template, Vm
 from kubegen.providers.tofu import ONE_AT_A_TIME, Expression, File, Pin, label
@@ -26,7 +27,7 @@ def file(cluster: Cluster, proxmox: Proxmox) -> File:
         ignored = ["clone", "initialization"]
         if proxmox.template:
             start = _clone(cluster, proxmox, proxmox.template, node)
-            ignored.append("cdrom")  # or a VM from an ISO would get the host's own drive in its place
+            ignored.append("cdrom")  # Otherwise a VM from an ISO would get the host's own drive.
         else:
             start = _iso(tofu, proxmox, node)
         if held := machines.takes_turns(cluster, node):
@@ -34,29 +35,29 @@ def file(cluster: Cluster, proxmox: Proxmox) -> File:
         arguments = _vm(cluster, proxmox, node) | start | {"lifecycle": {"ignore_changes": ignored}}
         vm = tofu.resource("proxmox_virtual_environment_vm", label(node), **arguments)
         if held:
-            _tell_what_waits(tofu, node, vm, _link(cluster, proxmox, node))
+            _warn_of_held_changes(tofu, node, vm, _link(cluster, proxmox, node))
     return tofu
 
 
 def mac_address(cluster: Cluster, node: Node) -> str:
-    """The first byte marks it as locally administered."""
+    """Derive a MAC address from the names. The first byte marks it as locally administered."""
     return (b"\x02" + hashlib.sha256(f"{cluster.name}/{node.name}".encode()).digest()[:5]).hex(":")
 
 
 def _link(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
-    """The provider changes these under a running VM, which then is off its network."""
-    bridge = proxmox.bridges.public if machines.is_public(node) else proxmox.bridges.private
+    """Return the settings that the provider would change under a running VM, and so cut it off."""
+    bridge = proxmox.bridges.public if node.settings.is_public else proxmox.bridges.private
     return {"bridge": bridge, "mac_address": mac_address(cluster, node).upper()}
 
 
-def _tell_what_waits(tofu: File, node: Node, vm: Expression, link: Json) -> None:
+def _warn_of_held_changes(tofu: File, node: Node, vm: Expression, link: Json) -> None:
     device, wanted = f"{vm.code}.network_device[0]", f"{link['mac_address']},bridge={link['bridge']}"
-    found = Expression(f'format("%s,bridge=%s", upper({device}.mac_address), {device}.bridge)')
+    actual = Expression(f'format("%s,bridge=%s", upper({device}.mac_address), {device}.bridge)')
     message = (
         f"{node.name} keeps its bridge and MAC address, since a change cuts it off. {ONE_AT_A_TIME}\n"
         f"  qm set VMID --net0 {shlex.quote(f'virtio={wanted}')}"
     )
-    tofu.warn_unless(f"link_of_{label(node)}", found, wanted, message)
+    tofu.warn_unless(f"link_of_{label(node)}", actual, wanted, message)
 
 
 def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
@@ -92,7 +93,7 @@ def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
 
 
 def _iso(tofu: File, proxmox: Proxmox, node: Node) -> Json:
-    """An empty disk does not boot, so the installer runs until there is a system.
+    """Attach the ISO. An empty disk does not boot, so the installer runs until there is a system.
 
     Then the ISO leaves the drive, since Proxmox migrates no VM with a local one. The lock outlives a
     `tofu destroy`, so only an installation counts that is later than what the state remembers.
@@ -107,21 +108,17 @@ def _iso(tofu: File, proxmox: Proxmox, node: Node) -> Json:
 
 
 def _clone(cluster: Cluster, proxmox: Proxmox, template: Template, node: Node) -> Json:
-    gateways = {each.version: each for each in machines.gateways(cluster, node)}
+    gateways = by_family(machines.gateways(cluster, node))
     addresses = {
-        f"ipv{each.version}": {"address": each, "gateway": gateways.get(each.version)}
-        for each in node.interfaces
+        f"ipv{interface.version}": {"address": interface, "gateway": gateways.get(interface.version)}
+        for interface in node.interfaces
     }
     user = {"username": machines.ssh_user(node), "keys": machines.authorized_keys(cluster, node)}
-    return pruned(
-        {
-            "clone": {"vm_id": template.id, "node_name": template.host, "datastore_id": proxmox.storage},
-            "boot_order": [_DISK],
-            "initialization": {
-                "datastore_id": proxmox.storage,
-                "ip_config": addresses,
-                "dns": {"servers": machines.nameservers(cluster, node)},
-                "user_account": user,
-            },
-        }
-    )
+    initialization = {
+        "datastore_id": proxmox.storage,
+        "ip_config": addresses,
+        "dns": {"servers": machines.nameservers(cluster, node)},
+        "user_account": user,
+    }
+    clone = {"vm_id": template.id, "node_name": template.host, "datastore_id": proxmox.storage}
+    return pruned({"clone": clone, "boot_order": [_DISK], "initialization": initialization})

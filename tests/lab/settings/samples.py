@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from kubegen.inventory.programs import judge
+from kubegen.inventory.programs import checking
 from kubegen.inventory.programs.table import Program
 from kubegen.inventory.sections import owned
 from kubegen.inventory.types.section import merge
@@ -37,7 +37,7 @@ class Sample:
         return " ".join(repr(part) for part in (self.flags, self.settings, self.gates) if part)
 
     def verdict(self, program: Program) -> str:
-        findings = judge.judge(program, self.flags, self.settings, self.gates)
+        findings = checking.check(program, self.flags, self.settings, self.gates)
         return "error" if any(each.stops for each in findings) else "warning" if findings else "silent"
 
 

@@ -1,4 +1,4 @@
-"""The verdict on one program's flags and settings."""
+"""Runs all checks on one program's flags and settings."""
 
 from collections.abc import Mapping
 from importlib import import_module
@@ -9,8 +9,8 @@ from kubegen.inventory.programs.table import Program
 from kubegen.inventory.types.freeform import Arguments, Json
 
 
-def judge(program: Program, flags: Arguments, settings: Json, gates: Mapping[str, bool]) -> list[Finding]:
-    """All that would stop the program, or that it would ignore. `gates` are those of the whole cluster.
+def check(program: Program, flags: Arguments, settings: Json, gates: Mapping[str, bool]) -> list[Finding]:
+    """Find all that would stop the program, or that it would ignore. `gates` are those of the whole cluster.
 
     The API server's `settings` are its `audit` policy, and the `admission` plug-ins' settings by name.
     """
@@ -23,5 +23,7 @@ def judge(program: Program, flags: Arguments, settings: Json, gates: Mapping[str
     reading.read_flags(flags)
     for rule in (common.gates, *import_module(f"{__package__}.{program.name.replace('-', '_')}").RULES):
         rule(reading)
-    stopped = {each.at for each in reading.findings if each.stops}
-    return [each for each in dict.fromkeys(reading.findings) if each.stops or each.at not in stopped]
+    stopped = {finding.at for finding in reading.findings if finding.stops}
+    return [
+        finding for finding in dict.fromkeys(reading.findings) if finding.stops or finding.at not in stopped
+    ]

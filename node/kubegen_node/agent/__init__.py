@@ -1,1 +1,1 @@
-"""Keeps the cluster's objects, charts and Nodes as the inventory describes them."""
+"""The agent keeps the cluster's objects, charts and Nodes as the inventory describes them."""

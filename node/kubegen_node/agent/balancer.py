@@ -1,108 +1,89 @@
-"""Gives LoadBalancer Services the nodes' addresses. kube-proxy forwards them, ahead of the host's ports."""
+"""LoadBalancer Services get the nodes' addresses. kube-proxy forwards those, ahead of the host's ports."""
 
 import socket
-import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import compress
 from urllib.parse import quote
 
-from kubegen_node.agent.api import Api, ApiError, Json
-from kubegen_node.agent.precedence import Precedence
-from kubegen_node.agent.record import Record
+from kubegen_node.agent.api import ApiError, Conflict, Json, NotFound
+from kubegen_node.agent.controller import Controller
+from kubegen_node.agent.objects import conditions, has_condition, name_of, timestamp
 
 _CONDITION = "kubegen.io/NodeAddresses"
-_EXCLUDED = "node.kubernetes.io/exclude-from-external-load-balancers"
+_NOT_EXCLUDED = quote("!node.kubernetes.io/exclude-from-external-load-balancers")
 _PUBLISHED = {"status": "True", "reason": "Published", "message": ""}
 _NO_NODE = {"status": "False", "reason": "NoNode", "message": "No Ready node can serve it."}
-# When it is off, it takes back what it gave. Another control plane may give it once more in that moment.
-_ROUNDS_OF_WITHDRAWAL = 3
+_PORT_IN_USE = {"status": "False", "reason": "PortInUse"}
 
 
-class Balancer:
-    def __init__(self, api: Api, state: Json):
-        self.api = api
-        self.precedence = Precedence(api, state)
-        self.name: str = state["self"]
-        self.rows: dict[str, Json] = state["nodes"]
-        self.settings: Json | None = state.get("loadBalancer")
-        self.rounds_left = _ROUNDS_OF_WITHDRAWAL
+class Balancer(Controller):
+    withdrawals_left = 3
+    """When it is off it withdraws its addresses, repeatedly, since another control plane may publish anew."""
 
-    def step(self) -> str:
-        if not (self.settings or self.rounds_left) or not self.precedence.is_recorded(Record(self.api)):
-            return ""
-        if self.settings:
-            self.serve(self.settings["hostPorts"])
-            return ""
-        for service in filter(_condition, self.items("/api/v1/services")):
-            # Another balancer may have written its own address by now. Only ours name their ports.
-            self.write(service, [each for each in _ingress(service) if "ports" not in each], None)
-        self.rounds_left -= 1
-        return ""
+    def reconcile(self) -> None:
+        settings = self.state.get("loadBalancer")
+        if settings and self.is_current():
+            self.publish(settings["hostPorts"])
+        elif not settings and self.withdrawals_left and self.is_current():
+            for service in filter(_own_condition, self.api.items("/api/v1/services")):
+                # Another balancer may have written its own address by now. Only ours name their ports.
+                self.write_status(service, [entry for entry in _ingress(service) if "ports" not in entry])
+            self.withdrawals_left -= 1
 
-    def serve(self, host_ports: dict[str, str]) -> None:
-        found = self.items("/api/v1/services?fieldSelector=spec.type%3DLoadBalancer")
-        if not (services := [each for each in found if not each["spec"].get("loadBalancerClass")]):
+    def publish(self, host_ports: dict[str, str]) -> None:
+        services = self.api.items("/api/v1/services?fieldSelector=spec.type%3DLoadBalancer")
+        if not (services := [item for item in services if not item["spec"].get("loadBalancerClass")]):
             return
-        listed = self.items(f"/api/v1/nodes?resourceVersion=0&labelSelector={quote('!' + _EXCLUDED)}")
-        ready = sorted(self.rows.keys() & {node["metadata"]["name"] for node in listed if _is_ready(node)})
+        nodes = self.api.items(f"/api/v1/nodes?resourceVersion=0&labelSelector={_NOT_EXCLUDED}")
+        ready = {name_of(node) for node in nodes if has_condition(node, "Ready")} & self.state["nodes"].keys()
         taken = {port: f"the nodes use it for {name}" for port, name in host_ports.items()}
-        for service in sorted(services, key=_claim):
-            metadata, ports = service["metadata"], service["spec"]["ports"]
-            addresses = self.addresses(service, ready)
-            clash = next((f"{port} is refused: {taken[port]}" for port in _ports(ports) if port in taken), "")
-            if clash := clash or ("" if _ingress(service) else _answering(addresses, ports)):
-                self.write(
-                    service, [], {"status": "False", "reason": "PortInUse", "message": f"Port {clash}."}
-                )
+        for service in sorted(services, key=_priority):
+            ports, addresses = service["spec"]["ports"], self.addresses(service, ready)
+            keys = _port_keys(ports)
+            clash = next((f"{port} is refused: {taken[port]}" for port in keys if port in taken), "")
+            if clash := clash or ("" if _ingress(service) else _probe_hosts(addresses, ports)):
+                self.write_status(service, [], _PORT_IN_USE | {"message": f"Port {clash}."})
                 continue
-            holder = f"the Service {metadata['namespace']}/{metadata['name']} has it"
-            taken |= dict.fromkeys(_ports(ports), holder)
-            held = [{"port": each["port"], "protocol": each["protocol"]} for each in ports]
+            owner = f"the Service {service['metadata']['namespace']}/{name_of(service)} has it"
+            taken |= dict.fromkeys(keys, owner)
+            held = [{"port": port["port"], "protocol": port["protocol"]} for port in ports]
             ingress = [{"ip": address, "ipMode": "VIP", "ports": held} for address in addresses]
-            self.write(service, ingress, _PUBLISHED if ingress else _NO_NODE)
+            self.write_status(service, ingress, _PUBLISHED if ingress else _NO_NODE)
 
-    def addresses(self, service: Json, nodes: list[str]) -> list[str]:
+    def addresses(self, service: Json, nodes: set[str]) -> list[str]:
         spec = service["spec"]
         if spec.get("externalTrafficPolicy") == "Local":
-            nodes = sorted(set(nodes).intersection(self.nodes_with_endpoints(service["metadata"])))
-        every = (address for node in nodes for address in self.rows[node]["addresses"])
-        return [each for each in every if ("IPv6" if ":" in each else "IPv4") in spec["ipFamilies"]]
+            nodes = nodes.intersection(self.nodes_with_endpoints(service["metadata"]))
+        addresses = (ip for node in sorted(nodes) for ip in self.state["nodes"][node]["addresses"])
+        return [ip for ip in addresses if ("IPv6" if ":" in ip else "IPv4") in spec["ipFamilies"]]
 
     def nodes_with_endpoints(self, metadata: Json) -> Iterator[str]:
-        folder = f"/apis/discovery.k8s.io/v1/namespaces/{metadata['namespace']}/endpointslices"
-        for found in self.items(f"{folder}?labelSelector=kubernetes.io/service-name%3D{metadata['name']}"):
-            endpoints = found.get("endpoints") or ()
-            yield from (each.get("nodeName") for each in endpoints if each["conditions"].get("ready", True))
+        path = f"/apis/discovery.k8s.io/v1/namespaces/{metadata['namespace']}/endpointslices"
+        for item in self.api.items(f"{path}?labelSelector=kubernetes.io/service-name%3D{metadata['name']}"):
+            for endpoint in item.get("endpoints") or ():
+                if endpoint["conditions"].get("ready", True):
+                    yield endpoint.get("nodeName")
 
-    def write(self, service: Json, ingress: list[Json], condition: Json | None) -> None:
-        metadata, before = service["metadata"], _condition(service)
-        is_same = bool(condition and condition.items() <= before.items())
+    def write_status(self, service: Json, ingress: list[Json], condition: Json | None = None) -> None:
+        metadata, old = service["metadata"], _own_condition(service)
+        is_same = bool(condition and condition.items() <= old.items())
         if is_same and ingress == _ingress(service):
             return
-        now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-        conditions = [each for each in service["status"].get("conditions", ()) if each is not before]
+        now, updated = timestamp(), [other for other in conditions(service) if other is not old]
         if condition:
-            conditions.append(
-                before if is_same else condition | {"type": _CONDITION, "lastTransitionTime": now}
-            )
+            updated.append(old if is_same else condition | {"type": _CONDITION, "lastTransitionTime": now})
         patch = {
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": {"loadBalancer": {"ingress": ingress}, "conditions": conditions},
+            "status": {"loadBalancer": {"ingress": ingress}, "conditions": updated},
         }
-        folder = f"/api/v1/namespaces/{metadata['namespace']}"
-        try:
-            self.api.request(
-                "PATCH", f"{folder}/services/{metadata['name']}/status", patch, "merge-patch+json"
-            )
-        except ApiError as error:
-            if error.status not in (404, 409):  # gone, or another control plane was quicker
-                raise
-            return
-        if condition and condition["reason"] == "PortInUse" and not is_same:
-            with suppress(ApiError):  # a namespace that is being deleted takes none
-                self.api.request("POST", f"{folder}/events", self.event(metadata, condition, now))
+        namespace = f"/api/v1/namespaces/{metadata['namespace']}"
+        with suppress(NotFound, Conflict):
+            self.api.patch(f"{namespace}/services/{metadata['name']}/status", patch)
+            if condition and condition["reason"] == _PORT_IN_USE["reason"] and not is_same:
+                with suppress(ApiError):  # A namespace that is being deleted takes no events.
+                    self.api.request("POST", f"{namespace}/events", self.event(metadata, condition, now))
 
     def event(self, metadata: Json, condition: Json, now: str) -> Json:
         subject = {key: metadata[key] for key in ("namespace", "name", "uid")}
@@ -112,50 +93,41 @@ class Balancer:
             "type": "Warning",
             "reason": condition["reason"],
             "message": condition["message"],
-            "source": {"component": "kubegen", "host": self.name},
+            "source": {"component": "kubegen", "host": self.state["self"]},
             **dict.fromkeys(("firstTimestamp", "lastTimestamp"), now),
             "count": 1,
         }
 
-    def items(self, path: str) -> list[Json]:
-        return list(self.api.request("GET", path)["items"] or ())
 
-
-def _answering(addresses: list[str], ports: list[Json]) -> str:
-    """Asks the hosts, while nothing is forwarded yet, whether a program or a pod of theirs has the port."""
+def _probe_hosts(addresses: list[str], ports: list[Json]) -> str:
+    """Describe the first port on which a host's program or pod answers. Nothing may be forwarded yet."""
 
     def answers(target: tuple[str, int]) -> bool:
         with suppress(OSError), socket.create_connection(target, timeout=1):
             return True
         return False
 
-    targets = [
-        (address, each["port"]) for each in ports if each["protocol"] == "TCP" for address in addresses
-    ]
+    targets = [(ip, port["port"]) for port in ports if port["protocol"] == "TCP" for ip in addresses]
     with ThreadPoolExecutor(64) as pool:
         for address, port in compress(targets, pool.map(answers, targets)):
             return f"{port}/TCP is refused: something answers there on {address}"
     return ""
 
 
-def _claim(service: Json) -> tuple[bool, str, str]:
-    """A port stays with the Service that has it. Otherwise the older one gets it."""
-    held = _ports(port for each in _ingress(service)[:1] for port in each.get("ports", ()))
-    asks_for_more = not set(_ports(service["spec"]["ports"])) <= set(held)
+def _priority(service: Json) -> tuple[bool, str, str]:
+    """Sort so that a port stays with the Service that has it, and otherwise goes to the oldest."""
+    held = _port_keys(port for entry in _ingress(service)[:1] for port in entry.get("ports", ()))
+    asks_for_more = not set(_port_keys(service["spec"]["ports"])) <= set(held)
     return asks_for_more, service["metadata"]["creationTimestamp"], service["metadata"]["uid"]
 
 
-def _ports(ports: Iterable[Json]) -> list[str]:
-    return [f"{each['port']}/{each['protocol']}" for each in ports]
+def _port_keys(ports: Iterable[Json]) -> list[str]:
+    return [f"{port['port']}/{port['protocol']}" for port in ports]
 
 
 def _ingress(service: Json) -> list[Json]:
     return list(service["status"].get("loadBalancer", {}).get("ingress", ()))
 
 
-def _condition(service: Json) -> Json:
-    return next((each for each in service["status"].get("conditions", ()) if each["type"] == _CONDITION), {})
-
-
-def _is_ready(node: Json) -> bool:
-    return any((c["type"], c["status"]) == ("Ready", "True") for c in node["status"].get("conditions", ()))
+def _own_condition(service: Json) -> Json:
+    return next((condition for condition in conditions(service) if condition["type"] == _CONDITION), {})

@@ -1,27 +1,27 @@
-"""Installs and upgrades Helm releases. It deletes no object: what a chart drops is left to leftovers.py."""
+"""This module installs and upgrades Helm releases. It deletes no object: orphans.py decides on those."""
 
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from graphlib import TopologicalSorter
 
-from kubegen_node.agent import archive, crds, data, lists, objects, releases, sources
+from kubegen_node.agent import archive, crds, merge_keys, objects, releases, retention, sources
 from kubegen_node.agent.api import Json
-from kubegen_node.agent.helm import Failed, Helm, read
+from kubegen_node.agent.helm import Helm, HelmError, read_file
 from kubegen_node.agent.ledger import Ledger
-from kubegen_node.agent.objects import Cluster, Reference, uid
-from kubegen_node.agent.record import HeldRecord
-from kubegen_node.agent.releases import ADOPTED, DIGEST, NUMBER, Release
+from kubegen_node.agent.objects import CLAIM, CRD, Cluster, Reference, uid
+from kubegen_node.agent.record import LockedRecord
+from kubegen_node.agent.releases import ADOPTED, DIGEST, REVISION, Release
 
 
 def in_order(charts: Mapping[str, Json]) -> Iterator[tuple[str, Json]]:
-    """The pod network goes first: no other chart's hooks can run without it."""
+    """Yield each chart after those that it needs. The pod network goes first, since hooks need it to run."""
     graph = {name: charts[name]["needs"] for name in sorted(charts, key=lambda name: name != "cilium")}
     return ((name, charts[name]) for name in TopologicalSorter(graph).static_order() if name in charts)
 
 
 def digest(chart: Json) -> str:
-    host_values = read(chart["valuesFile"]) if chart["valuesFile"] else b""
+    host_values = read_file(chart["valuesFile"]) if chart["valuesFile"] else b""
     source = [chart[key] for key in ("chart", "repository", "version", "path", "values")]
     return hashlib.sha256(json.dumps(source).encode() + host_values).hexdigest()[:32]
 
@@ -32,145 +32,134 @@ def is_current(release: Release, chart: Json) -> bool:
     return chart["once"] or (release.labels.get(DIGEST) == digest(chart) and not release.is_changed_by_hand)
 
 
-def rendered(helm: Helm, cluster: Cluster, ledger: Ledger, release: Release, chart: Json) -> list[Json]:
-    """Returns the objects that the chart would have now."""
-    is_upgrade = bool(release.revisions) and not release.in_the_way
-    coming = release.listed_by(helm.rehearse(release.name, chart, cluster.version, is_upgrade=is_upgrade))
+def render(helm: Helm, cluster: Cluster, ledger: Ledger, release: Release, chart: Json) -> list[Json]:
+    """Return the objects that the chart would have now."""
+    is_upgrade = bool(release.revisions) and not release.blocking_revisions
+    desired = release.parse_objects(helm.dry_run(release.name, chart, cluster.version, is_upgrade=is_upgrade))
     # Helm deletes whatever has a hook's name before it runs that hook.
-    hooks = objects.identities(
-        Reference.to(item) for item in coming if releases.is_hook(item) and not is_upgrade
-    )
-    for key, entry in ledger.loose.items():
-        if (
-            entry.reference.kind == data.CLAIM
-            and entry.reference.identity in hooks
-            and cluster.find(entry.reference, key)
-        ):
-            raise Failed(f"a hook would replace {entry.reference}. First put the chart's line back as it was")
-    return coming
+    hooks = objects.identities(map(Reference.to, () if is_upgrade else filter(releases.is_hook, desired)))
+    for key, orphan in ledger.orphans.items():
+        claim = orphan.reference
+        if claim.kind == CLAIM and claim.identity in hooks and cluster.find(claim, key):
+            raise HelmError(f"a hook would replace {claim}. First put the chart's line back as it was")
+    return desired
 
 
-def crds_of(helm: Helm, cluster: Cluster, name: str, chart: Json) -> list[Json]:
+def render_crds(helm: Helm, cluster: Cluster, name: str, chart: Json) -> list[Json]:
+    flags = ("--include-crds", f"--kube-version={cluster.version}")
     try:
-        items = sources.parse(
-            helm.template(name, chart, "--include-crds", f"--kube-version={cluster.version}")
-        )
+        return [item for item in sources.parse(helm.template(name, chart, *flags)) if item["kind"] == CRD]
     except ValueError:
-        raise Failed("it renders something other than Kubernetes objects") from None
-    return [item for item in items if item["kind"] == data.CRD]
+        raise HelmError("it renders something other than Kubernetes objects") from None
 
 
-def loosen(cluster: Cluster, ledger: Ledger, release: Release) -> Iterator[tuple[Json, bool]]:
-    """Notes each object that an upgrade may drop. Yields it, and whether it holds data."""
-    held = data.Data(cluster)
+def mark_orphans(cluster: Cluster, ledger: Ledger, release: Release) -> Iterator[tuple[Json, bool]]:
+    """Note each object that an upgrade may drop. Yield it, and whether it holds data."""
+    index = retention.DataIndex(cluster)
     for item in release.objects:
-        if (present := cluster.get(Reference.to(item))) and release.owns(present):
-            holds_data = held.is_in(present)
+        if (live := cluster.get(Reference.to(item))) and release.owns(live):
+            holds_data = index.holds_data(live)
             if release.is_ours or not holds_data:
-                ledger.loosen(present, releases.origin(release.name))
-            yield present, holds_data
+                ledger.add_orphan(live, release.origin)
+            yield live, holds_data
 
 
 class Installer:
-    def __init__(self, cluster: Cluster, record: HeldRecord, ledger: Ledger):
+    def __init__(self, cluster: Cluster, record: LockedRecord, ledger: Ledger):
         self.cluster, self.api, self.record, self.ledger = cluster, cluster.api, record, ledger
-        self.helm = Helm(record.keep)
+        self.helm = Helm(record.lease.renew)
 
-    def converge(self, name: str, chart: Json, *, wait: bool) -> None:
-        """Raises Failed or ApiError."""
+    def reconcile(self, name: str, chart: Json, *, wait: bool) -> None:
+        """Bring one chart up to date, or raise HelmError or ApiError."""
+        release = Release(self.api, name, chart["namespace"])
         if chart["crdsOnly"]:
             self.apply_crds(name, chart)
         elif not chart["once"]:
-            self.ledger.releases.add((name, chart["namespace"]))
-            release = self.install(Release(self.api, name, chart["namespace"]), chart, wait=wait)
-            self.complete(release)
+            self.ledger.releases.add((name, release.namespace))
+            self.ensure_objects(self.install(release, chart, wait=wait))
         elif name not in self.ledger.once:
-            self.install(Release(self.api, name, chart["namespace"]), chart, wait=wait)
-            self.ledger.once[name] = {"namespace": chart["namespace"], "once": True}
+            self.install(release, chart, wait=wait)
+            self.ledger.once[name] = {"namespace": release.namespace, "once": True}
             self.ledger.save(self.record)
 
     def install(self, release: Release, chart: Json, *, wait: bool) -> Release:
         wanted = digest(chart)
         if archived := archive.find(self.cluster, self.ledger, release, wanted):
-            release = self.bring_back(release, archived)
+            release = self.restore(release, archived)
         if is_current(release, chart):
             return release
 
         print(f"Installing the chart {release.name}.")
         labels = {DIGEST: wanted} | ({} if release.is_ours else {ADOPTED: "true"})
         self.create_namespace(release)
-        self.make_way(release, rendered(self.helm, self.cluster, self.ledger, release, chart))
-        release = release.reread()
-        labels[NUMBER] = str(int(release.labels.get("version", 0)) + 1)
+        self.prepare_upgrade(release, render(self.helm, self.cluster, self.ledger, release, chart))
+        labels[REVISION] = str(int(release.reread().labels.get("version", 0)) + 1)
         flags = [f"--labels={','.join(map('='.join, labels.items()))}", f"--timeout={chart['timeout']}s"]
         self.helm.upgrade(release.name, chart, "--history-max=5", *flags, *["--wait"] * wait)
         return release.reread()
 
     def create_namespace(self, release: Release) -> None:
-        """Helm could too, but nothing would then tell whose it is."""
+        """Create the release's namespace. Helm could too, but nothing would then tell whose it is."""
         metadata = {"name": release.namespace, "labels": {"name": release.namespace}}
         item = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-        present = self.cluster.get(Reference.to(item))
-        present = present or self.api.request("POST", "/api/v1/namespaces", objects.prepared(item, None))
-        if objects.is_ours(present):
-            self.ledger.loosen(present, releases.origin(release.name))
+        live = self.cluster.get(Reference.to(item))
+        live = live or self.api.request("POST", "/api/v1/namespaces", objects.prepare(item, None))
+        if objects.is_ours(live):
+            self.ledger.add_orphan(live, release.origin)
 
-    def make_way(self, release: Release, coming: list[Json]) -> None:
-        """Keeps Helm from deleting what the chart drops, and gives it what an earlier line has left."""
-        listed = objects.identities(map(Reference.to, coming))
-        for present, holds_data in loosen(self.cluster, self.ledger, release):
-            self.record.keep()
-            # All data, since the real run may render other objects than the rehearsal.
-            if (holds_data or Reference.to(present).identity not in listed) and not data.is_guarded(present):
-                self.api.patch(self.cluster.place(present), data.GUARD)
+    def prepare_upgrade(self, release: Release, desired: list[Json]) -> None:
+        """Keep Helm from deleting what the chart drops, and give it what an earlier line has left."""
+        listed = objects.identities(map(Reference.to, desired))
+        for live, holds_data in mark_orphans(self.cluster, self.ledger, release):
+            self.record.lease.renew()
+            # All data are guarded, since the real run may render other objects than the dry run.
+            if (holds_data or Reference.to(live).identity not in listed) and not retention.is_guarded(live):
+                self.api.patch(self.cluster.require_path(live), retention.GUARD)
         self.ledger.save(self.record)
-        release.forget(release.in_the_way)
-        lists.prepare(self.cluster, release, coming)
-        for _, present in self.inherited(release, coming):
-            self.api.patch(self.cluster.place(present), {"metadata": release.marks})
+        release.delete_revisions(release.blocking_revisions)
+        merge_keys.prepare_upgrade(self.cluster, release, desired)
+        for _, live in self.adoptable(release, desired):
+            self.api.patch(self.cluster.require_path(live), {"metadata": release.ownership})
 
-    def inherited(self, release: Release, items: list[Json]) -> Iterator[tuple[Json, Json]]:
-        """Yields those that kubegen has created for another manifest or release, each with what is there."""
-        loose = {entry.reference.identity for entry in self.ledger.loose.values()}
-        for item in items:
-            if not releases.is_hook(item) and Reference.to(item).identities & loose:
-                self.record.keep()
-                present = self.cluster.get(Reference.to(item))
-                if present and uid(present) in self.ledger.loose and not release.owns(present):
-                    yield item, present
+    def adoptable(self, release: Release, items: list[Json]) -> Iterator[tuple[Json, Json]]:
+        """Yield each item that kubegen has created for another manifest or release, with the live object."""
+        orphans = {orphan.reference.identity for orphan in self.ledger.orphans.values()}
+        for item in releases.without_hooks(items):
+            if Reference.to(item).identities & orphans:
+                self.record.lease.renew()
+                live = self.cluster.get(Reference.to(item))
+                if live and uid(live) in self.ledger.orphans and not release.owns(live):
+                    yield item, live
 
-    def bring_back(self, release: Release, archived: Json) -> Release:
+    def restore(self, release: Release, archived: Json) -> Release:
         print(f"Bringing back the chart {release.name}.")
-        items = release.objects_in(archived)
         # Such a hook finishes the chart's objects, as by giving a webhook its CA. An upgrade runs it.
-        hooks = (objects.annotations(item)["helm.sh/hook"] for item in filter(releases.is_hook, items))
+        needs_upgrade = releases.has_hook(release.objects_in(archived), "post-upgrade")
         self.ledger.save(self.record)
-        archive.hand_back(release, archived, is_current=not any("post-upgrade" in hook for hook in hooks))
-        self.complete(release := release.reread())
+        archive.restore(release, archived, needs_upgrade=needs_upgrade)
+        self.ensure_objects(release := release.reread())
         return release
 
-    def complete(self, release: Release) -> None:
-        """Sees to it that a deployed release has its objects, whatever was interrupted or undone before."""
-        items = [item for item in release.objects if not releases.is_hook(item)]
-        for item, _ in self.inherited(release, items):
-            self.cluster.apply_for_helm(item)
+    def ensure_objects(self, release: Release) -> None:
+        """Give a deployed release all its objects, whatever was interrupted or undone before."""
+        items = releases.without_hooks(release.objects)
+        for item, _ in self.adoptable(release, items):
+            self.cluster.apply_as_helm(item)
         for item in items:
-            self.record.keep()
-            if objects.should_last(item) and not self.cluster.has(item):
-                self.cluster.apply_for_helm(item)
-            lists.mend(self.cluster, item)
-        self.ledger.tighten(map(Reference.to, items))
-        if NUMBER not in release.labels:  # an older kubegen has made it
-            labels = {NUMBER: release.labels["version"]}
-            self.api.patch(
-                f"{release.folder}/{release.revisions[0]['name']}", {"metadata": {"labels": labels}}
-            )
-        copy = archive.name(release, release.labels[DIGEST])
-        if any(entry.reference.name == copy for entry in self.ledger.loose.values()):
-            self.api.delete(f"{release.folder}/{copy}")
+            self.record.lease.renew()
+            if self.cluster.should_recreate(item):
+                self.cluster.apply_as_helm(item)
+            merge_keys.repair(self.cluster, item)
+        self.ledger.adopt(map(Reference.to, items))
+        if REVISION not in release.labels:  # An older kubegen has made this revision.
+            patch = {"metadata": {"labels": {REVISION: release.labels["version"]}}}
+            self.api.patch(f"{release.secrets}/{release.revisions[0]['name']}", patch)
+        archived = archive.secret_name(release, release.labels[DIGEST])
+        if any(orphan.reference.name == archived for orphan in self.ledger.orphans.values()):
+            self.api.delete(f"{release.secrets}/{archived}")
 
     def apply_crds(self, name: str, chart: Json) -> None:
-        if not crds.are_current(self.api, self.record, name, wanted := digest(chart)):
+        if not crds.are_current(self.record, name, wanted := digest(chart)):
             print(f"Applying the CRDs of the chart {name}.")
-            items = crds_of(self.helm, self.cluster, name, chart)
-            crds.apply(self.api, self.record, name, wanted, items, self.ledger.loose)
+            items = render_crds(self.helm, self.cluster, name, chart)
+            crds.apply(self.record, name, wanted, items, self.ledger.orphans)

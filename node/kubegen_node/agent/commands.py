@@ -1,7 +1,6 @@
-"""Brings the cluster to the state in the JSON file that is its argument, and recreates what is deleted.
+"""The agent runs on every control plane. It applies the state in a JSON file, and recreates what is deleted.
 
-It runs on every control plane. precedence.py says which of them may act.
-Given a command, a CA, a certificate and a key as well, it does that once and prints the result as JSON.
+Given a command, a CA, a certificate and a key as well, it runs that command once and returns its result.
 """
 
 import json
@@ -16,34 +15,18 @@ from kubegen_node.agent import differences, health, prune
 from kubegen_node.agent.api import Api, ApiError, Json
 from kubegen_node.agent.approver import Approver
 from kubegen_node.agent.balancer import Balancer
-from kubegen_node.agent.host_files import censored
-from kubegen_node.agent.lease import Lost
-from kubegen_node.agent.nodes import Nodes
-from kubegen_node.agent.passes import Passes
+from kubegen_node.agent.host_files import redact
+from kubegen_node.agent.lease import LeaseLost
+from kubegen_node.agent.nodes import NodeController
+from kubegen_node.agent.reconciler import Reconciler
 from kubegen_node.agent.redirects import Redirects
 from kubegen_node.agent.repair import Repair
 
-INTERVAL = 3
-REPAIR_INTERVAL = 15
 COMMANDS: dict[str, Callable[..., object]] = {
-    "differences": differences.of,
+    "differences": differences.plan,
     "report": health.report,
     "prune": prune.run,
 }
-
-
-def repeat(step: Callable[[], str], interval: float) -> None:
-    """Run `step` for ever. Each tells how things stand, which is logged when it changes."""
-    before = ""
-    while True:
-        try:
-            now = step()
-        except ApiError as error:
-            now = f"Waiting for the API: {censored(str(error))}"
-        if now and now != before:
-            print(now)
-            before = now
-        time.sleep(interval)
 
 
 def main(state_file: str, command: str = "", *arguments: str) -> object:
@@ -53,24 +36,22 @@ def main(state_file: str, command: str = "", *arguments: str) -> object:
     keys, rest = arguments[:3], arguments[3:]
     try:
         if rest == ("--offline",):
-            return list(differences.offline(state))
+            return list(differences.plan_offline(state))
         return COMMANDS[command](Api(state["api"]["server"], *keys), state, *rest)
-    except (ApiError, Lost) as error:
-        sys.exit(censored(str(error)))
+    except (ApiError, LeaseLost) as error:
+        sys.exit(redact(str(error)))
 
 
 def serve(api: Api, state: Json) -> NoReturn:
-    # Apart, since a pod network that is being installed may wait for its Nodes' ranges.
-    passes = Passes(api, state)
-    steps = [(passes.step, INTERVAL), (Nodes(api, state).step, INTERVAL)]
-    steps.append((Repair(api, state, passes.wanted).step, REPAIR_INTERVAL))
-    steps.append((Balancer(api, state).step, INTERVAL))
-    steps.append((Redirects(api, state).step, INTERVAL))
+    reconciler = Reconciler(api, state)
+    # The Nodes have their own controller, since a pod network that is being installed may wait for ranges.
+    controllers = [reconciler, NodeController(api, state), Repair(api, state, reconciler.pass_wanted)]
+    controllers += [Balancer(api, state), Redirects(api, state)]
     if state["approveKubelets"]:
-        steps.append((Approver(api, state).step, INTERVAL))
-    threads = [Thread(target=repeat, args=step, daemon=True) for step in steps]
+        controllers.append(Approver(api, state))
+    threads = [Thread(target=controller.run_forever, daemon=True) for controller in controllers]
     for thread in threads:
         thread.start()
     while all(thread.is_alive() for thread in threads):
-        time.sleep(INTERVAL)
+        time.sleep(reconciler.interval)
     sys.exit(1)

@@ -1,174 +1,182 @@
-"""Tells what a pass would do to the cluster, and does none of it."""
+"""A plan tells what a pass would do to the cluster, and does none of it."""
 
 import os
 from collections.abc import Iterator
+from enum import StrEnum
 from functools import cache
 from pathlib import Path
 
-from kubegen_node.agent import archive, charts, crds, data, objects, rehearsal, releases, sources
+from kubegen_node.agent import archive, charts, crds, dry_run, objects, releases, sources
 from kubegen_node.agent.api import Api, ApiError, Json
-from kubegen_node.agent.helm import Failed, Helm
-from kubegen_node.agent.host_files import censored
+from kubegen_node.agent.helm import Helm, HelmError
+from kubegen_node.agent.host_files import redact
 from kubegen_node.agent.ledger import Ledger
-from kubegen_node.agent.leftovers import Leftovers
-from kubegen_node.agent.objects import Cluster, Reference, uid
+from kubegen_node.agent.objects import CRD, Cluster, Reference, uid
+from kubegen_node.agent.orphans import Collector
 from kubegen_node.agent.record import Record
 from kubegen_node.agent.releases import Release
 
-FAILS, UNCHECKED = "cannot apply", "cannot check"
-_BRINGS_KINDS = (data.CRD, "Deployment", "StatefulSet", "Job")
+_MAY_DEFINE_KINDS = (CRD, "Deployment", "StatefulSet", "Job")
 
 
-def of(api: Api, state: Json) -> list[Json]:
-    return list(_Plan(Cluster(api), state).entries())
+class Change(StrEnum):
+    CREATE, CHANGE, DELETE = "create", "change", "delete"
+    INSTALL, UPGRADE, RESTORE, UNINSTALL, KEEP = "install", "upgrade", "bring back", "uninstall", "keep"
+    LEAVE_BEHIND, LEFT_BEHIND = "leave behind", "left behind"
+    FAILS, UNCHECKED = "cannot apply", "cannot check"
 
 
-def offline(state: Json) -> Iterator[Json]:
-    """For a cluster that has no API yet, it renders the charts."""
+def plan(api: Api, state: Json) -> list[Json]:
+    return list(_Planner(Cluster(api), state).entries())
+
+
+def plan_offline(state: Json) -> Iterator[Json]:
+    """Render the charts for a cluster that has no API yet."""
     version = [f"--kube-version={state['kubernetesVersion']}"] if state["kubernetesVersion"] else []
     for name, chart in charts.in_order(state["charts"]):
         try:
             charts.digest(chart)
             Helm().template(name, chart, *version)
-            yield _entry("install", _chart(name, chart["namespace"]))
-        except Failed as error:
-            yield _of_failure(name, chart, error, is_early=True)
+            yield _entry(Change.INSTALL, _chart(name, chart["namespace"]))
+        except HelmError as error:
+            yield _failure_entry(name, chart, error, is_early=True)
 
 
-class _Plan:
+class _Planner:
     def __init__(self, cluster: Cluster, state: Json):
         self.cluster, self.state, self.helm = cluster, state, Helm()
         self.record = Record(cluster.api)
         self.ledger = Ledger(self.record)
         self.listed: list[Json] = []
         self.references: list[Reference] = []
-        self.changing: set[str] = set()
-        """The charts that would be installed or upgraded."""
+        self.changing_charts: set[str] = set()
 
     def entries(self) -> Iterator[Json]:
-        left = {key for key, entry in self.ledger.loose.items() if entry.is_left_behind}
-        groups, unreadable = sources.groups(self.state)
-        leftovers = Leftovers(self.cluster, self.record, self.ledger, self.state["charts"])
-        leftovers.find(groups, unreadable)
+        already_left = self.ledger.left_behind()
+        manifests, unreadable = sources.read_manifests(self.state)
+        collector = Collector(self.cluster, self.record, self.ledger, self.state["charts"])
+        collector.find_orphans(manifests, unreadable)
         for name, reason in unreadable.items():
-            change = UNCHECKED if _may_come(self.state["hostFiles"][name]) else FAILS
+            change = Change.UNCHECKED if _may_appear(self.state["hostFiles"][name]) else Change.FAILS
             yield _entry(change, Reference("", "manifest", "", name), reason)
-        own = [item for _, item in objects.in_order(groups)]
-        self.listed += own
-        self.references += (reference for found in self.ledger.objects.values() for reference in found)
-        of_charts = [
-            entry for pair in charts.in_order(self.state["charts"]) for entry in self.of_chart(*pair)
-        ]
-        yield from self.of_objects(own)
-        yield from of_charts
+        items = [item for _, item in objects.in_order(manifests)]
+        self.listed += items
+        self.references += self.ledger.references()
+        # The charts are planned first, since they may bring what an object needs.
+        ordered = charts.in_order(self.state["charts"])
+        chart_entries = [entry for name, chart in ordered for entry in self.plan_chart(name, chart)]
+        yield from self.plan_objects(items)
+        yield from chart_entries
 
-        going = leftovers.judge(self.listed, self.references)
-        for release in leftovers.retired:
-            if release.revisions:
-                yield _of_removal(release)
-        yield from (_entry("delete", Reference.to(present)) for present in going)
-        for key, entry in self.ledger.loose.items():
-            if entry.is_left_behind:
-                yield _entry("left behind" if key in left else "leave behind", entry.reference)
+        deletable = collector.classify(self.listed, self.references)
+        yield from (_removal_entry(release) for release in collector.removed_releases if release.revisions)
+        yield from (_entry(Change.DELETE, Reference.to(live)) for live in deletable)
+        for key, reference in self.ledger.left_behind().items():
+            yield _entry(Change.LEFT_BEHIND if key in already_left else Change.LEAVE_BEHIND, reference)
 
-    def of_objects(self, items: list[Json]) -> Iterator[Json]:
-        missing = cache(lambda: [item for item in items if not self.cluster.has(item)])
+    def plan_objects(self, items: list[Json]) -> Iterator[Json]:
+        missing = cache(lambda: [item for item in items if self.cluster.is_missing(item)])
         for item in items:
             reference = Reference.to(item)
             try:
-                if change := rehearsal.of_manifest(self.cluster, item):
-                    yield _entry(change, reference)
-            except rehearsal.NotYet as error:
-                may_come = self.may_come(item, error, missing())
-                yield _entry("create", reference) if may_come else _entry(FAILS, reference, str(error))
+                if not (live := self.cluster.get(reference)):
+                    dry_run.create(self.cluster, objects.prepare(item, None), strict=True)
+                    yield _entry(Change.CREATE, reference)
+                elif dry_run.would_change(self.cluster, item, live):
+                    yield _entry(Change.CHANGE, reference)
             except ApiError as error:
-                yield _entry(FAILS, reference, str(error))
+                if isinstance(error, dry_run.MissingDependency) and self.may_provide(item, error, missing()):
+                    yield _entry(Change.CREATE, reference)
+                else:
+                    yield _entry(Change.FAILS, reference, str(error))
 
-    def may_come(self, item: Json, error: rehearsal.NotYet, missing: list[Json]) -> bool:
-        """Whether this pass may create what the object lacks."""
-        if isinstance(error, rehearsal.NoNamespace):
+    def may_provide(self, item: Json, error: dry_run.MissingDependency, missing: list[Json]) -> bool:
+        """Tell whether this pass may create what the object lacks."""
+        if isinstance(error, dry_run.MissingNamespace):
             namespaces = {chart["namespace"] for chart in self.state["charts"].values()}
             namespaces |= {
-                Reference.to(other).name for other in self.listed if other.get("kind") == "Namespace"
+                other.name for other in map(Reference.to, self.listed) if other.kind == "Namespace"
             }
             return Reference.to(item).namespace in namespaces
-        others = (other for other in missing if other is not item)
-        if self.cluster.path(Reference.to(item)):
-            return bool(self.changing) or any(Reference.to(other).name in str(error) for other in others)
-        names = (other.get("spec", {}).get("names") for other in self.listed if other.get("kind") == data.CRD)
-        is_defined = Reference.to(item).kind in objects.texts(list(names))
-        is_starting = any(other.get("kind") in _BRINGS_KINDS for other in others)
-        return bool(self.changing) or is_defined or is_starting
+        if self.changing_charts:
+            return True
+        others = (Reference.to(other) for other in missing if other is not item)
+        if not isinstance(error, dry_run.MissingKind):
+            return any(other.name in str(error) for other in others)  # The API server names what it misses.
+        names = [other.get("spec", {}).get("names") for other in self.listed if other.get("kind") == CRD]
+        is_defined = Reference.to(item).kind in objects.strings(names)
+        return is_defined or any(other.kind in _MAY_DEFINE_KINDS for other in others)
 
-    def of_chart(self, name: str, chart: Json) -> Iterator[Json]:
+    def plan_chart(self, name: str, chart: Json) -> Iterator[Json]:
         release = Release(self.cluster.api, name, chart["namespace"])
-        reference, coming = _chart(name, chart["namespace"]), None
+        reference, desired = _chart(name, chart["namespace"]), None
         try:
             if chart["crdsOnly"]:
                 self.references += crds.references(self.record, name)
-                if not crds.are_current(self.cluster.api, self.record, name, charts.digest(chart)):
-                    self.changing.add(name)
-                    self.listed += charts.crds_of(self.helm, self.cluster, name, chart)
-                    yield _entry("install", reference)
+                if not crds.are_current(self.record, name, charts.digest(chart)):
+                    self.changing_charts.add(name)
+                    self.listed += charts.render_crds(self.helm, self.cluster, name, chart)
+                    yield _entry(Change.INSTALL, reference)
             elif not (name in self.ledger.once or charts.is_current(release, chart)):
-                self.changing.add(name)
-                change, coming = self.rehearse(release, chart)
+                self.changing_charts.add(name)
+                change, desired = self.render(release, chart)
                 yield _entry(change, reference, "it was changed by hand" * release.is_changed_by_hand)
-                yield from self.faults(release, coming)
-        except (Failed, ApiError) as error:
-            yield _of_failure(name, chart, error, is_early=bool(self.changing - {name}))
+                yield from self.validate(release, desired)
+        except (HelmError, ApiError) as error:
+            yield _failure_entry(name, chart, error, is_early=bool(self.changing_charts - {name}))
         if not chart["crdsOnly"]:
-            self.listed += coming or release.objects
+            self.listed += desired or release.objects
 
-    def rehearse(self, release: Release, chart: Json) -> tuple[str, list[Json]]:
-        if found := archive.find(self.cluster, self.ledger, release, charts.digest(chart)):
-            self.ledger.loose.pop(uid(found), None)
-            return "bring back", release.objects_in(found)
-        coming = charts.rendered(self.helm, self.cluster, self.ledger, release, chart)
-        list(charts.loosen(self.cluster, self.ledger, release))
-        return "upgrade" if release.deployed else "install", coming
+    def render(self, release: Release, chart: Json) -> tuple[Change, list[Json]]:
+        if archived := archive.find(self.cluster, self.ledger, release, charts.digest(chart)):
+            self.ledger.orphans.pop(uid(archived), None)
+            return Change.RESTORE, release.objects_in(archived)
+        desired = charts.render(self.helm, self.cluster, self.ledger, release, chart)
+        list(charts.mark_orphans(self.cluster, self.ledger, release))
+        return Change.UPGRADE if release.deployed else Change.INSTALL, desired
 
-    def faults(self, release: Release, coming: list[Json]) -> Iterator[Json]:
-        had = objects.identities(map(Reference.to, release.objects))
-        for item in (item for item in coming if not releases.is_hook(item)):
-            present = self.cluster.get(Reference.to(item))
-            reference = Reference.to(present or item)
+    def validate(self, release: Release, desired: list[Json]) -> Iterator[Json]:
+        previous = objects.identities(map(Reference.to, release.objects))
+        for item in releases.without_hooks(desired):
+            live = self.cluster.get(Reference.to(item))
+            reference = Reference.to(live or item)
             try:
-                if present and reference.identity not in had and not self.is_free(release, present):
+                if not live:
+                    dry_run.create(self.cluster, item, strict=False)
+                elif reference.identity in previous or self.can_adopt(release, live):
+                    dry_run.replace(self.cluster, item, live)
+                else:
                     raise ApiError("it exists, and belongs to something else")
-                rehearsal.of_chart(self.cluster, item, present)
-            except rehearsal.NotYet:
+            except dry_run.MissingDependency:
                 continue
             except ApiError as error:
-                yield _entry(FAILS, reference, f"in the chart {release.name}: {error}")
+                yield _entry(Change.FAILS, reference, f"in the chart {release.name}: {error}")
 
-    def is_free(self, release: Release, present: Json) -> bool:
-        """Whether the release would get this object before Helm looks at it."""
-        reference = Reference.to(present)
-        is_home = reference.kind == "Namespace" and reference.name == release.namespace
-        is_loose = uid(present) in self.ledger.loose or (is_home and objects.is_ours(present))
-        return is_loose or release.owns(present)
+    def can_adopt(self, release: Release, live: Json) -> bool:
+        """Tell whether the release would get this object before Helm looks at it."""
+        is_its_namespace = live["kind"] == "Namespace" and objects.name_of(live) == release.namespace
+        is_orphan = uid(live) in self.ledger.orphans or (is_its_namespace and objects.is_ours(live))
+        return is_orphan or release.owns(live)
 
 
-def _of_removal(release: Release) -> Json:
+def _removal_entry(release: Release) -> Json:
     reference = _chart(release.name, release.namespace)
     if not release.is_ours:
-        return _entry("keep", reference, "kubegen did not install it")
-    hooks = (objects.annotations(item)["helm.sh/hook"] for item in filter(releases.is_hook, release.objects))
-    has_hooks = any("delete" in hook for hook in hooks)
-    return _entry("uninstall", reference, "its delete hooks do not run" if has_hooks else "")
+        return _entry(Change.KEEP, reference, "kubegen did not install it")
+    has_hooks = releases.has_hook(release.objects, "delete")
+    return _entry(Change.UNINSTALL, reference, "its delete hooks do not run" if has_hooks else "")
 
 
-def _of_failure(name: str, chart: Json, error: Exception, *, is_early: bool) -> Json:
-    """`is_early`: the cluster is not yet as the chart will find it, which the chart may check itself."""
+def _failure_entry(name: str, chart: Json, error: Exception, *, is_early: bool) -> Json:
+    """Report a chart's error. If `is_early`, the cluster is not yet as the chart's checks will find it."""
     files = filter(None, (chart["valuesFile"], chart["credentialsFile"]))
-    asks_too_early = is_early and bool(chart["needs"]) and "execution error at" in str(error)
-    change = UNCHECKED if asks_too_early or any(map(_may_come, files)) else FAILS
+    checks_too_early = is_early and bool(chart["needs"]) and "execution error at" in str(error)
+    change = Change.UNCHECKED if checks_too_early or any(map(_may_appear, files)) else Change.FAILS
     return _entry(change, _chart(name, chart["namespace"]), str(error))
 
 
-def _may_come(file: str) -> bool:
-    """A system that is not active yet may bring its secrets under /run."""
+def _may_appear(file: str) -> bool:
+    """Tell whether the file may be a secret that the system puts under /run once it is active."""
     return file.startswith("/run/") and not Path(file).exists() and not os.environ.get("SYSTEM_IS_ACTIVE")
 
 
@@ -176,6 +184,6 @@ def _chart(name: str, namespace: str) -> Reference:
     return Reference("", "chart", namespace, name)
 
 
-def _entry(change: str, reference: Reference, reason: str = "") -> Json:
-    _, kind, namespace, name = reference
-    return {"change": change, "kind": kind, "namespace": namespace, "name": name, "reason": censored(reason)}
+def _entry(change: Change, reference: Reference, reason: str = "") -> Json:
+    subject = {"kind": reference.kind, "namespace": reference.namespace, "name": reference.name}
+    return {"change": change.value, **subject, "reason": redact(reason), "fails": change is Change.FAILS}

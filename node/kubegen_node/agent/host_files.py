@@ -1,4 +1,4 @@
-"""Reads the files of secrets that the state names, and keeps their contents out of messages."""
+"""This module reads the files of secrets that the state names, and keeps their contents out of messages."""
 
 import json
 import os
@@ -11,35 +11,35 @@ from pathlib import Path
 
 import yaml
 
-_SHORTEST = 4
+_SHORTEST_SECRET = 4
 _LONGEST_MESSAGE = 2000
-_NAMING = ("apiVersion", "kind", "metadata", "type")
-_known: set[str] = set()
+_PUBLIC_FIELDS = ("apiVersion", "kind", "metadata", "type")
+_known_secrets: set[str] = set()
 
 
 def locate(file: str) -> Path:
-    """A relative path is among the node's keys. For a plan, kubegen lends those that are still to come."""
+    """Resolve a relative path among the node's keys. For a plan, kubegen lends those still to come."""
     lent = Path(os.environ.get("LENT_DIR", "/var/empty"), file)
     return lent if os.access(lent, os.F_OK) else Path(os.environ.get("KEY_DIR", ""), file)
 
 
 def read(file: str) -> bytes:
     content = locate(file).read_bytes()
-    _known.update(secrets_in(content))
+    _known_secrets.update(secrets_in(content))
     return content
 
 
-def censored(message: str) -> str:
-    """Helm and the API server quote what they refuse."""
-    quoted = sorted((secret for secret in tuple(_known) if secret in message), key=len, reverse=True)
-    return (re.sub("|".join(map(re.escape, quoted)), "[removed]", message) if quoted else message)[
-        :_LONGEST_MESSAGE
-    ]
+def redact(message: str) -> str:
+    """Remove the secrets that have been read, since Helm and the API server quote what they refuse."""
+    quoted = sorted((secret for secret in tuple(_known_secrets) if secret in message), key=len, reverse=True)
+    if quoted:
+        message = re.sub("|".join(map(re.escape, quoted)), "[removed]", message)
+    return message[:_LONGEST_MESSAGE]
 
 
 @lru_cache(256)
 def secrets_in(content: bytes) -> frozenset[str]:
-    """Each value in a YAML file, a login or an INI file, in the spellings that a message may give it."""
+    """Return each value in a YAML file, a login or an INI file, in each form that a message may give it."""
     text = content.decode(errors="replace")
     try:
         documents = list(yaml.load_all(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader)))
@@ -53,15 +53,10 @@ def secrets_in(content: bytes) -> frozenset[str]:
             values.add(b64decode(value, validate=True).decode())
     parts = {part.strip() for value in values for part in (value, *value.splitlines())}
     return frozenset(
-        spelling
+        form
         for part in parts | values
-        if len(part.strip()) >= _SHORTEST and part not in ("true", "false", "null")
-        for spelling in (
-            part,
-            " ".join(part.split()),
-            json.dumps(part)[1:-1],
-            b64encode(part.encode()).decode(),
-        )
+        if len(part.strip()) >= _SHORTEST_SECRET and part not in ("true", "false", "null")
+        for form in (part, " ".join(part.split()), json.dumps(part)[1:-1], b64encode(part.encode()).decode())
     )
 
 
@@ -72,4 +67,4 @@ def _values(data: object) -> Iterator[str]:
         for item in data:
             yield from _values(item)
     elif isinstance(data, dict):
-        yield from _values([data[key] for key in data if "kind" not in data or key not in _NAMING])
+        yield from _values([data[key] for key in data if "kind" not in data or key not in _PUBLIC_FIELDS])

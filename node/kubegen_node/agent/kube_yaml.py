@@ -1,4 +1,4 @@
-"""What YAML means to kubectl and Helm. `kubegen render` reads manifests and values by this file too.
+"""This module reads YAML as kubectl and Helm do. `kubegen render` uses it for manifests and values too.
 
 Both programs parse it with go-yaml v2, which follows neither YAML 1.1 nor 1.2, and then turn it into JSON.
 """
@@ -32,34 +32,34 @@ _TYPED = {_UNQUOTED, *(f"tag:yaml.org,2002:{name}" for name in ("int", "float", 
 
 
 def value(text: str) -> Any:
-    """Returns what a scalar without quotes means. Raises ValueError if JSON cannot hold it."""
-    found = _scalar(text)
-    if isinstance(found, float) and found.is_integer() and abs(found) < 2**63:
-        return int(Decimal(repr(found)))  # JSON writes 1e3 as 1000, which fits an integer's field
-    return found
+    """Return what a scalar without quotes means. Raise ValueError if JSON cannot hold it."""
+    scalar = _parse_scalar(text)
+    if isinstance(scalar, float) and scalar.is_integer() and abs(scalar) < 2**63:
+        return int(Decimal(repr(scalar)))  # JSON writes 1e3 as 1000, which fits an integer's field.
+    return scalar
 
 
 def key(text: str) -> str:
-    """Returns the name that a key without quotes gets: `on` becomes "true", and `0x10` becomes "16"."""
-    found = _scalar(text)
-    if found is None:
+    """Return the name that a key without quotes gets: `on` becomes "true", and `0x10` becomes "16"."""
+    scalar = _parse_scalar(text)
+    if scalar is None:
         raise ValueError("a key cannot be null")
-    if isinstance(found, float):
-        return _as_go_writes(found)
-    return found if isinstance(found, str) else json.dumps(found)
+    if isinstance(scalar, float):
+        return _format_float(scalar)
+    return scalar if isinstance(scalar, str) else json.dumps(scalar)
 
 
 def load(data: bytes | str) -> list[Any]:
-    """Returns each document's data. Raises ValueError, which never quotes the text."""
+    """Return each document's data, or raise a ValueError that never quotes the text."""
     with suppress(ValueError):
         return [json.loads(data)]
     try:
-        return [_data(node) for node in yaml.compose_all(data, _Composer)]
+        return [_construct(node) for node in yaml.compose_all(data, _Composer)]
     except (yaml.YAMLError, RecursionError, TypeError):
         raise ValueError("this is not YAML that JSON can hold") from None
 
 
-def _scalar(text: str) -> Any:
+def _parse_scalar(text: str) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if text[0] not in "+-.0123456789":
@@ -68,8 +68,8 @@ def _scalar(text: str) -> Any:
         raise ValueError("JSON has no such number")
     digits = text if text[0] == "." else text.replace("_", "")
     for base, pattern in _BASES.items():
-        if found := pattern.fullmatch(digits):
-            sign, rest = (part for part in found.groups() if part is not None)
+        if match := pattern.fullmatch(digits):
+            sign, rest = (part for part in match.groups() if part is not None)
             if -(2**63) <= (number := int(sign + rest, base)) < 2 ** (63 if sign else 64):
                 return number
     with suppress(ValueError):
@@ -78,8 +78,8 @@ def _scalar(text: str) -> Any:
     return text
 
 
-def _as_go_writes(number: float) -> str:
-    """It takes the fewest digits that tell one 32-bit float from the next."""
+def _format_float(number: float) -> str:
+    """Write the number as Go does, with the fewest digits that tell one 32-bit float from the next."""
     single = struct.pack("f", number)
     texts = (f"{number:.{digits}e}" for digits in range(9))
     shortest = next(text for text in texts if struct.pack("f", float(text)) == single)
@@ -91,18 +91,18 @@ class _Composer(getattr(yaml, "CBaseLoader", yaml.BaseLoader)):  # type: ignore[
         return _UNQUOTED if kind is yaml.ScalarNode and implicit[0] else "!"
 
 
-def _data(node: yaml.Node) -> Any:
+def _construct(node: yaml.Node) -> Any:
     if isinstance(node, yaml.SequenceNode):
-        return list(map(_data, node.value))
+        return list(map(_construct, node.value))
     if isinstance(node, yaml.ScalarNode):
         if node.tag == "tag:yaml.org,2002:binary":
             return base64.b64decode(node.value).decode(errors="replace")
         return value(node.value) if node.tag in _TYPED else node.value
     entries: dict[str, Any] = {}
-    for name, given in node.value:
-        if (name.tag, name.value) == (_UNQUOTED, "<<"):  # it replaces the keys before it, too
-            for merged in reversed(given.value if isinstance(given, yaml.SequenceNode) else [given]):
-                entries |= _data(merged)
+    for name, child in node.value:
+        if (name.tag, name.value) == (_UNQUOTED, "<<"):  # It replaces the keys before it, too.
+            for merged in reversed(child.value if isinstance(child, yaml.SequenceNode) else [child]):
+                entries |= _construct(merged)
         else:
-            entries[key(name.value) if name.tag in _TYPED else name.value] = _data(given)
+            entries[key(name.value) if name.tag in _TYPED else name.value] = _construct(child)
     return entries

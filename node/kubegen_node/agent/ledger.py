@@ -1,4 +1,4 @@
-"""What kubegen has put into the cluster. It is part of the record, and is compressed to fit there.
+"""The ledger lists what kubegen has put into the cluster. It is part of the record, compressed to fit there.
 
 Everything is noted before it is created, and forgotten only after it is gone. So a pass may die anywhere.
 """
@@ -11,82 +11,82 @@ from dataclasses import astuple, dataclass
 
 from kubegen_node.agent.api import ApiError, Json
 from kubegen_node.agent.objects import Reference, identities, uid
-from kubegen_node.agent.record import HeldRecord, Record
+from kubegen_node.agent.record import LockedRecord, Record
+from kubegen_node.agent.releases import origin
 
 _FORMAT = 1
 
 
 @dataclass
-class Loose:
-    """An object that kubegen has created, and that its manifest or chart may no longer list."""
+class Orphan:
+    """kubegen has created this object, and its manifest or chart may no longer list it.
+
+    The ledger stores the fields in this order, under the key `loose`.
+    """
 
     reference: Reference
     origin: str
-    stays: bool = False
+    retained: bool = False
     """It holds data, so that only `kubegen prune` deletes it."""
-    used: bool = False
+    in_use: bool = False
     """A listed object needs it, without listing it."""
-
-    @property
-    def is_left_behind(self) -> bool:
-        return self.stays and not self.used
 
 
 class Ledger:
     def __init__(self, record: Record):
         packed = record.object.get("binaryData", {}).get("ledger")
-        found = json.loads(gzip.decompress(base64.b64decode(packed))) if packed else {}
-        if found.get("format", _FORMAT) > _FORMAT:
+        stored = json.loads(gzip.decompress(base64.b64decode(packed))) if packed else {}
+        if stored.get("format", _FORMAT) > _FORMAT:
             raise ApiError("a newer kubegen has written the list of applied objects. Upgrade kubegen")
-        self.objects: dict[str, set[Reference]] = {}
-        """Those of each manifest."""
-        self.releases: set[tuple[str, str]] = set(map(tuple, found.get("releases", ())))
-        """The name and the namespace of each that goes when its line does."""
+        self.manifests: dict[str, set[Reference]] = {}
+        self.releases: set[tuple[str, str]] = set(map(tuple, stored.get("releases", ())))
+        """These releases, by name and namespace, go when their lines do."""
         self.once: dict[str, Json] = {}
-        """The charts with `once` that have been installed."""
-        self.loose = {
-            key: Loose(Reference(*reference), *rest)
-            for key, (reference, *rest) in found.get("loose", {}).items()
-        }
-        self.sound: set[str] = set(found.get("sound", ()))
-        """The manifests and charts that have once been applied without a problem."""
-        self.failed = {Reference(*fields) for fields in found.get("failed", ())}
+        """These charts have `once`, and have been installed."""
+        loose = stored.get("loose", {})
+        self.orphans = {key: Orphan(Reference(*fields), *rest) for key, (fields, *rest) in loose.items()}
+        self.succeeded: set[str] = set(stored.get("sound", ()))
+        """These manifests and charts have once been applied without a problem."""
+        self.failed = {Reference(*fields) for fields in stored.get("failed", ())}
 
         # The agents of 0.1.0 keep their lists in plain, and a rollback may bring them back at any time.
-        for name, listed in (*found.get("objects", {}).items(), *record.get("applied", {}).items()):
-            self.objects.setdefault(name, set()).update(Reference(*fields) for fields in listed)
-        self.sound |= record.get("applied", {}).keys()
+        for name, listed in (*stored.get("objects", {}).items(), *record.get("applied", {}).items()):
+            self.manifests.setdefault(name, set()).update(Reference(*fields) for fields in listed)
+        self.succeeded |= record.get("applied", {}).keys()
         for name, chart in record.get("charts", {}).items():
             if chart["once"]:
                 self.once[name] = chart
             else:
                 self.releases.add((name, chart["namespace"]))
-                self.sound.add(f"chart {name}")
+                self.succeeded.add(origin(name))
 
-    def loosen(self, present: Json, origin: str, *, stays: bool = False) -> None:
-        self.loose.setdefault(uid(present), Loose(Reference.to(present), origin)).stays |= stays
+    def references(self) -> list[Reference]:
+        """Return the objects of all manifests."""
+        return [reference for listed in self.manifests.values() for reference in listed]
 
-    def tighten(self, listed: Iterable[Reference]) -> None:
-        """Forgets the loose objects that are listed again."""
-        found = identities(listed)
-        self.loose = {
-            key: entry for key, entry in self.loose.items() if entry.reference.identity not in found
-        }
+    def left_behind(self) -> dict[str, Reference]:
+        """Return the orphans that hold data which nothing uses, by their uids."""
+        retained = ((key, orphan) for key, orphan in self.orphans.items() if orphan.retained)
+        return {key: orphan.reference for key, orphan in retained if not orphan.in_use}
 
-    def save(self, record: HeldRecord) -> None:
-        """The plain lists are emptied, so that an older agent uninstalls nothing, with its data."""
+    def add_orphan(self, live: Json, origin: str, *, retained: bool = False) -> None:
+        self.orphans.setdefault(uid(live), Orphan(Reference.to(live), origin)).retained |= retained
+
+    def adopt(self, references: Iterable[Reference]) -> None:
+        """Forget the orphans that are listed again."""
+        listed = identities(references)
+        orphans = self.orphans.items()
+        self.orphans = {key: orphan for key, orphan in orphans if orphan.reference.identity not in listed}
+
+    def save(self, record: LockedRecord) -> None:
         content = {
             "format": _FORMAT,
-            "objects": {name: sorted(listed) for name, listed in self.objects.items()},
+            "objects": {name: sorted(listed) for name, listed in self.manifests.items()},
             "releases": sorted(self.releases),
-            "loose": {key: astuple(entry) for key, entry in self.loose.items()},
-            "sound": sorted(self.sound),
+            "loose": {key: astuple(orphan) for key, orphan in self.orphans.items()},
+            "sound": sorted(self.succeeded),
             "failed": sorted(self.failed),
         }
-        packed = gzip.compress(json.dumps(content).encode(), compresslevel=6, mtime=0)
-        record.write(
-            {"ledger": base64.b64encode(packed).decode()},
-            noted=record.get("digest", None),
-            applied={},
-            charts=self.once,
-        )
+        packed = base64.b64encode(gzip.compress(json.dumps(content).encode(), compresslevel=6, mtime=0))
+        # The plain lists are emptied, so that an older agent uninstalls nothing, with its data.
+        record.write({"ledger": packed.decode()}, noted=record.get("digest"), applied={}, charts=self.once)

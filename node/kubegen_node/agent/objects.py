@@ -1,17 +1,22 @@
-"""Finds objects in the cluster, and applies them."""
+"""This module finds and applies objects. Throughout the agent, `live` is an object as the cluster has it."""
 
 import base64
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import quote
 
 from kubegen_node.agent.api import Api, ApiError, Json
 
+Manifests = Mapping[str, list[Json]]
+
+CLAIM, VOLUME, CRD = "PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition"
+CRD_VERSION = "apiextensions.k8s.io/v1"
+CRD_PATH = f"/apis/{CRD_VERSION}/customresourcedefinitions"
 _CREATED = "kubegen.io/created"
-_FIRST = ("Namespace", "CustomResourceDefinition")
-_CLEARER = "kubegen-defaults"
+_APPLIED_FIRST = ("Namespace", CRD)
+_DEFAULTS_MANAGER = "kubegen-defaults"
 _SECONDS_BETWEEN_DISCOVERIES = 0.1
 
 
@@ -29,15 +34,13 @@ class Reference(NamedTuple):
 
     @property
     def identity(self) -> tuple[str, ...]:
-        """The same for every version of the object."""
+        """Return a key that is the same for every version of the object."""
         return self.api_version.rpartition("/")[0], self.kind, self.namespace, self.name
 
     @property
     def identities(self) -> set[tuple[str, ...]]:
-        """What a manifest may mean by it: the API server ignores the namespace of a kind that has none."""
-        return {
-            self._replace(namespace=namespace).identity for namespace in ("", self.namespace or "default")
-        }
+        """Return what a manifest may mean, as the server ignores the namespace of a kind that has none."""
+        return {self._replace(namespace=scope).identity for scope in ("", self.namespace or "default")}
 
     def __str__(self) -> str:
         return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
@@ -47,62 +50,75 @@ def identities(references: Iterable[Reference]) -> set[tuple[str, ...]]:
     return {identity for reference in references for identity in reference.identities}
 
 
-def in_order(groups: Mapping[str, list[Json] | None]) -> list[tuple[str, Json]]:
-    queue = [(name, item) for name, items in groups.items() for item in items or ()]
+def in_order(manifests: Manifests) -> list[tuple[str, Json]]:
+    """Return each object with its manifest's name. kubegen's own go first, as do Namespaces and CRDs."""
     return sorted(
-        queue, key=lambda pair: (not pair[0].startswith("kubegen-"), pair[1].get("kind") not in _FIRST)
+        ((name, item) for name, items in manifests.items() for item in items),
+        key=lambda pair: (not pair[0].startswith("kubegen-"), pair[1].get("kind") not in _APPLIED_FIRST),
     )
 
 
-def uid(present: Json) -> str:
-    return str(present["metadata"]["uid"])
+def uid(live: Json) -> str:
+    return str(live["metadata"]["uid"])
+
+
+def name_of(live: Json) -> str:
+    return str(live["metadata"]["name"])
+
+
+def spec_of(item: Json) -> Json:
+    return item.get("spec") or {}
 
 
 def annotations(item: Json) -> Json:
     return item["metadata"].get("annotations") or {}
 
 
-def is_ours(present: Json) -> bool:
-    return _CREATED in annotations(present)
+def conditions(live: Json) -> list[Json]:
+    return list(live.get("status", {}).get("conditions", ()))
 
 
-def should_last(item: Json) -> bool:
-    """Kubernetes itself deletes a Job that asks for it, and a token that has expired."""
-    if item.get("kind") == "Job":
-        return "ttlSecondsAfterFinished" not in (item.get("spec") or {})
-    if item.get("type") == "bootstrap.kubernetes.io/token":
-        encoded = (item.get("data") or {}).get("expiration", "")
-        end = (item.get("stringData") or {}).get("expiration") or base64.b64decode(encoded).decode()
-        return not end or str(end) > time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return True
+def has_condition(live: Json, name: str, status: str = "True") -> bool:
+    return any((condition["type"], condition["status"]) == (name, status) for condition in conditions(live))
 
 
-def texts(value: object) -> Iterator[str]:
-    """Yields every string in it. An object refers to another by one of them."""
+def with_metadata(item: Json, **fields: object) -> Json:
+    return item | {"metadata": item["metadata"] | fields}
+
+
+def timestamp() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def is_ours(live: Json, orphans: Collection[str] = ()) -> bool:
+    """Tell whether kubegen has created the object. `orphans` has the uids of those that it made otherwise."""
+    return _CREATED in annotations(live) or uid(live) in orphans
+
+
+def strings(value: object) -> Iterator[str]:
+    """Yield every string in the value. An object refers to another by one of them."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list):
         for inner in value.values() if isinstance(value, dict) else value:
-            yield from texts(inner)
+            yield from strings(inner)
 
 
-def prepared(item: Json, present: Json | None, loose: Collection[str] = ()) -> Json:
-    """Returns what to send: with the note that kubegen has created it, unless somebody else has.
-
-    `loose` has the uids of the objects that kubegen has created in other ways.
-    """
-    if item.get("kind") == "Secret" and _is_text(item.get("stringData")):
+def prepare(item: Json, live: Json | None, orphans: Collection[str] = ()) -> Json:
+    """Return what to send. It says that kubegen has created the object, unless somebody else has."""
+    texts = item.get("stringData") if item.get("kind") == "Secret" else None
+    if isinstance(texts, dict) and all(isinstance(text, str) for text in texts.values()):
         # The server does not remember which keys came from `stringData`, and so would never remove one.
-        data = {name: base64.b64encode(text.encode()).decode() for name, text in item["stringData"].items()}
+        data = {name: base64.b64encode(text.encode()).decode() for name, text in texts.items()}
         item = {key: value for key, value in item.items() if key != "stringData"}
         item["data"] = (item.get("data") or {}) | data
-    if present and not (is_ours(present) or uid(present) in loose):
+    if live and not is_ours(live, orphans):
         return item
-    return item | {"metadata": item["metadata"] | {"annotations": annotations(item) | {_CREATED: "true"}}}
+    return with_metadata(item, annotations=annotations(item) | {_CREATED: "true"})
 
 
-def without_old_defaults(item: Json, error: ApiError) -> Json | None:
-    """Returns the patch that ends this error, if it is about a default that the manifest has ruled out.
+def stale_defaults_patch(item: Json, error: ApiError) -> Json | None:
+    """Return the patch that ends this error, if it is about a default that the manifest has ruled out.
 
     A Deployment that turns to the strategy `Recreate` still has the server's `rollingUpdate`, for example.
     """
@@ -114,36 +130,43 @@ def without_old_defaults(item: Json, error: ApiError) -> Json | None:
     return None
 
 
-def _is_text(values: Any) -> bool:
-    return isinstance(values, dict) and all(isinstance(value, str) for value in values.values())
+def _should_last(item: Json) -> bool:
+    # Kubernetes itself deletes a Job that asks for it, and a token that has expired.
+    if item.get("kind") == "Job":
+        return "ttlSecondsAfterFinished" not in spec_of(item)
+    if item.get("type") == "bootstrap.kubernetes.io/token":
+        encoded = (item.get("data") or {}).get("expiration", "")
+        end = (item.get("stringData") or {}).get("expiration") or base64.b64decode(encoded).decode()
+        return not end or str(end) > timestamp()
+    return True
 
 
 class Cluster:
     def __init__(self, api: Api):
         self.api = api
         self.kinds: dict[tuple[str, str], Json] = {}
-        self.ask_at: dict[str, float] = {}
+        self.retry_at: dict[str, float] = {}
 
     @cached_property
     def version(self) -> str:
         return str(self.api.request("GET", "/version")["gitVersion"])
 
-    def resources(self, version: str) -> list[Json]:
-        found = (self.api.get(_base(version)) or {}).get("resources", ())
-        return [resource for resource in found if "/" not in resource["name"]]
+    def discover(self, version: str) -> list[Json]:
+        resources = (self.api.get(_base(version)) or {}).get("resources", ())
+        return [resource for resource in resources if "/" not in resource["name"]]
 
     def path(self, reference: Reference) -> str | None:
-        """None if the cluster does not know the kind."""
+        """Return the object's path in the API, or None if the cluster does not know its kind."""
         version = reference.api_version
-        if (version, reference.kind) not in self.kinds and time.monotonic() >= self.ask_at.get(version, 0):
-            self.kinds |= {(version, resource["kind"]): resource for resource in self.resources(version)}
-            self.ask_at[version] = time.monotonic() + _SECONDS_BETWEEN_DISCOVERIES
+        if (version, reference.kind) not in self.kinds and time.monotonic() >= self.retry_at.get(version, 0):
+            self.kinds |= {(version, resource["kind"]): resource for resource in self.discover(version)}
+            self.retry_at[version] = time.monotonic() + _SECONDS_BETWEEN_DISCOVERIES
         if not reference.name or (resource := self.kinds.get((version, reference.kind))) is None:
             return None
         scope = f"/namespaces/{quote(reference.namespace or 'default')}" if resource["namespaced"] else ""
         return f"{_base(version)}{scope}/{resource['name']}/{quote(reference.name, safe=':')}"
 
-    def place(self, item: Json) -> str:
+    def require_path(self, item: Json) -> str:
         if (path := self.path(reference := Reference.to(item))) is None:
             raise ApiError(f"it has no name, or the cluster has no such kind in {reference.api_version}")
         return path
@@ -152,43 +175,45 @@ class Cluster:
         return self.api.get(path) if (path := self.path(reference)) else None
 
     def find(self, reference: Reference, key: str) -> Json | None:
-        """Returns the object only if it still has this uid."""
-        return present if (present := self.get(reference)) and uid(present) == key else None
+        """Return the object only if its uid is still `key`."""
+        return live if (live := self.get(reference)) and uid(live) == key else None
 
-    def every(self, version: str, kind: str, plural: str, namespace: str = "") -> list[Json]:
+    def list_all(self, version: str, kind: str, plural: str, namespace: str = "") -> list[Json]:
         scope = f"/namespaces/{namespace}" if namespace else ""
         items = self.api.items(f"{_base(version)}{scope}/{plural}")
         return [item | {"apiVersion": version, "kind": kind} for item in items]
 
-    def has(self, item: Json) -> bool:
-        """Also true when its part of the API does not answer."""
+    def is_missing(self, item: Json) -> bool:
+        """Tell whether the object is known to be missing. It is not while its API does not answer."""
         try:
-            path = self.path(Reference.to(item))
-            return path is not None and self.api.exists(path)
+            return not ((path := self.path(Reference.to(item))) and self.api.exists(path))
         except ApiError:
-            return True
+            return False
 
-    def apply(self, item: Json, loose: Collection[str] = ()) -> None:
-        present = self.api.get(path := self.place(item))
-        wanted = prepared(item, present, loose)
+    def should_recreate(self, item: Json) -> bool:
+        return _should_last(item) and self.is_missing(item)
+
+    def apply(self, item: Json, orphans: Collection[str] = ()) -> None:
+        live = self.api.get(path := self.require_path(item))
+        wanted = prepare(item, live, orphans)
         try:
             applied = self.api.apply(path, wanted)
         except ApiError as error:
-            if not (present and (patch := without_old_defaults(item, error))):
+            if not (live and (patch := stale_defaults_patch(item, error))):
                 raise
-            self.api.patch(path, patch, _CLEARER)
+            self.api.patch(path, patch, _DEFAULTS_MANAGER)
             applied = self.api.apply(path, wanted)
         # The patch must not go on owning a field, or the manifest could never take that away.
         managers = applied["metadata"].get("managedFields", [])
-        if (others := [entry for entry in managers if entry["manager"] != _CLEARER]) != managers:
+        if (others := [entry for entry in managers if entry["manager"] != _DEFAULTS_MANAGER]) != managers:
             self.api.patch(path, {"metadata": {"managedFields": others}})
 
-    def apply_for_helm(self, item: Json) -> None:
-        """Under Helm's name, so that its next upgrade meets no conflict."""
-        self.api.apply(self.place(item), item, "helm", "Ignore")
+    def apply_as_helm(self, item: Json) -> None:
+        """Apply the object under Helm's name, so that the next upgrade meets no conflict."""
+        self.api.apply(self.require_path(item), item, "helm", strict=False)
 
-    def delete(self, present: Json) -> None:
-        self.api.delete(self.place(present), uid(present))
+    def delete(self, live: Json) -> None:
+        self.api.delete(self.require_path(live), uid(live))
 
 
 def _base(version: str) -> str:

@@ -1,16 +1,17 @@
-"""Whether this control plane's state is the one that the cluster should have.
+"""This module decides whether this control plane's state is the one that the cluster should have.
 
-A newer state is applied at once. Any other only when every control plane runs it, whatever its serial:
-so a revert or a rollback takes effect, but one control plane that lags behind undoes nothing.
+A newer state is applied at once. Any other is applied only when every control plane runs it, whatever its
+serial. So a revert or a rollback takes effect, but one control plane that lags behind undoes nothing.
 Each says in a ConfigMap of its own what it runs, whether that is on trial, and which files it has.
 """
 
 import json
 from pathlib import Path
 
-from kubegen_node.agent import copies
+from kubegen_node.agent import file_digests
 from kubegen_node.agent.api import Api, Json
-from kubegen_node.agent.record import FOLDER, Record
+from kubegen_node.agent.objects import has_condition
+from kubegen_node.agent.record import CONFIG_MAPS, Record
 
 _LABEL = "kubegen.io/control-plane"
 _PREFIX = "kubegen-node-"
@@ -18,106 +19,95 @@ _PREFIX = "kubegen-node-"
 
 class Precedence:
     def __init__(self, api: Api, state: Json):
-        self.api = api
-        self.state = state
+        self.api, self.state = api, state
         self.name: str = state["self"]
         self.listed: list[str] = state["controlPlanes"]
         self.serial: int = state["serial"]
         self.digest: str = state["digest"]
 
     def is_recorded(self, record: Record) -> bool:
-        return (record.serial, record.get("digest", None)) == (self.serial, self.digest)
+        return (record.serial, record.get("digest")) == (self.serial, self.digest)
 
     def waiting_for(self, record: Record) -> list[str]:
-        """The control planes that keep this state from being applied. It tells the others so.
+        """Return the control planes that keep this state from being applied, and publish this one's status.
 
-        `record` must have been read first: whoever changes that has published before.
+        `record` must have been read first, since whoever changes that has published before.
         """
-        published = self._published()
-        if self.is_recorded(record):
+        published = self._read_statuses()
+        if self.is_recorded(record) or (record.serial and self._is_newer(record)):
             names = []
-        elif not record.serial:  # a new cluster, or a deleted record
-            names = [name for name, other in self._others(published).items() if self._is_ahead(other)]
-        elif self._is_newer(record):
-            names = []
-        else:
-            names = [
-                name for name, other in self._others(published).items() if other.get("digest") != self.digest
-            ]
-        own = {"serial": self.serial, "digest": self.digest, "waitingFor": names}
+        elif record.serial:
+            names = [name for name, peer in self._peers(published) if peer.get("digest") != self.digest]
+        else:  # The cluster is new, or its record was deleted.
+            names = [name for name, peer in self._peers(published) if peer.get("serial", 0) > self.serial]
+        status = {"serial": self.serial, "digest": self.digest, "waitingFor": names}
         # The files are read first, since a system that brings new ones is on trial by then.
-        own |= {"files": copies.digests(self.api, self.state), "onTrial": self._is_on_trial()}
-        if published.get(self.name) != own:
-            self._publish(own)
+        status |= {"files": file_digests.compute(self.api, self.state), "onTrial": self._is_on_trial()}
+        if published.get(self.name) != status:
+            self._publish(status)
         return names
 
-    def ahead(self, record: Record) -> set[str]:
-        """The digests of other control planes' states that are about to be applied."""
+    def upcoming_digests(self, record: Record) -> set[str]:
+        """Return the digests of other control planes' states that are about to be applied."""
         past = {self.digest, *record.get("superseded", [])}
-        others = self._others(self._published()).values()
-        return {other["digest"] for other in others if other.get("serial", 0) >= self.serial} - past
+        peers = self._peers(self._read_statuses())
+        return {peer["digest"] for _, peer in peers if peer.get("serial", 0) >= self.serial} - past
 
-    def trials(self) -> list[str]:
-        """Returns the control planes that may still go back to their previous system."""
-        others = [name for name, other in self._others(self._published()).items() if other.get("onTrial")]
+    def on_trial(self) -> list[str]:
+        """Return the control planes that may still go back to their previous system."""
+        others = [name for name, peer in self._peers(self._read_statuses()) if peer.get("onTrial")]
         return sorted(others + [self.name] * self._is_on_trial())
 
-    def files(self) -> tuple[dict[str, str], dict[str, str]]:
-        """Returns each file's digest, and what is wrong with those of which others have other copies."""
-        if not (own := copies.digests(self.api, self.state)):
+    def compare_files(self) -> tuple[dict[str, str], dict[str, str]]:
+        """Return each file's digest, and what is wrong with those of which others have other copies."""
+        if not (own := file_digests.compute(self.api, self.state)):
             return {}, {}
-        theirs = {
-            name: {file: digest for file, digest in other["files"].items() if file in own}
-            for name, other in self._others(self._published()).items()
-            if "files" in other
-        }
-        if not copies.disputes(by_node := theirs | {self.name: own}):
+        by_node = {
+            name: {file: digest for file, digest in peer["files"].items() if file in own}
+            for name, peer in self._peers(self._read_statuses())
+            if "files" in peer
+        } | {self.name: own}
+        if not file_digests.mismatches(by_node):
             return own, {}
-        awake = (name for name in by_node if name == self.name or not self._is_down(name))
-        return own, copies.disputes({name: by_node[name] for name in awake})
+        running = (name for name in by_node if name == self.name or not self._is_down(name))
+        return own, file_digests.mismatches({name: by_node[name] for name in running})
 
-    def forget_former(self) -> None:
-        """One that still runs publishes again."""
-        for name in self._published().keys() - {self.name, *self.listed}:
-            self.api.delete(f"{FOLDER}/{_PREFIX}{name}")
+    def forget_unlisted(self) -> None:
+        """Delete the status of each former control plane. One that still runs publishes it again."""
+        for name in self._read_statuses().keys() - {self.name, *self.listed}:
+            self.api.delete(f"{CONFIG_MAPS}/{_PREFIX}{name}")
 
     def _is_on_trial(self) -> bool:
         try:
             return Path(self.state["trialPhase"]).read_text().strip() not in ("kept", "undone", "left")
-        except OSError:  # there has been none, since each makes that file readable
+        except OSError:  # There has been no trial, since each makes that file readable.
             return False
 
     def _is_down(self, name: str) -> bool:
-        node = self.api.get(f"/api/v1/nodes/{name}") or {}
-        conditions = node.get("status", {}).get("conditions", ())
-        return any((found["type"], found["status"]) == ("Ready", "Unknown") for found in conditions)
+        return has_condition(self.api.get(f"/api/v1/nodes/{name}") or {}, "Ready", "Unknown")
 
     def _is_newer(self, record: Record) -> bool:
-        """Two states have one serial after a change in Nix alone, or on two branches. The later one wins."""
+        # Two states have one serial after a change in Nix alone, or on two branches. The later one wins.
         unseen = self.digest not in record.get("superseded", [])
         return self.serial > record.serial or (self.serial == record.serial and unseen)
 
-    def _is_ahead(self, other: Json) -> bool:
-        return bool(other.get("serial", 0) > self.serial)
+    def _peers(self, published: dict[str, Json]) -> list[tuple[str, Json]]:
+        """Return each other control plane with its status, which is empty if it has published none."""
+        # An older state does not list the control planes that came later. A removed one has no Node.
+        return [
+            (name, published.get(name, {}))
+            for name in sorted({*self.listed, *published} - {self.name})
+            if (name in published and name in self.listed) or self.api.exists(f"/api/v1/nodes/{name}")
+        ]
 
-    def _others(self, published: dict[str, Json]) -> dict[str, Json]:
-        """What each runs; nothing for one that has not said."""
-        names = sorted({*self.listed, *published} - {self.name})
-        return {name: published.get(name, {}) for name in names if self._counts(name, name in published)}
-
-    def _counts(self, name: str, published: bool) -> bool:
-        """An older state does not list the control planes that came later. A removed one has no Node."""
-        return (published and name in self.listed) or self.api.exists(f"/api/v1/nodes/{name}")
-
-    def _published(self) -> dict[str, Json]:
-        items = self.api.request("GET", f"{FOLDER}?labelSelector={_LABEL}")["items"]
+    def _read_statuses(self) -> dict[str, Json]:
         return {
             item["metadata"]["labels"][_LABEL]: {key: json.loads(text) for key, text in item["data"].items()}
-            for item in items
+            for item in self.api.items(f"{CONFIG_MAPS}?labelSelector={_LABEL}")
         }
 
-    def _publish(self, values: Json) -> None:
+    def _publish(self, status: Json) -> None:
         metadata = {"name": f"{_PREFIX}{self.name}", "labels": {_LABEL: self.name}}
-        data = {key: json.dumps(value) for key, value in values.items()}
+        data = {key: json.dumps(value) for key, value in status.items()}
         item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        self.api.apply(f"{FOLDER}/{metadata['name']}", item)
+        self.api.apply(f"{CONFIG_MAPS}/{metadata['name']}", item)

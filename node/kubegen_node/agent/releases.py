@@ -1,4 +1,4 @@
-"""Reads Helm's own records of a release. kubegen's labels on them tell what each revision was made from."""
+"""Helm keeps each revision of a release in a Secret. kubegen's labels on that tell what it was made from."""
 
 import base64
 import gzip
@@ -12,105 +12,107 @@ from kubegen_node.agent.objects import annotations
 
 DIGEST = "kubegen.io/digest"
 # Helm copies the labels to a revision that is made by hand, which then has another number than this one.
-NUMBER = "kubegen.io/revision"
+REVISION = "kubegen.io/revision"
 # Somebody else has installed the release.
 ADOPTED = "kubegen.io/adopted"
+ORIGIN_PREFIX = "chart "
+_HOOK = "helm.sh/hook"
 
 
 def origin(name: str) -> str:
-    """Returns what the record calls a chart, beside the manifests."""
-    return f"chart {name}"
+    """Return the name that a chart has in the record and the ledger, beside the manifests."""
+    return ORIGIN_PREFIX + name
 
 
 def is_hook(item: Json) -> bool:
-    return "helm.sh/hook" in annotations(item)
+    return _HOOK in annotations(item)
+
+
+def has_hook(items: list[Json], event: str) -> bool:
+    return any(event in annotations(item).get(_HOOK, "") for item in items)
+
+
+def without_hooks(items: list[Json]) -> list[Json]:
+    return [item for item in items if not is_hook(item)]
 
 
 class Release:
     def __init__(self, api: Api, name: str, namespace: str):
-        self.api, self.name, self.namespace = api, name, namespace
-        self.folder = f"/api/v1/namespaces/{namespace}/secrets"
+        self.api, self.name, self.namespace, self.origin = api, name, namespace, origin(name)
+        self.secrets = f"/api/v1/namespaces/{namespace}/secrets"
 
     @cached_property
     def revisions(self) -> list[Json]:
-        """The metadata of each, the newest first."""
-        found = self.api.list_metadata(f"{self.folder}?labelSelector=owner%3Dhelm,name%3D{self.name}")
-        return sorted(
-            (item["metadata"] for item in found), key=lambda found: -int(found["labels"]["version"])
-        )
+        """Return the metadata of each revision's Secret, the newest first."""
+        items = self.api.list_metadata(f"{self.secrets}?labelSelector=owner%3Dhelm,name%3D{self.name}")
+        revisions = (item["metadata"] for item in items)
+        return sorted(revisions, key=lambda revision: -int(revision["labels"]["version"]))
 
     @property
     def labels(self) -> dict[str, str]:
-        """Those of the newest revision."""
+        """Return the labels of the newest revision."""
         return dict(self.revisions[0]["labels"]) if self.revisions else {}
 
     @property
     def deployed(self) -> Json | None:
-        return next((found for found in self.revisions if found["labels"]["status"] == "deployed"), None)
+        return next((item for item in self.revisions if item["labels"]["status"] == "deployed"), None)
 
     @property
     def is_ours(self) -> bool:
-        return all(DIGEST in found["labels"] and ADOPTED not in found["labels"] for found in self.revisions)
+        return all(DIGEST in item["labels"] and ADOPTED not in item["labels"] for item in self.revisions)
 
     @property
     def is_changed_by_hand(self) -> bool:
-        return self.labels.get(NUMBER, self.labels.get("version")) != self.labels.get("version")
+        return self.labels.get(REVISION, self.labels.get("version")) != self.labels.get("version")
 
     @property
-    def in_the_way(self) -> list[Json]:
-        """The revisions that Helm would stop at, or after which it would skip the installation's hooks."""
-        status, statuses = (
-            self.labels.get("status", ""),
-            {found["labels"]["status"] for found in self.revisions},
-        )
+    def blocking_revisions(self) -> list[Json]:
+        """Return the revisions that Helm would stop at, or after which it would skip the install hooks."""
+        status = self.labels.get("status", "")
         is_pending = status.startswith("pending")
         if is_pending and (self.is_changed_by_hand or DIGEST not in self.labels):
-            return []  # somebody's Helm may still be at work
-        if status.startswith("uninstall") or not statuses & {"deployed", "superseded"}:
+            return []  # Somebody's Helm may still be at work.
+        has_succeeded = any(item["labels"]["status"] in ("deployed", "superseded") for item in self.revisions)
+        if status.startswith("uninstall") or not has_succeeded:
             return self.revisions
         # The caller holds the lease, so the Helm of ours that began this is gone.
         return self.revisions[:1] if is_pending else []
 
     @property
-    def marks(self) -> Json:
-        """The metadata by which Helm knows the release's objects."""
+    def ownership(self) -> Json:
+        """Return the metadata by which Helm knows the release's objects."""
         names = {"meta.helm.sh/release-name": self.name, "meta.helm.sh/release-namespace": self.namespace}
         return {"annotations": names, "labels": {"app.kubernetes.io/managed-by": "Helm"}}
 
-    def owns(self, present: Json) -> bool:
-        return bool(self.marks["annotations"].items() <= annotations(present).items())
+    def owns(self, live: Json) -> bool:
+        return bool(self.ownership["annotations"].items() <= annotations(live).items())
 
     @cached_property
     def objects(self) -> list[Json]:
-        """All that may be in the cluster: the objects and hooks of the deployed revision and later ones."""
-        recent = (
-            self.revisions[: self.revisions.index(self.deployed) + 1] if self.deployed else self.revisions
-        )
-        return [item for revision in recent for item in self.objects_in(self.record_of(revision))]
+        """Return the objects and hooks of the deployed revision and later ones, since any may exist."""
+        end = self.revisions.index(self.deployed) + 1 if self.deployed else None
+        return [item for recent in self.revisions[:end] for item in self.objects_in(self.get_secret(recent))]
 
-    def record_of(self, revision: Json) -> Json:
-        return self.api.request("GET", f"{self.folder}/{revision['name']}")
+    def get_secret(self, revision: Json) -> Json:
+        return self.api.request("GET", f"{self.secrets}/{revision['name']}")
 
-    def objects_in(self, record: Json) -> list[Json]:
-        return self.listed_by(_unpacked(record))
+    def objects_in(self, secret: Json) -> list[Json]:
+        return self.parse_objects(_decode(secret))
 
-    def amend(self, change: Callable[[Json], bool]) -> None:
-        """Rewrites Helm's memory of the deployed objects, if `change` says that it has changed one."""
+    def edit_manifest(self, edit: Callable[[Json], bool]) -> None:
+        """Rewrite Helm's copy of the deployed objects, if `edit` says that it has changed one."""
         if self.deployed:
-            described = _unpacked(self.record_of(self.deployed))
-            items = sources.parse(described.get("manifest", ""))
-            if sum(map(change, items)):
-                described["manifest"] = "".join(
-                    f"---\n{json.dumps(item, ensure_ascii=False)}\n" for item in items
-                )
-                packed = base64.b64encode(base64.b64encode(gzip.compress(json.dumps(described).encode())))
-                self.api.patch(
-                    f"{self.folder}/{self.deployed['name']}", {"data": {"release": packed.decode()}}
-                )
+            content = _decode(self.get_secret(self.deployed))
+            items = sources.parse(content.get("manifest", ""))
+            if sum(map(edit, items)):
+                documents = (f"---\n{json.dumps(item, ensure_ascii=False)}\n" for item in items)
+                packed = gzip.compress(json.dumps(content | {"manifest": "".join(documents)}).encode())
+                data = {"release": base64.b64encode(base64.b64encode(packed)).decode()}
+                self.api.patch(f"{self.secrets}/{self.deployed['name']}", {"data": data})
 
-    def listed_by(self, described: Json) -> list[Json]:
-        """Returns the objects in Helm's description of a revision, with the marks that Helm gives them."""
-        texts = (described.get("manifest", ""), *(hook["manifest"] for hook in described.get("hooks") or ()))
+    def parse_objects(self, content: Json) -> list[Json]:
+        """Return the objects in Helm's description of a revision, with the metadata that Helm gives them."""
+        texts = (content.get("manifest", ""), *(hook["manifest"] for hook in content.get("hooks") or ()))
         try:
             items = [item for text in texts for item in sources.parse(text)]
         except ValueError:
@@ -119,17 +121,17 @@ class Release:
             metadata = item["metadata"]
             metadata["namespace"] = metadata.get("namespace") or self.namespace
             if not is_hook(item):
-                metadata |= {key: (metadata.get(key) or {}) | added for key, added in self.marks.items()}
+                metadata |= {key: (metadata.get(key) or {}) | added for key, added in self.ownership.items()}
         return items
 
-    def forget(self, revisions: list[Json]) -> None:
-        """Deletes the oldest first, so that the newest always tells how things stand."""
+    def delete_revisions(self, revisions: list[Json]) -> None:
+        """Delete the oldest first, so that the newest always tells how things stand."""
         for revision in reversed(revisions):
-            self.api.delete(f"{self.folder}/{revision['name']}")
+            self.api.delete(f"{self.secrets}/{revision['name']}")
 
     def reread(self) -> "Release":
         return Release(self.api, self.name, self.namespace)
 
 
-def _unpacked(record: Json) -> Json:
-    return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(record["data"]["release"])))))
+def _decode(secret: Json) -> Json:
+    return dict(json.loads(gzip.decompress(base64.b64decode(base64.b64decode(secret["data"]["release"])))))

@@ -1,4 +1,4 @@
-"""A stand-in for the API server, in memory, and the agents of its control planes."""
+"""The agents of several control planes run here against a stand-in for the API server, in memory."""
 
 import copy
 import hashlib
@@ -6,9 +6,9 @@ import itertools
 import json
 from urllib.parse import parse_qs, urlsplit
 
-from kubegen_node.agent.api import Api, ApiError
-from kubegen_node.agent.nodes import Nodes
-from kubegen_node.agent.passes import Passes
+from kubegen_node.agent.api import Api, ApiError, Conflict, NotFound
+from kubegen_node.agent.nodes import NodeController
+from kubegen_node.agent.reconciler import Reconciler
 from kubegen_node.agent.repair import Repair
 
 KINDS = {"ConfigMap": "configmaps", "Secret": "secrets", "Job": "jobs"}
@@ -23,7 +23,7 @@ class Server(Api):
     def __init__(self):
         self.objects, self.versions, self.before = {}, itertools.count(1), {}
 
-    def request(self, method, path, body=None, kind="json", accept=""):
+    def request(self, method, path, body=None, media_type="json", accept=""):
         url = urlsplit(path)
         path, selector = url.path, parse_qs(url.query, keep_blank_values=True).get("labelSelector")
         self.before.pop((method, path), lambda: None)()
@@ -32,21 +32,25 @@ class Server(Api):
         if path.endswith(("/persistentvolumeclaims", "/persistentvolumes", "/namespaces", "definitions")):
             return {"items": []}
         if selector:
-            found = (each for at, each in self.objects.items() if at.rpartition("/")[0] == path)
-            return {"items": copy.deepcopy([each for each in found if self._matches(each, selector[0])])}
+            found = (stored for at, stored in self.objects.items() if at.rpartition("/")[0] == path)
+            return {
+                "items": copy.deepcopy([stored for stored in found if self._matches(stored, selector[0])])
+            }
         if method == "POST":
             path += f"/{body['metadata']['name']}"
         present = self.objects.get(path)
         if present is None and method in ("GET", "PUT", "DELETE"):
-            raise ApiError("not found", 404)
+            raise NotFound("not found", 404)
         if method in ("GET", "DELETE"):
             return copy.deepcopy(present if method == "GET" else self.objects.pop(path))
         version = present and present["metadata"]["resourceVersion"]
         if (method == "POST" and present) or body["metadata"].get("resourceVersion", version) != version:
-            raise ApiError("conflict", 409)
+            raise Conflict("conflict", 409)
         if "date" in body:
             raise ApiError("unknown field date", 400)
-        return self.put(path, self._merged(present, body) if kind == "merge-patch+json" else body)
+        if "dryRun" in url.query:
+            return body | {"metadata": (present or {}).get("metadata", {}) | body["metadata"]}
+        return self.put(path, self._merged(present, body) if media_type == "merge-patch+json" else body)
 
     def put(self, path, body):
         self.objects[path] = stored = copy.deepcopy(body)
@@ -80,7 +84,7 @@ class Cluster:
     def state(self, serial, *items, row=None, planes=None, **more):
         shared = {
             "serial": serial,
-            "objects": {"mine": [item(each) if isinstance(each, str) else each for each in items]},
+            "objects": {"mine": [item(entry) if isinstance(entry, str) else entry for entry in items]},
             "nodes": {"cp1": row or {}},
             "controlPlanes": planes or self.planes,
             "hostFiles": {},
@@ -92,21 +96,25 @@ class Cluster:
     def switch(self, state, *names):
         for name in names or self.planes:
             own = state | {"self": name}
-            passes = Passes(self.api, own)
-            self.agents[name] = passes, Nodes(self.api, own), Repair(self.api, own, passes.wanted)
+            reconciler = Reconciler(self.api, own)
+            self.agents[name] = (
+                reconciler,
+                NodeController(self.api, own),
+                Repair(self.api, own, reconciler.pass_wanted),
+            )
         self.settle()
 
     def settle(self):
-        """Until a whole round writes nothing."""
+        """Run the agents until a whole round writes nothing."""
         for _ in range(5):
             before = copy.deepcopy(self.api.objects)
-            for passes, nodes, repair in self.agents.values():
-                nodes.repair_at = 0
-                for each in (passes, nodes, repair):
-                    each.step()
+            for reconciler, nodes, repair in self.agents.values():
+                nodes.resync_at = 0
+                for controller in (reconciler, nodes, repair):
+                    controller.reconcile()
             if self.api.objects == before:
                 return
-        assert self.record["problems"], "the agents undo each other's work"
+        assert self.record["problems"], "the agents undo controller other's work"
 
     @property
     def names(self):

@@ -1,4 +1,4 @@
-"""Which control plane's state is applied, and what is repaired."""
+"""The right control plane's state is applied, and what is deleted is repaired."""
 
 import pytest
 
@@ -15,9 +15,8 @@ def cluster():
 
 
 def marks(cluster):
-    return cluster.node["metadata"]["labels"].get("tier"), [
-        each["key"] for each in cluster.node["spec"]["taints"]
-    ]
+    taints = [taint["key"] for taint in cluster.node["spec"]["taints"]]
+    return cluster.node["metadata"]["labels"].get("tier"), taints
 
 
 def test_a_newer_state_is_applied_at_once_and_a_revert_once_all_run_it(cluster):
@@ -45,7 +44,7 @@ def test_a_control_plane_that_is_down_holds_a_revert_back_until_it_is_removed(cl
     del cluster.agents["cp3"]
     cluster.switch(cluster.state(1, "old"), "cp1", "cp2")
     assert cluster.names == ["added"]
-    assert "until cp3 run the same" in cluster.agents["cp1"][0].step()
+    assert "until cp3 run the same" in cluster.agents["cp1"][0].reconcile()
     del cluster.api.objects["/api/v1/nodes/cp3"]
     del cluster.api.objects["/api/v1/namespaces/kube-system/configmaps/kubegen-node-cp3"]
     cluster.settle()
@@ -86,7 +85,7 @@ def test_what_a_newer_state_deletes_meanwhile_is_not_brought_back(cluster):
     _, _, repair = cluster.agents.pop("cp1")
     newer = cluster.state(2, "added")
     cluster.api.before["GET", f"{DEFAULT}/configmaps/old"] = lambda: cluster.switch(newer, "cp2")
-    repair.step()
+    repair.reconcile()
     assert cluster.names == ["added"]
 
 

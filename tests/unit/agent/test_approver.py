@@ -1,4 +1,4 @@
-"""Which control plane approves kubelets' requests, when several see them."""
+"""Several control planes see the kubelets' requests, and only those with the current state approve them."""
 
 import base64
 
@@ -7,7 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from kubegen.pki import certificates
-from kubegen_node.agent.api import ApiError
+from kubegen_node.agent.api import Conflict
 from kubegen_node.agent.approver import Approver
 from tests.unit.agent.cluster import Cluster, Server
 
@@ -34,13 +34,13 @@ class WithRequests(Server):
         super().__init__()
         self.objects, self.nodes, self.contested, self.approved = objects, nodes, contested, []
 
-    def request(self, method, path, body=None, kind="json", accept=""):
+    def request(self, method, path, body=None, media_type="json", accept=""):
         if path == REQUESTS:
             return {"items": list(map(request, self.nodes))}
         if not path.startswith(REQUESTS):
-            return super().request(method, path, body, kind, accept)
+            return super().request(method, path, body, media_type, accept)
         if (name := body["metadata"]["name"]) in self.contested:
-            raise ApiError("conflict", 409)
+            raise Conflict("conflict", 409)
         self.approved.append(name)
         return body
 
@@ -57,7 +57,7 @@ def listing(cluster, *nodes):
 def test_a_request_that_another_approves_first_holds_up_no_other(cluster):
     cluster.switch(state := listing(cluster, "w1", "w2"))
     api = WithRequests(cluster.api.objects, "stranger", "w1", "w2", contested=["w1"])
-    assert "Not approving stranger" in Approver(api, state | {"self": "cp1"}).step()
+    assert "Not approving stranger" in Approver(api, state | {"self": "cp1"}).reconcile()
     assert api.approved == ["w2"]
 
 
@@ -65,7 +65,7 @@ def test_a_state_that_was_replaced_approves_nothing(cluster):
     cluster.switch(old := listing(cluster, "w1", "w2"))
     cluster.switch(new := listing(cluster, "w1"), "cp2")
     api = WithRequests(cluster.api.objects, "w1", "w2")
-    Approver(api, old | {"self": "cp1"}).step()
+    Approver(api, old | {"self": "cp1"}).reconcile()
     assert api.approved == []
-    Approver(api, new | {"self": "cp2"}).step()
+    Approver(api, new | {"self": "cp2"}).reconcile()
     assert api.approved == ["w1"]

@@ -1,8 +1,8 @@
-"""A chart of which only the CRDs are applied."""
+"""Of a chart with `crdsOnly`, only the CRDs are applied."""
 
 from kubegen_node.agent import crds
 from kubegen_node.agent.lease import Lease
-from kubegen_node.agent.record import HeldRecord, Record
+from kubegen_node.agent.record import LockedRecord, Record
 
 from .cluster import Server, item
 
@@ -16,11 +16,11 @@ def crd(name, version):
 def test_only_missing_ones_and_its_own_are_written():
     api = Server()
     api.put(f"{FOLDER}/theirs", crd("theirs", "later"))
-    record = HeldRecord(Record(api), Lease(api, "cp1"))
+    record = LockedRecord(Record(api), Lease(api, "cp1"))
     for version in ("first", "second"):
-        assert not crds.are_current(api, record, "chart", version)
-        crds.apply(api, record, "chart", version, [crd("ours", version), crd("theirs", version)])
-        assert crds.are_current(api, record, "chart", version)
+        assert not crds.are_current(record, "chart", version)
+        crds.apply(record, "chart", version, [crd("ours", version), crd("theirs", version)], ())
+        assert crds.are_current(record, "chart", version)
     assert [api.get(f"{FOLDER}/{name}")["spec"] for name in ("ours", "theirs")] == ["second", "later"]
     api.delete(f"{FOLDER}/ours")
-    assert not crds.are_there(api, record, "chart")
+    assert not crds.exist(record, "chart")

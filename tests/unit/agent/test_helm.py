@@ -1,4 +1,4 @@
-"""What the agent makes of Helm's output."""
+"""The agent reads the objects out of Helm's output."""
 
 import pytest
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kubegen_node.agent.lease import Lease, Lost
+from kubegen_node.agent.lease import Lease, LeaseLost
 from tests.unit.agent.cluster import DEFAULT, Cluster
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubegen-apply"
@@ -27,12 +27,12 @@ def wait(monkeypatch):
 
 def test_a_holder_that_lives_keeps_the_others_out_though_their_clocks_are_ahead(cluster, wait, monkeypatch):
     assert cluster.api.objects[LEASE]["spec"]["holderIdentity"] is None
-    (slow := Lease(cluster.api, "slow")).take(None, None)
+    (slow := Lease(cluster.api, "slow")).acquire(None, None)
     monkeypatch.setattr(time, "time", lambda: 1e11)
     cluster.switch(cluster.state(2, "added"))
     for _ in range(4):
         wait(20)
-        slow.keep()
+        slow.renew()
         cluster.settle()
     assert cluster.names == ["old"]
     slow.release()
@@ -41,14 +41,14 @@ def test_a_holder_that_lives_keeps_the_others_out_though_their_clocks_are_ahead(
 
 
 def test_a_holder_that_falls_silent_loses_it_after_half_a_minute(cluster, wait):
-    (silent := Lease(cluster.api, "silent")).take(None, None)
+    (silent := Lease(cluster.api, "silent")).acquire(None, None)
     cluster.switch(cluster.state(2, "added"))
     for seconds, names in ((29, ["old"]), (2, ["added"])):
         wait(seconds)
         cluster.settle()
         assert cluster.names == names
-    with pytest.raises(Lost):
-        silent.keep()
+    with pytest.raises(LeaseLost):
+        silent.renew()
 
 
 def test_an_older_agent_is_waited_for_while_it_writes_the_record(cluster, wait):
@@ -67,4 +67,4 @@ def test_an_older_agent_sees_a_pass_in_the_record(cluster):
     during = []
     cluster.api.before["PATCH", f"{DEFAULT}/configmaps/added"] = lambda: during.append(cluster.record)
     cluster.switch(cluster.state(2, "added"), "cp2")
-    assert [(each["holder"], each["until"] > time.time() + 300) for each in during] == [("cp2", True)]
+    assert [(record["holder"], record["until"] > time.time() + 300) for record in during] == [("cp2", True)]

@@ -1,4 +1,4 @@
-"""Reads the keys of an etcd snapshot, so that one can be judged on a machine that has no etcd.
+"""This module reads the keys of an etcd snapshot, so that one can be judged on a machine without etcd.
 
 A snapshot is a bbolt file: a B+ tree of pages. Its bucket `key` maps each revision to a protobuf KeyValue.
 """
@@ -21,11 +21,11 @@ class Change(NamedTuple):
     revision: int
     key: bytes
     value: bytes | None
-    """None where the key was deleted."""
+    """It is None where the key was deleted."""
 
 
 def history(data: bytes | mmap) -> Iterator[Change]:
-    """Every change that has not been compacted, oldest first. Raises ValueError for any other file."""
+    """Yield every change that has not been compacted, oldest first. Raise ValueError for any other file."""
     try:
         magic, _, size, *_ = first = _META.unpack_from(data, _HEADER.size)
         if magic != _MAGIC:
@@ -57,7 +57,7 @@ def _entries(data: bytes | mmap, page: int, size: int) -> Iterator[tuple[bytes, 
 
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
-    """The byte strings of a KeyValue, by their field numbers. All its other fields are integers."""
+    """Yield the byte strings of a KeyValue, with their field numbers. All its other fields are integers."""
     at = 0
     while at < len(message):
         tag, at = _varint(message, at)

@@ -1,4 +1,4 @@
-"""The folders on the old nodes in which pods keep data. A pod would start on an empty one just as well."""
+"""Pods keep data in folders on the old nodes, and would start on empty ones just as well."""
 
 from collections.abc import Iterator
 
@@ -11,51 +11,46 @@ from kubegen.ssh.host import titled
 from kubegen.support.waiting import parallel_map
 
 _PRESENT = titled("folders", """for folder; do [[ ! -e $folder ]] || printf '%s\\0' "$folder"; done""")
-# What the system itself fills.
-_OF_THE_SYSTEM = ("/dev/", "/proc/", "/run/", "/sys/", "/tmp/", "/var/log/", "/var/run/", "/var/lib/kubelet/")
+# The system itself fills these.
+_SYSTEM_PATHS = ("/dev/", "/proc/", "/run/", "/sys/", "/tmp/", "/var/log/", "/var/run/", "/var/lib/kubelet/")
 
 
 def missing(operation: Operation, objects: Objects) -> Iterator[Problem]:
     nodes = {node.name: node for node in operation.cluster.nodes if node.runs_kubelet}
-    if not (wanted := list(_wanted(objects))):
+    if not (wanted := list(_host_paths(objects))):
         return
     paths = sorted({path for _, path, _ in wanted})
-    answers = parallel_map(
+    outputs = parallel_map(
         lambda node: operation.host(node).run(_PRESENT, *paths).decode().split("\0"), nodes.values()
     )
-    present = dict(zip(nodes, answers, strict=True))
+    present = dict(zip(nodes, outputs, strict=True))
     for user, path, only_on in wanted:
         # A pod that is tied to a node which does not exist waits, and loses nothing.
-        if (places := sorted(nodes.keys() & (only_on or nodes))) and not any(
-            path in present[n] for n in places
-        ):
-            lacker = f"{places[0]} lacks" if only_on else "no node has"
-            yield Problem(
-                f"{user} would start on an empty {path}, which {lacker}",
-                "Copy that folder from the old node, or create it if it may be empty.",
-            )
+        candidates = sorted(nodes.keys() & (only_on or nodes))
+        if candidates and not any(path in present[name] for name in candidates):
+            where = f"{candidates[0]} lacks" if only_on else "no node has"
+            remedy = "Copy that folder from the old node, or create it if it may be empty."
+            yield Problem(f"{user} would start on an empty {path}, which {where}", remedy)
 
 
-def _wanted(objects: Objects) -> Iterator[tuple[str, str, set[str]]]:
-    """Yields what uses each folder, its path, and the nodes to which that is tied."""
+def _host_paths(objects: Objects) -> Iterator[tuple[str, str, set[str]]]:
+    """Yield what uses each folder, its path, and the nodes to which that is tied."""
     for volume in objects.of("PersistentVolume"):
         if folder := volume["spec"].get("hostPath"):
             yield f"the volume {full_name(volume)}", folder["path"], set(volumes.hosts(volume))
-    for pod in filter(_comes_back, objects.of("Pod")):
+    for pod in filter(_is_rescheduled, objects.of("Pod")):
         spec = pod["spec"]
         mounts = (mount for container in spec["containers"] for mount in container.get("volumeMounts", ()))
-        written = {mount["name"] for mount in mounts if not mount.get("readOnly")}
+        writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}
         tied = set(filter(None, [spec.get("nodeSelector", {}).get("kubernetes.io/hostname")]))
-        for folder in (
-            volume.get("hostPath") for volume in spec.get("volumes", ()) if volume["name"] in written
-        ):
+        for volume in (volume for volume in spec.get("volumes", ()) if volume["name"] in writable):
+            folder = volume.get("hostPath")
             is_created = folder and folder.get("type", "") in ("", "DirectoryOrCreate", "FileOrCreate")
-            if is_created and not f"{folder['path']}/".startswith(_OF_THE_SYSTEM):
+            if is_created and not f"{folder['path']}/".startswith(_SYSTEM_PATHS):
                 yield f"the pod {full_name(pod)}", folder["path"], tied
 
 
-def _comes_back(pod: Json) -> bool:
-    """A DaemonSet is made to start on new nodes, and a static pod stays behind."""
-    return any(
-        owner["kind"] not in ("DaemonSet", "Node") for owner in pod["metadata"].get("ownerReferences", ())
-    )
+def _is_rescheduled(pod: Json) -> bool:
+    # A DaemonSet is made to start on new nodes, and a static pod stays behind.
+    owners = pod["metadata"].get("ownerReferences", ())
+    return any(owner["kind"] not in ("DaemonSet", "Node") for owner in owners)

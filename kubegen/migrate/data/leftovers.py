@@ -1,4 +1,4 @@
-"""What the old tool ran inside the cluster, and kubegen provides in its own way."""
+"""A leftover is something that the old tool ran in the cluster, and that kubegen provides in its own way."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from kubegen.cluster import Cluster
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data.objects import SYSTEM, Objects, full_name, is_system, name, owners
 
-# Caches and autoscalers too: they know the old CoreDNS's address, port or replicas.
+# Caches and autoscalers go too, since they know the old CoreDNS's address, port or replicas.
 _DNS = ("coredns", "kube-dns", "kube-dns-upstream", "dns-autoscaler", "nodelocaldns", "node-local-dns")
 _APPROVES_NEW_NODES = "system:certificates.k8s.io:certificatesigningrequests:nodeclient"
 
@@ -25,7 +25,7 @@ def of(cluster: Cluster, objects: Objects) -> Iterator[Leftover]:
         "Konnectivity": _named(daemons, "konnectivity-agent"),
         "bootstrap tokens, and what approves new nodes": [
             *objects.of("Secret"),
-            *(each for each in bindings if each["roleRef"]["name"] == _APPROVES_NEW_NODES),
+            *(binding for binding in bindings if binding["roleRef"]["name"] == _APPROVES_NEW_NODES),
         ],
     }
     return (Leftover(what, items) for what, items in found.items() if items)
@@ -36,12 +36,12 @@ def dns(cluster: Cluster, objects: Objects) -> list[Json]:
         return []
     named = _named((item for item in objects.items if item["kind"] != "Pod"), *_DNS)
     ids = {item["metadata"]["uid"] for item in named}
-    return [*named, *(each for each in objects.of("ReplicaSet") if owners(each) & ids)]
+    return [*named, *(item for item in objects.of("ReplicaSet") if owners(item) & ids)]
 
 
 def copies(leftovers: Iterable[Leftover]) -> Iterator[Json]:
-    """People edit their Corefile, so each ConfigMap stays under another name."""
-    for item in (item for each in leftovers for item in each.items if item["kind"] == "ConfigMap"):
+    """Yield a copy of each ConfigMap under another name, since people edit their Corefile."""
+    for item in (item for leftover in leftovers for item in leftover.items if item["kind"] == "ConfigMap"):
         metadata = {"name": f"{name(item)}-before-kubegen", "namespace": SYSTEM}
         yield {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": item.get("data", {})}
 

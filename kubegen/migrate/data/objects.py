@@ -1,4 +1,4 @@
-"""The old cluster's objects that bear on the move."""
+"""This module reads those of the old cluster's objects that bear on the move."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -27,10 +27,9 @@ class Objects:
             *scratch.get("secrets", f"--namespace={SYSTEM}", tokens),
         ]
         has_ranges = "servicecidrs" in scratch.resources("networking.k8s.io")
-        ranges = (
-            scratch.get("servicecidrs", "--field-selector=metadata.name=kubernetes") if has_ranges else []
-        )
-        return cls(items, [each for item in ranges for each in item["spec"]["cidrs"]])
+        default = "--field-selector=metadata.name=kubernetes"
+        ranges = scratch.get("servicecidrs", default) if has_ranges else []
+        return cls(items, [cidr for item in ranges for cidr in item["spec"]["cidrs"]])
 
     def of(self, kind: str) -> list[Json]:
         return [item for item in self.items if item["kind"] == kind]
@@ -49,4 +48,4 @@ def is_system(item: Json) -> bool:
 
 
 def owners(item: Json) -> set[str]:
-    return {each["uid"] for each in item["metadata"].get("ownerReferences", ())}
+    return {owner["uid"] for owner in item["metadata"].get("ownerReferences", ())}

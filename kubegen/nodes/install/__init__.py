@@ -1,1 +1,1 @@
-"""Puts NixOS on machines."""
+"""This package installs NixOS on machines."""

@@ -1,4 +1,4 @@
-"""Runs nixos-anywhere, with the files that the first boot needs."""
+"""This module runs nixos-anywhere, with the files that the first boot needs."""
 
 import os
 import shlex
@@ -39,32 +39,26 @@ def run(
         host.run(_EXPOSE_HOST_KEYS, machines.host_key_dir(node))
     # The runtime folder is in memory, which keeps the keys off the operator's other disks.
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
-    with tempfile.TemporaryDirectory(
-        prefix="kubegen-", dir=runtime if os.access(runtime, os.W_OK) else None
-    ) as name:
+    parent = runtime if os.access(runtime, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="kubegen-", dir=parent) as name:
         scratch = Path(name)
         project.refuse_inside(scratch, "the temporary folder")
         _stage(scratch / "root", node.key_dir, keys, mode=0o700)
         # With its old host keys, the machine is still the one that known_hosts or `ssh.hostKey` names.
         _stage(scratch / "root", machines.host_key_dir(node), hardware.private_host_keys, mode=0o755)
         _wrap_ssh(scratch / "bin/ssh", host, hardware.host_key)
-        command = [
-            PROGRAM,
-            *_arguments(cluster, host, scratch / "root"),
-            *_disk_keys(cluster, node, scratch),
-            *passed,
-        ]
+        flags = [*_arguments(cluster, host, scratch / "root"), *_disk_keys(cluster, node, scratch), *passed]
         environment = os.environ | {"PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-        with process.start(command, cwd=project.flake, env=environment) as child:
+        with process.start([PROGRAM, *flags], cwd=project.flake, env=environment) as child:
             status = child.wait()
     if status:
-        remedy = "Fix what it reports above, then install again: with --user root once the installer runs."
+        remedy = "Fix what it reports parent, then install again: with --user root once the installer runs."
         raise KubegenError(f"{PROGRAM} ended with status {status} on {node.name}", remedy)
 
 
 def _arguments(cluster: Cluster, host: Host, extra_files: Path) -> list[str]:
     settings = host.node.settings.ssh
-    # It puts the destination into URLs without brackets, so an IPv6 address travels as ssh's HostName.
+    # nixos-anywhere puts the destination into URLs without brackets, so IPv6 travels as ssh's HostName.
     destination = f"{host.user}@{host.name}" if ":" in host.address else host.destination
     flags = {
         "--flake": f".#{host.node.flake_attr}",
@@ -78,8 +72,8 @@ def _arguments(cluster: Cluster, host: Host, extra_files: Path) -> list[str]:
 
 
 def _disk_keys(cluster: Cluster, node: Node, scratch: Path) -> Iterator[str]:
-    for number, (target, written) in enumerate(machines.described(node).key_files().items()):
-        file = cluster.inventory.path(written).absolute()
+    for number, (target, source) in enumerate(machines.described(node).key_files().items()):
+        file = cluster.inventory.path(source).absolute()
         if ciphertext := Ciphertext.at(file):
             file = scratch / f"disk-key-{number}"
             files.write(scratch, {file.name: decrypted.decrypt(ciphertext)}, private=True)
@@ -87,17 +81,17 @@ def _disk_keys(cluster: Cluster, node: Node, scratch: Path) -> Iterator[str]:
 
 
 def _stage(root: Path, folder: str, contents: Mapping[str, bytes], *, mode: int) -> None:
-    """The modes of the folders above reach the machine too, where /var and /etc must stay open to all."""
     target = root / folder.lstrip("/")
     target.mkdir(parents=True, exist_ok=True)
-    for above in target.relative_to(root).parents:
-        (root / above).chmod(0o755)
+    # The modes of the parent folders reach the machine too, where /var and /etc must stay open to all.
+    for parent in target.relative_to(root).parents:
+        (root / parent).chmod(0o755)
     target.chmod(mode)
     files.write(target, contents, private=True)
 
 
 def _wrap_ssh(wrapper: Path, host: Host, host_key: str) -> None:
-    """An `ssh` whose options come before nixos-anywhere's own, and so win.
+    """Write an `ssh` whose options come before nixos-anywhere's own, and so win.
 
     --ssh-option cannot do this: nixos-anywhere has by then turned the check of the host key off, which would
     hand the node's keys to whoever answers, and it splits any option that has spaces, as a ProxyCommand does.

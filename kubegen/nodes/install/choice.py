@@ -1,4 +1,4 @@
-"""Finds a node's disks and its link among those of a machine, or refuses to guess."""
+"""This module finds a node's disks and its link among those of a machine, or refuses to guess."""
 
 from collections.abc import Collection
 
@@ -8,26 +8,23 @@ from kubegen.errors import KubegenError
 from kubegen.inventory.types.sizes import DiskFilter
 from kubegen.nodes.install.probe import Disk, Hardware
 
-_SERIAL_LENGTH = 20  # virtio cuts a volume's id to this
+_SERIAL_LENGTH = 20  # virtio cuts a volume's id to this length.
 _WRONG_MACHINE = "Check that this is the right machine, and that `tofu apply` and `kubegen sync` have run."
 
 
 def data_disk(node: Node, hardware: Hardware) -> Disk | None:
-    if node.machine.volume_id is None:
+    if (volume := node.machine.volume_id) is None:
         return None
-    serial = node.machine.volume_id[:_SERIAL_LENGTH]
     for disk in hardware.disks:
-        if any(serial in each for each in (disk.serial, *disk.names)):
+        if any(volume[:_SERIAL_LENGTH] in name for name in (disk.serial, *disk.names)):
             return disk
-    raise KubegenError(
-        f"{node.name}'s volume {node.machine.volume_id} is not on this machine", _WRONG_MACHINE
-    )
+    raise KubegenError(f"{node.name}'s volume {volume} is not on this machine", _WRONG_MACHINE)
 
 
 def system_disk(
     cluster: Cluster, node: Node, hardware: Hardware, data: Disk | None, taken: Collection[Disk] = ()
 ) -> Disk:
-    """`taken`: those to which the user's own disko configuration gives another use."""
+    """Choose the disk for the system. The user's own disko configuration has another use for the `taken`."""
     wanted, disks = machines.install_disk(cluster, node), [disk for disk in hardware.disks if disk != data]
     if isinstance(wanted, DiskFilter):
         disks = [disk for disk in disks if disk not in taken]
@@ -46,22 +43,22 @@ def system_disk(
 def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
     links = hardware.links
     if mac := cluster.provider.mac_address(cluster, node):
-        if not (likely := [link for link in links if link.mac == mac]):
+        if not (candidates := [link for link in links if link.mac == mac]):
             raise KubegenError(f"this machine lacks {node.name}'s MAC address {mac}", _WRONG_MACHINE)
     else:
-        likely = (
-            [link for link in links if any(each.ip in link.addresses for each in node.interfaces)]
+        candidates = (
+            [link for link in links if any(interface.ip in link.addresses for interface in node.interfaces)]
             or [link for link in links if link.name == node.settings.interface]
             or [link for link in links if link.has_default_route]
             or [link for link in links if link.mac]
         )
-    if machines.described(node).network and (len(likely) != 1 or likely[0].mac is None):
+    if machines.described(node).network and (len(candidates) != 1 or candidates[0].mac is None):
         return Uplink(mac=None, mtu=None, nameservers=hardware.nameservers)
-    if len(likely) != 1:
+    if len(candidates) != 1:
         names = ", ".join(link.name for link in links if link.mac)
         message = f"cannot tell which link of {node.name} is to have {node.address}"
         raise refusal(cluster, node, ("interface",), message, f"Set `interface` to one of: {names}.")
-    (link,) = likely
+    (link,) = candidates
     if link.mac is None:
         message = f"{node.name} is on {link.name}, and `machine` sets up only a plain Ethernet link"
         remedy = "For a bond, bridge or VLAN, name a module of your own as `machine.network`."
@@ -78,6 +75,7 @@ def check_architecture(cluster: Cluster, node: Node, hardware: Hardware) -> None
 def refusal(
     cluster: Cluster, node: Node, setting: tuple[str, ...], message: str, remedy: str
 ) -> KubegenError:
+    """Return an error that points at the line where the node gets this setting."""
     source = cluster.inventory.source
-    listed = next(each for each in cluster.inventory.nodes if each.name == node.name)
+    listed = next(entry for entry in cluster.inventory.nodes if entry.name == node.name)
     return KubegenError(message, remedy, source.file, source.line(listed.origin(source, *setting)))

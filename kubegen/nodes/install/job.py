@@ -1,4 +1,4 @@
-"""The install job: probe every machine and say what would be erased; only then change anything."""
+"""An installation probes every machine and says what it would erase, before it changes anything."""
 
 import base64
 import hashlib
@@ -20,7 +20,7 @@ from kubegen.support import process
 
 @dataclass(frozen=True)
 class Contact:
-    """How to reach a machine now, where that differs from how it is reached once installed."""
+    """These settings reach a machine now, where that differs from how it is reached once installed."""
 
     host: str | None = None
     user: str | None = None
@@ -34,14 +34,14 @@ class Plan:
     disk: Disk
     data: Disk | None
     other_disks: dict[str, str]
-    """What the user's own disko configuration erases as well."""
+    """The user's own disko configuration erases these as well."""
     memberships: list[str]
     locked: LockedMachine
     holds_all_state: bool
     force: bool = False
-    """Erase it even if etcd needs it."""
-    earlier: Sequence[Disk] = ()
-    """Disks that are left alone, and hold an earlier installation."""
+    """The machine is erased even if etcd needs it."""
+    stale: Sequence[Disk] = ()
+    """These disks are left alone, and hold an earlier installation."""
 
     def describe(self) -> Iterator[str]:
         digest = hashlib.sha256(base64.b64decode(self.hardware.host_key.split()[1])).digest()
@@ -57,7 +57,7 @@ class Plan:
             yield f"  ERASE  {path} (disko.devices.disk.{name})" + (f", which is {found}" if found else "")
         if self.data:
             yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
-        for disk in self.earlier:
+        for disk in self.stale:
             yield f"  keep   {disk}, with an earlier installation: wipe it, or the firmware may boot that"
 
 
@@ -70,7 +70,7 @@ def plan(
     force: bool = False,
     passed: Sequence[str] = (),
 ) -> list[Plan]:
-    """In the order of installation: a node that others are reached through comes after them."""
+    """Return the plans in the order of installation, in which a jump host follows the nodes behind it."""
     cluster = project.current()
     nodes = [cluster.node(name) for name in dict.fromkeys(names)]
     for node in nodes:
@@ -80,16 +80,14 @@ def plan(
     with project.keyring() as keyring:
         for node in nodes:
             keyring.node_files(node)
-    # It is probed before them, though, since they need its host key to be known.
+    # A jump host is probed first, though, since the nodes behind it need its host key to be known.
     nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
     hosts = (_first_contact(cluster, node, contact) for node in nodes)
-    plans = [_plan(project, cluster, host, replacing, passed) for host in hosts]
-    _check_together(plans)
-    for each in plans:
-        if each.memberships:
-            guard.check(keyring, each.host, force=force)
-    plans = [replace(each, force=force) for each in plans]
-    return sorted(plans, key=lambda each: "ProxyCommand" not in each.host.settings)
+    plans = [replace(_plan_host(project, cluster, host, replacing, passed), force=force) for host in hosts]
+    _check_quorum(plans)
+    for member in (plan.host for plan in plans if plan.memberships):
+        guard.check(keyring, member, force=force)
+    return sorted(plans, key=lambda plan: "ProxyCommand" not in plan.host.settings)
 
 
 def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
@@ -99,10 +97,10 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     is_member, keeps_state = bool(plan.memberships), bool(plan.data and plan.data.contents)
     held = guard.held(keyring, plan.host, is_member=is_member, force=plan.force, keeps_state=keeps_state)
     with locking.here(store), held as locks:
-        cluster = sync.remember(project, {node.name: plan.locked}).cluster
-        confirmed = {**plan.other_disks, "system": plan.disk.lasting_name}
+        cluster = sync.update_lock(project, {node.name: plan.locked}).cluster
+        confirmed = {**plan.other_disks, layout.SYSTEM: plan.disk.lasting_name}
         if (erased := layout.of(project, node, whole=False).erased) != confirmed:
-            sync.remember(project, {node.name: node.machine})
+            sync.update_lock(project, {node.name: node.machine})
             raise KubegenError(
                 f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed",
                 "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix.",
@@ -114,7 +112,7 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
         with project.keyring():
             deliveries.record(store, node.name, keys)
         counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})
-        sync.remember(project, {node.name: counted})
+        sync.update_lock(project, {node.name: counted})
 
 
 def _check_node(cluster: Cluster, node: Node) -> None:
@@ -123,31 +121,30 @@ def _check_node(cluster: Cluster, node: Node) -> None:
         raise KubegenError(f"{node.name} has no `machine`, so kubegen knows no disks for it", remedy)
     if node.settings.ssh.local:
         raise KubegenError(f"{node.name} is the machine that runs kubegen", "Install it from another one.")
-    for each in filter(None, (node, machines.ssh_jump(cluster, node))):
-        if not machines.is_synced(cluster, each, each.machine):
+    for hop in filter(None, (node, machines.ssh_jump(cluster, node))):
+        if not machines.is_synced(cluster, hop, hop.machine):
             remedy = "Run `tofu apply` in tofu/, then `kubegen sync`."
-            raise KubegenError(f"the lock does not know {each.name}'s instance yet", remedy)
+            raise KubegenError(f"the lock does not know {hop.name}'s instance yet", remedy)
 
 
 def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
-    """A new machine's key cannot be known yet. It is recorded under the name that later commands look up."""
     final = Host.of(cluster, node)
     settings = dict(final.settings)
     if not node.settings.ssh.host_key:
+        # A new machine's key cannot be known yet. It is recorded under the name that later commands look up.
         settings["StrictHostKeyChecking"] = "accept-new"
         if contact.host or contact.port:
-            usual = node.settings.ssh.port in (None, machines.SSH_PORT)
-            settings["HostKeyAlias"] = (
-                final.address if usual else f"[{final.address}]:{node.settings.ssh.port}"
-            )
+            is_default = (port := node.settings.ssh.port) in (None, machines.SSH_PORT)
+            settings["HostKeyAlias"] = final.address if is_default else f"[{final.address}]:{port}"
     if contact.port:
         settings["Port"] = str(contact.port)
-    return replace(
-        final, user=contact.user or final.user, address=contact.host or final.address, settings=settings
-    )
+    user, address = contact.user or final.user, contact.host or final.address
+    return replace(final, user=user, address=address, settings=settings)
 
 
-def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool, passed: Sequence[str]) -> Plan:
+def _plan_host(
+    project: Project, cluster: Cluster, host: Host, replacing: bool, passed: Sequence[str]
+) -> Plan:
     node = host.node
     if (memberships := host.memberships()) and not replacing:
         message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
@@ -156,7 +153,7 @@ def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool, passe
     choice.check_architecture(cluster, node, hardware)
     data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
     wanted = layout.of(project, node, whole=True)
-    disk = choice.system_disk(cluster, node, hardware, data, wanted.others_on(hardware))
+    disk = choice.system_disk(cluster, node, hardware, data, wanted.other_disks(hardware))
     placed = layout.Placement(cluster, node, wanted, hardware, disk, data)
     placed.check()
     layout.check_keys(cluster, node, wanted, passed)
@@ -166,14 +163,14 @@ def _plan(project: Project, cluster: Cluster, host: Host, replacing: bool, passe
         "data_disk": data and data.lasting_name,
         "uplink": choice.uplink(cluster, node, hardware),
     }
-    others = {name: path for name, path in wanted.erased.items() if name != "system"}
+    others = {name: path for name, path in wanted.erased.items() if name != layout.SYSTEM}
     alone = cluster.etcd_members == (node,) and data is None
     locked = node.machine.model_copy(update=found)
-    return Plan(host, hardware, disk, data, others, memberships, locked, alone, earlier=placed.earlier())
+    return Plan(host, hardware, disk, data, others, memberships, locked, alone, stale=placed.stale_disks())
 
 
-def _check_together(plans: Sequence[Plan]) -> None:
-    members = [each.host.name for each in plans if each.memberships and each.host.node.runs_etcd]
+def _check_quorum(plans: Sequence[Plan]) -> None:
+    members = [plan.host.name for plan in plans if plan.memberships and plan.host.node.runs_etcd]
     if len(members) > 1:
         remedy = "Replace one, and wait until `kubegen status` shows it back, before the next."
         raise KubegenError(f"replacing {' and '.join(members)} at once could cost etcd its quorum", remedy)

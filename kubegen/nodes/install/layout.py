@@ -1,4 +1,4 @@
-"""What a host's disko configuration would do, and whether it can do that on this machine."""
+"""This module tells what a host's disko configuration would do, and whether it can on this machine."""
 
 import os
 import secrets
@@ -20,13 +20,13 @@ from kubegen.pki import decrypted
 from kubegen.project import Project
 from kubegen.render import nix
 
-_SYSTEM = "system"
-_ANY_INSTALLATION = "disk-system-"
+SYSTEM = "system"
+_LABEL_PREFIX = "disk-system-"
 _PARTITIONS = ("bios", "boot", "root", "nix")
 
 
-class Declared(BaseModel):
-    """An entry of `disko.devices.disk`."""
+class DeclaredDisk(BaseModel):
+    """This is an entry of `disko.devices.disk`."""
 
     device: str
     erased: bool
@@ -34,11 +34,11 @@ class Declared(BaseModel):
 
 
 class Layout(BaseModel):
-    """The host's `kubegen.machine.installation`."""
+    """This is the host's `kubegen.machine.installation`."""
 
     model_config = ConfigDict(alias_generator=to_camel)
 
-    disks: dict[str, Declared]
+    disks: dict[str, DeclaredDisk]
     label_prefix: str
     key_files: tuple[str, ...]
     asks_passphrase: bool
@@ -49,13 +49,13 @@ class Layout(BaseModel):
     def erased(self) -> dict[str, str]:
         return {name: disk.device for name, disk in self.disks.items() if disk.erased}
 
-    def others_on(self, hardware: Hardware) -> list[Disk]:
-        found = (hardware.disk_at(disk.device) for name, disk in self.disks.items() if name != _SYSTEM)
+    def other_disks(self, hardware: Hardware) -> list[Disk]:
+        found = (hardware.disk_at(disk.device) for name, disk in self.disks.items() if name != SYSTEM)
         return list(filter(None, found))
 
 
 def of(project: Project, node: Node, *, whole: bool) -> Layout:
-    """`whole`: the rest of the host must evaluate too."""
+    """Evaluate the node's layout. With `whole`, the rest of the host must evaluate too."""
     imports = f"disko's module, modules/machine and hosts/{node.name}/machine.nix"
     function = (
         f"hosts: let inherit (hosts.{nix.name(node.flake_attr)}) config; in "
@@ -71,7 +71,7 @@ def of(project: Project, node: Node, *, whole: bool) -> Layout:
 
 @dataclass(frozen=True)
 class Placement:
-    """A layout on a machine's disks."""
+    """A placement matches a layout with a machine's disks."""
 
     cluster: Cluster
     node: Node
@@ -82,25 +82,22 @@ class Placement:
 
     def check(self) -> None:
         name, users = self.node.name, dict[Disk, str]()
-        for entry, disk in self._found.items():
-            if disk is None and self._is_own:
-                choices = "".join(f"\n    {each}: {each.lasting_name}" for each in self.hardware.disks)
+        for entry, disk in self._disks.items():
+            if disk is None and self._is_custom:
+                choices = "".join(f"\n    {real}: {real.lasting_name}" for real in self.hardware.disks)
                 message = f"{name} has no disk {self.layout.disks[entry].device} (disko.devices.disk.{entry})"
                 raise self._refusal(message, f"Name one of:{choices}")
             if disk and (other := users.setdefault(disk, entry)) != entry:
                 message = f"{disk} of {name} is both disko.devices.disk.{other} and {entry}"
                 raise self._refusal(message, "Give each a disk of its own. `installDisk` chooses `system`.")
         for entry, declared in self.layout.disks.items():
-            labels = set(declared.labels) - self._renewable
-            for disk in self._kept if self._found[entry] else ():
-                if disk != self._found[entry] and (shared := sorted(labels & disk.labels)):
-                    message = (
-                        f"{disk} of {name} has a partition {shared[0]}, which disko would take for its own"
+            labels = set(declared.labels) - self._generated_labels
+            for disk in self._kept if self._disks[entry] else ():
+                if disk != self._disks[entry] and (shared := sorted(labels & disk.labels)):
+                    raise self._refusal(
+                        f"{disk} of {name} has a partition {shared[0]}, which disko would take for its own",
+                        f"Wipe that disk, or give the partitions of disko.devices.disk.{entry} a `label`.",
                     )
-                    remedy = (
-                        f"Wipe that disk, or give the partitions of disko.devices.disk.{entry} a `label`."
-                    )
-                    raise self._refusal(message, remedy)
         for erased in (disk for disk in self.hardware.disks if disk not in self._kept):
             for kept in (disk for disk in self._kept if disk.groups & erased.groups):
                 raise self._refusal(
@@ -115,49 +112,50 @@ class Placement:
             raise self._refusal(message, own if self.hardware.architecture == "x86_64" else board)
 
     def disk_id(self) -> str | None:
-        """The labels stay where that is safe, so that a machine still fits after a failed attempt."""
+        """Return the id in the labels. It stays if that is safe, so a machine fits after a failed attempt."""
         locked = self.node.machine
-        stays = locked.install_disk in self.system.names and not self._is_own
-        if stays and all(self._renewable.isdisjoint(disk.labels) for disk in self._kept):
+        stays = locked.install_disk in self.system.names and not self._is_custom
+        if stays and all(self._generated_labels.isdisjoint(disk.labels) for disk in self._kept):
             return locked.disk_id
         return secrets.token_hex(4)
 
-    def earlier(self) -> list[Disk]:
-        unused = (disk for disk in self._kept if disk not in self._found.values())
-        return [disk for disk in unused if any(each.startswith(_ANY_INSTALLATION) for each in disk.labels)]
+    def stale_disks(self) -> list[Disk]:
+        """Return the unused disks that hold an earlier installation."""
+        unused = (disk for disk in self._kept if disk not in self._disks.values())
+        return [disk for disk in unused if any(label.startswith(_LABEL_PREFIX) for label in disk.labels)]
 
     @property
-    def _is_own(self) -> bool:
+    def _is_custom(self) -> bool:
         return bool(machines.described(self.node).disko)
 
     @property
-    def _renewable(self) -> set[str]:
-        """The labels that another id would change."""
-        return set() if self._is_own else {f"{self.layout.label_prefix}{each}" for each in _PARTITIONS}
+    def _generated_labels(self) -> set[str]:
+        """Return the labels that another id would change."""
+        return set() if self._is_custom else {f"{self.layout.label_prefix}{name}" for name in _PARTITIONS}
 
     @property
-    def _found(self) -> dict[str, Disk | None]:
-        """The lock does not name the system's disk and the volume yet."""
+    def _disks(self) -> dict[str, Disk | None]:
+        """Return each entry's disk. The lock does not name the system's disk and the volume yet."""
         found = {name: self.hardware.disk_at(disk.device) for name, disk in self.layout.disks.items()}
-        return found | {_SYSTEM: self.system} | ({"data": self.data} if self.data else {})
+        return found | {SYSTEM: self.system} | ({"data": self.data} if self.data else {})
 
     @property
     def _kept(self) -> list[Disk]:
-        erased = [self._found[name] for name in self.layout.erased]
+        erased = [self._disks[name] for name in self.layout.erased]
         return [disk for disk in self.hardware.disks if disk not in erased]
 
     def _refusal(self, message: str, remedy: str) -> KubegenError:
-        setting = ("machine", "disko") if self._is_own else ("machine",)
+        setting = ("machine", "disko") if self._is_custom else ("machine",)
         return choice.refusal(self.cluster, self.node, setting, message, remedy)
 
 
 def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[str]) -> None:
-    """disko would miss a key only after it has erased the disks."""
+    """Check that each disk key is there, since disko would miss one only after it has erased the disks."""
     machine = machines.described(node)
     if not machine.disko:
         return
-    for target, written in machine.key_files().items():
-        at, file = ("machine", "diskKeys", target), cluster.inventory.path(written)
+    for target, source in machine.key_files().items():
+        at, file = ("machine", "diskKeys", target), cluster.inventory.path(source)
         if target not in layout.script:
             message = f"nothing in {node.name}'s layout reads {target}, so this key would protect nothing"
             raise choice.refusal(cluster, node, at, message, "Name it there, as a LUKS `passwordFile`.")
@@ -172,7 +170,7 @@ def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[st
             raise choice.refusal(cluster, node, at, message, "Put the passphrase or key into that file.")
     given = {*machine.key_files(), *(word for flag, word in pairwise(passed) if flag == anywhere.KEY_FLAG)}
     at_disko = ("machine", "disko")
-    if missing := [each for each in layout.key_files if each not in given]:
+    if missing := [path for path in layout.key_files if path not in given]:
         remedy = f"Set `machine.diskKeys: {{ {missing[0]}: FILE }}`, a file encrypted or outside the flake."
         message = f"{node.name}'s layout reads a key at {missing[0]}, and nothing puts it there"
         raise choice.refusal(cluster, node, at_disko, message, remedy)

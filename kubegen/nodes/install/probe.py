@@ -1,4 +1,4 @@
-"""What a machine says about itself before it is installed."""
+"""This module asks a machine about its hardware before it is installed."""
 
 import json
 import re
@@ -23,7 +23,7 @@ ls /sys/firmware || true
 printf '\\0'
 PATH=$PATH:/usr/sbin:/sbin pvs --noheadings --options pv_uuid,vg_name 2>/dev/null || true
 """
-_SPANNING = {
+_MULTI_DISK_TYPES = {
     "zfs_member": "ZFS pool",
     "linux_raid_member": "RAID array",
     "btrfs": "btrfs",
@@ -31,7 +31,7 @@ _SPANNING = {
 }
 _HOST_KEY_TYPES = ("ed25519", "ecdsa", "rsa")
 # The kernel's names may change order at any boot. Every distribution's udev makes these; the best come first.
-_LASTING_NAMES = (
+_STABLE_PREFIXES = (
     *(f"/dev/disk/by-id/{kind}" for kind in ("wwn-", "nvme-eui.", "nvme-", "ata-", "virtio-", "mmc-")),
     "/dev/disk/by-id/scsi-0QEMU",
     "/dev/disk/by-path/pci-",
@@ -42,27 +42,25 @@ _LASTING_NAMES = (
 @dataclass(frozen=True)
 class Disk:
     names: tuple[str, ...]
-    """The kernel's name, then the links to it."""
+    """The kernel's name comes first, and then the links to it."""
     size: int
     model: str
     serial: str
     contents: tuple[str, ...]
     labels: frozenset[str] = frozenset()
-    """Of its partitions."""
+    """These are the labels of its partitions."""
     groups: frozenset[str] = frozenset()
-    """What it is a part of, and may share with other disks: LVM groups, ZFS pools and the like."""
+    """It is part of these LVM groups, ZFS pools and the like, which it may share with other disks."""
 
     @property
     def lasting_name(self) -> str:
         usable = sorted(name for name in self.names if re.fullmatch(DEVICE, name, re.ASCII))
-        return next((n for start in _LASTING_NAMES for n in usable if n.startswith(start)), self.names[0])
+        stable = (name for prefix in _STABLE_PREFIXES for name in usable if name.startswith(prefix))
+        return next(stable, self.names[0])
 
     def __str__(self) -> str:
-        facts = (
-            f"{self.size / 1e9:.1f}GB",
-            self.model,
-            f"holds {', '.join(self.contents)}" * bool(self.contents),
-        )
+        holds = f"holds {', '.join(self.contents)}" if self.contents else ""
+        facts = (f"{self.size / 1e9:.1f}GB", self.model, holds)
         return f"{self.names[0]} ({'; '.join(filter(None, facts))})"
 
 
@@ -70,7 +68,7 @@ class Disk:
 class Link:
     name: str
     mac: str | None
-    """None for any but a physical Ethernet link."""
+    """Only a physical Ethernet link has one here."""
     mtu: int
     addresses: tuple[IP, ...]
     has_default_route: bool
@@ -84,7 +82,7 @@ class Hardware:
     nameservers: tuple[IP, ...]
     host_key: str
     private_host_keys: Mapping[str, bytes] = field(repr=False)
-    """By their files' names."""
+    """Each key is under the name of its file."""
     has_uefi: bool = True
 
     def disk_at(self, path: str) -> Disk | None:
@@ -92,11 +90,12 @@ class Hardware:
 
 
 def hardware_of(host: Host) -> Hardware:
-    answer = host.run(script("hardware"), machines.host_key_dir(host.node))
+    output = host.run(script("hardware"), machines.host_key_dir(host.node))
     labels, firmware, volumes = host.run(_LABELS_AND_FIRMWARE).decode(errors="replace").split("\0")
     try:
-        *texts, ed25519, ecdsa, rsa, _ = answer.split(b"\0")
-        architecture, devices, names, links, *routes, resolvers = (t.decode(errors="replace") for t in texts)
+        *texts, ed25519, ecdsa, rsa, _ = output.split(b"\0")
+        decoded = (text.decode(errors="replace") for text in texts)
+        architecture, devices, names, links, *routes, resolvers = decoded
         if not ed25519:
             remedy = "Run `ssh-keygen -A` there, and restart its sshd."
             raise KubegenError(f"{host.name} has no ed25519 host key in /etc/ssh", remedy)
@@ -104,13 +103,10 @@ def hardware_of(host: Host) -> Hardware:
         keys = zip(_HOST_KEY_TYPES, (ed25519, ecdsa, rsa), strict=True)
         return Hardware(
             architecture=architecture.strip(),
-            disks=tuple(
-                _completed(disk, labels, volumes)
-                for disk in _disks(json.loads(devices)["blockdevices"], names)
-            ),
-            links=tuple(_link(each, each["ifname"] in routed) for each in json.loads(links)),
+            disks=tuple(_with_labels_and_groups(disk, labels, volumes) for disk in _disks(devices, names)),
+            links=tuple(_link(link, link["ifname"] in routed) for link in json.loads(links)),
             nameservers=tuple(_nameservers(resolvers)),
-            host_key=_public_half(ed25519),
+            host_key=_public_key(ed25519),
             private_host_keys={f"ssh_host_{kind}_key": key for kind, key in keys if key},
             has_uefi="efi" in firmware.split(),
         )
@@ -119,30 +115,29 @@ def hardware_of(host: Host) -> Hardware:
         raise KubegenError(message, "Boot the NixOS installer on it, then try again.") from None
 
 
-def _completed(disk: Disk, listing: str, volumes: str) -> Disk:
-    device: Json = next(
-        (found for found in json.loads(listing)["blockdevices"] if found["name"] == disk.names[0]), {}
-    )
+def _with_labels_and_groups(disk: Disk, listing: str, volumes: str) -> Disk:
+    devices = json.loads(listing)["blockdevices"]
+    device: Json = next((device for device in devices if device["name"] == disk.names[0]), {})
     labels = filter(None, (part.get("partlabel") for part in device.get("children", ())))
     lvm = {words[0]: " ".join(words[1:]) for words in map(str.split, volumes.splitlines()) if words}
     return replace(disk, labels=frozenset(labels), groups=frozenset(_groups(device, lvm)))
 
 
 def _groups(device: Json, lvm: Mapping[str, str]) -> Iterator[str]:
-    """`lvm` has the group of each volume. Without LVM's tools, any two volumes may be of one group."""
+    # `lvm` has the group of each volume. Without LVM's tools, any two volumes may be of one group.
     kind, uuid = device.get("fstype"), device.get("uuid") or ""
     if kind == "LVM2_member" and (group := lvm.get(uuid, "that it may be in")):
         yield f"LVM group {_printable(group)}"
-    elif kind in _SPANNING:
-        yield f"{_SPANNING[kind]} {_printable(device['label'] if kind == 'zfs_member' else uuid)}"
+    elif kind in _MULTI_DISK_TYPES:
+        yield f"{_MULTI_DISK_TYPES[kind]} {_printable(device['label'] if kind == 'zfs_member' else uuid)}"
     for child in device.get("children", ()):
         yield from _groups(child, lvm)
 
 
-def _disks(devices: list[Json], links: str) -> Iterator[Disk]:
-    """The disks that could hold a system, which the installer's own medium cannot."""
+def _disks(listing: str, links: str) -> Iterator[Disk]:
+    """Yield the disks that could hold a system, which the installer's own medium cannot."""
     pairs = [line.partition(" ") for line in links.splitlines()]
-    for device in devices:
+    for device in json.loads(listing)["blockdevices"]:
         name, size, parts = device["name"], int(device["size"] or 0), [device, *device.get("children", ())]
         is_medium = int(device["ro"]) or any(part["fstype"] == "iso9660" for part in parts)
         if device["type"] == "disk" and size and not is_medium and not re.match(r"/dev/(z?ram|fd)\d", name):
@@ -165,17 +160,17 @@ def _link(link: Json, has_default_route: bool) -> Link:
         name=link["ifname"],
         mac=link.get("permaddr", link["address"]) if physical else None,
         mtu=link["mtu"],
-        addresses=tuple(ip_address(each["local"]) for each in link["addr_info"]),
+        addresses=tuple(ip_address(entry["local"]) for entry in link["addr_info"]),
         has_default_route=has_default_route,
     )
 
 
 def _nameservers(resolv_conf: str) -> Iterator[IP]:
-    for written in dict.fromkeys(re.findall(r"^nameserver\s+(\S+)", resolv_conf, re.MULTILINE)):
-        with suppress(ValueError):  # a resolver on the machine itself goes with the old system
-            yield address(written)
+    for text in dict.fromkeys(re.findall(r"^nameserver\s+(\S+)", resolv_conf, re.MULTILINE)):
+        with suppress(ValueError):  # A resolver on the machine itself goes with the old system.
+            yield address(text)
 
 
-def _public_half(private: bytes) -> str:
+def _public_key(private: bytes) -> str:
     key = serialization.load_ssh_private_key(private, None).public_key()
     return key.public_bytes(serialization.Encoding.OpenSSH, serialization.PublicFormat.OpenSSH).decode()

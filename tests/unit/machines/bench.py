@@ -1,4 +1,4 @@
-"""A machine to install: a folder that a stand-in `ssh` runs the real scripts in, cut off from any network."""
+"""The machine to install is a folder without a network, in which a stand-in `ssh` runs the real scripts."""
 
 import json
 import os
@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from tests.unit.machines.inventories import Tree
 
 MAC = "52:54:00:12:34:56"
-# A host's `kubegen.machine.installation`.
+# This is a host's `kubegen.machine.installation`.
 LAYOUT: Tree = {
     "disks": {"system": {"device": "/dev/sda", "erased": True, "labels": []}},
     "labelPrefix": "disk-system-",
@@ -46,13 +46,13 @@ sent = [words[at + 2] for at, word in enumerate(words) if word == "--disk-encryp
 keys = [open(file).read() for file in sent if os.path.isfile(file)]
 with open(f"{bench}/installations", "a") as log:
     print(json.dumps({"words": words, "cwd": os.getcwd(), "keys": keys}), file=log)
-# As the real one connects.
+# The real one connects like this.
 unchecked = ["-o", "UserKnownHostsFile=/dev/null", "-o", "StrictHostKeyChecking=no"]
 subprocess.run(["ssh", *unchecked, words[words.index("--target-host") + 1], "recorded"], check=True)
 shutil.copy(f"{bench}/ssh-arguments", f"{bench}/installer-ssh-arguments-{len(open(log.name).readlines())}")
 sys.exit(int(os.environ.get("INSTALLER_STATUS", 0)))
 """
-# What the host says of its disks: here, what its machine.nix names, and then what a test adds.
+# Here a host's disks are those that its machine.nix names, and then those that a test adds.
 _NIX = """
 import json, re, sys
 node = re.search(r"hosts\\.([\\w-]+)", sys.argv[-1])[1]
@@ -77,12 +77,12 @@ def partitions(*labels: str) -> list[Tree]:
 
 
 def declared(device: str, *labels: str, erased: bool = True) -> Tree:
-    """An entry of `disko.devices.disk`."""
+    """Return an entry of `disko.devices.disk`."""
     return {"device": device, "erased": erased, "labels": labels}
 
 
 def link(name: str, *addresses: str, mac: str = MAC, **facts: Any) -> Tree:
-    own = [{"local": each} for each in addresses]
+    own = [{"local": address} for address in addresses]
     return {"ifname": name, "link_type": "ether", "address": mac, "mtu": 1500, "addr_info": own} | facts
 
 
@@ -123,7 +123,7 @@ class Bench:
         return file
 
     def program(self, name: str, interpreter: str, text: str) -> None:
-        """On the operator's side."""
+        """Put a stand-in on the operator's PATH."""
         file = self.folder / "bin" / name
         file.parent.mkdir(exist_ok=True)
         file.write_text(f"#!{interpreter}\n{text}")
@@ -134,9 +134,8 @@ class Bench:
         self.program("nix", sys.executable, f"host, facts = {host!r}, {facts!r}{_NIX}")
 
     def answer(self, name: str, text: str, guard: str = "") -> None:
-        self.put(f"/stand-ins/{name}", f"#!/bin/sh\n{guard}\nprintf '%s\\n' {shlex.quote(text)}\n").chmod(
-            0o755
-        )
+        script = f"#!/bin/sh\n{guard}\nprintf '%s\\n' {shlex.quote(text)}\n"
+        self.put(f"/stand-ins/{name}", script).chmod(0o755)
 
     def new_host_key(self, folder: str) -> None:
         key = Ed25519PrivateKey.generate()
@@ -146,12 +145,12 @@ class Bench:
 
     def has_disks(self, *disks: Tree) -> None:
         self.answer("lsblk", json.dumps({"blockdevices": disks}))
-        for each in disks:
-            self.put(each["name"], "")
-            for name in each["links"]:
+        for device in disks:
+            self.put(device["name"], "")
+            for name in device["links"]:
                 file = self.put(f"/dev/disk/{name}", "")
                 file.unlink()
-                file.symlink_to(f"../..{each['name'].removeprefix('/dev')}")
+                file.symlink_to(f"../..{device['name'].removeprefix('/dev')}")
 
     def has_links(self, *links: Tree, default: str | None = None) -> None:
         routes = json.dumps([{"dev": default}] if default else [])
@@ -163,7 +162,7 @@ class Bench:
         return [json.loads(line) for line in log.read_text().splitlines()] if log.exists() else []
 
     def ssh_settings(self, ssh: Path, recording: str) -> dict[str, str]:
-        """What the real `ssh` makes of a recorded command line. With -G it connects to nothing."""
+        """Return what the real `ssh` makes of a recorded command line. With -G it connects to nothing."""
         words = (self.folder / recording).read_text().split("\0")[:-1]
         lines = subprocess.check_output([ssh, "-F", "none", "-T", "-G", *words], text=True).splitlines()
         return dict(line.split(" ", 1) for line in reversed(lines))

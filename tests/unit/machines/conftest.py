@@ -8,7 +8,7 @@ from tests.unit.machines.bench import Bench
 
 @pytest.fixture(scope="session")
 def ssh() -> Path:
-    """The real one. As a wider fixture it is found before `bench` puts a stand-in on the PATH."""
+    """Find the real `ssh`. As a wider fixture, this runs before `bench` puts a stand-in on the PATH."""
     return program("ssh")
 
 

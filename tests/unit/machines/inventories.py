@@ -1,4 +1,4 @@
-"""Small inventories with machines, and the means to vary and render them."""
+"""These are small inventories with machines, and the means to vary and render them."""
 
 import json
 from pathlib import Path
@@ -41,7 +41,7 @@ METAL: Tree = {
 
 
 def varied(tree: Tree, changes: Tree) -> Tree:
-    """A copy with a value at each dotted path, or without one where it is `...`."""
+    """Return a copy with a value at machine dotted path, or without one where it is `...`."""
     result: Tree = json.loads(json.dumps(tree))
     for path, value in changes.items():
         *parents, last = path.split(".")
@@ -76,7 +76,7 @@ def kubegen(*words: str | Path, stdin: str = "") -> Result:
 
 
 def render(folder: Path, tree: Tree, *, keys: bool = False) -> Path:
-    """The key store, if wanted, lies beside `folder`."""
+    """Render into `folder`. The key store, if wanted, lies beside it."""
     file = write(folder, varied(tree, {"keys.store": "../keys"}))
     result = kubegen("render", file, *([] if keys else ["--no-keys"]))
     assert result.exit_code == 0, result.output
@@ -84,12 +84,12 @@ def render(folder: Path, tree: Tree, *, keys: bool = False) -> Path:
 
 
 def outputs(cluster: str = "demo", **machines: Tree | None) -> str:
-    """What `tofu output -json` gives once OPENSTACK has been applied."""
+    """Return what `tofu output -json` gives once OPENSTACK has been applied."""
     made = {
         "cp": {"publicAddresses": [FLOATING_IP], "volumeId": VOLUMES["cp"]},
         "w1": {"publicAddresses": [], "volumeId": VOLUMES["w1"]},
     } | machines
-    value = {"cluster": cluster, "machines": {name: each for name, each in made.items() if each}}
+    value = {"cluster": cluster, "machines": {name: machine for name, machine in made.items() if machine}}
     return json.dumps({"kubegen": {"sensitive": False, "value": value}})
 
 

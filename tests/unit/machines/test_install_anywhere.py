@@ -1,4 +1,4 @@
-"""What nixos-anywhere is given: its arguments, the first boot's files, and the way to the machine."""
+"""nixos-anywhere is given its arguments, the first boot's files, and the way to the machine."""
 
 import shlex
 import subprocess
@@ -42,7 +42,7 @@ def install(bench: Bench, tree: Tree, *words: str) -> Path:
 
 
 def parse(words: list[str]) -> dict[str, str]:
-    """Runs nixos-anywhere's own parser, and nothing else of it."""
+    """Run nixos-anywhere's own parser, and nothing else of it."""
     definitions, call, _ = SOURCE.read_text().rpartition('main "$@"')
     assert call
     values = " ".join(f'"${name}"' for name in PARSED)
@@ -110,7 +110,7 @@ def test_a_wiped_root_keeps_its_host_key_through_kexec(bench: Bench) -> None:
     bench.new_host_key("/persist/etc/ssh")
     install(bench, varied(METAL, {"defaults.persistence": "/persist"}))
     places = ("root/persist/etc/ssh", "root/etc/ssh", "extra-files/persist/etc/ssh")
-    assert len({(bench.folder / each / "ssh_host_ed25519_key").read_text() for each in places}) == 1
+    assert len({(bench.folder / place / "ssh_host_ed25519_key").read_text() for place in places}) == 1
 
 
 def test_keys_go_only_to_the_machine_that_was_confirmed(bench: Bench, ssh: Path) -> None:

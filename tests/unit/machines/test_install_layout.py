@@ -41,7 +41,7 @@ def flake(tmp_path: Path) -> Path:
 
 
 def released(flake: Path) -> None:
-    """As the first release left it after an installation on /dev/sda."""
+    """Write the project as the first release left it after an installation on /dev/sda."""
     file = render(flake, METAL, keys=True) / "cluster.lock.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 1, "machines": {"cp": RELEASED}}))
 

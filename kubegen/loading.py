@@ -24,6 +24,7 @@ from kubegen.inventory.types.values import Name, choice
 T = TypeVar("T")
 
 
+# The docstring is the JSON Schema's description.
 class _WithPlugins(Spec):
     """A kubegen inventory."""
 
@@ -40,9 +41,7 @@ class _WithPlugins(Spec):
 
 
 def _one_of(title: str, choices: Mapping[str, type[Section]]) -> Any:
-    keys: Json = {
-        name: (section | None, key(None, section.__doc__ or "")) for name, section in choices.items()
-    }
+    keys: Json = {name: (cls | None, key(None, cls.__doc__ or "")) for name, cls in choices.items()}
     return create_model(title, __base__=OneOf, **keys) | None
 
 

@@ -7,12 +7,7 @@ from kubegen.inventory.sections import addons
 from kubegen.inventory.types.section import extended, key
 from kubegen.support import plugins
 
-PRESETS: dict[str, type[Preset]] = {
-    name: preset
-    for name in plugins.names(__name__)
-    if (preset := plugins.subclass(f"{__name__}.{name}", Preset))
-}
-_KEYS: dict[str, Any] = {
-    name: (preset, key(preset, preset.__doc__ or "")) for name, preset in PRESETS.items()
-}
+_CLASSES = {name: plugins.subclass(f"{__name__}.{name}", Preset) for name in plugins.names(__name__)}
+PRESETS: dict[str, type[Preset]] = {name: cls for name, cls in _CLASSES.items() if cls}
+_KEYS: dict[str, Any] = {name: (cls, key(cls, cls.__doc__ or "")) for name, cls in PRESETS.items()}
 Addons = extended(addons.Addons, **_KEYS)

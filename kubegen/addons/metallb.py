@@ -127,7 +127,7 @@ def _in_use(inventory: Inventory, network: Network) -> Iterator[tuple[str, IP, I
         yield f"the cluster's range {whole}", whole[0], whole[-1]
     yield from (("the VIP", vip, vip) for vip in inventory.spec.api_server.vip)
     for node in inventory.nodes:
-        yield from (
-            (f"the address of {node.name}", interface.ip, interface.ip) for interface in node.addresses
-        )
-        yield from ((f"the gateway of {node.name}", gateway, gateway) for gateway in node.settings.gateway)
+        for interface in node.addresses:
+            yield f"the address of {node.name}", interface.ip, interface.ip
+        for gateway in node.settings.gateway:
+            yield f"the gateway of {node.name}", gateway, gateway

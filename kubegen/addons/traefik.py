@@ -14,6 +14,7 @@ from kubegen.support.tables import Listener
 
 # Traefik's own chart has dropped the Gateway API's CRDs. This one has 1.5.1, which Traefik 3.7 wants.
 _CRDS, _CRDS_VERSION = "traefik-crds", "1.18.0"
+_ENTRY_POINTS = {"web": "http", "websecure": "https"}
 _GATEWAY: Json = {
     "providers": {"kubernetesGateway": {"enabled": True}},
     # Like an Ingress, a route may come from any namespace.
@@ -27,7 +28,7 @@ class Traefik(Preset):
     release: ClassVar = HelmRelease("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
     images: ClassVar = ("docker.io/library/traefik:v3.7.11",)
     in_k3s: ClassVar = InK3s(runs_unasked=False, takes_values=True)
-    listeners: ClassVar = (tables.listener("http"), tables.listener("https"))
+    listeners: ClassVar = tuple(map(tables.listener, _ENTRY_POINTS.values()))
 
     gateway: Bool = key(False, "Also serve the Gateway API, and install its CRDs.")
 
@@ -47,17 +48,14 @@ class Traefik(Preset):
         return merge(_GATEWAY if self.gateway else {}, self.values)
 
     def agent_options(self, spec: Spec) -> Json:
-        return {
-            "traefikNamespace": "kube-system"
-            if Distribution.of(spec).brings(self)
-            else self.release.namespace
-        }
+        is_packaged = Distribution.of(spec).brings(self)
+        return {"traefikNamespace": "kube-system" if is_packaged else self.release.namespace}
 
     def is_privileged(self) -> bool:
         return True
 
     def openings(self) -> Sequence[Listener]:
-        usual, listeners = dict(zip(("web", "websecure"), self.listeners, strict=True)), list[Listener]()
+        usual, listeners = dict(zip(_ENTRY_POINTS, self.listeners, strict=True)), list[Listener]()
         given = self.value("ports")
         for name in usual | (given if isinstance(given, dict) else {}):
             port = self.value(f"ports.{name}.hostPort")
@@ -75,10 +73,7 @@ class Traefik(Preset):
             service["ipFamilyPolicy"] = "PreferDualStack"
         return {
             "deployment": {"kind": "DaemonSet"},
-            "ports": {
-                "web": {"hostPort": tables.port("http")},
-                "websecure": {"hostPort": tables.port("https")},
-            },
+            "ports": {name: {"hostPort": tables.port(entry)} for name, entry in _ENTRY_POINTS.items()},
             "service": {"spec": service},
             # A second pod on the same node could not have the ports.
             "updateStrategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}},

@@ -24,9 +24,8 @@ def kubernetes_of(nixpkgs: str) -> Version | None:
 def check(inventory: Inventory, version: Version) -> None:
     """Warn of a version that the release cannot build. A host may still take it from another nixpkgs."""
     release = release_of(inventory.spec.nixpkgs or "")
-    if Distribution.of(inventory.spec).builds_from_source and version > _NEWEST_THAT_COMPILES.get(
-        release, version
-    ):
+    is_too_new = version > _NEWEST_THAT_COMPILES.get(release, version)
+    if is_too_new and Distribution.of(inventory.spec).builds_from_source:
         inventory.source.warn(
             ("nixpkgs",),
             f"NixOS {release} has Kubernetes {_PACKAGED[release]}, and too old a Go to compile {version}",

@@ -15,12 +15,10 @@ from kubegen.inventory.sections.workloads import Chart
 def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> dict[str, Chart]:
     """Return all releases, each after those that it needs."""
     spec, source = inventory.spec, inventory.source
-    charts = {
-        name: chart
-        for preset in presets.enabled(spec).values()
-        if not Distribution.of(spec).brings(preset)
-        for name, chart in preset.charts(spec, network, nodes).items()
-    }
+    charts: dict[str, Chart] = {}
+    for preset in presets.enabled(spec).values():
+        if not Distribution.of(spec).brings(preset):
+            charts |= preset.charts(spec, network, nodes)
     for name, chart in sorted(spec.charts.items()):
         _check(source, name, chart)
         if charts.setdefault(name, chart) is not chart:
@@ -31,10 +29,9 @@ def releases(inventory: Inventory, network: Network, nodes: Sequence[Node]) -> d
             if needed not in charts and not source.lost("charts", needed):
                 message = f"there is no chart {needed}"
                 source.error(("charts", name, "needs"), message, suggest(needed, charts))
+    graph = {name: sorted(chart.needs) for name, chart in charts.items()}
     try:
-        order = TopologicalSorter(
-            {name: sorted(chart.needs) for name, chart in charts.items()}
-        ).static_order()
+        order = TopologicalSorter(graph).static_order()
         return {name: _with_login(spec, name, charts[name]) for name in order if name in charts}
     except CycleError as error:
         circle = error.args[1]

@@ -19,10 +19,10 @@ from kubegen.cluster.checks import (
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
-from kubegen.inventory.levels import ListedNode
+from kubegen.cluster.ranges import Shares
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import version
-from kubegen.inventory.types.addresses import Range, by_family
+from kubegen.inventory.types.addresses import by_family
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.versions import Version
 
@@ -39,7 +39,6 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     """Return the cluster, or raise with every problem. `fresh` says that the cluster has never run."""
     inventory = replace(inventory, source=inventory.source.fork())
     spec, source = inventory.spec, inventory.source
-    distribution = Distribution.of(spec)
     running = None if fresh else lock
     kubernetes = spec.kubernetes_version or (version(lock.kubernetes_version) if lock else KUBERNETES)
     etcd = spec.etcd.version or (version(lock.etcd_version) if lock else ETCD)
@@ -63,17 +62,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     listeners.check(inventory)
     hosts.check(inventory)
     providers.check(inventory, network)
-    names = [listed.name for listed in inventory.nodes if listed.settings.runs_kubelet]
-    fits = ranges.check(network, len(names), source)
-    shares, released = (
-        ranges.allocate(network, names, lock) if fits and not distribution.assigns_pod_ranges else ({}, {})
-    )
-    has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
-    mark = distribution.control_plane_value
-    nodes = tuple(
-        _node(listed, network, shares.get(listed.name, ()), has_workers, lock, mark)
-        for listed in inventory.nodes
-    )
+    nodes, released = _nodes(inventory, network, lock)
 
     if lock:
         changes.check_identity(inventory, lock, has_keys=bool(running or lock.fingerprints))
@@ -83,10 +72,8 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
         changes.check_version(source, ("etcd", "version"), etcd, running.etcd_version)
         changes.check_members(inventory, nodes, running)
     releases = charts.releases(inventory, network, nodes)
-    founder = distribution.founder(nodes, running)
-    cluster = Cluster(
-        inventory, kubernetes, etcd, network, nodes, released, releases, founder, source.finish()
-    )
+    founder, warnings = Distribution.of(spec).founder(nodes, running), source.finish()
+    cluster = Cluster(inventory, kubernetes, etcd, network, nodes, released, releases, founder, warnings)
     if not running:
         return cluster
     # At an address that another node has now, the old machine can no longer be reached.
@@ -95,36 +82,35 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     return replace(cluster, started=running.started, removed=removed)
 
 
-def _node(
-    listed: ListedNode,
-    network: Network,
-    pod_ranges: tuple[Range, ...],
-    has_workers: bool,
-    lock: Lock | None,
-    mark: str,
-) -> Node:
-    settings = listed.settings
-    labels, taints = settings.labels, settings.taints
-    if settings.is_control_plane:
-        labels = {CONTROL_PLANE: mark, **labels}
-        if settings.schedulable is False or (settings.schedulable is None and has_workers):
-            taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
-    elif settings.role == "etcd":
-        labels, taints = {}, {}
-    interfaces = by_family(listed.addresses)
-    return Node(
-        name=listed.name,
-        pool=listed.pool,
-        flake_attr=listed.flake_attr,
-        settings=settings,
-        interfaces=listed.addresses,
-        # A missing family has been reported; the stand-in only lets the other checks go on.
-        addresses=tuple(interfaces.get(family, listed.addresses[0]).ip for family in network.families),
-        pod_ranges=pod_ranges,
-        machine=machines.remembered(listed, lock),
-        runs_etcd=settings.runs_etcd,
-        labels={key: value for key, value in sorted(labels.items()) if value is not None},
-        taints=tuple(
-            sorted(Taint(key, *effect) for key, effects in taints.items() for effect in effects or ())
-        ),
-    )
+def _nodes(inventory: Inventory, network: Network, lock: Lock | None) -> tuple[tuple[Node, ...], Shares]:
+    """Return the nodes, and the pod ranges that removed nodes have released."""
+    distribution = Distribution.of(inventory.spec)
+    names = [listed.name for listed in inventory.nodes if listed.settings.runs_kubelet]
+    allocates = ranges.check(network, len(names), inventory.source) and not distribution.assigns_pod_ranges
+    shares, released = ranges.allocate(network, names, lock) if allocates else ({}, {})
+    has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)
+    nodes = []
+    for listed in inventory.nodes:
+        settings, interfaces = listed.settings, by_family(listed.addresses)
+        labels, taints = (settings.labels, settings.taints) if settings.runs_kubelet else ({}, {})
+        if settings.is_control_plane:
+            labels = {CONTROL_PLANE: distribution.control_plane_value, **labels}
+            if settings.schedulable is False or (settings.schedulable is None and has_workers):
+                taints = {CONTROL_PLANE: (("", "NoSchedule"),), **taints}
+        listed_taints = (Taint(key, *effect) for key, effects in taints.items() for effect in effects or ())
+        node = Node(
+            name=listed.name,
+            pool=listed.pool,
+            flake_attr=listed.flake_attr,
+            settings=settings,
+            interfaces=listed.addresses,
+            # A missing family has been reported; the stand-in only lets the other checks go on.
+            addresses=tuple(interfaces.get(family, listed.addresses[0]).ip for family in network.families),
+            pod_ranges=shares.get(listed.name, ()),
+            machine=machines.remembered(listed, lock),
+            runs_etcd=settings.runs_etcd,
+            labels={key: value for key, value in sorted(labels.items()) if value is not None},
+            taints=tuple(sorted(listed_taints)),
+        )
+        nodes.append(node)
+    return tuple(nodes), released

@@ -77,6 +77,5 @@ def is_synced(cluster: Cluster, node: Node, known: LockedMachine) -> bool:
     """Return whether `known` has all that the provider makes for this node."""
     provider = cluster.provider
     has_volume = bool(known.volume_id) or not provider.has_data_volume
-    return has_volume and (
-        bool(known.public_addresses) == node.settings.is_public or not provider.has_own_network
-    )
+    has_address = bool(known.public_addresses) == node.settings.is_public or not provider.has_own_network
+    return has_volume and has_address

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from kubegen.cluster import presets
 from kubegen.cluster.distribution import Distribution
@@ -64,13 +64,11 @@ def check(inventory: Inventory) -> None:
     if not (spec.manifests or spec.charts or any(wanted.values())):
         return
     lacking = missing(inventory)
-    asked: list[tuple[KeyPath, str]] = [
-        (("addons", name, key), need) for name, needs in wanted.items() for key, need in needs.items()
-    ]
+    asked: list[tuple[KeyPath, str]] = []
+    for name, needs in wanted.items():
+        asked += [(("addons", name, key), need) for key, need in needs.items()]
     for name, chart in spec.charts.items():
-        asked += [
-            (("charts", name, "values", *path), need) for path, need in _of_values(chart.values, (), set())
-        ]
+        asked += _of_values(chart.values, ("charts", name, "values"), set())
     for at, need in asked:
         if part := lacking.get(need):
             source.warn(at, part.lack.format("what this asks for"), part.remedy)
@@ -86,11 +84,8 @@ def missing(inventory: Inventory) -> dict[str, Part]:
     names = [f"{name} {chart.chart or chart.path}" for name, chart in spec.charts.items()]
     names += [item["metadata"]["name"] for item in objects if item["kind"] in ("DaemonSet", "Deployment")]
     names += inventory.attachments.host_manifests
-    have = (
-        Distribution.of(spec).provides(spec)
-        | presets.provided(spec)
-        | set(filter(None, map(_gives, objects)))
-    )
+    have = Distribution.of(spec).provides(spec) | presets.provided(spec)
+    have.update(filter(None, map(_gives, objects)))
     have |= {"policy"} if spec.runs_kube_router else set()
     have |= {"policy", "load-balancer"} if spec.cni == "none" else set()
     have |= {need for need, part in PARTS.items() if any(re.search(part.charts, name) for name in names)}
@@ -142,15 +137,13 @@ def _gives(item: Json) -> str | None:
     return None
 
 
-def _of_values(
-    values: Mapping[str, Any], path: tuple[str, ...], seen: set[int]
-) -> Iterator[tuple[tuple[str, ...], str]]:
+def _of_values(values: Json, path: KeyPath, seen: set[int]) -> Iterator[tuple[KeyPath, str]]:
     seen.add(id(values))
     if values.get("type") == "LoadBalancer" and not values.get("loadBalancerClass"):
         yield (*path, "type"), "load-balancer"
     is_elsewhere = any(values.get(key) for key in ("storageClass", "storageClassName", "existingClaim"))
-    if path and path[-1] in _SWITCHES and values.get("enabled") is True and not is_elsewhere:
-        yield path, _SWITCHES[path[-1]]
+    if (need := _SWITCHES.get(str(path[-1]))) and values.get("enabled") is True and not is_elsewhere:
+        yield path, need
     for name, inner in values.items():
         if isinstance(inner, dict) and id(inner) not in seen:
             yield from _of_values(inner, (*path, name), seen)

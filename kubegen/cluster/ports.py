@@ -91,18 +91,13 @@ def of_hosts(cluster: Cluster) -> dict[str, str]:
     """Return what uses each port on some node's address, by its number and protocol."""
     kubelets = (node for node in cluster.nodes if node.runs_kubelet)
     kinds = {(node.role, node.runs_etcd, id(node.settings.kubelet)): node for node in kubelets}
-    listeners = (listener for node in kinds.values() for listener in opened(cluster, node))
-    users = {
-        f"{listener.ports[0]}/{listener.protocol.upper()}": listener.name
-        for listener in listeners
-        if listener.ports
-    }
+    users = {}
+    for listener in (listener for node in kinds.values() for listener in opened(cluster, node)):
+        if listener.ports:
+            users[f"{listener.ports[0]}/{listener.protocol.upper()}"] = listener.name
     return users | {f"{port}/TCP": "ssh" for node in cluster.nodes for port in machines.ssh_ports(node)}
 
 
 def of_presets(cluster: Cluster, node: Node) -> list[Listener]:
-    return (
-        [listener for preset in cluster.presets for listener in preset.openings()]
-        if node.runs_kubelet
-        else []
-    )
+    presets = cluster.presets if node.runs_kubelet else ()
+    return [listener for preset in presets for listener in preset.openings()]

@@ -64,16 +64,15 @@ class ProgramSettings:
 def of_cluster(inventory: Inventory) -> dict[str, ProgramSettings]:
     """Return the settings of the programs that have the same on every node."""
     spec = inventory.spec
-    sections: dict[str, tuple[str, Arguments, Json]] = {
-        "etcd": ("etcd", spec.etcd.extra_args, {}),
-        "kube-controller-manager": ("controllerManager", spec.controller_manager.extra_args, {}),
-        "kube-scheduler": ("scheduler", spec.scheduler.extra_args, spec.scheduler.settings),
-        "kube-proxy": ("kubeProxy", {}, spec.kube_proxy.settings),
-    }
-    return {"kube-apiserver": _api_server(inventory)} | {
-        name: _collect(inventory, name, [(key,)], flags, settings)
-        for name, (key, flags, settings) in sections.items()
-    }
+    programs = {"kube-apiserver": _api_server(inventory)}
+    for name, key, flags, settings in (
+        ("etcd", "etcd", spec.etcd.extra_args, {}),
+        ("kube-controller-manager", "controllerManager", spec.controller_manager.extra_args, {}),
+        ("kube-scheduler", "scheduler", spec.scheduler.extra_args, spec.scheduler.settings),
+        ("kube-proxy", "kubeProxy", {}, spec.kube_proxy.settings),
+    ):
+        programs[name] = _collect(inventory, name, [(key,)], flags, settings)
+    return programs
 
 
 def of_kubelet(inventory: Inventory, node: ListedNode | Node) -> ProgramSettings:
@@ -137,7 +136,8 @@ def _api_server(inventory: Inventory) -> ProgramSettings:
         {"oidc-issuer-url": (api.oidc.issuer,), "oidc-client-id": (api.oidc.client_id,)} if api.oidc else {}
     )
     flags = login | flags
-    settings = {"audit": inventory.attachments.audit_policy, "admission": api.admission.settings}
+    files = {"audit": inventory.attachments.audit_policy, "admission": api.admission.settings}
+    settings = {name: data for name, data in files.items() if data}
 
     def place(path: KeyPath) -> KeyPath:
         match path:
@@ -154,6 +154,4 @@ def _api_server(inventory: Inventory) -> ProgramSettings:
                 return (*at, index) if inventory.source.has(at) else (*at[:2], index)
         return plain.place(path)
 
-    return replace(
-        plain, flags=flags, settings={key: data for key, data in settings.items() if data}, place=place
-    )
+    return replace(plain, flags=flags, settings=settings, place=place)

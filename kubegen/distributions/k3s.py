@@ -17,6 +17,8 @@ from kubegen.inventory.types.values import as_list
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.versions import Version
 
+_PACKAGED_PARTS = {"servicelb": "load-balancer", "local-storage": "storage"}
+
 
 class K3s(Distribution):
     catalogue = "k3s/catalogue"
@@ -85,13 +87,9 @@ class K3s(Distribution):
 
     def provides(self, spec: Spec) -> set[str]:
         off = _disabled(spec)
+        parts = {part for name, part in _PACKAGED_PARTS.items() if name not in off}
         enforces = spec.network.policy is not False and not spec.k3s.settings.get("disable-network-policy")
-        has = {
-            "load-balancer": "servicelb" not in off,
-            "storage": "local-storage" not in off,
-            "policy": enforces,
-        }
-        return set(filter(has.get, has))
+        return parts | {"policy"} if enforces else parts
 
     def unlisted_images(self) -> Iterator[Problem]:
         remedy = "Add `config.services.k3s.package.airgap-images` to `services.k3s.images` on each node."
@@ -113,9 +111,8 @@ class K3s(Distribution):
 
     def refusal(self, cluster: Cluster, command: Command) -> KubegenError:
         if command == "keys import":
-            return KubegenError(
-                "k3s cannot take over another cluster's keys", "Use `distribution: kubernetes`."
-            )
+            remedy = "Use `distribution: kubernetes`."
+            return KubegenError("k3s cannot take over another cluster's keys", remedy)
         if command == "keys rotate":
             remedy = "Use `k3s certificate rotate-ca` and `k3s secrets-encrypt rotate-keys` on a server."
             return KubegenError("k3s keeps its keys in its own datastore", remedy)

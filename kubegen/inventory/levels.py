@@ -13,6 +13,7 @@ from kubegen.inventory.sections.node import MAX_NODES, NodeEntry, NodeSettings, 
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types import addresses
 from kubegen.inventory.types.addresses import Interface
+from kubegen.inventory.types.freeform import value_at
 from kubegen.inventory.types.section import merge
 from kubegen.inventory.types.values import Invalid, dns_label
 
@@ -132,12 +133,9 @@ def _refuse_size(source: Source, path: KeyPath) -> None:
 
 def _check_output(source: Source, pools: Counter[str | None]) -> None:
     """Refuse too large an output before any is made. Each node gets a copy of `defaults` and its pool."""
-    written = source.root.get("pools")
-    written = written if isinstance(written, dict) else {}
     costs: dict[KeyPath, int] = {("defaults",): limits.weight(source.root.get("defaults")) * pools.total()}
-    costs |= {
-        ("pools", name): limits.weight(written.get(name)) * size for name, size in pools.items() if name
-    }
+    for name in filter(None, pools):
+        costs["pools", name] = limits.weight(value_at(source.root, ("pools", name))) * pools[name]
     if sum(costs.values()) > limits.MAX_OUTPUT_VALUES:
         refuse_output(source, max(costs, key=costs.__getitem__))
 

@@ -44,9 +44,8 @@ def parse(data: bytes, file: Path, model: type[Spec]) -> Inventory:
     source = Source(file, root, problems, budget=budget)
     spec = validate(source, model)
     nodes = listed_nodes(spec, source)
-    inventory = Inventory(
-        source, spec, nodes, attachments.read(spec, source), public_keys.read(source, nodes)
-    )
+    attached = attachments.read(spec, source)
+    inventory = Inventory(source, spec, nodes, attached, public_keys.read(source, nodes))
     _find_modules(inventory)
     secrets.check(source)
     return inventory

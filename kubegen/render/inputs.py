@@ -16,10 +16,10 @@ from kubegen.render import nix
 class Input:
     name: str
     owner: str
-    ref: str | None
     rev: str
     last_modified: int
     nar_hash: str
+    ref: str | None = None
     # As plain sources, the others do not pull their own development inputs into the user's lock.
     is_flake: bool = False
 
@@ -32,10 +32,8 @@ class Input:
     def lock_entry(self) -> Json:
         repository = {"owner": self.owner, "repo": self.name, "type": "github"}
         pin = {"lastModified": self.last_modified, "narHash": self.nar_hash, "rev": self.rev}
-        entry: Json = {
-            "locked": repository | pin,
-            "original": repository | ({"ref": self.ref} if self.ref else {}),
-        }
+        original = repository | ({"ref": self.ref} if self.ref else {})
+        entry: Json = {"locked": repository | pin, "original": original}
         return entry if self.is_flake else entry | {"flake": False}
 
 
@@ -51,7 +49,6 @@ NIXPKGS = Input(
 IMPERMANENCE = Input(
     name="impermanence",
     owner="nix-community",
-    ref=None,
     rev="7b1d382faf603b6d264f58627330f9faa5cba149",
     last_modified=1769548169,
     nar_hash="sha256-03+JxvzmfwRu+5JafM0DLbxgHttOQZkUtDWBmeUkN8Y=",
@@ -59,7 +56,6 @@ IMPERMANENCE = Input(
 DISKO = Input(
     name="disko",
     owner="nix-community",
-    ref=None,
     rev="878ec37d6a8f52c6c801d0e2a2ad554c75b9353c",
     last_modified=1773506317,
     nar_hash="sha256-qWKbLUJpavIpvOdX1fhHYm0WGerytFHRoh9lVck6Bh0=",

@@ -122,17 +122,11 @@ def _joined(first: Json, second: Json) -> Json:
 def _firewall(cluster: Cluster, node: Node) -> Json:
     """Return the ports that the modules do not open themselves. A preset may name entries of their table."""
     listeners = ports.of_presets(cluster, node)
-    others = [listener for listener in listeners if listener.name not in tables.PORTS]
-    return {
-        "open": [listener.name for listener in listeners if listener.name in tables.PORTS],
-        "allow": [
-            *(_allowed(listener.ports, listener.protocol, listener.sources) for listener in others),
-            *(
-                _allowed(opening.port, opening.protocol, opening.sources)
-                for opening in node.settings.firewall.allow
-            ),
-        ],
-    }
+    named = [listener.name for listener in listeners if listener.name in tables.PORTS]
+    others = (listener for listener in listeners if listener.name not in tables.PORTS)
+    allow = [_allowed(listener.ports, listener.protocol, listener.sources) for listener in others]
+    allow += [_allowed(own.port, own.protocol, own.sources) for own in node.settings.firewall.allow]
+    return {"open": named, "allow": allow}
 
 
 def _allowed(span: tuple[int, int] | None, protocol: str, sources: Sequence[object] | None) -> Json:
@@ -158,6 +152,5 @@ def _kubelet(kubelet: Kubelet) -> Json:
 
 
 def _flags(arguments: Arguments) -> Verbatim:
-    return Verbatim(
-        {flag: values[0] if values and len(values) == 1 else values for flag, values in arguments.items()}
-    )
+    single = {flag: values[0] for flag, values in arguments.items() if values and len(values) == 1}
+    return Verbatim(arguments | single)

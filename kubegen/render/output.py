@@ -140,7 +140,6 @@ def _host_entry(cluster: Cluster, node: Node, out: Path) -> Json:
 def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
     digest = _digest(nix.dumps(options.in_cluster(shared)).encode())
     serial = previous.state.serial + (previous.state.digest != digest) if previous else 1
-    network = cluster.network
     return Lock(
         name=cluster.name,
         id=previous.id if previous else None,
@@ -148,13 +147,7 @@ def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
         distribution=cluster.spec.distribution,
         kubernetes_version=str(cluster.version),
         etcd_version=str(cluster.etcd_version),
-        network=LockedNetwork(
-            pods=network.pods,
-            services=network.services,
-            node_masks=network.node_masks,
-            domain=network.domain,
-            cni=cluster.spec.cni,
-        ),
+        network=LockedNetwork(**vars(cluster.network), cni=cluster.spec.cni),
         etcd_members={node.name: node.address for node in cluster.etcd_members},
         pod_ranges={node.name: node.pod_ranges for node in cluster.nodes if node.pod_ranges},
         released_pod_ranges=dict(cluster.released),

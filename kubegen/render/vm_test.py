@@ -13,12 +13,10 @@ def values(cluster: Cluster) -> Json:
     plain = [node for node in cluster.nodes if node.role == "worker" and not node.runs_etcd]
     first_of_pool = {node.pool: node.name for node in reversed(plain)}
     skipped = {node.name for node in plain} - set(first_of_pool.values())
+    api = catalogue.api_names(cluster)
     return {
         "catalogue": nix.Path(f"../modules/{cluster.distribution.catalogue}.toml"),
-        "names": {
-            "api": _format_names(catalogue.api_names(cluster)),
-            "loopback": _format_names(catalogue.LOOPBACK),
-        },
+        "names": {"api": _format_names(api), "loopback": _format_names(catalogue.LOOPBACK)},
         "nodes": {node.name: _node(cluster, node) for node in cluster.nodes if node.name not in skipped},
     }
 

@@ -99,10 +99,8 @@ def _links(nodes: list[ListedNode]) -> Iterator[tuple[Range, ListedNode]]:
 
 def _one_link(inventory: Inventory) -> None:
     nodes = [node for node in inventory.nodes if node.settings.runs_kubelet]
-    narrowest = {
-        link.version: (link, owner)
-        for link, owner in sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
-    }
+    widest_first = sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
+    narrowest = {link.version: (link, owner) for link, owner in widest_first}
     for node in nodes:
         for interface in node.addresses:
             link, owner = narrowest.get(interface.version, (None, node))
@@ -117,9 +115,7 @@ def _one_link(inventory: Inventory) -> None:
 
 def _seemingly_apart(nodes: list[ListedNode], family: int) -> tuple[ListedNode, ListedNode] | None:
     """Find two nodes that are further apart than a usual link, or than this many nodes would need."""
-    own = [
-        (interface.ip, node) for node in nodes for interface in node.addresses if interface.version == family
-    ]
+    own = [(address.ip, node) for node in nodes if (address := by_family(node.addresses).get(family))]
     if not own:
         return None
     first, reference = own[0]

@@ -93,16 +93,13 @@ def _authorization(api: ProgramSettings) -> None:
 
 
 def _admission(spec: Spec, api: ProgramSettings) -> None:
+    has_built_image = Distribution.of(spec).builds_dns_image and spec.addons.coredns
     for flag in (ENABLE, "admission-control"):
         for index, plugin in enumerate(api.items(flag)):
             at = api.place((f"--{flag}", index))
             if plugin == "AlwaysDeny":
                 api.source.error(at, "with AlwaysDeny no node can join", "Remove it.")
-            elif (
-                plugin == "AlwaysPullImages"
-                and Distribution.of(spec).builds_dns_image
-                and spec.addons.coredns
-            ):
+            elif plugin == "AlwaysPullImages" and has_built_image:
                 message = "AlwaysPullImages would pull CoreDNS's image, which Nix builds and no registry has"
                 remedy = "Remove it, or set `addons.coredns: false` and install DNS as a chart."
                 api.source.error(at, message, remedy)

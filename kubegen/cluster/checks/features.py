@@ -41,9 +41,7 @@ def _mtu(inventory: Inventory) -> None:
     if spec.cni not in ("routed", "cilium"):
         remedy = "Remove it. Flannel takes the uplink's, and a pod network of your own has its own setting."
         source.error(at, f"this does not reach the pod network {spec.cni}", remedy)
-    addresses = spec.network.pods or [
-        interface for node in inventory.nodes[:1] for interface in node.addresses
-    ]
+    addresses = spec.network.pods or (inventory.nodes[0].addresses if inventory.nodes else ())
     overheads = CONSTANTS["tunnelOverhead"]
     overhead = {"vxlan": overheads["6"], "wireguard": overheads["wireguard"], None: 0}[spec.network.tunnel]
     least = 1280 + overhead

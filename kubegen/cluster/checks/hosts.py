@@ -15,14 +15,9 @@ _IN_USE = (
     *("/etc/kubegen", "/etc/ssh", "/etc/systemd/system", "/run/containerd", "/run/credentials"),
     *("/run/current-system", "/run/systemd", "/run/wrappers"),
 )
-# Their owners, or `reset`, empty these.
-_STATE = (
-    "/var/lib/etcd",
-    "/var/lib/kubelet",
-    "/var/lib/containerd",
-    "/var/lib/rancher",
-    DEFAULTS["snapshotDir"],
-)
+# These programs, or `reset`, empty their folders.
+_OWNERS = ("etcd", "kubelet", "containerd", "rancher")
+_STATE = (*(f"/var/lib/{owner}" for owner in _OWNERS), DEFAULTS["snapshotDir"])
 _CNI = "Remove it: `network.cni` decides where the plug-ins and their settings are."
 _FORWARDING = (
     *("net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding"),

@@ -34,17 +34,13 @@ def _kind(settings: NodeSettings) -> object:
 
 def _sockets(inventory: Inventory, programs: dict[str, ProgramSettings], node: ListedNode) -> list[Socket]:
     spec, settings = inventory.spec, node.settings
-    fixed = {
-        "api": settings.is_control_plane,
-        "etcd-client": settings.runs_etcd,
-        "etcd-peer": settings.runs_etcd,
-    }
-    sockets = [Socket(name, EVERYWHERE, tables.port(name), ()) for name in filter(fixed.get, fixed)]
+    names = ["api"] if settings.is_control_plane else []
+    names += ["etcd-client", "etcd-peer"] if settings.runs_etcd else []
+    names += ["kube-router"] if settings.runs_kubelet and spec.runs_kube_router else []
+    sockets = [Socket(name, EVERYWHERE, tables.port(name), ()) for name in names]
     if settings.runs_kubelet:
         _, port = Distribution.of(spec).local_api([])
         sockets.append(Socket("api-balancer", "127.0.0.1", port, ()))
-    if settings.runs_kubelet and spec.runs_kube_router:
-        sockets.append(Socket("kube-router", EVERYWHERE, tables.port("kube-router"), ()))
     # `ssh.port` may be a router's, which leads to another on the node.
     own_port = settings.machine or not settings.ssh.host
     at = node.origin(inventory.source, "ssh", "port")

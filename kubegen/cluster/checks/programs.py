@@ -60,9 +60,8 @@ def _check(spec: Spec, given: ProgramSettings, version: Version | None) -> None:
         source.warn(at, message, f"kubegen has tables for {' and '.join(table.versions(given.program))}.")
         return
     gates = {} if is_etcd else spec.feature_gates
-    for path, message, remedy, stops, names_flag in checking.check(
-        program, given.flags, given.settings, gates
-    ):
+    findings = checking.check(program, given.flags, given.settings, gates)
+    for path, message, remedy, stops, names_flag in findings:
         at = ("featureGates", *path[1:]) if path[0] == common.SHARED_GATES else given.place(path)
         # In a list of flags, the key path ends in an index, and so does not name the flag.
         if str(path[0]).startswith("--") and isinstance(at[-1], int) and "extraArgs" in at and not names_flag:

@@ -23,7 +23,6 @@ def check(program: Program, flags: Arguments, settings: Json, gates: Mapping[str
     reading.read_flags(flags)
     for rule in (common.gates, *import_module(f"{__package__}.{program.name.replace('-', '_')}").RULES):
         rule(reading)
-    stopped = {finding.at for finding in reading.findings if finding.stops}
-    return [
-        finding for finding in dict.fromkeys(reading.findings) if finding.stops or finding.at not in stopped
-    ]
+    findings = dict.fromkeys(reading.findings)
+    stopped = {finding.at for finding in findings if finding.stops}
+    return [finding for finding in findings if finding.stops or finding.at not in stopped]

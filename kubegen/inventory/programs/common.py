@@ -7,6 +7,7 @@ from kubegen.inventory.programs.rules import Below, Rule, check_values, gated, l
 from kubegen.inventory.programs.validators import between, like, one_of, positive
 from kubegen.inventory.reader.source import KeyPath
 
+_CURVES = one_of("23", "24", "25", "29", "4587", "4588", "4589")
 SHARED_GATES = "<shared-gates>"
 """Under this name, a reading keeps the gates that the inventory sets for all programs."""
 
@@ -65,21 +66,21 @@ def burst(name: str, rate: str) -> Rule:
     return when(lambda reading: (reading.get(rate) or 0) > 0, check_values(name, positive))
 
 
-def hidden_metrics(name: str) -> Rule:
-    def rule(reading: Reading) -> None:
-        major, minor = reading.program.version.split(".")
-        check_values(name, one_of("", f"{major}.{int(minor) - 1}"))(reading)
+def _recent_versions(reading: Reading) -> list[str]:
+    """Return the program's version, and then the three before it."""
+    major, minor = reading.program.version.split(".")
+    return [f"{major}.{int(minor) - back}" for back in range(4)]
 
-    return rule
+
+def hidden_metrics(name: str) -> Rule:
+    return lambda reading: check_values(name, one_of("", _recent_versions(reading)[1]))(reading)
 
 
 def tls(ciphers: str, version: str, curves: str) -> list[Rule]:
     return [
         listed(ciphers, "ciphers", "cipher suite"),
         listed(version, "tlsVersions", "version of TLS", also=[""]),
-        check_values(
-            curves, lambda number: one_of("23", "24", "25", "29", "4587", "4588", "4589")(str(number))
-        ),
+        check_values(curves, lambda number: _CURVES(str(number))),
     ]
 
 
@@ -103,12 +104,8 @@ LEADER_ELECTION_FLAGS = leader_election(
 
 
 def _earlier_versions(reading: Reading) -> None:
-    major, minor = reading.program.version.split(".")
-    choices = [f"{major}.{int(minor) - back}" for back in range(4)]
-    check_values(
-        "--emulated-version --min-compatibility-version",
-        lambda value: one_of(*choices)(re.sub(r"^(kube=)?v?", "", value)),
-    )(reading)
+    validate, names = one_of(*_recent_versions(reading)), "--emulated-version --min-compatibility-version"
+    check_values(names, lambda value: validate(re.sub(r"^(kube=)?v?", "", value)))(reading)
 
 
 def _uid_header(reading: Reading) -> None:

@@ -27,6 +27,7 @@ _KINDS = {
     "PodSecurity": (_SECURITY_API, "PodSecurityConfiguration"),
     "EventRateLimit": (r"eventratelimit\.admission\.k8s\.io/v1alpha1", "Configuration"),
 }
+_MODES = [f"admission.PodSecurity.defaults.{mode}" for mode in ("enforce", "audit", "warn")]
 _LEVELS = one_of("privileged", "baseline", "restricted")
 _SECURITY, _LIMITS = "admission.PodSecurity", "admission.EventRateLimit.limits"
 
@@ -149,10 +150,10 @@ RULES: list[Rule] = [
     listed(f"{_ENABLE} {_DISABLE} --admission-control", "admission", "admission plug-in"),
     excludes("--admission-control", f"{_ENABLE} {_DISABLE}"),
     _plugins,
-    check_values(" ".join(f"{_SECURITY}.defaults.{mode}" for mode in ("enforce", "audit", "warn")), _LEVELS),
-    check_values(
-        " ".join(f"{_SECURITY}.defaults.{mode}-version" for mode in ("enforce", "audit", "warn")),
-        like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36"),
+    check_values(" ".join(_MODES), _LEVELS),
+    *(
+        check_values(f"{mode}-version", like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36"))
+        for mode in _MODES
     ),
     check_values(f"{_SECURITY}.exemptions.namespaces", like(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", "kube-system")),
     *(distinct(f"{_SECURITY}.exemptions.{name}") for name in ("namespaces", "usernames", "runtimeClasses")),

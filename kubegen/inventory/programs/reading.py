@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from kubegen.inventory.programs import grammar
@@ -46,11 +46,12 @@ class Reading:
         self.findings.append(Finding(self._written(at), message, remedy, stops=False))
 
     @contextmanager
-    def at(self, path: KeyPath) -> Iterator[None]:
+    def at(self, path: KeyPath, *, stops: bool = True) -> Iterator[None]:
         try:
             yield
         except Invalid as error:
-            self.stop((*path, *error.inside), str(error), error.remedy)
+            report = self.stop if stops else self.warn
+            report((*path, *error.inside), str(error), error.remedy)
 
     def _written(self, at: KeyPath | str) -> KeyPath:
         path: KeyPath = tuple(at.split(".")) if isinstance(at, str) else at
@@ -122,8 +123,6 @@ class Reading:
 
     def read_file(self, data: object, shape: Shape, at: KeyPath = (), *, strict: bool = False) -> Any:
         """Return `data` without its faults. A `strict` program stops at an unknown field."""
-        if data is None and at and isinstance(at[-1], int):  # A list may have empty items.
-            return None
         with self.at(at):
             if isinstance(shape, str):
                 self._warn_if_negative(at, shape, value := grammar.field(shape, data))
@@ -133,9 +132,8 @@ class Reading:
                 remedy = "Write it like [a, b]." if isinstance(shape, list) else "Give it keys and values."
                 raise Invalid(f"expected {wanted}, not {grammar.described(data)}", remedy)
             if isinstance(data, list) and isinstance(shape, list):
-                return [
-                    self.read_file(item, shape[0], (*at, i), strict=strict) for i, item in enumerate(data)
-                ]
+                read = partial(self.read_file, shape=shape[0], strict=strict)
+                return [None if item is None else read(item, at=(*at, i)) for i, item in enumerate(data)]
             if isinstance(data, dict) and isinstance(shape, dict):
                 return dict(self._fields(data, shape, at, strict))
         return None
@@ -166,9 +164,8 @@ def _defaults(program: Program) -> Any:
 def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]) -> str:
     """Return the remedy for a name that this version lacks. `others` has the names of the other versions."""
     if versions := [version for version, names in others.items() if name in names]:
-        return (
-            f"Only {' and '.join(versions)} has it. Remove it, or see the release notes for what replaces it."
-        )
+        having = " and ".join(versions)
+        return f"Only {having} has it. Remove it, or see the release notes for what replaces it."
     if len(known := list(known)) <= 12:
         return suggest(name, known)
     return _nearest(name, tuple(known))

@@ -1,6 +1,6 @@
 """Defines the few forms of rule that the programs' own validation takes, beyond types."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -8,17 +8,17 @@ from typing import Any
 from kubegen.inventory.programs.reading import Reading, unknown
 from kubegen.inventory.programs.validators import Validator
 from kubegen.inventory.reader.source import KeyPath
-from kubegen.inventory.types.values import Invalid, shown
+from kubegen.inventory.types.values import shown
 
 Rule = Callable[[Reading], None]
 
 
-def check_values(names: str, validate: Validator) -> Rule:
+def check_values(names: str, validate: Validator, *, stops: bool = True) -> Rule:
     """Validate each value or list item under `names`, which spaces separate."""
 
     def rule(reading: Reading) -> None:
         for at, value in _items(reading, names):
-            with reading.at(at):
+            with reading.at(at, stops=stops):
                 validate(value)
 
     return rule
@@ -26,24 +26,15 @@ def check_values(names: str, validate: Validator) -> Rule:
 
 def warn_values(names: str, validate: Validator) -> Rule:
     """Only warn, for values that stop the program on some hosts, or keep it from its work."""
-
-    def rule(reading: Reading) -> None:
-        for at, value in _items(reading, names):
-            try:
-                validate(value)
-            except Invalid as error:
-                reading.warn(at, str(error), error.remedy)
-
-    return rule
+    return check_values(names, validate, stops=False)
 
 
-def _items(reading: Reading, names: str) -> list[tuple[KeyPath, Any]]:
-    items: list[tuple[KeyPath, Any]] = []
+def _items(reading: Reading, names: str) -> Iterator[tuple[KeyPath, Any]]:
     for at, value in reading.find(names):
-        items += (
-            [((*at, i), item) for i, item in enumerate(value)] if isinstance(value, list) else [(at, value)]
-        )
-    return [(at, value) for at, value in items if value is not None]
+        if isinstance(value, list):
+            yield from (((*at, index), item) for index, item in enumerate(value) if item is not None)
+        else:
+            yield at, value
 
 
 def check_keys(names: str, validate: Validator) -> Rule:

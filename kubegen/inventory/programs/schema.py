@@ -25,9 +25,7 @@ def add_to(schema: Schema) -> None:
         flags: Schema = {flag: {} for program in table.every_version(name) for flag in program.flags}
         sections[section]["properties"]["extraArgs"]["properties"] = flags
     for section, name in _FIELDS.items():
-        fields = {
-            key: shape for program in table.every_version(name) for key, shape in program.fields.items()
-        }
+        fields = dict(item for program in table.every_version(name) for item in program.fields.items())
         sections[section]["properties"]["settings"]["properties"] = _of(fields)["properties"]
     releases = [program.table for program in table.every_version("kube-apiserver")]
     gates: Schema = {gate: {} for release in releases for gate in release["gates"]}

@@ -76,9 +76,8 @@ class Source:
 
     def finish(self) -> tuple[Problem, ...]:
         """Return the warnings. If there is any error, raise all problems in the file's order."""
-        problems = sorted(
-            dict.fromkeys(self.problems), key=lambda problem: (problem.warning, problem.line or 0)
-        )
+        distinct = dict.fromkeys(self.problems)
+        problems = sorted(distinct, key=lambda problem: (problem.warning, problem.line or 0))
         if any(not problem.warning for problem in problems):
             raise KubegenError.of(problems)
         return tuple(problems)

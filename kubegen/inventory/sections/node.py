@@ -44,12 +44,8 @@ ADDING_LISTS = (
 
 Role = Literal["control-plane", "worker", "etcd"]
 _ROLES: dict[str, Role] = {
-    "controlplane": "control-plane",
-    "controller": "control-plane",
-    "master": "control-plane",
-    "server": "control-plane",
-    "worker": "worker",
-    "agent": "worker",
+    **dict.fromkeys(("controlplane", "controller", "master", "server"), "control-plane"),
+    **dict.fromkeys(("worker", "agent"), "worker"),
     "etcd": "etcd",
 }
 

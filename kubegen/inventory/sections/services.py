@@ -14,14 +14,8 @@ _BY_FILE = "It would enter the Nix store. Put it in an encrypted file, and name 
 RegistryHost = Annotated[
     str, matching(rf"{_HOST}|\*", "a registry's host", 'Write it like docker.io, example.org:5000 or "*".')
 ]
-Mirror = Annotated[
-    str,
-    matching(
-        rf"https?://{_HOST}(/[\w./-]*)?",
-        "a mirror",
-        "Write it like https://mirror.example.org. A login goes into its own `credentialsFile`.",
-    ),
-]
+_IF_NO_MIRROR = "Write it like https://mirror.example.org. A login goes into its own `credentialsFile`."
+Mirror = Annotated[str, matching(rf"https?://{_HOST}(/[\w./-]*)?", "a mirror", _IF_NO_MIRROR)]
 K3sComponent = Annotated[
     str, choice("coredns", "local-storage", "metrics-server", "runtimes", "servicelb", "traefik")
 ]

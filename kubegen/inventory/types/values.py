@@ -144,9 +144,8 @@ def lasting_path(value: str) -> str:
 
 def recipient(value: str) -> str:
     """Return the public key without its comment."""
-    if match := re.fullmatch(
-        r"(age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*)( .*)?", value.strip()
-    ):
+    key = r"age1[0-9a-z]{58,}|ssh-(ed25519|rsa) [A-Za-z0-9+/]{68,}=*"
+    if match := re.fullmatch(f"({key})( .*)?", value.strip()):
         return match[1]
     # The value is not quoted, since it may be a private key that was pasted by mistake.
     raise Invalid("this is not a public key that age can use", "Give age1…, ssh-ed25519 … or ssh-rsa ….")

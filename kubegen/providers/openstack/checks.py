@@ -42,15 +42,10 @@ def _subnets(source: Source, cloud: OpenStack, network: Network) -> bool:
 def _instance(source: Source, cloud: OpenStack, node: ListedNode) -> None:
     at, settings = node.origin(source, "address"), node.settings
     for interface in node.addresses:
-        subnet = cloud.subnet_of(interface.version)
-        if (
-            _free(source, cloud, at, interface.ip)
-            and interface.network.num_addresses > 1
-            and interface.network != subnet
-        ):
-            source.error(
-                at, f"{interface} has another prefix length than the subnet {subnet}", "Leave it out."
-            )
+        subnet, link = cloud.subnet_of(interface.version), interface.network
+        if _free(source, cloud, at, interface.ip) and link.num_addresses > 1 and link != subnet:
+            message = f"{interface} has another prefix length than the subnet {subnet}"
+            source.error(at, message, "Leave it out.")
     if settings.gateway:
         message = "on OpenStack the gateway is the router that kubegen makes"
         source.error(node.origin(source, "gateway"), message, "Remove it.")

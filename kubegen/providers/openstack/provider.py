@@ -29,9 +29,7 @@ class OpenStackProvider(Provider):
 
     def interfaces(self, node: Node) -> list[Interface]:
         lengths = {subnet.version: subnet.prefixlen for subnet in self.keys.subnet}
-        return [
-            ip_interface((interface.ip.packed, lengths[interface.version])) for interface in node.interfaces
-        ]
+        return [ip_interface((address.ip.packed, lengths[address.version])) for address in node.interfaces]
 
     def gateways(self, node: Node) -> Iterable[IP]:
         return map(router_address, self.keys.subnet)

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from operator import attrgetter
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.inventory.types.addresses import IP, Range, by_family
@@ -14,6 +13,7 @@ from kubegen.providers.tofu import ONE_AT_A_TIME, OUTPUT, Expression, File, Pin,
 PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
 _VOLUME_GIB = 20
 _FLOATING_IP = "openstack_networking_floatingip_v2"
+_ROUTER_INTERFACE = "openstack_networking_router_interface_v2"
 _NETWORK = Expression("openstack_networking_network_v2.cluster")
 
 
@@ -41,9 +41,8 @@ def file(cluster: Cluster, cloud: OpenStack) -> File:
             no_security_groups=True,
         )
         if vip_is_public(cluster):
-            tofu.output(
-                "api_address", "Where the endpoint must point.", _floating_ip(tofu, cloud, "vip", port)
-            )
+            address = _floating_ip(tofu, cloud, "vip", port)
+            tofu.output("api_address", "Where the endpoint must point.", address)
     tofu.output(OUTPUT, "What `kubegen sync` reads.", {"cluster": cluster.name, "machines": known})
     return tofu
 
@@ -85,12 +84,7 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
             ipv6_ra_mode=mode,
             lifecycle=_same_range(cidr),
         )
-        tofu.resource(
-            "openstack_networking_router_interface_v2",
-            f"ipv{cidr.version}",
-            router_id=router["id"],
-            subnet_id=subnet["id"],
-        )
+        tofu.resource(_ROUTER_INTERFACE, f"ipv{cidr.version}", router_id=router["id"], subnet_id=subnet["id"])
 
 
 def _same_range(subnet: Range) -> Json:
@@ -107,12 +101,9 @@ def _volumes(tofu: File, cluster: Cluster) -> Expression:
     """Add one block for all volumes. A node's own block would leave with the node, and its protection too."""
     volumes = {}
     for node in cluster.nodes:
-        machine, name = Instance.of(node.settings), f"{cluster.name}-{node.name}-data"
-        volumes[node.name] = {
-            "name": name,
-            "size": machine.volume_size or _VOLUME_GIB,
-            "type": machine.volume_type,
-        }
+        machine = Instance.of(node.settings)
+        name, size = f"{cluster.name}-{node.name}-data", machine.volume_size or _VOLUME_GIB
+        volumes[node.name] = {"name": name, "size": size, "type": machine.volume_type}
     return tofu.resource(
         "openstack_blockstorage_volume_v3",
         "data",
@@ -142,9 +133,7 @@ def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) ->
         name=f"{cluster.name}-{node.name}",
         network_id=_NETWORK["id"],
         admin_state_up=True,
-        fixed_ip=[
-            _fixed_ip(interface.ip) for interface in sorted(node.interfaces, key=attrgetter("version"))
-        ],
+        fixed_ip=[_fixed_ip(interface.ip) for _, interface in sorted(by_family(node.interfaces).items())],
         security_group_ids=[group["id"] for group in groups],
         allowed_address_pairs=[{"ip_address": address} for address in paired] or None,
     )
@@ -170,10 +159,7 @@ def _instance(tofu: File, cluster: Cluster, node: Node, port: Expression, volume
         user_data=_cloud_config(machines.ssh_user(node), keys),
         network=[{"port": port["id"]}],
         lifecycle={"ignore_changes": ignored},
-        depends_on=[
-            f"openstack_networking_router_interface_v2.ipv{interface.version}"
-            for interface in node.interfaces
-        ],
+        depends_on=[f"{_ROUTER_INTERFACE}.ipv{family}" for family in by_family(node.interfaces)],
     )
     tofu.resource(
         "openstack_compute_volume_attach_v2", label(node), instance_id=instance["id"], volume_id=volume["id"]
@@ -217,6 +203,6 @@ def _floating_ip(tofu: File, cloud: OpenStack, owner: str, port: Expression) -> 
         owner,
         floating_ip=floating_address(owner),
         port_id=port["id"],
-        depends_on=["openstack_networking_router_interface_v2.ipv4"],
+        depends_on=[f"{_ROUTER_INTERFACE}.ipv4"],
     )
     return floating_address(owner)

@@ -29,6 +29,9 @@ class Peers(NamedTuple):
         return f"{self.group}_ipv{self.version}"
 
 
+Sources = dict[str, list[Range | Peers]]
+
+
 class Rule(NamedTuple):
     protocol: str | None
     ports: tuple[int, int] | None
@@ -79,7 +82,7 @@ def _level(cluster: Cluster, node: Node) -> str:
     return next((name for name, level in levels.items() if level and level.firewall.allow), "defaults")
 
 
-def _sources(cluster: Cluster, cloud: OpenStack) -> dict[str, list[Range | Peers]]:
+def _sources(cluster: Cluster, cloud: OpenStack) -> Sources:
     def peers(nodes: Iterable[Node]) -> list[Range | Peers]:
         return [Peers(role, cidr.version) for role in set(map(_role, nodes)) for cidr in cloud.subnet]
 
@@ -93,9 +96,7 @@ def _sources(cluster: Cluster, cloud: OpenStack) -> dict[str, list[Range | Peers
     }
 
 
-def _role_rules(
-    cluster: Cluster, cloud: OpenStack, node: Node, sources: dict[str, list[Range | Peers]]
-) -> Iterator[Rule]:
+def _role_rules(cluster: Cluster, cloud: OpenStack, node: Node, sources: Sources) -> Iterator[Rule]:
     trusted = [*cloud.allow_from, *sources["nodes"]]
     for port in machines.ssh_ports(node):
         yield from (Rule("tcp", (port, port), source) for source in trusted)
@@ -111,7 +112,7 @@ def _role_rules(
         yield from (Rule(None, None, source) for source in (*sources["nodes"], *sources["pods"]))
 
 
-def _own_rules(node: Node, sources: dict[str, list[Range | Peers]]) -> Iterator[Rule]:
+def _own_rules(node: Node, sources: Sources) -> Iterator[Rule]:
     for opening in node.settings.firewall.allow:
         for written in opening.sources or ["anywhere"]:
             admitted = sources[written] if isinstance(written, str) else [written]

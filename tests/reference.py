@@ -1,4 +1,4 @@
-"""The pages under docs/reference, made from the code that they describe."""
+"""Makes the pages under docs/reference from the code that they describe."""
 
 import functools
 import json
@@ -82,21 +82,21 @@ def keys() -> str:
     table = tables.read("keys/catalogue")
 
     def usual(kind: str) -> list[tuple[dict, str]]:
-        entries = (each for each in table[kind].values() if each["for"][0] in _PARTS)
-        return [(each, ", ".join(_PARTS[part] for part in each["for"])) for each in entries]
+        entries = (entry for entry in table[kind].values() if entry["for"][0] in _PARTS)
+        return [(entry, ", ".join(_PARTS[part] for part in entry["for"])) for entry in entries]
 
     leaves = [
         (
-            f"`{each['path']}.pem`",
+            f"`{entry['path']}.pem`",
             nodes,
-            each["ca"],
-            ", ".join([f"`CN={each['name']}`", *(f"`O={group}`" for group in each.get("groups", ()))]),
-            ", ".join(each.get("usages", ["client"])),
-            "; ".join(_NAMES[name] for name in each.get("names", ())),
+            entry["ca"],
+            ", ".join([f"`CN={entry['name']}`", *(f"`O={group}`" for group in entry.get("groups", ()))]),
+            ", ".join(entry.get("usages", ["client"])),
+            "; ".join(_NAMES[name] for name in entry.get("names", ())),
         )
-        for each, nodes in usual("leaves")
+        for entry, nodes in usual("leaves")
     ]
-    copies = [(f"`{each['path']}`", nodes, each["of"]) for each, nodes in usual("copies")]
+    copies = [(f"`{entry['path']}`", nodes, entry["of"]) for entry, nodes in usual("copies")]
     return (
         f"# Key files\n\n{NOTE} Paths are under `kubegen.keys.dir`.\n\n"
         "## Certificates\n\nEach has its private key beside it, with `-key.pem` in place of `.pem`.\n\n"
@@ -111,8 +111,8 @@ def keys() -> str:
 def _commands(command: click.Command, name: str, parent: click.Context | None) -> Iterator[str]:
     context = click.Context(command, parent, name)
     if isinstance(command, click.Group):
-        for inner, each in command.commands.items():
-            yield from _commands(each, inner, context)
+        for inner, subcommand in command.commands.items():
+            yield from _commands(subcommand, inner, context)
         return
     usage = " ".join([context.command_path, *command.collect_usage_pieces(context)])
     about = "\n".join(line.strip() for line in command.help.strip().splitlines())
@@ -163,7 +163,7 @@ _OPTIONS = """
 
 @functools.cache
 def declared_options() -> dict[str, list[dict]]:
-    """As the NixOS manual would get them, from a `plain` host that sets nothing and from a `busy` one."""
+    """List the options as the NixOS manual would, for a `plain` host that sets nothing and a `busy` one."""
     with tempfile.TemporaryDirectory() as folder:
         for name in ("modules", "hosts"):
             shutil.copytree(ROOT / name, Path(folder, name))
@@ -173,17 +173,17 @@ def declared_options() -> dict[str, list[dict]]:
 
 
 def options() -> str:
-    def spelt(value: dict | None) -> str:
+    def format_value(value: dict | None) -> str:
         if value is None:
             return ""
         return value["text"] if value["_type"] == "literalMD" else f"`{value['text']}`"
 
     def example(option: dict) -> str:
-        return "" if option["type"] == "boolean" else spelt(option.get("example"))
+        return "" if option["type"] == "boolean" else format_value(option.get("example"))
 
     rows = [
-        (f"`{each['name']}`", spelt(each.get("default")), each["description"], example(each))
-        for each in declared_options()["plain"]
-        if each["name"].startswith("kubegen.") and not each["internal"]
+        (f"`{option['name']}`", format_value(option.get("default")), option["description"], example(option))
+        for option in declared_options()["plain"]
+        if option["name"].startswith("kubegen.") and not option["internal"]
     ]
     return f"# NixOS options\n\n{NOTE}\n\n{_table(('Option', 'Default', 'Meaning', 'Example'), rows)}"

@@ -1,4 +1,4 @@
-"""The tables of what each program can be told. `python -m tests.tables` makes them anew from the programs."""
+"""`python -m tests.tables` makes the tables of flags and settings anew from the programs."""
 
 import json
 import re
@@ -22,51 +22,54 @@ ENDS_EARLY = {"kubelet": "--node-labels=kubernetes.io/refused=", "kube-proxy": "
 
 
 def helped(program: Path) -> set[str]:
-    """The flags that the program's `--help` shows."""
+    """Return the flags that the program's `--help` shows."""
     text = subprocess.run([program, "--help"], capture_output=True, text=True).stdout
     return set(re.findall(r"^ {2,6}(?:-\w, )?--([a-z0-9-]+)", text, re.MULTILINE))
 
 
 def made(name: str) -> str:
     build, upstream = BUILDS[name], name.partition("-")[0]
-    found = {"release": build.version} | json.loads(build.output_of(SOURCES / f"{upstream}.go"))
+    release = {"release": build.version} | json.loads(build.output_of(SOURCES / f"{upstream}.go"))
     if build is go.ETCD:
         # Its main package adds a few to those of the library. The help also shows some that are gone.
-        etcd, flags = build.program("etcd"), found["programs"]["etcd"]["flags"]
+        etcd, flags = build.program("etcd"), release["programs"]["etcd"]["flags"]
         for flag in helped(etcd) - flags.keys():
-            said = subprocess.run([etcd, "--version", f"--{flag}=?"], capture_output=True, text=True).stderr
-            if "not defined" not in said:
+            stderr = subprocess.run([etcd, "--version", f"--{flag}=?"], capture_output=True, text=True).stderr
+            if "not defined" not in stderr:
                 flags[flag] = {"default": "", "type": "string"}
     else:
-        for program, own in found["programs"].items():
-            own["lacksGates"] = _lacking(build.program(program), found["gates"])
-    return _lines(found) + "\n"
+        for program, own in release["programs"].items():
+            own["lacksGates"] = _lacking(build.program(program), release["gates"])
+    return _lines(release) + "\n"
 
 
 def _lacking(program: Path, gates: dict) -> list[str]:
-    """The Go program knows the gates of all. Each real one names the first that it does not know."""
-    found = []
+    """Find the gates that a program lacks. Each run names the first that it does not know."""
+    lacking = []
     while True:
-        listing = ",".join(f"{gate}={each['default']}" for gate, each in gates.items() if gate not in found)
+        listing = ",".join(
+            f"{gate}={facts['default']}" for gate, facts in gates.items() if gate not in lacking
+        )
         words = [program, f"--feature-gates={listing}", ENDS_EARLY.get(program.name, "--version")]
-        said = subprocess.run(words, capture_output=True, text=True, timeout=60).stderr
-        if not (unknown := re.search(r"unrecognized feature gate: (\w+)", said)):
-            return sorted(found)
-        found.append(unknown[1])
+        stderr = subprocess.run(words, capture_output=True, text=True, timeout=60).stderr
+        if not (unknown := re.search(r"unrecognized feature gate: (\w+)", stderr)):
+            return sorted(lacking)
+        lacking.append(unknown[1])
 
 
 def for_the_modules() -> str:
-    """The gates that each program lacks in any version, though another has them."""
+    """Return the gates that each program lacks in any version, though another has them."""
     names = table.every_version("kubelet")[0].table["programs"]
     lacking = {
-        name: {gate for each in table.every_version(name) for gate in each.lacks_gates} for name in names
+        name: {gate for program in table.every_version(name) for gate in program.lacks_gates}
+        for name in names
     }
     lines = (f"{name} = {json.dumps(sorted(gates))}\n" for name, gates in lacking.items() if gates)
     return "# Feature gates that only the other programs have. Made from the programs.\n" + "".join(lines)
 
 
 def _lines(value: object, indent: str = "") -> str:
-    """JSON with a line for each flag, field or gate, so that the next version makes a readable diff."""
+    """Format JSON with a line for each flag, field or gate, so that a new version makes a readable diff."""
     if not isinstance(value, dict | list) or len(short := json.dumps(value, sort_keys=True)) < 100:
         return json.dumps(value, sort_keys=True)
     inner = indent + " "

@@ -51,7 +51,7 @@ def everything(tmp_path_factory):
           units = builtins.attrNames systemd.services;
           after = map (name: systemd.services.${name}.after) [ "etcd" "kube-apiserver" "kubelet" ];
           login = systemd.services.tailscaled-autoconnect.script;
-          kept = map (each: each.directory) environment.persistence."/disk".directories;
+          kept = map (entry: entry.directory) environment.persistence."/disk".directories;
           iscsi = services.openiscsi.name;
           links = systemd.tmpfiles.settings.kubegen-longhorn;
           sysctls = environment.etc."sysctl.d/60-nixos.conf".text;
@@ -94,7 +94,7 @@ def test_storage_gpu_and_tailscale(everything):
 
 
 def gpu_names(host):
-    """The kinds of name that the host's own script has nvidia-ctk give to each GPU."""
+    """Return the kinds of name that the host's own script has nvidia-ctk give to each GPU."""
     script = flakes.texts(host["derivation"], "nvidia-cdi-generator")["nvidia-cdi-generator"]
     [command] = [line for line in script.replace("\\\n", "").splitlines() if "cdi generate" in line]
     parser = argparse.ArgumentParser()

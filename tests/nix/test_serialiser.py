@@ -64,8 +64,8 @@ def test_any_value_survives_nix_and_is_already_formatted(tmp_path):
 def test_any_file_name_stays_a_path(tmp_path):
     names = ["plain.nix", "007/a+b", "../up.nix", 'a b/${c} "d".nix', "..", "é"]
     (tmp_path / "paths.nix").write_text(f"map toString {dumps([Path(name) for name in names])}")
-    found = json.loads(nix.run("eval", "--json", "--file", tmp_path / "paths.nix").stdout)
-    assert found == [str((tmp_path / name).resolve()) for name in names]
+    paths = json.loads(nix.run("eval", "--json", "--file", tmp_path / "paths.nix").stdout)
+    assert paths == [str((tmp_path / name).resolve()) for name in names]
 
 
 def test_all_nix_parses_and_is_formatted(site):

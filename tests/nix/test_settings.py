@@ -1,4 +1,4 @@
-"""What a setting brings along on the host, and how the host as it is changes kubegen's defaults."""
+"""Tests what a setting brings along on the host, and how the host as it is changes kubegen's defaults."""
 
 import json
 import re
@@ -72,10 +72,10 @@ nodes:
 COMMON = """
   inherit (networking.firewall) extraCommands;
   sysctls = boot.kernel.sysctl;
-  environments = builtins.mapAttrs (_: each: each.environment)
+  environments = builtins.mapAttrs (_: service: service.environment)
     (builtins.intersectAttrs
       { containerd = 1; kubegen-apply = 1; kube-apiserver = 1; k3s = 1; } systemd.services);
-  flags = builtins.mapAttrs (_: each: each.flags) kubegen.programs;
+  flags = builtins.mapAttrs (_: program: program.flags) kubegen.programs;
   namespaces = kubegen.manifests.objects.kubegen-namespaces or [ ];
 """
 
@@ -123,14 +123,14 @@ def k3s(tmp_path_factory):
 
 
 def openings(commands):
-    """Each protocol and port, with its sources."""
-    found = re.findall(r"-p (\w+) --dport (\d+) -j nixos-fw-accept(?: -s (\S+))?", commands)
-    return {(protocol, int(port)): sources for protocol, port, sources in found}
+    """Return each protocol and port, with its sources."""
+    rules = re.findall(r"-p (\w+) --dport (\d+) -j nixos-fw-accept(?: -s (\S+))?", commands)
+    return {(protocol, int(port)): sources for protocol, port, sources in rules}
 
 
 def for_providers(inventory, name):
     cluster = cluster_of(inventory)
-    return {(each.protocol, each.ports[0]) for each in ports.opened(cluster, cluster.node(name))}
+    return {(listener.protocol, listener.ports[0]) for listener in ports.opened(cluster, cluster.node(name))}
 
 
 def test_the_firewall_follows_every_port_that_a_setting_moves(moved):
@@ -141,8 +141,8 @@ def test_the_firewall_follows_every_port_that_a_setting_moves(moved):
     assert worker["tcp", 9100] == f"{pods},203.0.113.0/24"
     assert {port for _, port in worker} == {10251, 10249, 51871, 8472, 4240, 4244, 9962, 8080, 443, 9100}
     assert not {10250, 10259, 2382} & {port for _, port in plane}
-    for name, found in (("cp1", plane), ("w1", worker)):
-        assert for_providers(MOVED, name) == found.keys() - {("tcp", 9100)}
+    for name, opened in (("cp1", plane), ("w1", worker)):
+        assert for_providers(MOVED, name) == opened.keys() - {("tcp", 9100)}
 
 
 def test_nothing_more_is_open_without_settings(host):
@@ -150,9 +150,9 @@ def test_nothing_more_is_open_without_settings(host):
 
 
 def test_the_firewall_follows_k3s_settings(k3s):
-    found = openings(k3s["extraCommands"])
-    assert found.keys() >= {("udp", 51820), ("tcp", 2381), ("tcp", 10259), ("tcp", 10249)}
-    assert for_providers(K3S, "cp1") == found.keys()
+    opened = openings(k3s["extraCommands"])
+    assert opened.keys() >= {("udp", 51820), ("tcp", 2381), ("tcp", 10259), ("tcp", 10249)}
+    assert for_providers(K3S, "cp1") == opened.keys()
 
 
 def test_a_default_gives_way(moved, k3s):
@@ -165,8 +165,8 @@ def test_a_setting_brings_its_companions(moved, k3s):
     assert moved["kubelet"]["mergeDefaultEvictionSettings"] is True
     assert moved["logind"] == 90
     assert {"rbd", "ip_vs_lc"} <= set(moved["kernelModules"])
-    for each in (moved, k3s):
-        assert (each["sysctls"]["kernel.panic"], each["sysctls"]["vm.overcommit_memory"]) == (10, 1)
+    for host in (moved, k3s):
+        assert (host["sysctls"]["kernel.panic"], host["sysctls"]["vm.overcommit_memory"]) == (10, 1)
 
 
 def test_sysctls_win_over_those_of_nixos(moved):
@@ -189,7 +189,9 @@ def test_a_gate_reaches_every_program_but_etcd(moved, k3s):
 
 
 def test_k3s_is_hardened_but_keeps_its_own_authentication(k3s):
-    arguments = dict(each.split("=", 1) for each in json.loads(k3s["configuration"])["kube-apiserver-arg"])
+    arguments = dict(
+        argument.split("=", 1) for argument in json.loads(k3s["configuration"])["kube-apiserver-arg"]
+    )
     assert arguments["service-account-extend-token-expiration"] == "false"
     assert "EventRateLimit" in arguments["enable-admission-plugins"]
     assert not arguments.keys() & {"anonymous-auth", "authentication-config"}
@@ -207,10 +209,10 @@ def test_pods_get_many_open_files_and_the_uplinks_mtu(host, moved):
 
 def test_containerd_and_helm_follow_the_hosts_proxy_and_the_api_server_does_not(host):
     for unit in ("containerd", "kubegen-apply"):
-        found = host["environments"][unit]
-        assert found["https_proxy"] == "http://proxy.example.org:3128"
+        environment = host["environments"][unit]
+        assert environment["https_proxy"] == "http://proxy.example.org:3128"
         ours = {"127.0.0.1", "192.0.2.11", "10.244.0.0/16", "10.96.0.0/16", ".cluster.local"}
-        assert set(found["no_proxy"].split(",")) > {".example.org", *ours}
+        assert set(environment["no_proxy"].split(",")) > {".example.org", *ours}
     assert not any("proxy" in name.lower() for name in host["environments"]["kube-apiserver"])
 
 
@@ -227,9 +229,9 @@ def test_coredns_has_a_seccomp_profile(host):
 
 
 def test_presets_label_the_namespaces_in_which_they_use_the_host(moved, k3s, host):
-    def labelled(each):
+    def labelled(host):
         label = "pod-security.kubernetes.io/enforce"
-        return {item["metadata"]["name"]: item["metadata"]["labels"][label] for item in each["namespaces"]}
+        return {item["metadata"]["name"]: item["metadata"]["labels"][label] for item in host["namespaces"]}
 
     assert labelled(moved) == {"kube-system": "privileged", "traefik": "privileged"}
     assert (labelled(k3s), labelled(host)) == ({"kube-system": "privileged"}, {})

@@ -1,4 +1,4 @@
-"""The real providers, built from their Go modules into a mirror that OpenTofu installs from.
+"""Builds the real providers from their Go modules, into a mirror that OpenTofu installs from.
 
 `python -m tests.tofu.providers` builds them ahead of the tests.
 """
@@ -37,8 +37,8 @@ MIRRORS = {
 }
 
 if __name__ == "__main__":
-    for name, each in MIRRORS.items():
+    for name, mirror in MIRRORS.items():
         try:
-            print(f"{name}: {each.require()}", flush=True)
+            print(f"{name}: {mirror.require()}", flush=True)
         except Unavailable as error:
             print(f"{name}: not available, so its tests will skip ({error})", flush=True)

@@ -1,4 +1,4 @@
-"""What the real providers plan for a cluster that exists. No change takes several members down at once."""
+"""Tests the real providers' plans for a cluster that exists. No change takes several members down at once."""
 
 import json
 import re
@@ -34,7 +34,7 @@ class Applied:
         return cls(tree, workspace)
 
     def changed(self, folder: Path, changes: Tree) -> Workspace:
-        """Rendered without the earlier lock, so that only the state can tell what was before."""
+        """Render without the earlier lock, so that only the state can tell what was before."""
         return self.workspace.copy(folder / "workspace").update(folder / "flake", varied(self.tree, changes))
 
 
@@ -62,7 +62,7 @@ def test_a_new_flavor_waits_for_each_member_in_turn(cloud: Applied, tmp_path: Pa
     workspace = cloud.changed(tmp_path, {"defaults.machine.flavor": TEXT})
     plan = workspace.plan()
     assert (plan.actions, waiting(plan)) == ({f"{INSTANCE}.node_w1": "update"}, HELD)
-    assert any(f"resize --wait --flavor '{TEXT}' demo-cp2\n" in each for each in plan.warnings)
+    assert any(f"resize --wait --flavor '{TEXT}' demo-cp2\n" in warning for warning in plan.warnings)
 
     workspace.observe(f"{INSTANCE}.node_cp2", flavor_name=TEXT)
     plan = workspace.plan()
@@ -123,9 +123,11 @@ def test_no_other_key_restarts_or_replaces_an_instance(cloud: Applied, tmp_path:
         "openstack_networking_floatingip_v2",
         "openstack_networking_floatingip_associate_v2",
     }
-    for each in plan.data["resource_changes"]:
-        if each["type"] == INSTANCE:
-            assert each["change"]["after"] == each["change"]["before"] | {"name": f"other-{each['name'][5:]}"}
+    for change in plan.data["resource_changes"]:
+        if change["type"] == INSTANCE:
+            assert change["change"]["after"] == change["change"]["before"] | {
+                "name": f"other-{change['name'][5:]}"
+            }
     assert plan.warnings == []
 
 
@@ -145,7 +147,7 @@ def test_a_rule_for_all_ports_is_not_made_again_and_again(cloud: Applied, tmp_pa
 
 @pytest.mark.long
 def test_a_port_leaves_a_group_before_that_is_deleted(cloud: Applied, tmp_path: Path) -> None:
-    """A real apply, of built-in resources with the same references and life cycles, which log their turns."""
+    """Apply built-in resources with the same references and life cycles, which log their turns."""
     workspace = cloud.workspace.copy(tmp_path / "workspace")
     workspace.state.unlink()
     kinds = ("openstack_networking_secgroup_v2", "openstack_networking_port_v2")
@@ -170,7 +172,7 @@ def test_a_new_bridge_or_name_waits_for_each_member_in_turn(pve: Applied, tmp_pa
     workspace = pve.changed(tmp_path, {"provider.proxmox.bridges.private": TEXT, "name": "other"})
     plan = workspace.plan()
     links = [plan.values[f"{VM}.node_{name}"]["network_device"][0] for name in (*HELD, "w1")]
-    assert ([each["bridge"] for each in links], waiting(plan)) == (["vmbr0"] * 3 + [TEXT], HELD)
+    assert ([link["bridge"] for link in links], waiting(plan)) == (["vmbr0"] * 3 + [TEXT], HELD)
     assert links[0]["mac_address"] == "02:66:7C:E3:3B:50"
 
     (mac,) = re.findall(r"(?s)^db .*virtio=([0-9A-F:]+),", max(plan.warnings))
@@ -205,8 +207,8 @@ def test_the_iso_leaves_after_an_installation_and_returns_with_a_new_vm(pve: App
     counted = released | {"installations": 1}
     machines = {"cp": counted, "cp2": counted, "db": released, "w1": released}
     file.write_text(json.dumps(lock | {"machines": machines}))
-    told = {"nodes.cp2.machine.installer": True, "nodes.w1.machine.installer": False}
-    workspace.update(tmp_path / "flake", varied(pve.tree, told))
+    changes = {"nodes.cp2.machine.installer": True, "nodes.w1.machine.installer": False}
+    workspace.update(tmp_path / "flake", varied(pve.tree, changes))
     plan = workspace.plan()
     assert drives(plan) == ["none", ISO, ISO, "none"]
     assert plan.actions == {f"{VM}.node_cp": "update", f"{VM}.node_w1": "update"}

@@ -1,4 +1,4 @@
-"""The endpoint's records. DigitalOcean's provider cannot be built as a Go module, so its schema is read."""
+"""Tests the endpoint's records. DigitalOcean's provider is no Go module, so only its schema is read."""
 
 import json
 import re
@@ -38,16 +38,16 @@ def records(folder: Path, tree: Tree) -> list[Tree]:
     ids=["private", "public", "VIP", "public worker", "floating IP", "private instance"],
 )
 def test_where_the_endpoint_points(tmp_path: Path, tree: Tree, wanted: set[str]) -> None:
-    assert {f"{each['type']} {each['value']}" for each in records(tmp_path, tree)} == wanted
+    assert {f"{record['type']} {record['value']}" for record in records(tmp_path, tree)} == wanted
 
 
 @pytest.mark.parametrize(
     ("endpoint", "name"), [("example.org", "@"), ("https://A.b.example.org:8443", "a.b")]
 )
 def test_the_name_is_relative_to_the_zone(tmp_path: Path, endpoint: str, name: str) -> None:
-    assert {each["name"] for each in records(tmp_path, varied(TWO, {"apiServer.endpoint": endpoint}))} == {
-        name
-    }
+    assert {
+        record["name"] for record in records(tmp_path, varied(TWO, {"apiServer.endpoint": endpoint}))
+    } == {name}
 
 
 @pytest.mark.skipif(not SOURCE.is_file(), reason=f"no copy of the provider's source at {SOURCE.parents[2]}")
@@ -57,9 +57,9 @@ def test_each_attribute_is_in_the_providers_schema(tmp_path: Path) -> None:
     )
     required = {name for name, body in schema.items() if "Required:" in body}
     optional = {name for name, body in schema.items() if "Optional:" in body}
-    found = records(tmp_path, TWO)
-    assert found and required
-    for record in found:
+    planned = records(tmp_path, TWO)
+    assert planned and required
+    for record in planned:
         assert required <= record.keys() <= required | optional
         assert f'"{record["type"]}",' in schema["type"]
         for name, value in record.items():

@@ -1,4 +1,4 @@
-"""What the real provider plans to make."""
+"""Tests what the real provider plans to make."""
 
 import json
 import os
@@ -46,7 +46,7 @@ def overlay(tmp_path_factory: pytest.TempPathFactory) -> Plan:
 
 
 def admits(plan: Plan, sender: str, node: str, protocol: str, port: int | None) -> bool:
-    """Decides as Neutron does. `sender` is a node, or an address outside the cluster."""
+    """Decide as Neutron does. `sender` is a node, or an address outside the cluster."""
 
     def groups(name: str) -> set[str]:
         return plan.references(f"{PORT}.node_{name}", "security_group_ids") if name in ADDRESSES else set()
@@ -90,12 +90,12 @@ def test_who_reaches_a_port(
     overlay: Plan, node: str, protocol: str, port: int | None, senders: set[str]
 ) -> None:
     everybody = (*ADDRESSES, OPERATOR, STRANGER)
-    assert {each for each in everybody if admits(overlay, each, node, protocol, port)} == senders
+    assert {sender for sender in everybody if admits(overlay, sender, node, protocol, port)} == senders
 
 
 def test_routed_pods_are_reached_on_any_port_but_not_from_outside(routed: Plan) -> None:
     senders = ("cp", "10.244.0.7", "fd00:10:244::7", OPERATOR, STRANGER, "2001:db8:1::9")
-    assert [admits(routed, each, "w1", "tcp", 8443) for each in senders] == [True] * 3 + [False] * 3
+    assert [admits(routed, sender, "w1", "tcp", 8443) for sender in senders] == [True] * 3 + [False] * 3
     assert not admits(routed, "w1", "db", "tcp", 2379)
 
 
@@ -106,9 +106,11 @@ def test_a_host_with_only_etcd_admits_routed_pods_by_their_nodes_address(tmp_pat
     plan = Workspace.of(tmp_path / "flake", varied(DUAL_STACK, changes)).plan()
     senders = ("w1", "2001:db8::21", "10.244.2.7", OPERATOR)
     for port in (2381, 9100):
-        assert [admits(plan, each, "db", "tcp", port) for each in senders] == [True, True, False, False]
-    assert [admits(plan, each, "w1", "tcp", 9100) for each in senders] == [True, True, True, False]
-    assert not any(admits(plan, each, "db", "tcp", port) for each in senders for port in (2379, 2380, 8443))
+        assert [admits(plan, sender, "db", "tcp", port) for sender in senders] == [True, True, False, False]
+    assert [admits(plan, sender, "w1", "tcp", 9100) for sender in senders] == [True, True, True, False]
+    assert not any(
+        admits(plan, sender, "db", "tcp", port) for sender in senders for port in (2379, 2380, 8443)
+    )
 
 
 def test_no_group_has_a_rule_twice(routed: Plan) -> None:
@@ -127,7 +129,7 @@ def test_no_group_has_a_rule_twice(routed: Plan) -> None:
 
 def test_ports_are_paired_with_the_vip_and_their_routed_pods(routed: Plan, overlay: Plan) -> None:
     def pairs(plan: Plan, node: str) -> set[str]:
-        return {each["ip_address"] for each in plan.values[f"{PORT}.node_{node}"]["allowed_address_pairs"]}
+        return {pair["ip_address"] for pair in plan.values[f"{PORT}.node_{node}"]["allowed_address_pairs"]}
 
     vip = {"192.0.2.5", "2001:db8::5"}
     assert pairs(routed, "cp") == {*vip, "10.244.0.0/24", "fd00:10:244::/64"}
@@ -136,7 +138,7 @@ def test_ports_are_paired_with_the_vip_and_their_routed_pods(routed: Plan, overl
 
 
 def test_a_port_has_its_fixed_address_outside_the_pool(routed: Plan) -> None:
-    assert [each["ip_address"] for each in routed.values[f"{PORT}.node_w1"]["fixed_ip"]] == [
+    assert [fixed["ip_address"] for fixed in routed.values[f"{PORT}.node_w1"]["fixed_ip"]] == [
         "192.0.2.21",
         "2001:db8::21",
     ]
@@ -149,7 +151,7 @@ def test_a_port_has_its_fixed_address_outside_the_pool(routed: Plan) -> None:
 
 def test_a_subnet_gets_each_resolver_of_its_family_once(routed: Plan) -> None:
     subnets = routed.of_type("openstack_networking_subnet_v2")
-    assert {name: each["dns_nameservers"] for name, each in subnets.items()} == {
+    assert {name: subnet["dns_nameservers"] for name, subnet in subnets.items()} == {
         "ipv4": ["198.51.100.53"],
         "ipv6": ["2001:db8:1::53"],
     }
@@ -195,7 +197,9 @@ def test_sync_reads_the_rendered_output_through_real_tofu(
     outputs = json.dumps({"output": json.loads(workspace.file("openstack").read_text())["output"]})
     constants = {
         "openstack_networking_floatingip_v2": {"node_cp": {"address": FLOATING_IP}},
-        "openstack_blockstorage_volume_v3": {"data": {name: {"id": each} for name, each in VOLUMES.items()}},
+        "openstack_blockstorage_volume_v3": {
+            "data": {name: {"id": volume} for name, volume in VOLUMES.items()}
+        },
     }
     workspace.file("openstack").write_text(outputs.replace("${", "${local."))
     workspace.file("constants").write_text(json.dumps({"locals": constants}))
@@ -204,7 +208,9 @@ def test_sync_reads_the_rendered_output_through_real_tofu(
     monkeypatch.setenv("PATH", str(program("tofu").parent), prepend=os.pathsep)
     result = kubegen("sync", flake)
     assert result.exit_code == 0, result.output
-    assert {name: (each["publicAddresses"], each["volumeId"]) for name, each in locked(flake).items()} == {
+    assert {
+        name: (machine["publicAddresses"], machine["volumeId"]) for name, machine in locked(flake).items()
+    } == {
         "cp": ([FLOATING_IP], VOLUMES["cp"]),
         "w1": ([], VOLUMES["w1"]),
     }

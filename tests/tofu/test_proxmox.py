@@ -1,4 +1,4 @@
-"""What the real provider plans to make."""
+"""Tests what the real provider plans to make."""
 
 import re
 from pathlib import Path

@@ -23,7 +23,7 @@ def test_an_example_is_valid_without_a_warning(tmp_path: Path, example: str) -> 
 
     file = workspace.file("openstack" if "openstack" in example else "proxmox")
     file.write_text(re.sub(r'"(flavor_name|scsi_hardware)"', '"misspelt"', file.read_text()))
-    assert {each["severity"] for each in workspace.diagnostics()} == {"error"}
+    assert {diagnostic["severity"] for diagnostic in workspace.diagnostics()} == {"error"}
 
 
 def test_every_mix_of_template_marks_stays_text(tmp_path: Path) -> None:
@@ -32,9 +32,9 @@ def test_every_mix_of_template_marks_stays_text(tmp_path: Path) -> None:
     file.output("texts", "As values and as keys.", {text: text for text in texts})
     (tmp_path / "flake/tofu").mkdir(parents=True)
     (tmp_path / "flake/tofu/texts.tf.json").write_bytes(file.dump())
-    found = Workspace.of(tmp_path / "flake").plan().data["output_changes"]["texts"]["after"]
-    assert {key: value for key, value in found.items() if key != value} == {}
-    assert set(found) == set(texts)
+    evaluated = Workspace.of(tmp_path / "flake").plan().data["output_changes"]["texts"]["after"]
+    assert {key: value for key, value in evaluated.items() if key != value} == {}
+    assert set(evaluated) == set(texts)
 
 
 def test_the_users_text_reaches_openstack_as_written(tmp_path: Path) -> None:
@@ -46,7 +46,7 @@ def test_the_users_text_reaches_openstack_as_written(tmp_path: Path) -> None:
     }
     values = Workspace.of(tmp_path / "flake", varied(OPENSTACK, changes)).plan().values
     instance = values["openstack_compute_instance_v2.node_cp"]
-    assert {instance[each] for each in ("image_name", "flavor_name", "availability_zone")} == {TEXT}
+    assert {instance[argument] for argument in ("image_name", "flavor_name", "availability_zone")} == {TEXT}
     assert values['openstack_blockstorage_volume_v3.data["cp"]']["volume_type"] == TEXT
     assert values["openstack_networking_floatingip_v2.node_cp"]["pool"] == TEXT
     assert values["openstack_compute_keypair_v2.node_cp"]["public_key"] == f"{KEY} {TEXT}"
@@ -66,13 +66,13 @@ def test_the_users_text_reaches_proxmox_as_written(tmp_path: Path) -> None:
 @pytest.mark.parametrize("tree", [OPENSTACK, PROXMOX], ids=["openstack", "proxmox"])
 def test_adding_a_worker_changes_no_existing_resource(tmp_path: Path, tree: Tree) -> None:
     def blocks(workspace: Workspace) -> dict[str, Tree]:
-        """A plan hides what is not known yet, such as the id of the port that an instance is on."""
-        kinds = [json.loads(file.read_text())["resource"] for file in workspace.folder.glob("*.tf.json")]
+        """Read the rendered blocks, since a plan hides what is not known yet, such as the id of a port."""
+        files = [json.loads(file.read_text())["resource"] for file in workspace.folder.glob("*.tf.json")]
         return {
             f"{kind}.{label}": {key: value for key, value in block.items() if key != "for_each"}
-            for each in kinds
-            for kind in each
-            for label, block in each[kind].items()
+            for resources in files
+            for kind in resources
+            for label, block in resources[kind].items()
         }
 
     tree = varied(tree, DNS | {"apiServer.vip": "192.0.2.5", "defaults.firewall.allow": 8080})

@@ -1,4 +1,4 @@
-"""Real OpenTofu on a rendered configuration, in a network namespace from which no API can be reached."""
+"""Runs real OpenTofu on a rendered configuration, in a network namespace that can reach no API."""
 
 import json
 import os
@@ -22,7 +22,7 @@ _NO_ACCOUNT = {
     "OS_TOKEN": "none",
     "PROXMOX_VE_API_TOKEN": "nobody@pve!none=00000000-0000-0000-0000-000000000000",
 }
-# What an API would have answered, where a later plan depends on it.
+# An API would have answered these, and a later plan depends on them.
 _COMPUTED: dict[str, Tree] = {
     "openstack_compute_instance_v2": {"flavor_id": "1", "availability_zone": "nova"},
     "openstack_networking_floatingip_v2": {"address": FLOATING_IP},
@@ -35,7 +35,7 @@ class Workspace:
 
     @classmethod
     def of(cls, flake: Path, tree: Tree | None = None) -> "Workspace":
-        """Renders `tree` first, if given."""
+        """Render `tree` first, if it is given."""
         if (
             not shutil.which("unshare")
             or subprocess.run([*_ISOLATED, "true"], capture_output=True).returncode
@@ -70,8 +70,8 @@ class Workspace:
         return result
 
     def diagnostics(self) -> list[Tree]:
-        found: list[Tree] = json.loads(self.run("validate", "-json", check=False).stdout)["diagnostics"]
-        return found
+        report = json.loads(self.run("validate", "-json", check=False).stdout)
+        return list(report["diagnostics"])
 
     def try_plan(self, *words: str) -> subprocess.CompletedProcess[str]:
         self._stand_in_for_the_external_network()
@@ -83,13 +83,13 @@ class Workspace:
         return Plan(json.loads(self.run("show", "-json", "plan").stdout))
 
     def update(self, flake: Path, tree: Tree) -> "Workspace":
-        """Renders again, and keeps the state."""
+        """Render again, and keep the state."""
         for file in (render(flake, tree) / "tofu").glob("*.tf.json"):
             shutil.copy(file, self.folder)
         return self
 
     def pretend_to_apply(self) -> None:
-        """Writes the state that a first apply would leave. Each resource has its address for an id."""
+        """Write the state that a first apply would leave. Each resource has its address for an id."""
         texts = {file: file.read_text() for file in self.folder.glob("*.tf.json")}
         for file, text in texts.items():
             text = re.sub(r"\$\{(openstack_[^}]+)\.id\}", r"\1", text)
@@ -105,10 +105,12 @@ class Workspace:
         return Workspace(shutil.copytree(self.folder, folder, symlinks=True))
 
     def observe(self, address: str, **attributes: object) -> None:
-        """What a refresh would do, had the cloud changed these."""
+        """Do what a refresh would do, had the cloud changed these."""
         state = json.loads(self.state.read_text())
-        (found,) = (each for each in state["resources"] if f"{each['type']}.{each['name']}" == address)
-        found["instances"][0]["attributes"] |= attributes
+        (observed,) = (
+            resource for resource in state["resources"] if f"{resource['type']}.{resource['name']}" == address
+        )
+        observed["instances"][0]["attributes"] |= attributes
         self.state.write_text(json.dumps(state))
 
     @property
@@ -135,28 +137,31 @@ class Workspace:
 
 def _as_applied(planned: list[Tree], schemas: Tree) -> list[Tree]:
     resources: dict[tuple[str, str], Tree] = {}
-    for each in planned:
-        schema = schemas[each["provider_name"]]["resource_schemas"][each["type"]]["block"]["attributes"]
+    for resource in planned:
+        kind = resource["type"]
+        schema = schemas[resource["provider_name"]]["resource_schemas"][kind]["block"]["attributes"]
         empty = {
             name: {} if attribute["type"][0] == "map" else []
             for name, attribute in schema.items()
             if attribute.get("computed") and isinstance(attribute["type"], list)
         }
-        values = empty | _COMPUTED.get(each["type"], {}) | each.get("values", {}) | {"id": each["address"]}
+        values = empty | _COMPUTED.get(kind, {}) | resource.get("values", {}) | {"id": resource["address"]}
         for link in values.get("network", ()):
             link |= dict.fromkeys(("fixed_ip_v4", "fixed_ip_v6", "mac", "name", "uuid"), "")
-        if each["type"] == "terraform_data":
+        if kind == "terraform_data":
             values |= {key: {"value": values["input"], "type": "number"} for key in ("input", "output")}
         secret = [[{"type": "get_attr", "value": name}] for name in schema if schema[name].get("sensitive")]
         instance = {
-            "schema_version": each["schema_version"],
+            "schema_version": resource["schema_version"],
             "attributes": values,
             "sensitive_attributes": secret,
         }
-        head = {key: each[key] for key in ("mode", "type", "name")}
-        head |= {"provider": f'provider["{each["provider_name"]}"]', "instances": []}
-        resource = resources.setdefault((each["type"], each["name"]), head)
-        resource["instances"].append(instance | ({"index_key": each["index"]} if "index" in each else {}))
+        head = {key: resource[key] for key in ("mode", "type", "name")}
+        head |= {"provider": f'provider["{resource["provider_name"]}"]', "instances": []}
+        stored = resources.setdefault((kind, resource["name"]), head)
+        stored["instances"].append(
+            instance | ({"index_key": resource["index"]} if "index" in resource else {})
+        )
     return list(resources.values())
 
 
@@ -166,26 +171,31 @@ class Plan:
 
     @property
     def actions(self) -> dict[str, str]:
-        """What happens to each resource that changes: `create`, `update`, `delete create` and so on."""
-        found = {each["address"]: each["change"]["actions"] for each in self.data["resource_changes"]}
-        return {address: " ".join(actions) for address, actions in found.items() if actions != ["no-op"]}
+        """Return what happens to each resource that changes, such as `create` or `delete create`."""
+        planned = {change["address"]: change["change"]["actions"] for change in self.data["resource_changes"]}
+        return {address: " ".join(actions) for address, actions in planned.items() if actions != ["no-op"]}
 
     @property
     def warnings(self) -> list[str]:
-        """Of the `check` blocks."""
-        instances = (each for check in self.data.get("checks", ()) for each in check.get("instances", ()))
-        return [problem["message"] for each in instances for problem in each.get("problems", ())]
+        """Return the warnings of the `check` blocks."""
+        instances = (
+            instance for check in self.data.get("checks", ()) for instance in check.get("instances", ())
+        )
+        return [problem["message"] for instance in instances for problem in instance.get("problems", ())]
 
     @property
     def values(self) -> dict[str, Tree]:
-        """Each resource's arguments as the provider would apply them, by its address."""
-        return {each["address"]: each["change"]["after"] for each in self.data["resource_changes"]}
+        """Return each resource's arguments as the provider would apply them, by its address."""
+        return {change["address"]: change["change"]["after"] for change in self.data["resource_changes"]}
 
     def of_type(self, kind: str) -> dict[str, Tree]:
         return {a.partition(".")[2]: values for a, values in self.values.items() if a.startswith(f"{kind}.")}
 
     def references(self, address: str, argument: str) -> set[str]:
-        """The labels of the resources that an argument takes its value from."""
+        """Return the labels of the resources that an argument takes its value from."""
         blocks = self.data["configuration"]["root_module"]["resources"]
-        (block,) = (each for each in blocks if each["address"] == address)
-        return {each.split(".")[1] for each in block["expressions"].get(argument, {}).get("references", ())}
+        (block,) = (block for block in blocks if block["address"] == address)
+        return {
+            reference.split(".")[1]
+            for reference in block["expressions"].get(argument, {}).get("references", ())
+        }

@@ -1,4 +1,4 @@
-"""The keys for policies, tunnels, load balancers and volumes: what they become, refuse and warn of."""
+"""Tests what the keys for policies, tunnels, load balancers and volumes become, refuse and warn of."""
 
 import pytest
 import yaml
@@ -17,7 +17,7 @@ def shared(top, *nodes):
 
 
 def warnings(top, *nodes):
-    return [f"{each.message}. {each.remedy}" for each in cluster_of(described(top, *nodes)).warnings]
+    return [f"{warning.message}. {warning.remedy}" for warning in cluster_of(described(top, *nodes)).warnings]
 
 
 def test_only_the_policy_is_on_unless_written_and_init_writes_two_more(site):
@@ -43,8 +43,8 @@ def test_turning_one_on_or_off_raises_the_serial(site, top):
 def test_kube_router_has_an_identity_on_each_node_that_runs_pods(site):
     etcd = "e1: { role: etcd, address: 192.0.2.5 }"
     site.write(described("network: { policy: true }", CP, W1, etcd)).render()
-    found = {path.parts[-3] for path in site.store.glob("hosts/*/kube/network-policy.pem")}
-    assert found == {"cp1", "w1"}
+    holders = {path.parts[-3] for path in site.store.glob("hosts/*/kube/network-policy.pem")}
+    assert holders == {"cp1", "w1"}
     subject = site.certificate("hosts/w1/kube/network-policy").subject
     assert subject.rfc4514_string() == "CN=kubegen:network-policy"
 
@@ -94,7 +94,7 @@ def test_kube_router_has_an_identity_on_each_node_that_runs_pods(site):
 def test_refusals(top, complaint):
     with pytest.raises(KubegenError) as caught:
         cluster_of(described(top))
-    [error] = [each for each in caught.value.problems if not each.warning]
+    [error] = [problem for problem in caught.value.problems if not problem.warning]
     assert complaint in f"{error.message} {error.remedy}"
     assert error.line > 1
 
@@ -112,7 +112,9 @@ def test_addresses_that_look_like_two_racks_draw_warnings():
     assert vip.startswith("apiServer.vip: it needs one link, and cp1 and cp3 seem to be on two")
     assert "cp3 seems to be on another link than cp1" in pods and "network.tunnel: vxlan" in pods
     assert warnings("apiServer: { vip: 10.1.0.10 }\nnetwork: { tunnel: vxlan }", *planes) == [vip]
-    assert warnings("apiServer: { vip: 10.1.0.10 }", *(each.replace(" }", "/14 }") for each in planes)) == []
+    assert (
+        warnings("apiServer: { vip: 10.1.0.10 }", *(plane.replace(" }", "/14 }") for plane in planes)) == []
+    )
 
 
 def test_the_hosts_ports_follow_the_inventory():
@@ -124,7 +126,7 @@ def test_the_hosts_ports_follow_the_inventory():
 def test_metallb_announces_only_from_the_link_of_its_addresses():
     top = f"network: {{ tunnel: vxlan }}\naddons: {{ {POOL}, traefik: true }}"
     manifests = shared(top, *RACKS)["manifests"]
-    pool, announcement = (each["spec"] for each in manifests["objects"]["kubegen-metallb"])
+    pool, announcement = (item["spec"] for item in manifests["objects"]["kubegen-metallb"])
     assert pool == {"addresses": ["192.0.2.200-192.0.2.220"]}
     assert announcement["nodeSelectors"][0]["matchExpressions"][0]["values"] == ["cp1"]
     assert manifests["charts"]["traefik"]["values"]["service"]["spec"]["type"] == "LoadBalancer"

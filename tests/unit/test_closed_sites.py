@@ -1,4 +1,4 @@
-"""Mirrors for charts and images, the list of what to mirror, and manifests from folders."""
+"""Tests mirrors for charts and images, the list of what to mirror, and manifests from folders."""
 
 import json
 import runpy
@@ -41,8 +41,8 @@ def apps(site):
 )
 def test_a_folder_or_a_pattern_stands_for_its_files_in_order(apps, written, names):
     apps.write(described(f"manifests: {{ apps: {written} }}"))
-    found = Project.open(apps.folder).inventory.attachments.manifests["apps"]
-    assert [each["metadata"]["name"] for each in found] == list(names)
+    objects = Project.open(apps.folder).inventory.attachments.manifests["apps"]
+    assert [item["metadata"]["name"] for item in objects] == list(names)
 
 
 def test_a_new_file_in_the_folder_is_a_change(apps):
@@ -127,14 +127,14 @@ def test_the_images_of_presets_and_manifests_are_listed_without_helm(site):
               template: { spec: { initContainers: [{ image: alpine }], containers: [{ image: a.org/b:1 }] } }
     """
     site.environment["PATH"] = ""
-    said = site.write(described(top)).run("show", "--images")
-    assert said.stdout.split() == [
+    result = site.write(described(top)).run("show", "--images")
+    assert result.stdout.split() == [
         "a.org/b:1",
         "docker.io/library/alpine:latest",
         "docker.io/library/busybox:1.37.0",
         "docker.io/rancher/local-path-provisioner:v0.0.37",
         "registry.k8s.io/metrics-server/metrics-server:v0.8.1",
     ]
-    assert "also the chart metrics-server 3.13.1" in said.stderr and "/run/more.yaml" in said.stderr
+    assert "also the chart metrics-server 3.13.1" in result.stderr and "/run/more.yaml" in result.stderr
     site.edit("metricsServer: true", "metricsServer: { version: 3.12.0 }")
     assert "chart metrics-server: helm is not on the PATH" in site.run("show", "--images", status=1).stderr

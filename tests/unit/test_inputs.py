@@ -1,4 +1,4 @@
-"""The key `nixpkgs`, and the flake inputs that follow from it."""
+"""Tests the key `nixpkgs`, and the flake inputs that follow from it."""
 
 import pytest
 
@@ -23,7 +23,7 @@ UNSTABLE = "github:NixOS/nixpkgs/nixos-unstable"
     ],
 )
 def test_what_the_flake_asks_for(top, nixpkgs, kubernetes):
-    urls = {name: each["url"] for name, each in inputs.asked_for(cluster_of(described(top))).items()}
+    urls = {name: pin["url"] for name, pin in inputs.asked_for(cluster_of(described(top))).items()}
     assert urls.get("nixpkgs") == nixpkgs
     assert urls.get("kubernetes") == (kubernetes and f"github:kubernetes/kubernetes/{kubernetes}")
 

@@ -191,7 +191,7 @@ def replaced(defaults, pool, node=""):
 def test_a_list_that_drops_inherited_entries_keeps_its_meaning_and_says_so():
     inherited = "firewall: { allow: [9100, 443, { port: 53-54, protocol: udp, from: pods }] }"
     cluster = replaced(inherited, "firewall: { allow: [80, { port: 443 }] }")
-    assert [each.port for each in cluster.node("w1").settings.firewall.allow] == [(80, 80), (443, 443)]
+    assert [opening.port for opening in cluster.node("w1").settings.firewall.allow] == [(80, 80), (443, 443)]
     assert list(map(str, cluster.warnings)) == [
         "cluster.yaml:4: warning: pools.web.firewall.allow: this list replaces the one under `defaults` "
         "(line 2), and so drops 9100/tcp, 53-54/udp from pods\n    Repeat here what you want to keep. "
@@ -200,7 +200,7 @@ def test_a_list_that_drops_inherited_entries_keeps_its_meaning_and_says_so():
 
 
 @pytest.mark.parametrize(
-    ("defaults", "pool", "node", "told"),
+    ("defaults", "pool", "node", "words"),
     [
         ("storage: nfs", "", "storage: longhorn", "under `defaults` (line 2), and so drops nfs"),
         (
@@ -229,9 +229,13 @@ def test_a_list_that_drops_inherited_entries_keeps_its_meaning_and_says_so():
         ("storage: nfs", "storage: longhorn, replaces: modules", "", "drops nfs"),
     ],
 )
-def test_each_list_that_reads_like_an_addition_warns_unless_that_is_meant(defaults, pool, node, told):
-    found = [each.message for each in replaced(defaults, pool, node).warnings if "replaces" in each.message]
-    assert [told in each for each in found] == ([True] if told else [])
+def test_each_list_that_reads_like_an_addition_warns_unless_that_is_meant(defaults, pool, node, words):
+    messages = [
+        warning.message
+        for warning in replaced(defaults, pool, node).warnings
+        if "replaces" in warning.message
+    ]
+    assert [words in message for message in messages] == ([True] if words else [])
 
 
 def test_no_is_false_in_values_and_still_a_name_in_the_inventory():

@@ -261,5 +261,5 @@ def test_output_grows_linearly_and_a_host_file_fits_on_a_screen(site):
 
 def test_the_committed_examples_are_fresh():
     wanted = committed.wanted()
-    found = {path: (committed.ROOT / path).read_bytes() for path in {*committed.present(), *wanted}}
-    assert not changed(found, wanted), "run: python -m tests.committed"
+    present = {path: (committed.ROOT / path).read_bytes() for path in {*committed.present(), *wanted}}
+    assert not changed(present, wanted), "run: python -m tests.committed"

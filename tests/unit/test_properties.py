@@ -1,4 +1,4 @@
-"""What must hold for any inventory, and for any text at all."""
+"""Tests what must hold for any inventory, and for any text at all."""
 
 import itertools
 import tempfile
@@ -24,7 +24,7 @@ FIRST = {4: ip_address("192.0.2.1"), 6: ip_address("2001:db8::1")}
 
 @st.composite
 def histories(draw):
-    """Inventories of one cluster, whose workers come and go."""
+    """Draw inventories of one cluster, whose workers come and go."""
     families = draw(st.sampled_from([(4,), (6,), (4, 6), (6, 4)]))
     names = draw(st.lists(NAMES, min_size=2, max_size=12, unique=True))
     require_quorum = draw(st.integers(3, 6))
@@ -95,7 +95,7 @@ def test_any_text_gives_a_located_error(data):
 
 
 SCHEMA = json_schema()
-SECTIONS = [each.get("anyOf", [each])[0] for each in (SCHEMA, *SCHEMA["$defs"].values())]
+SECTIONS = [section.get("anyOf", [section])[0] for section in (SCHEMA, *SCHEMA["$defs"].values())]
 KEYS = st.sampled_from(sorted({key for section in SECTIONS for key in section["properties"]}))
 WORDS = [
     "",

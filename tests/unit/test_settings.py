@@ -133,10 +133,12 @@ WARNINGS = {
 
 @pytest.mark.parametrize(("top", "words"), [*ERRORS.items(), *WARNINGS.items()], ids=lambda text: text[-50:])
 def test_a_problem_has_its_line_its_weight_and_its_remedy(top, words):
-    found = problems(top)
-    assert {(each.line, each.warning) for each in found} == {(2 + top.count("\n"), top in WARNINGS)}
-    assert words in "\n".join(map(str, found))
-    assert all(each.remedy for each in found)
+    reported = problems(top)
+    assert {(problem.line, problem.warning) for problem in reported} == {
+        (2 + top.count("\n"), top in WARNINGS)
+    }
+    assert words in "\n".join(map(str, reported))
+    assert all(problem.remedy for problem in reported)
 
 
 @pytest.mark.parametrize(
@@ -177,8 +179,8 @@ def test_a_problem_is_reported_once_on_the_level_and_line_that_has_it():
             firstAddress: 192.0.2.50
             kubelet: { settings: { eventBurst: x } }
     """
-    found = problems(top, CP, "p-1: { kubelet: { extraArgs: { --max-pods: -1 } } }")
-    assert [each.line for each in found] == [4, 7, 12, 15]
+    reported = problems(top, CP, "p-1: { kubelet: { extraArgs: { --max-pods: -1 } } }")
+    assert [problem.line for problem in reported] == [4, 7, 12, 15]
 
 
 def test_a_plug_in_is_reported_on_its_own_line():
@@ -194,7 +196,7 @@ def test_a_plug_in_is_reported_on_its_own_line():
             disable:
               - NoSuchOther
     """
-    assert [each.line for each in problems(top)] == [4, 8, 9, 11]
+    assert [problem.line for problem in problems(top)] == [4, 8, 9, 11]
 
 
 def test_raising_the_version_names_all_that_the_new_one_lacks(site):
@@ -202,9 +204,9 @@ def test_raising_the_version_names_all_that_the_new_one_lacks(site):
     gone = {name: old[name]["default"] for name in old.keys() - new.keys()}
     assert len(gone) > 1
     site.write(described(f"kubernetesVersion: 1.35\nfeatureGates: {json.dumps(gone)}")).render("--no-keys")
-    said = site.edit("1.35", "1.36").refuses("render", "--no-keys")
-    assert said.count("Only 1.35 has it") == len(gone)
-    assert all(f"1.36 has no feature gate {name}\n" in said for name in gone)
+    output = site.edit("1.35", "1.36").refuses("render", "--no-keys")
+    assert output.count("Only 1.35 has it") == len(gone)
+    assert all(f"1.36 has no feature gate {name}\n" in output for name in gone)
 
 
 def test_a_flag_of_a_later_version_is_named_as_such():
@@ -220,7 +222,7 @@ def test_strict_fails_on_a_warning(site):
     site.edit("maxpods", "maxPods").run("validate", "--strict")
 
 
-def test_flags_may_be_spelt_as_kubeadm_does_and_a_value_as_a_map():
+def test_flags_may_be_written_as_kubeadm_does_and_a_value_as_a_map():
     written = "[{ name: v, value: 2 }, { name: feature-gates, value: { MemoryQoS: true } }, --profiling]"
     spec = cluster_of(described(f"controllerManager: {{ extraArgs: {written} }}")).spec
     assert spec.controller_manager.extra_args == {
@@ -286,7 +288,7 @@ SCALARS = (
 
 
 def shaped(shape):
-    """Mostly of this shape, with anything at all here and there."""
+    """Draw data that is mostly of this shape, with anything at all here and there."""
     anything = st.recursive(
         SCALARS, lambda x: st.lists(x, max_size=2) | st.dictionaries(st.just("a"), x), max_leaves=2
     )

@@ -1,4 +1,4 @@
-"""The keys for etcd's quota, its uploads and the metrics."""
+"""Tests the keys for etcd's quota, its uploads and the metrics."""
 
 import shutil
 
@@ -78,7 +78,9 @@ def test_metrics_open_each_port_to_pods_where_its_program_runs():
             described(top, f"{CP[:-1]}, etcd: false }}", W1, "e1: { role: etcd, address: 192.0.2.31 }")
         )
         return {
-            node.name: {each.ports[0] for each in ports.opened(cluster, node) if each.sources == ("pods",)}
+            node.name: {
+                listener.ports[0] for listener in ports.opened(cluster, node) if listener.sources == ("pods",)
+            }
             for node in cluster.nodes
         }
 

@@ -9,7 +9,7 @@ from tests.lab.node import Node
 
 from .samples import Sample
 
-# What each says once it is at work. It must then last two more seconds.
+# Each program prints this once it is at work. It must then last two more seconds.
 AT_WORK = {
     "etcd": "serving client traffic",
     "kube-apiserver": "Serving securely",
@@ -23,7 +23,7 @@ BEFORE = {
     "kube-controller-manager": "kubegen-kubectl delete -n kube-system lease/kube-controller-manager || true",
     "kubelet": "rm -f /var/lib/kubelet/*_manager_state",
 }
-# kubegen's defaults that give way to a user's setting. The tests of the builds cover that.
+# These defaults of kubegen give way to a user's setting. The tests of the builds cover that.
 GIVE_WAY = ("shutdownGracePeriod", "shutdownGracePeriodCriticalPods", "enable-admission-plugins")
 WATCH = """
     : >/tmp/log; "$@" &>/tmp/log &
@@ -37,7 +37,7 @@ WATCH = """
 
 
 class Running:
-    """Takes the place of the program's unit, until the `with` block ends."""
+    """This takes the place of the program's unit until the `with` block ends."""
 
     def __init__(self, node: Node, name: str, binary: Path):
         self.node, self.name = node, name
@@ -46,15 +46,15 @@ class Running:
         self.flags = {word[2:].partition("=")[0]: (word.partition("=")[2],) for word in words}
         variables = node.succeed(f"cat {process}/environ").split("\0")
         self.environment = dict(
-            each.split("=", 1) for each in variables if each.startswith(("PATH=", "ETCD_"))
+            variable.split("=", 1) for variable in variables if variable.startswith(("PATH=", "ETCD_"))
         )
         self.settings = (
             json.loads(node.succeed(f"cat {self.flags['config'][0]}")) if "config" in self.flags else {}
         )
-        for each in GIVE_WAY:
-            self.flags.pop(each, None)
-            self.settings.pop(each, None)
-        self.settings.pop("imageGCHighThresholdPercent", None)  # the lab's own
+        for default in GIVE_WAY:
+            self.flags.pop(default, None)
+            self.settings.pop(default, None)
+        self.settings.pop("imageGCHighThresholdPercent", None)  # The lab sets this itself.
         node.copy_from_host(binary, f"/tmp/{name}")
 
     def __enter__(self):
@@ -67,7 +67,7 @@ class Running:
         self.node.succeed(f"systemctl start {self.name}")
 
     def stops(self, sample: Sample) -> str | None:
-        """Its last words, if it does."""
+        """Return the program's last output if it stops."""
         words = ["env", *(f"{key}={value}" for key, value in self._environment(sample).items())]
         words += [f"/tmp/{self.name}", *self._arguments(sample)]
         script = f"{{ {BEFORE.get(self.name, ':')}; }} &>/dev/null; AT_WORK='{AT_WORK[self.name]}'"
@@ -97,7 +97,7 @@ class Running:
         }
 
     def _arguments(self, sample: Sample) -> list[str]:
-        if self.name == "etcd":  # it passes over a variable that it does not know, but not over a flag
+        if self.name == "etcd":  # It passes over a variable that it does not know, but not over a flag.
             return ["--no-such-flag"] if "no-such-flag" in sample.flags else []
         flags = self.flags | self._flags(sample)
         if self.settings:
@@ -112,13 +112,13 @@ class Running:
         return [f"--{name}={text}" for name, texts in flags.items() for text in texts]
 
     def _defaults(self, sample: Sample) -> dict:
-        """What the modules would add for this sample."""
-        found = dict(self.settings)
+        """Return what the modules would add for this sample."""
+        merged = dict(self.settings)
         if sample.gates and self.name != "kube-scheduler":
-            found["featureGates"] = sample.gates
+            merged["featureGates"] = sample.gates
         if sample.settings.get("shutdownGracePeriodCriticalPods", "0s") != "0s":
-            found["shutdownGracePeriod"] = "3h"
-        return found
+            merged["shutdownGracePeriod"] = "3h"
+        return merged
 
     def _file(self, name: str, data: dict) -> tuple[str]:
         self.node.path(f"/tmp/{name}.json").write_text(json.dumps(data))

@@ -1,4 +1,4 @@
-"""Flags, settings and gates to try on a program: every name in its table, with good and bad values."""
+"""Makes flags, settings and gates to try on a program: every name in its table, with good and bad values."""
 
 import re
 from collections.abc import Iterator
@@ -38,24 +38,24 @@ class Sample:
 
     def verdict(self, program: Program) -> str:
         findings = checking.check(program, self.flags, self.settings, self.gates)
-        return "error" if any(each.stops for each in findings) else "warning" if findings else "silent"
+        return "error" if any(finding.stops for finding in findings) else "warning" if findings else "silent"
 
 
 def single(program: Program) -> list[Sample]:
-    """Each has one name, or a few that belong together."""
-    found = [*_flags(program), *_fields(program, program.fields, ())]
-    for each in values.TOGETHER.get(program.name, ()):
-        flags = {name[2:]: (value,) for name, value in each.items() if name.startswith("--")}
-        settings = {name: value for name, value in each.items() if not name.startswith("--")}
-        found.append(Sample(flags, settings, names=frozenset(each)))
-    return found
+    """Return samples that each have one name, or a few that belong together."""
+    samples = [*_flags(program), *_fields(program, program.fields, ())]
+    for together in values.TOGETHER.get(program.name, ()):
+        flags = {name[2:]: (value,) for name, value in together.items() if name.startswith("--")}
+        settings = {name: value for name, value in together.items() if not name.startswith("--")}
+        samples.append(Sample(flags, settings, names=frozenset(together)))
+    return samples
 
 
 def gates(program: Program) -> list[Sample]:
     names = [
         name for name in (*program.table["gates"], "NoSuchGate") if not re.fullmatch(values.HOST_GATES, name)
     ]
-    shared = [name for name in names if name not in program.lacks_gates]  # as the modules pass them on
+    shared = [name for name in names if name not in program.lacks_gates]  # The modules do the same.
     return [Sample(gates={name: on}, names=frozenset([name])) for name in shared for on in (True, False)]
 
 
@@ -67,7 +67,7 @@ def _is_free(program: Program, name: str) -> bool:
 
 
 def _flags(program: Program) -> Iterator[Sample]:
-    if program.name == "kube-proxy":  # it takes none beside a file
+    if program.name == "kube-proxy":  # It takes no flags beside a file.
         return
     for name, known in (program.flags | {"no-such-flag": {"type": "bool"}}).items():
         if _is_free(program, name) and _is_free(program, known.get("field", name)):
@@ -92,27 +92,27 @@ def _fields(program: Program, shape: dict, above: tuple[str, ...]) -> Iterator[S
         else:
             pool = [{}, ["text"], {"nonsense": "1"}]
         for value in (*pool, *values.NAMED.get(name, ())):
-            for each in reversed((*above, key)):
-                value = {each: value}
+            for parent in reversed((*above, key)):
+                value = {parent: value}
             yield Sample(settings=value, names=frozenset([name]))
 
 
 def packed(program: Program, samples: list[Sample], size: int) -> Iterator[Sample]:
-    """The silent samples, in groups that are silent too. One start then tries many."""
+    """Pack the silent samples into groups that are silent too, so that one start tries many."""
     while samples:
         group, left, count = Sample(), [], 0
-        for each in samples:
-            fits = count < size and not any(_overlap(a, b) for a in group.names for b in each.names)
-            if fits and not _shares_a_port(group + each) and (group + each).verdict(program) == "silent":
-                group, count = group + each, count + 1
+        for sample in samples:
+            fits = count < size and not any(_overlap(a, b) for a in group.names for b in sample.names)
+            if fits and not _shares_a_port(group + sample) and (group + sample).verdict(program) == "silent":
+                group, count = group + sample, count + 1
             else:
-                left.append(each)
+                left.append(sample)
         samples = left
         yield group
 
 
 def _shares_a_port(sample: Sample) -> bool:
-    """Refused by the check of each node's listeners, which no program's own verdict includes."""
+    """Detect a clash of ports. The check of a node's listeners refuses it, and no program's own rules do."""
     first, second = (
         str(sample.flags.get(flag, [sample.settings.get(name)])[-1])
         for flag, name in (("port", "port"), ("read-only-port", "readOnlyPort"))

@@ -1,4 +1,4 @@
-"""`hardening: cis` behind a proxy: two control planes, and a worker that is the third member of etcd."""
+"""Runs `hardening: cis` behind a proxy, on two control planes and a worker that is etcd's third member."""
 
 import base64
 import contextlib
@@ -93,8 +93,8 @@ def answer_to(cluster, where, item):
 
 def test_only_the_health_endpoints_answer_anonymous_requests(cluster):
     paths = ("livez", "readyz", "healthz", "version", "api")
-    found = [cluster["w1"].succeed(f"{STATUS} https://{VIP}:6443/{path}") for path in paths]
-    assert found == ["200", "200", "200", "401", "401"]
+    statuses = [cluster["w1"].succeed(f"{STATUS} https://{VIP}:6443/{path}") for path in paths]
+    assert statuses == ["200", "200", "200", "401", "401"]
 
 
 def test_oidc_works_through_the_authentication_file(cluster):
@@ -181,7 +181,7 @@ def test_every_program_has_the_gate(cluster):
 
 
 def test_ports_that_settings_move_are_open_to_pods_alone(cluster):
-    [pod] = (each for each in workloads.web(cluster) if each.node.name == "w1")
+    [pod] = (pod for pod in workloads.web(cluster) if pod.node.name == "w1")
     for port in (2381, 10249, 10257, 10260):
         pod.run(f"nc -w 3 192.0.2.11 {port} </dev/null")
         dropped(cluster.outside, "192.0.2.11", port)

@@ -45,10 +45,10 @@ def disagreements(box, name, build, errors=None, groups=None):
     program, chance = table.of(name, build.minor), random.Random(f"{SEED} {name}")
     gates = samples.gates(program)
     by_verdict = {"error": [], "warning": [], "silent": []}
-    for each in samples.single(program) + gates:
-        by_verdict[each.verdict(program)].append(each)
-    for each in by_verdict.values():
-        chance.shuffle(each)
+    for sample in samples.single(program) + gates:
+        by_verdict[sample.verdict(program)].append(sample)
+    for group in by_verdict.values():
+        chance.shuffle(group)
     refused = by_verdict["error"][:errors]
     passed = list(islice(samples.packed(program, by_verdict["silent"], 25), groups))
     assert refused and passed
@@ -56,12 +56,12 @@ def disagreements(box, name, build, errors=None, groups=None):
     box.wait_until_succeeds("kubegen-health && kubegen-kubectl get --request-timeout=5s node/box")
     with Running(box, name, build.program(name)) as running:
         assert running.stops(Sample()) is None
-        for each in refused:
-            if not running.stops(each):
-                yield f"refused, but it runs: {each}"
-        for each in passed:
-            if words := running.stops(each):
-                yield f"passed, but it stops: {words}    {each}"
+        for sample in refused:
+            if not running.stops(sample):
+                yield f"refused, but it runs: {sample}"
+        for sample in passed:
+            if words := running.stops(sample):
+                yield f"passed, but it stops: {words}    {sample}"
     print(
         f"{program}: {len(refused)} refused, {len(passed)} groups of the {len(by_verdict['silent'])} passed"
     )
@@ -69,10 +69,10 @@ def disagreements(box, name, build, errors=None, groups=None):
 
 @pytest.mark.parametrize(("name", "build"), CURRENT, ids=label)
 def test_a_seeded_choice(box, name, build):
-    assert not (found := list(disagreements(box, name, build, errors=10, groups=1))), "\n".join(found)
+    assert not (wrong := list(disagreements(box, name, build, errors=10, groups=1))), "\n".join(wrong)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(("name", "build"), BUILDS, ids=label)
 def test_every_sample(box, name, build):
-    assert not (found := list(disagreements(box, name, build))), "\n".join(found)
+    assert not (wrong := list(disagreements(box, name, build))), "\n".join(wrong)

@@ -1,4 +1,4 @@
-"""The values that the samples are made of. They say nothing of which are right: the programs do."""
+"""Lists the values that the samples are made of. Only the programs say which are right."""
 
 # Whether these work depends on what a host has, which no table can know: files, cgroups, addresses, servers,
 # kernel features and processors. The last few would end the lab's own use of the program.
@@ -50,7 +50,7 @@ NAMED = {
     "log-text-info-buffer-size": ("0", "1Ki"),
     "tls-cipher-suites": _CIPHERS,
     "cipher-suites": _CIPHERS,
-    "tlsCipherSuites": [each.split(",") for each in _CIPHERS],
+    "tlsCipherSuites": [cipher.split(",") for cipher in _CIPHERS],
     "tls-min-version": ("VersionTLS13", "TLS1.3", "1.3"),
     "tls-max-version": ("TLS1.3", "TLS1.2"),
     "tlsMinVersion": ("VersionTLS13", "TLS1.3"),
@@ -200,8 +200,8 @@ TOGETHER = {
         {"profiles": [{"schedulerName": "a"}, {"schedulerName": "a"}]},
         {"profiles": [{"schedulerName": "a"}, {}]},
         *(
-            _arguments("NodeResourcesFit", scoringStrategy={"type": each})
-            for each in ("MostAllocated", "Most")
+            _arguments("NodeResourcesFit", scoringStrategy={"type": strategy})
+            for strategy in ("MostAllocated", "Most")
         ),
         _arguments("NodeResourcesFit", scoring={}),
         _arguments("PodTopologySpread", defaultConstraints=[_CONSTRAINT]),

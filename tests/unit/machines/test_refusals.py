@@ -12,7 +12,7 @@ from tests.unit.machines.inventories import DNS, KEY, METAL, OPENSTACK, PROXMOX,
 
 CLOUD, PVE, MACHINE = "provider.openstack", "provider.proxmox", "nodes.w1.machine"
 
-# The inventory, the change to it, what the message says, and how its line starts.
+# Each row has the inventory, the change to it, what the message says, and how its line starts.
 MISTAKES = [
     (OPENSTACK, {"nodes.w1.address": "198.51.100.9"}, "outside the subnet 192.0.2.0/24", "address: 198"),
     (OPENSTACK, {"nodes.w1.address": "192.0.2.1"}, "from 192.0.2.2 to 192.0.2.246", "address: 192.0.2.1"),
@@ -85,7 +85,9 @@ def refusal(folder: Path, tree: Tree) -> str:
     return result.output
 
 
-@pytest.mark.parametrize(("tree", "changes", "message", "line"), MISTAKES, ids=[each[2] for each in MISTAKES])
+@pytest.mark.parametrize(
+    ("tree", "changes", "message", "line"), MISTAKES, ids=[mistake[2] for mistake in MISTAKES]
+)
 def test_a_mistake_is_refused(tmp_path: Path, tree: Tree, changes: Tree, message: str, line: str) -> None:
     output = refusal(tmp_path, varied(tree, changes))
     assert message in output
@@ -134,7 +136,7 @@ def test_real_public_keys_are_taken_and_private_ones_refused_unseen(tmp_path: Pa
 
 def test_a_key_that_has_the_right_form_but_is_no_key_is_refused(tmp_path: Path) -> None:
     def public(*fields: bytes) -> str:
-        blob = b"".join(len(each).to_bytes(4) + each for each in fields)
+        blob = b"".join(len(field).to_bytes(4) + field for field in fields)
         return f"{fields[0].decode()} {base64.b64encode(blob).decode()}"
 
     for key in (public(b"ssh-ed25519", bytes(31)), public(b"ecdsa-sha2-nistp256", b"nistp256", b"\x04" * 65)):

@@ -48,6 +48,10 @@ class KubegenError(Exception):
         error.problems = tuple(problems)
         return error
 
+    @property
+    def message(self) -> str:
+        return self.problems[0].message
+
     def __str__(self) -> str:
         return "\n".join(map(str, self.problems))
 

@@ -26,7 +26,7 @@
     ./node/operations.nix
     ./node/persistence.nix
     ./network/pod-network.nix
-    ./node/registries
+    ./node/registries.nix
     ./addons/storage.nix
     ./addons/tailscale.nix
     ./network/uplink.nix

@@ -90,8 +90,6 @@ rec {
 
   json = name: value: pkgs.writeText "${name}.json" (builtins.toJSON value);
 
-  nodeProgram = import ./program.nix { inherit pkgs; };
-
   looksLikeCode = text: builtins.match ".*[$`\\].*" text != null;
 
   script = name: { text, runtimeInputs ? [ ], runtimeEnv ? { } }: pkgs.writeShellApplication {
@@ -105,6 +103,33 @@ rec {
         ++ lib.optional (has (value: builtins.match "[a-z][a-z0-9_-]*" value != null)) "SC2209";
     runtimeInputs = [ pkgs.coreutils ] ++ runtimeInputs;
     text = if lib.isPath text then builtins.readFile text else text;
+  };
+
+  nodeProgram = import ./program.nix { inherit pkgs; };
+  # The words that run one of kubegen-node's commands. Its settings are checked when they are built.
+  nodeWords = command: settings: [
+    (lib.getExe nodeProgram)
+    command
+    (pkgs.writeTextFile {
+      name = "${command}-settings.json";
+      text = builtins.toJSON settings;
+      checkPhase = lib.optionalString (pkgs.stdenv.buildPlatform.canExecute pkgs.stdenv.hostPlatform)
+        "${lib.getExe nodeProgram} ${command} $target --check-settings";
+    })
+  ];
+  # The same as a program of its own, with the tools and the variables that it needs.
+  nodeCommand = name: { command, settings, tools ? [ ], environment ? { } }: script name {
+    runtimeInputs = tools;
+    runtimeEnv = environment;
+    text = ''exec ${toString (nodeWords command settings)} "$@"'';
+  };
+
+  # What etcdctl needs to reach a member. `locate` turns a key file's name into its path.
+  etcdctlEnvironment = locate: let inherit (config.kubegen.etcd.keys) client; in {
+    ETCDCTL_CACERT = locate paths.etcd-ca;
+    ETCDCTL_CERT = locate "${client}.pem";
+    ETCDCTL_KEY = locate "${client}-key.pem";
+    NO_PROXY = "*"; # a login has the host's proxy
   };
 
   # Key files are named by their path under `kubegen.keys.dir`. A unit reads them as credentials.

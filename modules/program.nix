@@ -1,9 +1,10 @@
 # kubegen-node, compiled ahead of time so that it starts quickly. It is the same on every node.
-{ pkgs }:
-let
+{ pkgs
   # `kubegen render` puts the source among the modules.
-  folder = if builtins.pathExists ./kubegen_node then ./kubegen_node else ../node/kubegen_node;
-  source = builtins.path { path = folder; filter = path: _: baseNameOf path != "__pycache__"; };
+, folder ? if builtins.pathExists ./kubegen_node then ./kubegen_node else ../node/kubegen_node
+}:
+let
+  source = builtins.path { name = "kubegen-node-source"; path = folder; filter = path: _: baseNameOf path != "__pycache__"; };
   python = "${pkgs.python3}/bin/python3";
 in
 pkgs.runCommand "kubegen-node" { meta.mainProgram = "kubegen-node"; } ''

@@ -11,8 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kubegen.errors import KubegenError
-
 if TYPE_CHECKING:
     from kubegen.pki.store.directory import Store
     from kubegen.project import Project
@@ -205,37 +203,13 @@ def write_secret(
     return ownership.emit(file, secret, is_ours, remedy, force=force)
 
 
+def warn(line: str) -> None:
+    click.echo(line, err=True)
+
+
 def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
     def confirm() -> None:
         if not yes:
             click.confirm(question, abort=True)
 
     return confirm
-
-
-def local_inputs(project: Project, passed: Sequence[str]) -> dict[str, Path]:
-    """The copies that take the place of what flake.lock names, less those that the user overrides."""
-    from kubegen.nix import evaluation
-
-    return {
-        name: path for name, path in evaluation.local_inputs(project.cluster()).items() if name not in passed
-    }
-
-
-def nix_arguments(
-    project: Project, passed: Sequence[str], *, quiet: bool = False, tracked: bool = True
-) -> list[str]:
-    """With the same inputs as `kubegen check`, so that what is deployed is what was checked.
-
-    `tracked`: git must track the files that Nix reads.
-    """
-    from kubegen.cli import summary
-    from kubegen.nix import evaluation
-
-    project.current()
-    if tracked and (hidden := summary.unseen(project)):
-        raise KubegenError("Nix cannot see files that git does not track", summary.git_add(project, hidden))
-    copies = local_inputs(project, passed)
-    for name, path in () if quiet else copies.items():
-        click.echo(f"Taking {name} from {path}.", err=True)
-    return [*evaluation.override_arguments(copies), *passed]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -16,9 +16,7 @@ from kubegen.cli.common import (
     Function,
     PassesOn,
     json_option,
-    local_inputs,
     names_argument,
-    nix_arguments,
     snapshot_option,
     timeout_option,
     with_project,
@@ -26,11 +24,12 @@ from kubegen.cli.common import (
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
-    from kubegen.deploy.prepare import Request
     from kubegen.deploy.rollout import Rollout
     from kubegen.project import Project
 
-    Prepare = Callable[[Project, Request, Callable[[str], None]], AbstractContextManager[Rollout]]
+
+def _negative(flag: str, text: str) -> Callable[[Function], Function]:
+    return click.option(f"--no-{flag}", flag, flag_value=False, default=True, help=text)
 
 
 def _rolling(function: Function) -> Function:
@@ -62,7 +61,7 @@ def _switching(function: Function) -> Function:
             default=None,
             help="Also reboot for a new kernel, or never reboot. Default: only if NixOS cannot switch live.",
         ),
-        click.option("--no-rollback", is_flag=True, help="Leave a node that fails as it is, for debugging."),
+        _negative("rollback", "Leave a node that fails as it is, for debugging."),
         snapshot_option,
     ):
         function = option(function)
@@ -72,102 +71,79 @@ def _switching(function: Function) -> Function:
 @click.command(cls=PassesOn)
 @_rolling
 @_switching
-@click.option("--no-bootstrap", is_flag=True, help="Do not bootstrap etcd, as before a restore.")
+@_negative("bootstrap", "Do not bootstrap etcd, as before a restore.")
 @click.option("--allow-behind", is_flag=True, help="Deploy a checkout that lacks what was last deployed.")
-def deploy(
-    project: Project, passed: tuple[str, ...], no_bootstrap: bool, no_rollback: bool, **given: Any
-) -> None:
+def deploy(project: Project, passed: tuple[str, ...], **given: Any) -> None:
     """Build all systems, then switch the nodes in a safe order. A node that fails is rolled back.
 
     After --, give flags of nixos-rebuild, such as --build-host.
     """
-    from kubegen.deploy import prepare as deploy
+    from kubegen.deploy import deploy
 
-    copies = local_inputs(project, passed)
-    warnings = [f"{name} comes from {path}, not from flake.lock" for name, path in copies.items()]
-    arguments = nix_arguments(project, passed, quiet=True)
-    given |= {"bootstrap": not no_bootstrap, "rollback": not no_rollback}
-    _roll(deploy.prepare, project, passed=arguments, warnings=warnings, **given)
+    _roll(deploy, project, nix_flags=passed, **given)
 
 
 @click.command()
 @_rolling
 @_switching
-def rollback(project: Project, no_rollback: bool, **given: Any) -> None:
+def rollback(project: Project, **given: Any) -> None:
     """Roll nodes back to their previous system. It uses the same checks and order as `deploy`."""
-    from kubegen.deploy import rollback
+    from kubegen.deploy.rollback import rollback
 
-    _roll(rollback.prepare, project, repeatable=False, rollback=not no_rollback, **given)
+    _roll(rollback, project, repeatable=False, **given)
 
 
 @click.command()
 @_rolling
 @click.option("--if-needed", is_flag=True, help="Only nodes that `status` shows as needing a reboot.")
-@click.option("--no-rollback", is_flag=True, help="Boot a new kernel as the default, without a trial.")
-def reboot(project: Project, if_needed: bool, no_rollback: bool, **given: Any) -> None:
+@_negative("rollback", "Boot a new kernel as the default, without a trial.")
+def reboot(project: Project, if_needed: bool, **given: Any) -> None:
     """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
-    from kubegen.nodes import reboot
+    from kubegen.nodes.reboot import reboot
 
-    _roll(
-        partial(reboot.prepare, if_needed=if_needed),
-        project,
-        repeatable=False,
-        rollback=not no_rollback,
-        **given,
-    )
+    _roll(partial(reboot, if_needed=if_needed), project, repeatable=False, **given)
 
 
 @click.command()
 @_rolling
 def push(project: Project, **given: Any) -> None:
     """Copy the nodes' keys to them over SSH. The services whose keys change restart, in a safe order."""
-    from kubegen.deploy import prepare as deploy
+    from kubegen.deploy.prepare import push_keys
 
-    _roll(deploy.prepare, project, switch=False, **given)
+    _roll(push_keys, project, **given)
 
 
 def _roll(
-    prepare: Prepare,
-    project: Project,
-    names: Sequence[str],
-    without: Sequence[str],
-    dry_run: bool,
-    as_json: bool,
-    switch: bool = True,
-    passed: Sequence[str] = (),
-    warnings: Sequence[str] = (),
-    repeatable: bool = True,
-    **options: Any,
+    operate: Callable[..., object], project: Project, as_json: bool, repeatable: bool = True, **options: Any
 ) -> None:
-    from kubegen.deploy.ordering import RolloutOptions
-    from kubegen.deploy.prepare import Request
+    from kubegen.deploy import DeployOptions
 
     def say(line: str) -> None:
         click.echo(line, file=sys.stderr if as_json else sys.stdout)  # a live table replaces the latter
 
-    with prepare(
-        project, Request(names, without, switch, passed, dry_run, RolloutOptions(**options)), say
-    ) as rollout:
-        operation, rollout.warnings = rollout.operation, [*rollout.warnings, *warnings]
-        if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
-            say("No member that answers has a quorum, so none is waited for before the next is updated.")
+    @contextmanager
+    def watch(rollout: Rollout) -> Iterator[None]:
+        dry_run = rollout.options.dry_run
         if not (dry_run and as_json):
-            say("\n".join(["Plan:", *rollout.describe()]))
+            say(str(rollout.plan()))
         try:
-            if not dry_run:
-                with terminal.live(("NODE", "STATE", "NOW"), partial(_progress, rollout), off=as_json):
-                    rollout.run()
+            with terminal.live(("NODE", "STATE", "NOW"), partial(_progress, rollout), off=as_json or dry_run):
+                yield
         except (KubegenError, KeyboardInterrupt):
-            say(f"\nStopped. {'Run the same command again to continue.' if repeatable else _rest(rollout)}")
+            if not dry_run:
+                advice = "Run the same command again to continue." if repeatable else _rest(rollout)
+                say(f"\nStopped. {advice}")
             raise
         finally:
             if as_json:
-                terminal.print_json(_data(rollout))
+                terminal.print_json(
+                    {key: value for key, value in asdict(rollout.plan()).items() if key != "text"}
+                )
             elif not dry_run:
                 click.echo()
                 terminal.print_table(("NODE", "STATE"), rollout.report())
-        if dry_run and (failures := list(rollout.forecast.failures())):
-            raise KubegenError.of(failures)
+
+    operate(project, DeployOptions(**options), say, watch)
 
 
 def _progress(rollout: Rollout) -> list[tuple[str, str, str]]:
@@ -179,16 +155,3 @@ def _progress(rollout: Rollout) -> list[tuple[str, str, str]]:
 def _rest(rollout: Rollout) -> str:
     left = [name for name, target in rollout.targets.items() if not target.done]
     return f"To continue, name only the remaining nodes: {' '.join(left)}" if left else "No node is left."
-
-
-def _data(rollout: Rollout) -> dict[str, Any]:
-    from kubegen.deploy import outline
-
-    states = dict(rollout.report())
-    nodes = outline.data(rollout.stages, rollout.operation.seen)
-    return {
-        "nodes": [each | {"state": states[each["node"]]} for each in nodes],
-        "in_cluster": list(map(asdict, rollout.forecast.differences)),
-        "warnings": list(filter(None, (*rollout.warnings, rollout.forecast.unknown))),
-        "snapshot": rollout.takes_snapshot,
-    }

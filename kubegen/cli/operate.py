@@ -11,9 +11,9 @@ from kubegen.cli.common import (
     PassesOn,
     confirmation,
     names_argument,
-    nix_arguments,
     snapshot_option,
     timeout_option,
+    warn,
     with_project,
     without_inventory,
     yes_option,
@@ -37,21 +37,18 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
     Without names, it takes every node whose configuration.nix is still the placeholder.
     Arguments after -- go to `nix eval`.
     """
-    from kubegen.cli import summary
     from kubegen.nodes import hardware
     from kubegen.project import git
 
     written = []
-    for name, adopted in hardware.adopt_all(
-        project, names, nix_arguments(project, passed, tracked=False)
-    ).items():
+    for name, adopted in hardware.adopt_all(project, names, passed, warn).items():
         written += adopted.written
         for path in adopted.written:
             click.echo(f"Wrote {project.out / path}")
         for path in adopted.withheld:
             click.echo(f"Left /etc/nixos/{path} on the machine {name}: it looks secret.")
     if hidden := git.untracked(project.out, written):
-        click.echo(summary.git_add(project, hidden))
+        click.echo(git.advice(project.out, hidden))
 
 
 @click.command()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import PassesOn, json_option, nix_arguments, with_project
+from kubegen.cli.common import PassesOn, json_option, warn, with_project
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -83,15 +83,9 @@ def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...])
 
     Of hosts that differ only in name and address, one is evaluated. Arguments after -- go to `nix eval`."""
     from kubegen.deploy import check
-    from kubegen.nix import evaluation
 
-    arguments, cluster = nix_arguments(project, passed), project.cluster()
-    nodes = cluster.nodes if every else check.one_of_each_shape(cluster, project.out)
-    with (
-        evaluation.telling_of_the_lock(project.flake, lambda line: click.echo(line, err=True)),
-        terminal.activity("Evaluating") as show,
-    ):
-        verdicts = check.evaluate_all(project.flake, nodes, arguments, show)
+    with terminal.activity("Evaluating") as show:
+        verdicts = check.check(project, passed, warn, show, every=every)
     if as_json:
         terminal.print_json([asdict(verdict) for verdict in verdicts])
     for verdict in () if as_json else verdicts:

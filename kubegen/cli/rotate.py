@@ -47,9 +47,9 @@ def rotate(
 
     KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account, secrets or wireguard; all by default.
     """
-    from kubegen.deploy import ordering
+    from kubegen.deploy import DeployOptions
     from kubegen.keys import rotate
 
     confirm = click.get_current_context().exit if dry_run else confirmation("Continue?", yes=yes)
-    options = ordering.RolloutOptions(timeout=timeout, allow_downtime=allow_downtime, snapshot=snapshot)
+    options = DeployOptions(timeout=timeout, allow_downtime=allow_downtime, snapshot=snapshot)
     rotate.rotate(project, chosen, options, confirm, click.echo)

@@ -43,9 +43,9 @@ def status(project: Project, names: tuple[str, ...], as_json: bool) -> None:
     With names, the report and the exit status cover those nodes and what concerns the whole cluster:
     etcd's quorum, DNS, and the manifests and charts.
     """
-    from kubegen.status import report as status
+    from kubegen.status import status
 
-    found = status.status(project, names)
+    found = status(project, names)
     if as_json:
         terminal.print_json(asdict(found))
     else:

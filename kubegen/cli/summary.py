@@ -2,19 +2,18 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from kubegen.cli.common import format_command
 from kubegen.cli.terminal import counted
-from kubegen.cluster import lock
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki.issuing import Finding
 from kubegen.pki.store.directory import nodes_in
 from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project import Project, git
 from kubegen.project.result import RenderResult
-from kubegen.render import line_ends, nix, writer
+from kubegen.render import line_ends, nix
 
 _NAMED_AT_MOST = 30
 
@@ -28,7 +27,7 @@ def data(project: Project, result: RenderResult, *, dry_run: bool) -> Json:
         "newKeys": result.new_keys,
         "issued": [{"node": f.node, "certificate": f.leaf.path, "reason": f.fault} for f in result.issued],
         "retired": result.retired,
-        "untracked": [] if dry_run else unseen(project),
+        "untracked": [] if dry_run else project.untracked(),
     }
 
 
@@ -66,20 +65,16 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
         yield from _issued(result)
     if retired := _retired(result):
         yield f"Moved to the key store's retired/: {', '.join(_briefly(retired))}"
-    untracked = unseen(project, also=(unread := _for_other_clones(project, result)))
+    untracked = project.untracked(also=(unread := _for_other_clones(project, result)))
     if hidden := [path for path in untracked if path not in unread]:
         yield "\nNix will not see these files until git tracks them:"
         yield from (f"  {line}" for line in _briefly(hidden))
     if untracked:
-        yield git_add(project, untracked)
+        yield git.advice(project.out, untracked)
     if cluster.spec.flake:
         yield from _imports(project, result)
     if result.first or result.new_keys:
         yield from _next_steps(project, result, moving_in)
-
-
-def unseen(project: Project, also: Iterable[str] = ()) -> list[str]:
-    return git.untracked(project.out, [lock.FILE, *writer.files_for_nix(project.out), *also])
 
 
 def _for_other_clones(project: Project, result: RenderResult) -> set[str]:
@@ -88,12 +83,6 @@ def _for_other_clones(project: Project, result: RenderResult) -> set[str]:
     wanted |= {result.store.file} if isinstance(result.store, EncryptedStore) else set()
     wanted |= {project.out / path for path in line_ends.SEEDS}
     return {os.path.relpath(file, project.out) for file in wanted if file.exists()}
-
-
-def git_add(project: Project, hidden: list[str]) -> str:
-    # Any other folder may hold files that must stay out of git.
-    tops = {top if (top := path.partition("/")[0]) in writer.FOLDERS else path for path in hidden}
-    return f"Run: {shlex.join(['git', 'add', *(str(project.out / top) for top in sorted(tops))])}"
 
 
 def _briefly(paths: list[str]) -> list[str]:

@@ -1,1 +1,7 @@
-"""Takes a change through the nodes in a safe order."""
+"""Takes a change through the nodes in a safe order. docs/python.md describes the names in `__all__`."""
+
+from kubegen.deploy.options import DeployOptions
+from kubegen.deploy.outline import Plan
+from kubegen.deploy.prepare import deploy, plan
+
+__all__ = ["DeployOptions", "Plan", "deploy", "plan"]

@@ -11,8 +11,8 @@ from kubegen.errors import Problem
 from kubegen.etcd import joining
 from kubegen.operation import barring, delivery
 from kubegen.operation.context import Operation
-from kubegen.operation.probe import Member
 from kubegen.ssh.host import Host
+from kubegen_node.etcd.client import Member
 
 
 @dataclass

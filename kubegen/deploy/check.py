@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubegen.cluster import Cluster, Node
-from kubegen.nix import preview
+from kubegen.nix import arguments, evaluation, preview
 from kubegen.nix.preview import Preview
+from kubegen.operation.context import Say
+from kubegen.project import Project
 from kubegen.render import nix, options, stamp
 
 
@@ -18,6 +20,18 @@ class Verdict:
     error: str | None = None
     placeholder: bool = False
     """It evaluates, but has no machine's configuration, and so cannot be deployed."""
+
+
+def check(
+    project: Project, flags: Sequence[str], say: Say, show: Say, *, every: bool = False
+) -> list[Verdict]:
+    """Evaluate every host, or one of each shape. `show` gets each node's name as its turn comes."""
+    arguments.require_current(project)
+    for note in arguments.notes(project, flags):
+        say(note)
+    nodes = project.cluster().nodes if every else one_of_each_shape(project.cluster(), project.out)
+    with evaluation.telling_of_the_lock(project.flake, say):
+        return evaluate_all(project.flake, nodes, arguments.of(project, flags), show)
 
 
 def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:

@@ -9,8 +9,8 @@ from kubegen.health import maintenance
 from kubegen.inventory.types.sizes import format_size
 from kubegen.nix.preview import Preview, System
 from kubegen.operation.context import Operation
-from kubegen.operation.preflight import minor
 from kubegen.operation.probe import Machine
+from kubegen_node.versions import minor_version
 
 # Beyond this, tokens and new certificates are refused, and leases run out early.
 CLOCK_SECONDS = 60
@@ -35,13 +35,9 @@ def quota(machine: Machine, facts: Mapping[str, str]) -> Iterator[Problem]:
         )
 
 
-def platform(machine: Machine) -> str:
-    return f"{machine.architecture}-linux"
-
-
 def architecture(machine: Machine, system: System) -> Iterator[Problem]:
-    if system.runs_on != platform(machine):
-        remedy = f"Give the node `system: {platform(machine)}`, or set `nixpkgs.hostPlatform` in its host."
+    if system.runs_on != machine.platform:
+        remedy = f"Give the node `system: {machine.platform}`, or set `nixpkgs.hostPlatform` in its host."
         yield Problem(
             f"{machine.name} is {machine.architecture}, but its system is for {system.runs_on}", remedy
         )
@@ -68,7 +64,7 @@ def release(
 
     Until its month, a release's number stands for nixos-unstable, where services' versions still change.
     """
-    now, wanted = minor(machine.release), minor(next_release)
+    now, wanted = minor_version(machine.release), minor_version(next_release)
     if allow_downgrade or not (now and wanted):
         return
     remedy = "Name a later `nixpkgs` in the inventory, or add --allow-downgrade."

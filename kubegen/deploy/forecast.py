@@ -11,9 +11,10 @@ from kubegen.operation.probe import Machine
 from kubegen.pki import decrypted
 from kubegen.pki.store import archive
 from kubegen.ssh.host import with_helpers
+from kubegen_node.agent.differences import Change
 
 # The agents of 0.1.0 say the last three, in the plan of a rollback.
-_FAILURES = ("cannot apply", "cannot read", "may fail to apply", "may fail to install")
+_FAILURES = (Change.FAILS, "cannot read", "may fail to apply", "may fail to install")
 _SECONDS = 900
 
 
@@ -49,16 +50,16 @@ class Forecast:
         try:
             return cls(_ask(operation, machine, systems[machine.name], offline=not ready))
         except KubegenError as error:
-            return cls(unknown=f"cannot tell which objects and charts change: {error.problems[0].message}")
+            return cls(unknown=f"cannot tell which objects and charts change: {error.message}")
 
     @property
     def has_changes(self) -> bool:
-        return any(found.change != "left behind" for found in self.differences)
+        return any(found.change != Change.LEFT_BEHIND for found in self.differences)
 
     def lines(self) -> Iterator[str]:
         if self.differences:
             yield "\n    ".join(["In the cluster:", *map(str, self.differences)])
-        if any(found.change.endswith(" behind") for found in self.differences):
+        if any(found.change in (Change.LEAVE_BEHIND, Change.LEFT_BEHIND) for found in self.differences):
             yield "What is left behind holds data. Its line takes it back, and `kubegen prune` deletes it."
 
     def failures(self) -> Iterator[Problem]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
+from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.steps import Step
 from kubegen.errors import KubegenError
 from kubegen.operation.context import Operation
@@ -23,24 +24,7 @@ class Stage:
     bootstraps: Node | None = None
 
 
-@dataclass(frozen=True)
-class RolloutOptions:
-    batch: int | None = None
-    timeout: float = 300
-    bootstrap: bool = True
-    allow_downtime: bool = False
-    rollback: bool = True
-    """Whether a node goes back by itself from a system that does not work."""
-    reboot: bool | None = None
-    """As in `Steps`."""
-    allow_downgrade: bool = False
-    allow_behind: bool = False
-    """Whether a checkout may be deployed that lacks what the cluster runs."""
-    snapshot: bool = True
-    """Whether a snapshot is taken before a step that cannot be undone."""
-
-
-def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> list[Stage]:
+def stages(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> list[Stage]:
     core = sorted((s for s in steps if is_core(s.node)), key=lambda s: _rank(operation, s.node))
     if operation.quorum.stands:
         planned = list(_rolling(operation, core, options))
@@ -54,7 +38,7 @@ def stages(operation: Operation, steps: Sequence[Step], options: RolloutOptions)
     return planned
 
 
-def require_quorum(quorum: Quorum, step: Step, options: RolloutOptions) -> None:
+def require_quorum(quorum: Quorum, step: Step, options: DeployOptions) -> None:
     if step.restarts_member and quorum.needs(step.node.name) and not options.allow_downtime:
         raise KubegenError(
             f"this would restart etcd on {step.node.name}, which the quorum needs: {quorum}",
@@ -63,7 +47,7 @@ def require_quorum(quorum: Quorum, step: Step, options: RolloutOptions) -> None:
         )
 
 
-def _rolling(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
+def _rolling(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> Iterator[Stage]:
     quorum, switched = operation.quorum, {each.node.name for each in steps if each.starts_system}
     for each in steps:
         require_quorum(quorum, each, options)
@@ -85,7 +69,7 @@ def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> N
             )
 
 
-def _without_quorum(operation: Operation, steps: Sequence[Step], options: RolloutOptions) -> Iterator[Stage]:
+def _without_quorum(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> Iterator[Stage]:
     """There is no health to protect, and none to wait for until enough members have had their turn."""
     members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
     switching = [each.node for each in steps if each.starts_system and each.node.runs_etcd]
@@ -154,7 +138,7 @@ def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
 
 
 def _batches(
-    operation: Operation, steps: Sequence[Step], options: RolloutOptions
+    operation: Operation, steps: Sequence[Step], options: DeployOptions
 ) -> Iterator[tuple[Step, ...]]:
     """One node tries the change first: one that an earlier run left broken, if there is any."""
 

@@ -1,69 +1,59 @@
 """`rollback`: takes nodes back by one generation, through the same gates as a deployment."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 
-from kubegen.cluster import Node
-from kubegen.deploy import changes, fitness, ordering, peers
-from kubegen.deploy.changes import Change
+from kubegen.deploy import fitness, peers, program
 from kubegen.deploy.forecast import Forecast
-from kubegen.deploy.prepare import Request
-from kubegen.deploy.rollout import Rollout
+from kubegen.deploy.options import DeployOptions
+from kubegen.deploy.outline import Plan
+from kubegen.deploy.rollout import Rollout, Watch
 from kubegen.deploy.steps import Steps
-from kubegen.deploy.trial import Terms
 from kubegen.errors import KubegenError, Problem
 from kubegen.operation import preflight
 from kubegen.operation.context import Operation, Say, begin, keyring_of, select
 from kubegen.operation.probe import Machine, is_core
 from kubegen.project import Project
-from kubegen.ssh.host import script
+from kubegen.ssh.host import Host, parse_json
 from kubegen.support.waiting import parallel_map
+from kubegen_node.changes import Change
+from kubegen_node.trial.rules import TrialOptions
 
 # A system that differs in one of these is of another node, or of an earlier cluster.
 _FIXED = ("NODE", "CLUSTER", "KEY_DIR", "PODS", "SERVICES", "DOMAIN")
 
 
-@contextmanager
-def prepare(project: Project, request: Request, say: Say) -> Iterator[Rollout]:
-    keyring, options = keyring_of(project), request.options
-    nodes = select(keyring.cluster, request.names, request.without)
-    with begin(keyring, nodes, say, lock=not request.dry_run) as operation:
+def rollback(project: Project, options: DeployOptions, say: Say, watch: Watch = nullcontext) -> Plan:
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, options.names, options.without)
+    with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
         preflight.identified(operation, nodes)
         preflight.require(preflight.deployed(operation, nodes))
-        objects, found = (
-            operation.node_objects(),
-            parallel_map(lambda node: _previous(operation, node), nodes),
-        )
-        earlier = {node.name: change for node, (_, change) in zip(nodes, found, strict=True)}
-        pairs = [(operation.seen[name], change) for name, change in earlier.items()]
+        objects, machines = operation.node_objects(), [operation.seen[node.name] for node in nodes]
+        programs = program.on(project, operation, machines)
+        changes = parallel_map(lambda node: _previous(operation.host(node), programs[node.name]), nodes)
+        pairs = list(zip(machines, changes, strict=True))
         preflight.require(*(_fits(operation, machine, change, objects) for machine, change in pairs))
         preflight.require(
             *(fitness.release(m, c.release, allow_downgrade=options.allow_downgrade) for m, c in pairs),
-            preflight.skew(operation, {name: found.facts for name, found in earlier.items()}, objects),
+            preflight.skew(operation, {machine.name: change.facts for machine, change in pairs}, objects),
         )
-        maker, steps = Steps(operation, objects, options.reboot, options.rollback), []
-        for node, (number, change) in zip(nodes, found, strict=True):
-            steps.append(maker.switching(node, None, change, Terms(change.system, generation=number)))
-        stages, systems = (
-            ordering.stages(operation, steps, options),
-            {n: c.system for n, c in earlier.items()},
+        planner, steps = Steps(operation, objects, options.reboot, options.rollback), []
+        for machine, change in pairs:
+            trial = TrialOptions(change.system, generation=change.generation)
+            steps.append(planner.switching(machine.node, None, change, trial, programs[machine.name]))
+        forecast = Forecast.of(
+            operation, {machine.name: change.system for machine, change in pairs}, dry_run=False
         )
-        forecast = Forecast.of(operation, systems, dry_run=False)
-        yield Rollout(operation, stages, options, objects, applies_state=True, forecast=forecast)
+        return Rollout.of(
+            operation, steps, options, objects, applies_state=True, forecast=forecast
+        ).carry_out(watch)
 
 
-def _previous(operation: Operation, node: Node) -> tuple[int, Change]:
-    host, running = operation.host(node), operation.seen[node.name].system
-    rows = [line.split() for line in host.run(script("generations")).decode().splitlines()]
-    systems = {int(row[0]): row[1] for row in rows}
-    boots = next((int(row[0]) for row in rows if "*" in row), 0)
-    number = max((each for each in systems if each < boots), default=None)
-    # What --no-rollback has left running never became a generation.
-    if boots and running not in (systems[boots], systems.get(number or 0)):
-        number = boots
-    if number is None:
-        raise KubegenError(f"{node.name} has no earlier generation", "Revert the change, and deploy.")
-    return number, changes.inspect(host, systems[number])
+def _previous(host: Host, node_program: str) -> Change:
+    if not (answer := host.call(node_program, "changes", "previous")):
+        raise KubegenError(f"{host.name} has no earlier generation", "Revert the change, and deploy.")
+    return parse_json(Change, answer)
 
 
 def _fits(

@@ -1,30 +1,38 @@
 """Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 from kubegen.deploy import ordering, outline
 from kubegen.deploy.actions import Action, Target
 from kubegen.deploy.forecast import Forecast
-from kubegen.deploy.ordering import RolloutOptions, Stage
+from kubegen.deploy.options import DeployOptions
+from kubegen.deploy.ordering import Stage
+from kubegen.deploy.outline import Plan
 from kubegen.deploy.steps import Step
 from kubegen.errors import KubegenError, Problem
 from kubegen.etcd import bootstrap, snapshot
 from kubegen.health import dns, state, workloads
-from kubegen.operation.context import Operation
+from kubegen.operation import preflight
+from kubegen.operation.context import Operation, Unhealthy
 from kubegen.operation.kubectl import NodeObject
-from kubegen.ssh.host import how_to_reach, with_helpers
+from kubegen.ssh.host import NoAnswer
 from kubegen.support.waiting import parallel_map
+from kubegen_node.trial.rules import Phase
 
 _DNS_SECONDS = 90
+
+# It surrounds a rollout's run, as the command line does to show the plan and the progress.
+Watch = Callable[["Rollout"], AbstractContextManager[object]]
 
 
 @dataclass
 class Rollout:
     operation: Operation
     stages: Sequence[Stage]
-    options: RolloutOptions
+    options: DeployOptions
     objects: Mapping[str, NodeObject]
     applies_state: bool = field(default=False, kw_only=True)
     """Whether the in-cluster state is waited for, even if no node changes."""
@@ -54,13 +62,52 @@ class Rollout:
         is_final = any(step.switching and step.switching.no_way_back for step in self.steps)
         return is_final and self.options.snapshot
 
-    def describe(self) -> Iterator[str]:
+    @classmethod
+    def of(
+        cls,
+        operation: Operation,
+        steps: Sequence[Step],
+        options: DeployOptions,
+        objects: Mapping[str, NodeObject],
+        **more: Any,
+    ) -> Self:
+        return cls(operation, ordering.stages(operation, steps, options), options, objects, **more)
+
+    def plan(self) -> Plan:
+        """Return what the rollout does, with the state that each node has reached so far."""
+        states, numbered = dict(self.report()), list(enumerate(self.stages, 1))
+        nodes = {
+            step.node.name: outline.of_node(
+                step, self.operation.seen[step.node.name], number, states[step.node.name]
+            )
+            for number, stage in numbered
+            for step in stage.steps
+        }
+        warnings = list(filter(None, (*self.warnings, self.forecast.unknown)))
+        lines = ["Plan:"]
         if self.takes_snapshot and self.operation.quorum.stands:
-            yield "First, take a snapshot of etcd and keep it in the key store."
-        for number, stage in enumerate(self.stages, 1):
-            yield f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, self.operation.seen))
-        yield from self.forecast.lines()
-        yield from (f"warning: {warning}" for warning in (*self.warnings, self.forecast.unknown) if warning)
+            lines.append("First, take a snapshot of etcd and keep it in the key store.")
+        lines += (
+            f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, nodes)) for number, stage in numbered
+        )
+        lines += (*self.forecast.lines(), *(f"warning: {warning}" for warning in warnings))
+        return Plan(
+            list(nodes.values()), self.forecast.differences, warnings, self.takes_snapshot, "\n".join(lines)
+        )
+
+    def carry_out(self, watch: Watch = nullcontext) -> Plan:
+        """Run the rollout. A dry run only fails if the manifests or charts would."""
+        operation = self.operation
+        if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
+            operation.say(
+                "No member that answers has a quorum, so none is waited for before the next is updated."
+            )
+        with watch(self):
+            if self.options.dry_run:
+                preflight.require(self.forecast.failures())
+            else:
+                self.run()
+        return self.plan()
 
     def report(self) -> Iterator[tuple[str, str]]:
         for name, target in self.targets.items():
@@ -137,19 +184,15 @@ class Rollout:
             yield
         except KubegenError as error:
             with suppress(KubegenError):  # the first error is the one to tell; the report shows the rest
-                if target.state.endswith("not healthy") and not target.trial:
-                    text = with_helpers("excerpt", "failing")
-                    target.excerpt = target.host.run(text, retry=False).decode(errors="replace").strip()
+                if isinstance(error, Unhealthy) and not target.trial:
+                    last_lines = target.host.call("kubegen-node", "health", "last-lines", retry=False)
+                    target.excerpt = last_lines.decode(errors="replace").strip()
             with suppress(KubegenError):
                 for action in reversed(begun):
                     if not action.undo(target):
                         break
             first, *others = error.problems
-            if (
-                target.trial
-                and target.trial.phase == "undone"
-                and first.remedy == how_to_reach(step.node.name)
-            ):
+            if isinstance(error, NoAnswer) and target.trial and target.trial.phase == Phase.UNDONE:
                 first = Problem(f"{first.message}; it has since returned on its previous system")
             shown = "\n    ".join(filter(None, [first.remedy, *target.excerpt.splitlines()]))
             error.problems = (Problem(first.message, shown), *others, *target.notes)
@@ -189,7 +232,7 @@ class Rollout:
             try:
                 now = self.operation.api.node(name)
             except KubegenError as error:
-                return [error.problems[0].message]
+                return [error.message]
             if now and target.boot_id not in (None, now.boot_id):
                 return ["it has not reported since the reboot"]
             return [] if now and now.ready else ["it is not Ready" if now else "it has not registered"]

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
 from kubegen.deploy.actions import Action, Drain, PushKeys, Readmit, Unbar, Uncordon
-from kubegen.deploy.changes import Change
 from kubegen.deploy.switching import Reboot, Switch, TrialBoot
-from kubegen.deploy.trial import Terms
 from kubegen.errors import KubegenError
 from kubegen.etcd import joining
 from kubegen.health import maintenance
 from kubegen.operation import delivery
 from kubegen.operation.context import Operation
 from kubegen.operation.kubectl import NodeObject
-from kubegen.operation.preflight import minor
 from kubegen.operation.probe import Machine
+from kubegen_node.changes import Change
+from kubegen_node.trial.rules import OnFailure, TrialOptions
+from kubegen_node.versions import minor_version
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Step:
 
     @property
     def reboots(self) -> bool:
-        by_reboot = self.switching and self.switching.terms.by_reboot
+        by_reboot = self.switching and self.switching.options.by_reboot
         return bool(by_reboot) or any(isinstance(action, Reboot) for action in self.actions)
 
 
@@ -74,8 +74,12 @@ class Steps:
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)
         machine = self.operation.seen[node.name]
-        terms = Terms(machine.next_boot, True, profile=machine.profile, loader=machine.trial_loader)
-        action = TrialBoot(terms) if machine.unloaded and terms.loader and self.rollback else Reboot()
+        options = TrialOptions(machine.next_boot, True, profile=machine.profile, loader=machine.trial_loader)
+        action = (
+            TrialBoot(options, machine.program)
+            if machine.unloaded and options.loader and self.rollback
+            else Reboot()
+        )
         return Step(node, (*self._draining(node, needed=True), action), node.runs_etcd)
 
     def is_settled(self, node: Node, system: str) -> bool:
@@ -97,7 +101,14 @@ class Steps:
         uncordon = (Uncordon(),) if found and found.drained else ()
         return replace(pushing, actions=(*uncordon, *push), change=change)
 
-    def switching(self, node: Node, files: Mapping[str, bytes] | None, change: Change, terms: Terms) -> Step:
+    def switching(
+        self,
+        node: Node,
+        files: Mapping[str, bytes] | None,
+        change: Change,
+        options: TrialOptions,
+        node_program: str,
+    ) -> Step:
         """Without `files`, the node's keys are left alone."""
         machine, found = self.operation.seen[node.name], self.objects.get(node.name)
         if change.inhibitors and self.reboot is False:
@@ -107,16 +118,20 @@ class Steps:
             self._require_remote(node)
         pushing = self.pushing(node, files, deploys=True) if files else Step(node)
         reason = self._no_way_back(machine, change, pushes=files is not None)
-        loader = machine.trial_loader if by_reboot and self.rollback else ""
+        loader = (
+            replace(machine, boot_loader=change.boot_loader).trial_loader
+            if by_reboot and self.rollback
+            else ""
+        )
         _require_room_to_boot(node, change.boot_lacks - (0 if loader else change.boot_frees))
         goes_back = self.rollback and (loader or machine.system != change.system)
-        terms = replace(
-            terms,
+        options = replace(
+            options,
             by_reboot=by_reboot,
             loader=loader,
-            on_failure="commit" if reason else "undo" if goes_back else "stay",
+            on_failure=OnFailure.COMMIT if reason else OnFailure.UNDO if goes_back else OnFailure.STAY,
         )
-        upgrades = found and minor(machine.facts.get("KUBELET") or found.version) != minor(
+        upgrades = found and minor_version(machine.facts.get("KUBELET") or found.version) != minor_version(
             change.facts["KUBELET"]
         )
         # Running containers keep the CPUs and the memory that the old policy gave them.
@@ -128,7 +143,7 @@ class Steps:
                 *self._draining(node, needed=by_reboot or bool(upgrades) or reassigns),
                 *self._readmitting(node),
                 *pushing.actions,
-                Switch(terms, reason),
+                Switch(options, node_program, reason),
             ),
             pushing.restarts_member or (node.runs_etcd and (by_reboot or interrupts)),
             change,
@@ -166,8 +181,12 @@ class Steps:
             if machine.facts[fact] != change.facts[fact]:
                 return f"Kubernetes goes from {machine.facts[fact]} to {change.facts[fact]}"
         now = machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
-        if now and machine.has_data and minor(now) != (wanted := minor(change.facts.get("ETCD", now))):
-            return f"etcd goes from {minor(now)} to {wanted}"
+        if (
+            now
+            and machine.has_data
+            and minor_version(now) != (wanted := minor_version(change.facts.get("ETCD", now)))
+        ):
+            return f"etcd goes from {minor_version(now)} to {wanted}"
         if pushes and machine.epoch and machine.epoch.number != operation.keyring.epoch(name).number:
             return "it gets keys from a later step of a key rotation"
         return None

@@ -4,78 +4,84 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from kubegen.deploy.actions import Action, Target
-from kubegen.deploy.trial import Terms, Trial
+from kubegen.deploy.trial import Trial
 from kubegen.errors import KubegenError, Problem
 from kubegen.operation.probe import probe
+from kubegen_node.trial.rules import OnFailure, Phase, TrialOptions
 
-_OUTCOMES = {
-    "undone": "went back to its previous system",
-    "left": "left on the new system",
-    "kept": "switched",
+_OUTCOMES: dict[Phase | None, str] = {
+    Phase.UNDONE: "went back to its previous system",
+    Phase.LEFT: "left on the new system",
+    Phase.KEPT: "switched",
 }
 
 
 @dataclass(frozen=True)
 class Switch(Action):
-    terms: Terms
+    options: TrialOptions
+    node_program: str
     no_way_back: str | None = None
     """Why the node may not go back by itself."""
 
     starts_system = True
 
     def describe(self) -> str:
-        verb = "switch" if self.terms.generation is None else f"return to generation {self.terms.generation}"
-        return f"{verb} by a reboot" if self.terms.by_reboot else verb
+        verb = (
+            "switch" if self.options.generation is None else f"return to generation {self.options.generation}"
+        )
+        return f"{verb} by a reboot" if self.options.by_reboot else verb
 
     def prepare(self, target: Target) -> None:
-        target.trial = Trial(target.host, replace(self.terms, timeout=target.timeout), target.say)
+        target.trial = Trial(
+            target.host, self.node_program, replace(self.options, timeout=target.timeout), target.say
+        )
         target.trial.prepare()
 
     def run(self, target: Target) -> None:
         assert target.trial
-        target.say("rebooting into the new system" if self.terms.by_reboot else "switching")
+        target.say("rebooting into the new system" if self.options.by_reboot else "switching")
         target.operation.require_lock()
-        target.operation.locks.excuse(target.host)
+        target.operation.locks.allow_disconnect(target.host)
         target.state = "keys delivered; switch not finished"
         target.trial.begin()
-        target.boot_id = target.trial.boot_id if self.terms.by_reboot else None
-        target.state = "rebooted" if self.terms.by_reboot else "switched"
+        target.boot_id = target.trial.boot_id if self.options.by_reboot else None
+        target.state = "rebooted" if self.options.by_reboot else "switched"
 
     def confirm(self, target: Target) -> None:
         assert target.trial
         target.say("confirming over a new connection")
         target.trial.keep()
         target.trial = None
-        target.operation.locks.recall(target.host)
+        target.operation.locks.reacquire(target.host)
 
     def undo(self, target: Target) -> bool:
         if not (trial := target.trial) or not trial.phase:
             return trial is not None  # it has been kept, or has not begun
-        goes_back = self.terms.on_failure == "undo"
+        goes_back = self.options.on_failure == OnFailure.UNDO
         target.say("going back to its previous system" if goes_back else "ending the trial")
         trial.turn_down()
-        target.excerpt = trial.excerpt
+        target.excerpt = trial.failure.excerpt if trial.failure else ""
         silent = "does not answer" + ("; it goes back by itself if it can" if goes_back else "")
         target.state = _OUTCOMES.get(trial.phase, silent)
-        if trial.phase == "left":
+        if trial.phase == Phase.LEFT:
             target.state += ", which is not its boot default" if trial.confirmed else ", which does not work"
             target.notes.append(Problem(f"{target.node.name} has not gone back", self._remedy(target)))
         if trial.phase in _OUTCOMES:
-            target.operation.locks.recall(target.host)
-        if trial.phase != "undone":
+            target.operation.locks.reacquire(target.host)
+        if trial.phase != Phase.UNDONE:
             return False
         if not target.operation.seen[target.node.name].problems(target.operation.distribution):
             target.state += ", not healthy"
             target.operation.wait_for(target.node, target.timeout)
-            target.state = f"{_OUTCOMES['undone']}, healthy"
+            target.state = f"{_OUTCOMES[Phase.UNDONE]}, healthy"
         return True
 
     def _remedy(self, target: Target) -> str:
         if self.no_way_back:
             return f"A rollback is not safe, since {self.no_way_back}. Fix the cause, and deploy again."
         if (
-            self.terms.on_failure == "undo"
-            and self.terms.system != target.operation.seen[target.node.name].system
+            self.options.on_failure == OnFailure.UNDO
+            and self.options.system != target.operation.seen[target.node.name].system
         ):
             return "The rollback failed too: see the node's output above."
         return f"Find the cause, then deploy again or run `kubegen rollback {target.node.name}`."
@@ -99,7 +105,7 @@ class Reboot(Action):
         if error := (before := probe(host)).error:
             raise KubegenError.of([error])
         target.say("rebooting")
-        operation.locks.excuse(host)
+        operation.locks.allow_disconnect(host)
         target.state = "reboot not finished"
         with suppress(KubegenError):  # the connection may end before the answer
             host.call("systemctl", "reboot", timeout=5, retry=False)
@@ -115,5 +121,5 @@ class Reboot(Action):
         if left := operation.wait(problems, target.timeout):
             message = f"{host.name} is not back {target.timeout:g} s after it was told to reboot: {left[0]}"
             raise KubegenError(message, "Look at its console. A slow machine needs a longer --timeout.")
-        operation.locks.recall(host)
+        operation.locks.reacquire(host)
         target.state = "rebooted"

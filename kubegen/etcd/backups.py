@@ -20,16 +20,12 @@ from kubegen.operation.probe import Machine
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import age
 from kubegen.project import Project
-from kubegen.ssh.host import titled
+from kubegen.ssh.host import script
 from kubegen.support import files
+from kubegen_node.etcd.upload import as_folder
 
 _STAMP = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 _LINE = re.compile(r"(?m)^(?:([0-9]+) )?([0-9]+) (.+)$")
-_SIZES = titled(
-    "snapshots",
-    """cd "$1" 2>/dev/null || exit 0
-for file in $2; do [[ ! -f $file ]] || stat --format='%Y %s %n' -- "$file"; done""",
-)
 _BY_HAND = "Or fetch one with your own rclone, and run `kubegen etcd restore FILE`."
 
 
@@ -69,10 +65,10 @@ def everywhere(project: Project, say: Say) -> Listing:
         listing.problems += (machine.error for machine in members if machine.error)
         for machine in (machine for machine in members if machine.facts):
             where = _folder(operation, machine), operation.distribution.snapshots[1]
-            add(f"{machine.name}:", operation.host(machine.node).run(_SIZES, *where))
+            add(f"{machine.name}:", operation.host(machine.node).run(script("files"), "list", *where))
         if upload := keyring.cluster.spec.etcd.snapshots.upload:
             try:
-                add(_prefix(upload.to), _through_a_member(operation, upload.to, "list"))
+                add(as_folder(upload.to), _through_a_member(operation, upload.to, "list"))
             except KubegenError as error:
                 listing.problems += error.problems
     listing.backups.sort()
@@ -122,12 +118,12 @@ def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
     upload, (member, _, rest) = keyring.cluster.spec.etcd.snapshots.upload, name.partition(":")
     with begin(keyring, (), say, lock=False) as operation:
         members = {machine.name: machine for machine in _members(operation)}
-        if upload and name.startswith(prefix := _prefix(upload.to)) and name.endswith(".age"):
+        if upload and name.startswith(prefix := as_folder(upload.to)) and name.endswith(".age"):
             _through_a_member(operation, upload.to, "print", name.removeprefix(prefix), into=file)
         elif member in members:
             with file.open("wb") as output:
                 path = f"{_folder(operation, members[member])}/{rest}"
-                operation.host(members[member].node).run('cat "$1"', path, into=output, timeout=None)
+                operation.host(members[member].node).call("cat", path, into=output, timeout=None)
     if not (file.exists() and file.stat().st_size):
         raise KubegenError(f"there is no snapshot {name}", "Give a file, or a name from `kubegen etcd list`.")
 
@@ -144,10 +140,10 @@ def _through_a_member(operation: Operation, to: str, *words: str, into: Path | N
             if into is None:
                 return host.call("kubegen-upload", *words)
             with into.open("wb") as output:
-                return host.run('"$@"', "kubegen-upload", *words, into=output, timeout=None)
+                return host.call("kubegen-upload", *words, into=output, timeout=None)
         except KubegenError as error:
             remedy = "Check the name, the server, and `configFile` on the members."
-            failure = Problem(f"cannot read {to} {error.problems[0].message}", f"{remedy} {_BY_HAND}")
+            failure = Problem(f"cannot read {to} {error.message}", f"{remedy} {_BY_HAND}")
     raise KubegenError.of([failure])
 
 
@@ -159,7 +155,3 @@ def _members(operation: Operation) -> list[Machine]:
 
 def _folder(operation: Operation, machine: Machine) -> str:
     return machine.facts.get("SNAPSHOT_DIR") or operation.distribution.snapshots[0]
-
-
-def _prefix(to: str) -> str:
-    return to if to.endswith((":", "/")) else f"{to}/"

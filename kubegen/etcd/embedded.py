@@ -60,7 +60,7 @@ def _restart_agents(operation: Operation) -> None:
                 operation.host(machine.node).call("systemctl", "try-restart", unit)
                 operation.say(f"{machine.name}: restarted {unit}")
         except KubegenError as error:
-            operation.say(f"warning: {error.problems[0].message}. Restart {unit} on {machine.name} yourself.")
+            operation.say(f"warning: {error.message}. Restart {unit} on {machine.name} yourself.")
 
     agents = (node for node in operation.cluster.nodes if not is_core(node))
     parallel_map(restart, probe_all(operation.cluster, (), agents).values())

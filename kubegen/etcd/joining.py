@@ -3,9 +3,9 @@
 from kubegen.cluster import Node
 from kubegen.etcd import members
 from kubegen.operation.context import Operation
-from kubegen.operation.probe import Member
-from kubegen.ssh.host import Host
+from kubegen.ssh.host import Host, script
 from kubegen.support.tables import CONSTANTS
+from kubegen_node.etcd.client import Member
 
 JOIN_ONLY: str = CONSTANTS["joinOnly"]
 
@@ -24,8 +24,7 @@ def must_not_found(operation: Operation, node: Node) -> bool:
 
 
 def keep_from_founding(host: Host) -> None:
-    text = 'mkdir -p "$(dirname "$1")"; umask 077; mkdir -p "$1"; touch "$1/$2"; sync "$1"'
-    host.run(text, host.node.key_dir, JOIN_ONLY)
+    host.run(script("files"), "mark_private", host.node.key_dir, JOIN_ONLY)
 
 
 def lost_member(operation: Operation, name: str) -> Member | None:

@@ -1,12 +1,12 @@
 """Takes a member out of etcd."""
 
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from kubegen.errors import KubegenError
 from kubegen.operation.context import Operation
-from kubegen.operation.probe import Member
-
-_HANG_UP = 'ss --tcp --kill dst "[$1]" and sport = ":$2" >/dev/null || true'
+from kubegen.ssh.host import ScriptFailed
+from kubegen_node.etcd.client import Member
 
 
 def leave(operation: Operation, member: Member, name: str, timeout: float) -> None:
@@ -18,7 +18,8 @@ def leave(operation: Operation, member: Member, name: str, timeout: float) -> No
     host, leaver = operation.host(heir.node), operation.seen.get(name)
     if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
         # Otherwise the others notice only at the election timeout.
-        operation.host(leaver.node).run('kubegen-etcd ctl move-leader "$1" || true', heir.etcd.id)
+        with suppress(ScriptFailed):
+            operation.host(leaver.node).call("kubegen-etcd", "ctl", "move-leader", heir.etcd.id)
     if name not in operation.quorum.healthy:
         _hang_up(operation, member)
 
@@ -28,7 +29,7 @@ def leave(operation: Operation, member: Member, name: str, timeout: float) -> No
             if member.id in host.call("kubegen-etcd", "ctl", "member", "list").decode():
                 host.call("kubegen-etcd", "ctl", "member", "remove", member.id)
         except KubegenError as error:
-            return [error.problems[0].message]
+            return [error.message]
         return []
 
     if left := operation.wait(attempt, min(timeout, 60)):
@@ -39,4 +40,6 @@ def _hang_up(operation: Operation, dead: Member) -> None:
     """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
     for name in sorted(operation.quorum.healthy):
         for url in map(urlsplit, dead.peer_urls):
-            operation.host(operation.seen[name].node).run(_HANG_UP, str(url.hostname), str(url.port))
+            connections = f"dst [{url.hostname}] and sport = :{url.port}"
+            with suppress(ScriptFailed):
+                operation.host(operation.seen[name].node).call("ss", "--tcp", "--kill", *connections.split())

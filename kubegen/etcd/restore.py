@@ -9,8 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
-from kubegen.etcd import backups, bootstrap, embedded, snapshot
-from kubegen.etcd.snapshot import Contents, Snapshot
+from kubegen.etcd import backups, bootstrap, embedded
 from kubegen.migrate.data import conversion
 from kubegen.migrate.data.conversion import Conversion
 from kubegen.operation import delivery, preflight
@@ -19,20 +18,13 @@ from kubegen.operation.probe import Machine, is_core, probe_all
 from kubegen.pki.catalogue import SECRETS
 from kubegen.pki.store.authority import Authority
 from kubegen.project import Project, job
+from kubegen.snapshots.contents import Contents, Snapshot, verify
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map
 
 # These hold caches of what is about to go back in time.
 _CONTROL_PLANE = ("kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
 _MARGIN = 1_000_000_000
-_TAKE_OVER = """source /etc/kubegen/node
-mv -T "$ETCD_DIR/restored/member" "$ETCD_DIR/member"
-rmdir "$ETCD_DIR/restored"
-sync "$ETCD_DIR"
-"""
-_IF_PRESENT = (
-    'for unit in "${@:2}"; do if systemctl cat "$unit" &>/dev/null; then systemctl "$1" "$unit"; fi; done'
-)
 
 
 def restore(
@@ -64,7 +56,7 @@ def _examine(
 ) -> Snapshot | Conversion:
     if conversion.is_foreign(contents := Contents.read(file), authority):
         return Conversion.prepare(contents, authority, encryption, allow_plain=allow_plain)
-    return snapshot.judge(contents, authority)
+    return verify(contents, authority)
 
 
 def _restore(
@@ -168,19 +160,19 @@ def _replace(
 
     say(f"{first.name}: unpacking the snapshot")
     stage = ("kubegen-snapshot", "stage", secrets.token_hex(16), str(bump(found, current, now.timestamp())))
-    first.run('"$@"', *stage, stdin=found.file, timeout=None)
+    first.call(*stage, stdin=found.file, timeout=None)
     say("Stopping the control planes and etcd")
-    parallel_map(lambda host: host.run(_IF_PRESENT, "stop", *_CONTROL_PLANE), planes)
+    parallel_map(lambda host: host.run(script("units"), "stop", *_CONTROL_PLANE), planes)
     # All stop before any loses its data, so that none finds the old quorum and joins that.
     parallel_map(lambda host: host.call("systemctl", "stop", "etcd"), hosts)
     for host in hosts:
-        if place := host.run(script("aside"), _suffix(operation)).decode().strip():
+        if place := host.run(script("restore"), "move_aside", _suffix(operation)).decode().strip():
             say(f"{host.name}: its old data are in {place}")
-    first.run(_TAKE_OVER)
+    first.run(script("restore"), "use_restored")
     say("Starting etcd and the control planes")
     for host in (first, *others):
         host.call("systemctl", "start", "etcd")
-    parallel_map(lambda host: host.run(_IF_PRESENT, "start", *reversed(_CONTROL_PLANE)), planes)
+    parallel_map(lambda host: host.run(script("units"), "start", *reversed(_CONTROL_PLANE)), planes)
     for machine in present:
         say(f"{machine.name}: waiting until it is healthy")
         operation.wait_for(machine.node, timeout)

@@ -1,43 +1,33 @@
 """Asks the cluster's DNS, from a node, for a name that every cluster has."""
 
-import secrets
-import struct
+from contextlib import suppress
 
-from kubegen.cluster import Cluster
 from kubegen.errors import KubegenError
 from kubegen.operation.context import Operation
-from kubegen.ssh.host import Unreachable, script
+from kubegen.ssh.host import Unreachable
 
-_RECURSE = 0x0100
-_INTERNET = 1
-_TYPES = {4: 1, 6: 28}
+# Each attempt has a new port, so that a stale connection-tracking entry spoils only one.
+_ATTEMPTS = 3
 
 
 def problems(operation: Operation) -> list[str]:
     """It is enough that one control plane gets the right answer."""
-    cluster = operation.cluster
+    cluster, network = operation.cluster, operation.cluster.network
     planes = [machine.node for machine in operation.seen.values() if machine.api_ready]
     if not (cluster.distribution.runs_dns(cluster.spec) and planes):
         return []
-    query, address = _query(cluster), cluster.network.dns_address
-    unasked = []
-    for node in planes:
-        try:
-            answer = operation.host(node).run(script("health/dns"), str(address), stdin=query, retry=False)
-        except Unreachable as error:
-            unasked.append(error.problems[0].message)
-            continue
-        except KubegenError:
-            continue
-        if answer[:2] == query[:2] and cluster.network.api_addresses[0].packed in answer[len(query) :]:
-            return []
+    kind, name = "A" if network.families[0] == 4 else "AAAA", f"kubernetes.default.svc.{network.domain}."
+    question, unasked = ("host", "-W1", "-t", kind, name, str(network.dns_address)), {}
+    for node in planes * _ATTEMPTS:
+        with suppress(KubegenError):
+            try:
+                answer = b"" if node.name in unasked else operation.host(node).call(*question, retry=False)
+            except Unreachable as error:
+                unasked[node.name], answer = error.message, b""
+            if str(network.api_addresses[0]).encode() in answer.split():
+                return []
     if len(unasked) == len(planes):
-        return [f"kubegen could not ask the cluster's DNS: {unasked[0]}"]
-    return [f"the cluster's DNS at {address} does not answer. See `kubectl -n kube-system get pods`."]
-
-
-def _query(cluster: Cluster) -> bytes:
-    labels = f"kubernetes.default.svc.{cluster.network.domain}.".encode().split(b".")
-    name = b"".join(bytes([len(label)]) + label for label in labels)
-    header = secrets.token_bytes(2) + struct.pack("!5H", _RECURSE, 1, 0, 0, 0)
-    return header + name + struct.pack("!2H", _TYPES[cluster.network.families[0]], _INTERNET)
+        return [f"kubegen could not ask the cluster's DNS: {unasked[planes[0].name]}"]
+    return [
+        f"the cluster's DNS at {network.dns_address} does not answer. See `kubectl -n kube-system get pods`."
+    ]

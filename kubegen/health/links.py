@@ -67,7 +67,7 @@ def _apart(operation: Operation, ends: Sequence[End]) -> str | None:
 
     def answers(end: End) -> bool:
         host = operation.host(end.machine.node)
-        return bool(host.run(script("health/neighbour"), str(end.address), str(ends[0].address)).strip())
+        return bool(host.run(script("neighbour"), str(end.address), str(ends[0].address)).strip())
 
     doubtful = [end for end in ends[1:] if not (end.sees(ends[0].address) and ends[0].sees(end.address))]
     if far := [end for end, near in zip(doubtful, parallel_map(answers, doubtful), strict=True) if not near]:

@@ -11,14 +11,14 @@ from kubegen.support.tables import CONSTANTS, DEFAULTS
 _ETCD = CONSTANTS["etcd"]
 # For a snapshot or an upload to end.
 _GRACE_SECONDS = 3600
-_UPLOAD = "kubegen-upload.service"
 
 _DELETING = "Delete old systems there with `nix-collect-garbage --delete-older-than 30d`"
 FREEING_BOOT = f"{_DELETING}, then run `/run/current-system/bin/switch-to-configuration boot`."
 
 
 def of_machine(machine: Machine) -> Iterator[Problem]:
-    yield from _units(machine)
+    for unit in machine.vitals.failing:
+        yield Problem(f"{unit} has failed", f"See `kubegen logs {machine.name} {unit}`.")
     yield from _disks(machine)
     if machine.has_data:
         yield from _backups(machine)
@@ -60,13 +60,6 @@ def span(seconds: int) -> str:
     if minutes < 120:
         return f"{minutes} min"
     return f"{minutes // 60} h" if minutes < 48 * 60 else f"{minutes // (24 * 60)} days"
-
-
-def _units(machine: Machine) -> Iterator[Problem]:
-    for unit in machine.vitals.failing:
-        is_known = f"{unit.removesuffix('.service')} has failed" in machine.service_problems
-        if not (is_known or (unit == _UPLOAD and machine.vitals.upload_failure)):
-            yield Problem(f"{unit} has failed", f"See `kubegen logs {machine.name} {unit}`.")
 
 
 def _disks(machine: Machine) -> Iterator[Problem]:

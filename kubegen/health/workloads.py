@@ -8,9 +8,7 @@ from typing import Self
 from kubegen.errors import KubegenError, Problem
 from kubegen.operation.context import Operation
 from kubegen.operation.kubectl import NodeObject
-
-# A system of 0.1.0 has no such command.
-_ASK = "! command -v kubegen-report >/dev/null || kubegen-report"
+from kubegen.ssh.host import ScriptFailed
 
 
 @dataclass(frozen=True)
@@ -48,9 +46,12 @@ class Report:
         is_mixed = len({machine.facts.get("STATE") for machine in planes}) > 1
         digest = operation.api.recorded("digest") if is_mixed else None
         machine = max(planes, key=lambda found: found.facts.get("STATE") == digest)
-        if not (answer := operation.host(machine.node).run(_ASK, retry=False)):
+        try:
+            found = json.loads(operation.host(machine.node).call("kubegen-report", retry=False))
+        except ScriptFailed as error:
+            if error.status != 127:  # a system of 0.1.0 has no such command
+                raise
             return cls()
-        found = json.loads(answer)
         return cls(
             [Trouble(**each) for each in found["workloads"]], found["leftBehind"], found["changedByHand"]
         )
@@ -69,7 +70,7 @@ def wait(operation: Operation, objects: Mapping[str, NodeObject], timeout: float
             troubles[:] = Report.read(operation).troubles
         except KubegenError as error:
             troubles.clear()
-            return [f"cannot tell whether the workloads work: {error.problems[0].message}"]
+            return [f"cannot tell whether the workloads work: {error.message}"]
         return [str(trouble) for trouble in troubles if not trouble.waits_for(absent)]
 
     if left := operation.wait(problems, timeout, rounds=3 if changed else 1):

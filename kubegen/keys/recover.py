@@ -18,7 +18,7 @@ from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, UPSTREAM
 from kubegen.pki.generations import Generations
 from kubegen.pki.store import archive
 from kubegen.pki.store.authority import Authority, path_of
-from kubegen.ssh.host import Host
+from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map
 
 Files = Mapping[str, bytes]
@@ -30,9 +30,7 @@ def collect(cluster: Cluster) -> dict[str, Files]:
     """Each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
 
     def fetch(node: Node) -> Files:
-        return archive.unpack(
-            Host.of(cluster, node).run('cd "$1" && tar -ch --hard-dereference -- *', node.key_dir)
-        )
+        return archive.unpack(Host.of(cluster, node).run(script("files"), "pack", node.key_dir))
 
     return dict(zip((node.name for node in cluster.nodes), parallel_map(fetch, cluster.nodes), strict=True))
 

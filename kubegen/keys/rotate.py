@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from kubegen.deploy import ordering, steps
-from kubegen.deploy.ordering import RolloutOptions
+from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.rollout import Rollout
 from kubegen.errors import KubegenError
 from kubegen.etcd import snapshot
@@ -34,7 +34,7 @@ _STEPS: dict[Step, str] = {
 
 
 def rotate(
-    project: Project, chosen: Sequence[str], options: RolloutOptions, confirm: Callable[[], None], say: Say
+    project: Project, chosen: Sequence[str], options: DeployOptions, confirm: Callable[[], None], say: Say
 ) -> None:
     """`chosen`: keys of the authority; all when empty. `confirm` may raise, to stop at the preview."""
     cluster = project.current()
@@ -74,7 +74,7 @@ def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
     return authority
 
 
-def _check(operation: Operation, state: Generations, options: RolloutOptions) -> None:
+def _check(operation: Operation, state: Generations, options: DeployOptions) -> None:
     """A node that is left out would be locked out for good."""
     for machine in operation.seen.values():
         if machine.error:
@@ -123,7 +123,7 @@ def _commit(project: Project, keyring: Keyring, authority: Authority) -> Keyring
     return keyring_of(project)
 
 
-def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
+def _deliver(operation: Operation, options: DeployOptions) -> Operation:
     nodes, keyring = operation.cluster.nodes, operation.keyring
     operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     preflight.require(preflight.reachable(operation, nodes))
@@ -136,7 +136,7 @@ def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
             operation.host(step.node).call("kubegen-keys", "load")
             operation.wait_for(step.node, options.timeout)
     operation = operation.refreshed()
-    Rollout(operation, ordering.stages(operation, pushes, options), options, objects).run()
+    Rollout.of(operation, pushes, options, objects).run()
 
     operation = replace(operation, seen=probe_all(operation.cluster, nodes))
     for name, files_of_node in contents.items():
@@ -145,7 +145,7 @@ def _deliver(operation: Operation, options: RolloutOptions) -> Operation:
     return operation
 
 
-def _recover(project: Project, options: RolloutOptions, confirm: Callable[[], None], say: Say) -> None:
+def _recover(project: Project, options: DeployOptions, confirm: Callable[[], None], say: Say) -> None:
     cluster, lock, now = project.cluster(), project.lock(), datetime.now(UTC)
     assert lock and lock.id
     store = project.store(lock.id)

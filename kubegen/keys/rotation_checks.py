@@ -10,18 +10,11 @@ from cryptography import x509
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import rewriting
 from kubegen.pki import certificates
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Step
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map, wait
-
-_KUBELET_CERTIFICATE = (
-    'sed -n "/BEGIN CERT/,/END CERT/p" "/var/lib/kubelet/pki/kubelet-$1-current.pem" || true'
-)
-_KEYS_IN_USE = """kubegen-etcd ctl get /registry/secrets/ --prefix --print-value-only --command-timeout=120s |
-  { grep -ao '^k8s:enc:secretbox:v1:key-[0-9a-f]*' || true; } | sort -u"""
 
 
 def complete(operation: Operation, step: Step, timeout: float) -> None:
@@ -55,7 +48,7 @@ def _volumes_follow(operation: Operation, file: str, mark: str, timeout: float) 
         host = operation.host(node)
 
         def behind() -> list[str]:
-            return host.run(script("volumes"), file, mark).decode().split()
+            return host.run(script("rotation"), "pods_behind", file, mark).decode().split()
 
         if behind():
             host.call("systemctl", "restart", "kubelet")
@@ -89,7 +82,7 @@ def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
                 api.kubectl("-nkube-system", "rollout", "status", name, limit, timeout=timeout + 60)
             except KubegenError as error:
                 remedy = "See `kubectl -n kube-system describe pods`. Fix that, and run this again."
-                raise KubegenError(f"{name} did not restart: {error.problems[0].message}", remedy) from None
+                raise KubegenError(f"{name} did not restart: {error.message}", remedy) from None
 
 
 def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> None:
@@ -99,7 +92,10 @@ def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> Non
         host = operation.host(node)
 
         def old(host: Host = host) -> list[str]:
-            found = {kind: host.run(_KUBELET_CERTIFICATE, kind) for kind in ("client", "server")}
+            found = {
+                kind: host.run(script("rotation"), "kubelet_certificate", kind)
+                for kind in ("client", "server")
+            }
             return [
                 kind
                 for kind, pem in found.items()
@@ -108,9 +104,7 @@ def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> Non
 
         if old():
             operation.say(f"{node.name}: its kubelet asks for new certificates")
-            host.run(
-                "systemctl stop kubelet; rm -f /var/lib/kubelet/pki/kubelet-*.pem; systemctl start kubelet"
-            )
+            host.run(script("rotation"), "renew_kubelet")
             _until(f"the kubelet of {node.name} lacks new certificates", old, timeout)
 
 
@@ -142,8 +136,11 @@ def _secrets_are_rewritten(operation: Operation, timeout: float) -> None:
     def others() -> list[str]:
         # One that is deleted meanwhile fails here.
         with suppress(KubegenError):
-            plane.run(rewriting("kubegen-kubectl"), "secrets", timeout=None)
-        names = (line.rpartition(":")[2] for line in member.run(_KEYS_IN_USE).decode().split())
+            plane.run(script("kubectl"), "rewrite", "secrets", "kubegen-kubectl", timeout=None)
+        names = (
+            line.rpartition(":")[2]
+            for line in member.run(script("rotation"), "secrets_keys").decode().split()
+        )
         return [name for name in names if generations.get(name) != authority.generations.of(SECRETS)]
 
     _until("Secrets are still encrypted with", others, timeout)

@@ -13,27 +13,17 @@ from pathlib import Path
 from kubegen.errors import KubegenError, Problem
 from kubegen.nix.evaluation import NIX
 from kubegen.nix.flags import Flags
-from kubegen.nix.preview import System
+from kubegen.nix.preview import Package
 from kubegen.ssh import connections
-from kubegen.ssh.host import Host, titled
+from kubegen.ssh.host import Host, script
 from kubegen.support import process
 from kubegen.support.waiting import parallel_map
+from kubegen_node.trial.state import NEXT_SYSTEM
 
 # Beyond the system itself: for Nix's database, the profile and the activation.
 SPARE_BYTES = 256 * 2**20
 
 _COPIES_AT_ONCE = 4
-_ROOT = "/run/kubegen-next"
-_ROOM = titled(
-    "room",
-    "df --block-size=1 --output=avail /nix/store | tail -n 1\n"
-    "xargs --no-run-if-empty nix-store --check-validity --print-invalid",
-)
-_TRUST = titled(
-    "trust",
-    f"[[ $({shlex.join(NIX)} config show require-sigs) != true ]] ||\n"
-    f'sudo -u "$1" {shlex.join(NIX)} store info --json || true',
-)
 _UNTRUSTED = rb'"trusted": *(0|false)'
 
 
@@ -42,7 +32,7 @@ class Shipment:
     """The systems that are to go to these hosts, by the nodes' names."""
 
     hosts: Mapping[str, Host]
-    systems: Mapping[str, System]
+    systems: Mapping[str, Package]
     flags: Flags
     say: Callable[[str], None]
     dry_run: bool = False
@@ -67,7 +57,7 @@ class Shipment:
     def _require_trust(self, names: Sequence[str]) -> None:
         """Nix takes paths that nobody has signed only from a trusted user."""
         hosts = [host for name in names if (host := self.hosts[name]).needs_sudo and not host.local]
-        answers = parallel_map(lambda host: host.run(_TRUST, host.user), hosts)
+        answers = parallel_map(lambda host: host.run(script("store"), "trust", host.user), hosts)
         refusing = [host for host, said in zip(hosts, answers, strict=True) if re.search(_UNTRUSTED, said)]
         if (
             refusing
@@ -86,7 +76,7 @@ class Shipment:
         wanted = {found["path"]: (name, found) for name, s in self.systems.items() if (found := s.compiles)}
         for path, (name, found) in wanted.items():
             is_here = not process.run(self._on_builder([*NIX, "path-info", path]), check=False).returncode
-            if is_here or self.hosts[name].run("[[ ! -e $1 ]] || echo yes", path):
+            if is_here or self.hosts[name].run(script("store"), "has", path):
                 continue
             reason = f"this nixpkgs lacks Kubernetes {found['version']}, so it must be compiled"
             if self.dry_run:
@@ -128,7 +118,7 @@ class Shipment:
             command = self._on_builder([*command, "--no-link"])
         else:
             command += ["--out-link", str(root)]
-        if process.watch(command, self.say).returncode:
+        if process.stream(command, show=self.say).returncode:
             raise KubegenError("the build failed", "See Nix's output above. No node was changed.")
 
     def _shortage(self, name: str, *, built: bool) -> KubegenError | None:
@@ -137,7 +127,9 @@ class Shipment:
             store = ["--store", f"ssh://{self.flags.build_host}"] if self.flags.build_host else []
             listing = self._nix("path-info", *store, "--recursive", "--size", self.systems[name].path)
             sizes = {path: int(size) for path, size in map(str.split, listing.splitlines())}
-        free, *lacking = self.hosts[name].run(_ROOM, stdin="\n".join(sizes).encode()).decode().split()
+        free, *lacking = (
+            self.hosts[name].run(script("store"), "room", stdin="\n".join(sizes).encode()).decode().split()
+        )
         if int(free) >= (needed := sum(sizes[path] for path in lacking) + SPARE_BYTES):
             return None
         message = f"the Nix store on {name} has {int(free) >> 20} MiB free, and needs {needed >> 20} MiB"
@@ -147,7 +139,7 @@ class Shipment:
         host, derivation = self.hosts[name], self.systems[name].derivation
         self.say(f"{name}: building there")
         self._nix("copy", "--derivation", "--to", f"ssh://{host.alias}", *self.flags.copy, derivation)
-        link = ["--no-link"] if self.dry_run else ["--out-link", _ROOT]
+        link = ["--no-link"] if self.dry_run else ["--out-link", str(NEXT_SYSTEM)]
         host.call(*NIX, "build", *self.flags.build, *link, f"{derivation}^out", timeout=None)
 
     def _copy(self, name: str) -> None:
@@ -163,7 +155,7 @@ class Shipment:
             except KubegenError as error:
                 raise KubegenError(f"cannot copy its system to {name}", error.problems[0].remedy) from None
         if not self.dry_run:
-            host.call("nix-store", "--add-root", _ROOT, "--realise", path)
+            host.call("nix-store", "--add-root", str(NEXT_SYSTEM), "--realise", path)
 
     def _nix(self, *arguments: str) -> str:
         return process.run([*NIX, *arguments], env=connections.for_nix()).stdout.decode()

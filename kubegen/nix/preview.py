@@ -1,7 +1,7 @@
 """Asks Nix what the hosts' next systems will be like, with many hosts in each evaluation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
 from typing import Any, Self
@@ -29,12 +29,20 @@ class Login:
 
 
 @dataclass(frozen=True)
-class System:
-    """A host's `toplevel`: evaluated, with its assertions, and not yet built."""
+class Package:
+    """It has been evaluated, and not yet built."""
 
     derivation: str
     path: str
     built_on: str
+    compiles: Mapping[str, str] | None = field(default=None, kw_only=True)
+    """It holds the `version`, `derivation` and `path` of a Kubernetes that is built from source for it."""
+
+
+@dataclass(frozen=True)
+class System(Package):
+    """It is a host's `toplevel`, whose assertions have passed."""
+
     runs_on: str
     release: str
     host_name: str
@@ -47,8 +55,6 @@ class System:
     """How many generations systemd-boot keeps; 0 for all."""
     parts: Sequence[str] = ()
     """Its mount points and units."""
-    compiles: Mapping[str, str] | None = None
-    """The `version`, `derivation` and `path` of its Kubernetes, if that is built from source."""
 
 
 @dataclass(frozen=True)

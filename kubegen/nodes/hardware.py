@@ -18,10 +18,10 @@ from kubegen.cluster import Cluster, Node
 from kubegen.deploy import fitness
 from kubegen.deploy.prepare import is_placeholder
 from kubegen.errors import KubegenError, Problem
-from kubegen.nix import preview
+from kubegen.nix import arguments, preview
 from kubegen.nix.preview import System
 from kubegen.operation import access, preflight
-from kubegen.operation.context import select
+from kubegen.operation.context import Say, quiet, select
 from kubegen.operation.probe import Machine, probe
 from kubegen.project import Project, git
 from kubegen.render import inputs, output, writer
@@ -55,9 +55,13 @@ class _Fetched:
     """The running system's mount points and units."""
 
 
-def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[str]) -> dict[str, Adopted]:
+def adopt_all(
+    project: Project, names: Sequence[str], flags: Sequence[str], say: Say = quiet
+) -> dict[str, Adopted]:
     """All or none. Without names, every node that still has its placeholder."""
     cluster = project.current()
+    for note in arguments.notes(project, flags):
+        say(note)
     nodes = _chosen(project, cluster, names)
     with connections.shared():
         fetched = parallel_map(lambda node: _fetch(Host.of(cluster, node)), nodes)
@@ -72,7 +76,7 @@ def adopt_all(project: Project, names: Sequence[str], nix_arguments: Sequence[st
     with _copy_of(project.out) as draft:
         files.write(draft, everything)
         try:
-            previews = preview.of_all(draft, nodes, nix_arguments)
+            previews = preview.of_all(draft, nodes, arguments.of(project, flags))
         except preview.HostFails as error:
             raise _not_evaluating(fetched[nodes.index(error.node)], error.reason) from None
     for found in fetched:
@@ -104,9 +108,7 @@ def _chosen(project: Project, cluster: Cluster, names: Sequence[str]) -> list[No
 def _fetch(host: Host) -> _Fetched:
     machine, name = probe(host, retry=True), host.name
     preflight.require([machine.error] if machine.error else [])
-    if "system" in host.node.settings.model_fields_set and host.node.settings.system != fitness.platform(
-        machine
-    ):
+    if "system" in host.node.settings.model_fields_set and host.node.settings.system != machine.platform:
         message = f"{name} is {machine.architecture}, but its `system` is {host.node.settings.system}"
         raise KubegenError(message, "Correct that in the inventory.")
     said = dict(line.partition(b" ")[::2] for line in host.run(script("configuration")).splitlines())
@@ -178,7 +180,7 @@ def _files(project: Project, found: _Fetched, *, shared_name: bool) -> dict[str,
         "adopted.nix",
         imported=not is_flake,
         host_name=(shared_name or machine.host_name == "nixos") and node.name,
-        system=fitness.platform(machine) != node.settings.system and fitness.platform(machine),
+        system=machine.platform != node.settings.system and machine.platform,
     )
     if is_flake:
         wanted["adopted-flake.nix"] = output.fill("adopted-flake.nix", host=machine.host_name)

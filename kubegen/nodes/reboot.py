@@ -1,11 +1,9 @@
 """`reboot`: drains and reboots nodes, in a safe order."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import nullcontext
 
-from kubegen.deploy import ordering
-from kubegen.deploy.prepare import Request
-from kubegen.deploy.rollout import Rollout
+from kubegen.deploy import DeployOptions, Plan
+from kubegen.deploy.rollout import Rollout, Watch
 from kubegen.deploy.steps import Step, Steps
 from kubegen.errors import KubegenError
 from kubegen.operation import preflight
@@ -13,11 +11,12 @@ from kubegen.operation.context import Say, begin, keyring_of, select
 from kubegen.project import Project
 
 
-@contextmanager
-def prepare(project: Project, request: Request, say: Say, *, if_needed: bool = False) -> Iterator[Rollout]:
-    keyring, options = keyring_of(project), request.options
-    nodes = select(keyring.cluster, request.names, request.without)
-    with begin(keyring, nodes, say, lock=not request.dry_run) as operation:
+def reboot(
+    project: Project, options: DeployOptions, say: Say, watch: Watch = nullcontext, *, if_needed: bool = False
+) -> Plan:
+    keyring = keyring_of(project)
+    nodes = select(keyring.cluster, options.names, options.without)
+    with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
         preflight.identified(operation, nodes)
         preflight.require(preflight.deployed(operation, nodes))
         if not operation.api_ready and not options.allow_downtime:
@@ -29,4 +28,4 @@ def prepare(project: Project, request: Request, say: Say, *, if_needed: bool = F
             Step(node) if if_needed and not operation.seen[node.name].reboot_reason else maker.rebooting(node)
             for node in nodes
         ]
-        yield Rollout(operation, ordering.stages(operation, steps, options), options, objects)
+        return Rollout.of(operation, steps, options, objects).carry_out(watch)

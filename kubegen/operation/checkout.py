@@ -17,11 +17,10 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.operation.context import Operation
 from kubegen.operation.probe import DEPLOYED, is_core
 from kubegen.project import Project, git
-from kubegen.ssh.host import titled
+from kubegen.ssh.host import script
 from kubegen.support.waiting import parallel_map
 
 _FILES_AT_MOST = 100
-_WRITE = titled("deployed", 'mkdir -p "${1%/*}"; cat >"$1.next"; sync "$1.next"; mv "$1.next" "$1"')
 _ON_PURPOSE = "`kubegen rollback` goes back on purpose, and `deploy --allow-behind` deploys this as it is."
 
 
@@ -98,7 +97,10 @@ class Checkout:
         text = own.model_dump_json()
         stale = (m for m in operation.seen.values() if is_core(m.node) and not m.error and m.deployed != text)
         parallel_map(
-            lambda machine: operation.host(machine.node).run(_WRITE, DEPLOYED, stdin=text.encode()), stale
+            lambda machine: operation.host(machine.node).run(
+                script("files"), "replace", DEPLOYED, stdin=text.encode()
+            ),
+            stale,
         )
 
 

@@ -17,12 +17,16 @@ from kubegen.operation.quorum import Quorum
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
 from kubegen.ssh import connections
-from kubegen.ssh.host import Host, how_to_reach
+from kubegen.ssh.host import Host, NoAnswer, how_to_reach
 from kubegen.support.waiting import wait
 
 Say = Callable[[str], None]
 
 _ELECTION_SECONDS = 10
+
+
+class Unhealthy(KubegenError):
+    """A node answers, but does not do its job."""
 
 
 @dataclass(frozen=True)
@@ -102,8 +106,10 @@ class Operation:
             return machine.problems(self.distribution)
 
         if left := self.wait(problems, timeout, rounds=2):
-            remedy = f"See `kubegen logs {node.name}`." if answers else how_to_reach(node.name)
-            raise KubegenError(f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}", remedy)
+            message = f"{node.name} is not healthy after {timeout:g} s: {'; '.join(left)}"
+            if not answers:
+                raise NoAnswer(message, how_to_reach(node.name))
+            raise Unhealthy(message, f"See `kubegen logs {node.name}`.")
 
 
 @contextmanager
@@ -141,6 +147,10 @@ def _require_distinct(machines: Iterable[Machine]) -> None:
         if machine.identity and (other := first.setdefault(machine.identity, machine.name)) != machine.name:
             remedy = "Check their `ssh.host` and `ssh.local`, and your ssh config."
             raise KubegenError(f"one machine answers for both {other} and {machine.name}", remedy)
+
+
+def quiet(_line: str) -> None:
+    """Say nothing."""
 
 
 def keyring_of(project: Project) -> Keyring:

@@ -9,29 +9,12 @@ from kubegen.cluster import Cluster
 from kubegen.cluster.model import Taint
 from kubegen.errors import KubegenError
 from kubegen.operation.probe import Machine
-from kubegen.ssh.host import Host, Unreachable
+from kubegen.ssh.host import Host, ScriptFailed, Unreachable, script
 
 # Tells kubegen's cordon, which the next run may lift, from the operator's own.
 DRAINED = "kubegen.io/drained"
 
-_NOT_READY = "the API server is not ready"
-_IF_READY = f"""# kubegen-kubectl
-kubegen-kubectl get --request-timeout=5s --raw=/readyz </dev/null &>/dev/null ||
-  {{ echo {_NOT_READY} >&2; exit 1; }}
-kubegen-kubectl "$@"
-"""
-
-
-def rewriting(kubectl: str) -> str:
-    """A script that has all objects of the resource `$1` written to etcd again, under the key in use.
-
-    An empty patch changes nothing else. `kubectl replace` would alter what `kubectl apply` has noted.
-    """
-    return f"""# rewrite
-count=$({kubectl} get "$1" --all-namespaces --output=name | wc -l)
-((count == 0)) || {kubectl} get "$1" --all-namespaces --output=json |
-  {kubectl} patch --filename=- --type=merge --patch={{}} >/dev/null
-"""
+_NOT_READY = 75
 
 
 @dataclass(frozen=True)
@@ -81,9 +64,13 @@ class Api:
         """On the first control plane that is ready."""
         for host in self.hosts:
             try:
-                return host.run(_IF_READY, *arguments, stdin=stdin, timeout=timeout, retry=False)
-            except KubegenError as error:
-                if not (isinstance(error, Unreachable) or error.problems[0].message.endswith(_NOT_READY)):
+                return host.run(
+                    script("kubectl"), "if_ready", *arguments, stdin=stdin, timeout=timeout, retry=False
+                )
+            except Unreachable:
+                continue
+            except ScriptFailed as error:
+                if error.status != _NOT_READY:
                     raise
         raise KubegenError("no API server is ready", "Run `kubegen status` for details.")
 

@@ -70,18 +70,18 @@ class Locks:
         """Stops every thread before its next change."""
         self._given_up = True
 
-    def excuse(self, host: Host) -> None:
+    def allow_disconnect(self, host: Host) -> None:
         """This machine may reboot or lose its link. The others keep the next operator out meanwhile."""
         self._away.add(host.name)
 
-    def recall(self, host: Host) -> None:
+    def reacquire(self, host: Host) -> None:
         """It is back. If its lock has ended, it is taken again."""
 
         def attempt() -> list[str]:
             try:
                 self.take(host)
             except KubegenError as error:  # our own old session may still hold it
-                return [error.problems[0].message]
+                return [error.message]
             return []
 
         session = self._sessions.get(host.name)

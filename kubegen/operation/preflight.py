@@ -1,6 +1,5 @@
 """What must be true of the machines before kubegen changes any. Each check gives all that it finds."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
@@ -15,7 +14,8 @@ from kubegen.operation.kubectl import NodeObject
 from kubegen.operation.probe import Machine, is_core
 from kubegen.pki import certificates
 from kubegen.support.tables import CONSTANTS
-from kubegen_node.versions import Version
+from kubegen_node import versions
+from kubegen_node.versions import Skew, Version, minor_version
 
 KUBELET_LAG = CONSTANTS["kubeletLag"]
 _CHECK_ADDRESS = "Check the node's address and `ssh.host`. To reuse the machine, "
@@ -173,25 +173,27 @@ def skew(
     """Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
     cluster = operation.cluster
     deployed = [node.name for node in cluster.control_planes if node.name in facts_of]
-    wanted = min(filter(None, (minor(facts_of[n]["KUBERNETES"]) for n in deployed)), default=cluster.version)
+    wanted = min(
+        filter(None, (minor_version(facts_of[n]["KUBERNETES"]) for n in deployed)), default=cluster.version
+    )
 
     def running(name: str, fact: str) -> Version | None:
         machine, found = operation.seen.get(name), objects.get(name)
         facts = machine.facts if machine and machine.cas else {}
-        return minor(facts.get(fact) or (found.version if found else ""))
+        return minor_version(facts.get(fact) or (found.version if found else ""))
 
     servers = {node.name: v for node in cluster.control_planes if (v := running(node.name, "KUBERNETES"))}
-    for name, now in servers.items():
-        if now > wanted and deployed:
+    for name, now in servers.items() if deployed else ():
+        if (fault := versions.skew(now, wanted)) is Skew.DOWNGRADE:
             yield Problem(f"{name} runs Kubernetes {now}, and cannot go back to {wanted}", f"Keep {now}.")
-        elif now.minor < wanted.minor - 1 and deployed:
-            remedy = f"Deploy {Version(now.major, now.minor + 1)} to every node first."
+        elif fault:
+            remedy = f"Deploy {now.next} to every node first."
             yield Problem(f"{name} runs Kubernetes {now}: {wanted} would skip a minor version", remedy)
 
     after = servers | dict.fromkeys(deployed, wanted)
     for node in (node for node in cluster.nodes if node.runs_kubelet and after):
         chosen = node.name in facts_of
-        kubelet = minor(facts_of[node.name]["KUBELET"]) if chosen else running(node.name, "KUBELET")
+        kubelet = minor_version(facts_of[node.name]["KUBELET"]) if chosen else running(node.name, "KUBELET")
         older = [name for name, version in after.items() if kubelet and version < kubelet]
         if older and chosen and not node.is_control_plane:
             message = (
@@ -205,15 +207,10 @@ def skew(
     etcd = cluster.etcd_version
     is_chosen = facts_of.keys() & operation.quorum.voters and not operation.distribution.embeds_etcd
     for machine in operation.seen.values() if is_chosen else ():
-        now_etcd = machine.etcd and minor(machine.etcd.version)
-        if now_etcd and not 0 <= etcd.minor - now_etcd.minor <= 1:
+        now_etcd = machine.etcd and minor_version(machine.etcd.version)
+        if now_etcd and versions.skew(now_etcd, etcd):
             message = f"{machine.name} runs etcd {now_etcd}, which cannot be followed by {etcd}"
             yield Problem(message, "Raise `etcd.version` by one minor version at a time.")
-
-
-def minor(version: str) -> Version | None:
-    found = re.match(r"v?([0-9]+)\.([0-9]+)", version)
-    return Version(int(found[1]), int(found[2])) if found else None
 
 
 def trusts(bundle: bytes, cas: Iterable[x509.Certificate]) -> bool:

@@ -1,10 +1,8 @@
 """What the machines are really like: one probe of each, over SSH."""
 
-import json
 import re
-import shlex
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_interface, ip_network
 from typing import Self
@@ -13,63 +11,21 @@ from kubegen.cluster import Cluster, Node
 from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.types.addresses import IP, Range
-from kubegen.operation.vitals import Vitals
 from kubegen.pki.epochs import Epoch
-from kubegen.ssh.host import Host, reported, script, with_helpers
+from kubegen.ssh.host import Host, Unreachable, parse_json, reported, with_helpers
 from kubegen.support.tables import CONSTANTS
 from kubegen.support.waiting import parallel_map
+from kubegen_node import nixos
+from kubegen_node.etcd.client import Member, Status, parse_members
+from kubegen_node.probe import Report, by_node_name
+from kubegen_node.settings import parse_variables
+from kubegen_node.vitals import Vitals
 
 # A node that names none speaks the first.
 PROTOCOL: int = CONSTANTS["protocol"]
 DEPLOYED = f"{CONSTANTS['trialDir']}/deployed.json"
 
 _AT_ONCE = 50  # each takes four open files, and macOS allows 256
-_DROPPED = re.compile(r"Connection (closed|reset)|kex_exchange_identification")
-
-
-@dataclass(frozen=True)
-class Member:
-    """An entry in etcd's list. It has no name until it has started."""
-
-    id: str
-    name: str
-    peer_urls: tuple[str, ...]
-    learner: bool
-
-
-@dataclass(frozen=True)
-class EtcdStatus:
-    """What a running member says of itself, with or without a quorum."""
-
-    cluster_id: str
-    id: str
-    version: str
-    revision: int
-    size: int
-    leads: bool
-    errors: tuple[str, ...]
-    in_use: int = 0
-    """The part of `size` that a defragmentation would leave."""
-    quota: int = 0
-    """etcd 3.5 does not say."""
-
-    @classmethod
-    def parse(cls, text: str) -> Self | None:
-        if not (answers := json.loads(text or "null")):
-            return None
-        status = answers[0]["Status"]
-        header = status["header"]
-        return cls(
-            cluster_id=f"{header['cluster_id']:x}",
-            id=f"{header['member_id']:x}",
-            version=status["version"],
-            revision=header.get("revision", 0),
-            size=status.get("dbSize", 0),
-            leads=status.get("leader") == header["member_id"],
-            errors=tuple(status.get("errors", ())),
-            in_use=status.get("dbSizeInUse", 0),
-            quota=status.get("dbSizeQuota", 0),
-        )
 
 
 @dataclass(frozen=True)
@@ -77,6 +33,7 @@ class Machine:
     node: Node
     error: Problem | None = None
     """Why it could not be seen; all else is then empty."""
+    was_dropped: bool = False
     identity: str = ""
     facts: Mapping[str, str] = field(default_factory=dict)
     """The running system's account of itself. Empty until kubegen's modules have been deployed."""
@@ -91,7 +48,7 @@ class Machine:
     switching: bool = False
     api_ready: bool = False
     service_problems: tuple[str, ...] = ()
-    etcd: EtcdStatus | None = None
+    etcd: Status | None = None
     members: tuple[Member, ...] = ()
     """Empty unless this is a voting member that reaches a quorum."""
     runs_sshd: bool = False
@@ -110,6 +67,8 @@ class Machine:
     """Its name, if it can start a system once."""
     booted_facts: Mapping[str, str] = field(default_factory=dict)
     on_trial: bool = False
+    program: str = ""
+    """It is the path of kubegen-node, if the machine has that."""
     deployed: str = ""
     """Its record of the checkout that was last deployed to the cluster."""
     release: str = ""
@@ -125,16 +84,22 @@ class Machine:
     """Empty unless the probe has asked for them."""
 
     @classmethod
-    def parse(cls, node: Node, output: bytes) -> Self:
-        said = reported(output)
-
-        if (protocol := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) and int(protocol[1]) > PROTOCOL:
-            message = f"{node.name} speaks protocol {protocol[1]}, and this kubegen knows only {PROTOCOL}"
+    def parse(cls, node: Node, said: Mapping[str, str]) -> Self:
+        protocol = int(found[1]) if (found := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) else 1
+        if protocol > PROTOCOL:
+            message = f"{node.name} speaks protocol {protocol}, and this kubegen knows only {PROTOCOL}"
             raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
+        report = parse_json(Report, said["node"]) if said["node"] else _of_protocol_1(said)
+        problems = [*map(str, report.troubles), *said["problems"].splitlines()]
+        if protocol > 1 and not said["node"]:
+            problems.append("`kubegen-node probe` fails")
+        parts = (
+            dict(re.findall(r"(?m)^(\S+) ?(.*)$", said[name])) for name in ("next-parts", "booted-parts")
+        )
         return cls(
             node,
             identity=said["identity"],
-            facts=variables(said["facts"]),
+            facts=parse_variables(said["facts"]),
             cas={name: said[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in said},
             keys={line[66:].removeprefix("./"): line[:64] for line in said["keys"].splitlines()},
             epoch=Epoch.parse(said["epoch"].encode()),
@@ -142,29 +107,30 @@ class Machine:
             has_data="data" in said,
             was_member="was-member" in said,
             switching=said["switch"] in ("active", "activating"),
-            api_ready=said["api"] == "ok",
-            service_problems=tuple(said["problems"].splitlines()),
-            etcd=EtcdStatus.parse(said["etcd-status"]),
-            members=(*_members(said["etcd-members"]), *map(_by_node, _members(said["embedded-members"]))),
+            api_ready=report.api_ready,
+            service_problems=tuple(problems),
+            etcd=report.etcd,
+            members=report.members,
             runs_sshd="active" in said["sshd"].split(),
             ssh_port=int(said["connection"].split()[-1]) if said["connection"] else None,
             declared_keys=said["declared-keys"],
             home_keys=said["home-keys"],
             system=said["system"],
             next_boot=said["next-boot"],
-            unloaded=tuple(said["unloaded"].split()),
+            unloaded=nixos.unloaded(*parts),
             profile=said["profile"],
-            boot_loader=said["boot-loader"],
-            booted_facts=variables(said["booted-facts"]),
+            boot_loader=report.boot_loader,
+            booted_facts=parse_variables(said["booted-facts"]),
             on_trial=said["trial"] in ("active", "activating"),
+            program=said["program"].partition("\n")[0],
             deployed=said["deployed"],
-            release=variables(said["os-release"]).get("VERSION_ID", ""),
-            build_id=variables(said["os-release"]).get("BUILD_ID", ""),
+            release=parse_variables(said["os-release"]).get("VERSION_ID", ""),
+            build_id=parse_variables(said["os-release"]).get("BUILD_ID", ""),
             lacks_memory_cgroup="controllers" in said and "memory" not in said["controllers"].split(),
             architecture=said["architecture"],
             host_name=said["host-name"],
             links=_links(said["addresses"], said["links"]),
-            vitals=Vitals.parse(said),
+            vitals=report.vitals,
         )
 
     @property
@@ -178,6 +144,10 @@ class Machine:
     @property
     def boot_id(self) -> str:
         return self.identity.rpartition("\n")[2]
+
+    @property
+    def platform(self) -> str:
+        return f"{self.architecture}-linux"
 
     @property
     def reboot_reason(self) -> str | None:
@@ -210,14 +180,9 @@ class Machine:
         return [*found, *self.service_problems]
 
 
-def _members(text: str) -> Iterator[Member]:
-    for m in json.loads(text or "{}").get("members", []):
-        yield Member(f"{m['ID']:x}", m.get("name", ""), tuple(m["peerURLs"]), m.get("isLearner", False))
-
-
-def _by_node(embedded: Member) -> Member:
-    """Its name is the node's, and a suffix that is new each time it joins."""
-    return replace(embedded, name=embedded.name.rpartition("-")[0])
+def _of_protocol_1(said: Mapping[str, str]) -> Report:
+    members = parse_members(said["etcd-members"]) or by_node_name(parse_members(said["k3s-members"]))
+    return Report((), said["api"] == "ok", Status.parse(said["etcd-status"]), members)
 
 
 def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
@@ -228,21 +193,16 @@ def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
     }
 
 
-def variables(text: str) -> dict[str, str]:
-    """Of a file that a shell can source, such as /etc/kubegen/node."""
-    return dict(word.split("=", 1) for word in shlex.split(text) if "=" in word)
-
-
 def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
-    text, asked = with_helpers("probe", "report", "traces", "unloaded", "boot_loader", "failing"), time.time()
-    text += script("health/vitals") if vitals else ""
+    text, asked = with_helpers("probe", "report", "traces", "protocol_1"), time.time()
+    arguments = (host.node.key_dir, host.user, CONSTANTS["trialDir"], *["--vitals"] * vitals)
     try:
-        output = host.run(text, host.node.key_dir, host.user, DEPLOYED, timeout=90, retry=retry)
+        said = reported(host.run(text, *arguments, timeout=90, retry=retry))
     except KubegenError as error:
-        return Machine(host.node, error.problems[0])
+        return Machine(host.node, error.problems[0], isinstance(error, Unreachable) and error.was_dropped)
     # It has read its clock at some time between the question and the answer.
-    clock = float(reported(output)["clock"] or asked)
-    return replace(Machine.parse(host.node, output), clock_ahead=clock - min(max(clock, asked), time.time()))
+    clock = float(said["clock"] or asked)
+    return replace(Machine.parse(host.node, said), clock_ahead=clock - min(max(clock, asked), time.time()))
 
 
 def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
@@ -262,10 +222,7 @@ def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
     direct = (host for host in hosts if "ProxyCommand" not in host.settings)
     seen = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
     # The user's own config may name a jump host too, and its sshd drops connections when too many come.
-    dropped = {
-        name for name, machine in seen.items() if machine.error and _DROPPED.search(machine.error.message)
-    }
-    others = (host for host in hosts if host.name in dropped or host.name not in seen)
+    others = (host for host in hosts if host.name not in seen or seen[host.name].was_dropped)
     return dict(sorted((seen | {machine.name: machine for machine in parallel_map(look, others)}).items()))
 
 

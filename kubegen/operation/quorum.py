@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
-from kubegen.operation.probe import Machine, Member
+from kubegen.operation.probe import Machine
+from kubegen_node.etcd.client import Member
 
 
 @dataclass(frozen=True)

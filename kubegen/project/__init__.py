@@ -1,8 +1,8 @@
 """An inventory with its output folder and its key store: what every command starts from."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -16,7 +16,7 @@ from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import directory, encrypted
 from kubegen.pki.store.directory import Store
 from kubegen.pki.store.encrypted import EncryptedStore
-from kubegen.project import finding
+from kubegen.project import finding, git
 from kubegen.project.result import RenderOptions, RenderResult
 from kubegen.render import output, writer
 from kubegen.support import files
@@ -30,6 +30,9 @@ class Project:
     out: Path
     named_store: Path | None
     """From --keys or `keys.store`. Without it, the store is found by the cluster's id."""
+    _derived: list[tuple[Lock | None, Cluster]] = field(
+        default_factory=list, init=False, repr=False, compare=False
+    )
 
     @classmethod
     def open(cls, file: Path, out: Path | None = None, keys: Path | None = None) -> Self:
@@ -72,7 +75,17 @@ class Project:
             store.write({lock.FILE: content})
 
     def cluster(self) -> Cluster:
-        return derive(self.inventory, self.lock())
+        return self._derive(self.lock())
+
+    def _derive(self, locked: Lock | None) -> Cluster:
+        """Derive the cluster anew only if the lock has changed."""
+        if not (self._derived and self._derived[0][0] == locked):
+            self._derived[:] = [(locked, derive(self.inventory, locked))]
+        return self._derived[0][1]
+
+    def untracked(self, also: Iterable[str] = ()) -> list[str]:
+        """Return the files that Nix would read, but cannot see since git does not track them."""
+        return git.untracked(self.out, [lock.FILE, *writer.files_for_nix(self.out), *also])
 
     def store(self, cluster_id: str, *, new: bool = False) -> Store:
         """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
@@ -136,7 +149,7 @@ class Project:
     def keyring(self) -> Iterator[Keyring]:
         """The cluster's keys, which no other kubegen changes until the block ends."""
         locked = self.lock()
-        cluster = derive(self.inventory, locked)
+        cluster = self._derive(locked)
         if not (locked and locked.id and locked.fingerprints):
             raise KubegenError("this cluster has no keys yet", "Run `kubegen render`.", self.out / lock.FILE)
         keys = self.store(locked.id)
@@ -154,7 +167,7 @@ class Project:
 
     def current_output(self) -> tuple[Cluster, output.Output]:
         locked = self.lock()
-        cluster = derive(self.inventory, locked)
+        cluster = self._derive(locked)
         wanted = output.build(cluster, locked, self.out)
         stale = writer.plan(self.out, wanted, force=False, first=locked is None).paths
         if stale or wanted.lock != locked:

@@ -1,11 +1,13 @@
 """What git knows of a folder: which files it shows to Nix, which are in conflict, and its history."""
 
 import os
+import shlex
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from kubegen.render import writer
 from kubegen.support import process
 
 
@@ -26,6 +28,13 @@ def untracked(folder: Path, paths: Iterable[str]) -> list[str]:
         return []
     tracked = set(os.fsdecode(listing.stdout).split("\0"))
     return sorted(path for path in paths if path not in tracked)
+
+
+def advice(folder: Path, paths: Iterable[str]) -> str:
+    """Return the command that has git track these files."""
+    # Any other folder may hold files that must stay out of git.
+    tops = {top if (top := path.partition("/")[0]) in writer.FOLDERS else path for path in paths}
+    return f"Run: {shlex.join(['git', 'add', *(str(folder / top) for top in sorted(tops))])}"
 
 
 def conflicts(folder: Path) -> dict[Path, Conflict]:

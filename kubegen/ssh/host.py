@@ -14,7 +14,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, TypeVar
+
+from pydantic import TypeAdapter
 
 from kubegen.cluster import Cluster, Node, machines
 from kubegen.errors import KubegenError
@@ -32,11 +34,27 @@ _LASTING = {
 }
 
 
+T = TypeVar("T")
+
 _log = logging.getLogger(__name__)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 class Unreachable(KubegenError):
     """The script did not start."""
+
+    was_dropped = False
+    """An sshd ended the connection, as a jump host's does when too many come."""
+
+
+class NoAnswer(KubegenError):
+    """A node has stopped answering."""
+
+
+class ScriptFailed(KubegenError):
+    def __init__(self, node: str, status: int, lines: list[str]):
+        super().__init__(f"on {node}: {lines[-1]}", "\n    ".join(lines[-20:-1]))
+        self.status, self.output = status, "\n".join(lines)
 
 
 def how_to_reach(name: str) -> str:
@@ -50,12 +68,9 @@ def script(name: str) -> str:
 
 
 def with_helpers(name: str, *helpers: str) -> str:
-    """A script that may call these others as functions."""
-    return titled(f"{name}.sh", as_functions(*helpers) + script(name))
-
-
-def as_functions(*helpers: str) -> str:
-    return "".join(f"{helper}() {{\n{script(helper)}}}\n" for helper in helpers)
+    """Return a script that may call these others as functions."""
+    functions = "".join(f"{helper}() {{\n{script(helper)}}}\n" for helper in helpers)
+    return titled(f"{name}.sh", functions + script(name))
 
 
 def titled(name: str, text: str) -> str:
@@ -163,29 +178,41 @@ class Host:
                 self.guard()
             source = _input(text, arguments, stdin)
             try:
-                result = process.feed(self.shell, source, into=into, timeout=limit, after=MARKER)
+                result = process.stream(self.shell, source, into=into, timeout=limit, after=MARKER)
             except process.TimedOut:
                 message = f"no answer in {limit:g} s from {self.name}"
-                raise KubegenError(message, how_to_reach(self.name)) from None
+                raise NoAnswer(message, how_to_reach(self.name)) from None
             _, connected, said = result.stderr.rpartition(MARKER)
             lines = said.decode(errors="replace").strip().splitlines() or [f"status {result.returncode}"]
             if connected and result.returncode:
-                raise KubegenError(f"on {self.name}: {lines[-1]}", "\n    ".join(lines[-20:-1]))
+                raise ScriptFailed(self.name, result.returncode, lines)
             if connected:
                 return result.stdout
             remedy = next((remedy for sign, remedy in _LASTING.items() if sign.encode() in said), "")
             if remedy or time.monotonic() + ssh.retry_interval >= deadline:
                 words = (word for word in self.shell[:-1] if not word.startswith("-oControl"))
                 attempt = f"{remedy} To try it yourself: {shlex.join(words)}".lstrip()
-                raise Unreachable(f"cannot reach {self.name}: {lines[-1]}", attempt)
+                error = Unreachable(f"cannot reach {self.name}: {lines[-1]}", attempt)
+                error.was_dropped = bool(re.search("Connection (closed|reset)|kex_exchange", lines[-1]))
+                raise error
             time.sleep(ssh.retry_interval)
 
-    def call(self, *command: str, timeout: float | None = 300, retry: bool = True) -> bytes:
-        return self.run('"$@"', *command, timeout=timeout, retry=retry)
+    def call(self, *command: str, **options: Any) -> bytes:
+        """Run one command, with the options of `run`."""
+        return self.run('"$@"', *command, **options)
+
+    def ask(self, kind: type[T], *command: str, **options: Any) -> T:
+        """Run a command that answers in JSON, and return the answer as a value of this type."""
+        return parse_json(kind, self.call(*command, **options))
 
     def memberships(self) -> list[str]:
         """What shows that this machine is, or was, part of a cluster: empty for one that never was."""
         return self.run(script("traces"), self.node.key_dir).decode(errors="replace").splitlines()
+
+
+def parse_json(kind: type[T], text: str | bytes) -> T:
+    value: T = _adapter(kind).validate_json(text)
+    return value
 
 
 def reported(output: bytes) -> defaultdict[str, str]:

@@ -17,14 +17,14 @@ from kubegen.operation.checkout import Checkout
 from kubegen.operation.context import Operation, keyring_of, select
 from kubegen.operation.kubectl import NodeObject
 from kubegen.operation.probe import Machine, is_core, survey
-from kubegen.operation.vitals import Disk
 from kubegen.pki import certificates, epochs
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.ssh import connections
 from kubegen.support.waiting import parallel_map
+from kubegen_node.versions import minor_version
+from kubegen_node.vitals import Disk
 
-_DEPLOY = "Run `kubegen deploy`."
 _FRESH_SECONDS = 24 * 3600
 # The file behind each server's certificate.
 _SERVED = {
@@ -33,6 +33,13 @@ _SERVED = {
     "api": UPSTREAM.path("apiserver"),
     "kubelet": UPSTREAM.path("kubelet-server"),
 }
+
+
+@dataclass(frozen=True)
+class _Outdated(Problem):
+    """A deployment would solve it."""
+
+    remedy: str = "Run `kubegen deploy`."
 
 
 @dataclass
@@ -91,10 +98,10 @@ def status(project: Project, names: Sequence[str] = ()) -> Status:
     with connections.shared():
         operation = Operation(keyring, survey(keyring.cluster, asked))
         objects, seen = operation.node_objects(), operation.seen.values()
-        rows = [_row(operation, machine, objects.get(machine.name)) for machine in seen]
+        behind = list(map(_told, Checkout.of(project, operation).problems(operation)))
+        rows = [_row(operation, m, objects.get(m.name), is_behind=bool(behind)) for m in seen]
         delivery.note(keyring.store, (m for m in seen if m.cas and not any(preflight.ours(operation, m))))
         report, unread = _report(operation)
-        behind = list(map(_told, Checkout.of(project, operation).problems(operation)))
         found = [
             *(behind or _rendered(project, operation, rows)),
             *_cluster(operation, objects),
@@ -102,8 +109,6 @@ def status(project: Project, names: Sequence[str] = ()) -> Status:
             *_workloads(report),
             *_hashes(operation, rows),
         ]
-    for row in rows if behind else ():  # a deployment from here would undo the newer one
-        row.attention = [finding for finding in row.attention if not finding.endswith(_DEPLOY)]
     notes = [*_copies(operation), *_left_behind(report)]
     return Status([row for row in rows if row.node in chosen], found, notes)
 
@@ -112,7 +117,7 @@ def _report(operation: Operation) -> tuple[Report, list[str]]:
     try:
         return Report.read(operation) if operation.api_ready else Report(), []
     except KubegenError as error:
-        return Report(), [f"kubegen could not look at the workloads: {error.problems[0].message}"]
+        return Report(), [f"kubegen could not look at the workloads: {error.message}"]
 
 
 def _workloads(report: Report) -> Iterator[str]:
@@ -145,14 +150,14 @@ def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterat
     try:
         wanted = project.current_output()[1].rendered
     except KubegenError as error:
-        yield f"{error.problems[0].message}. Run `kubegen render`."
+        yield f"{error.message}. Run `kubegen render`."
         return
     for row in rows:
         if (facts := operation.seen[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
-            row.attention.append(f"it does not run what was rendered. {_DEPLOY}")
+            row.attention.append(_told(_Outdated("it does not run what was rendered")))
 
 
-def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Row:
+def _row(operation: Operation, machine: Machine, found: NodeObject | None, *, is_behind: bool) -> Row:
     phase = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
     if found and not machine.error:
         phase = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
@@ -167,18 +172,20 @@ def _row(operation: Operation, machine: Machine, found: NodeObject | None) -> Ro
         row.etcd = _member(operation, machine)
         problems += [*_system(operation, machine), *fitness.clock(machine), *maintenance.of_machine(machine)]
         problems += _certificates(operation, machine, row)
-    row.attention += map(_told, problems)
+    # A deployment from a checkout that is behind would undo the newer one.
+    row.attention += (_told(p) for p in problems if not (is_behind and isinstance(p, _Outdated)))
     return row
 
 
 def _work(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
     name = machine.name
-    remedy = f"See `kubegen logs {name}`." if machine.facts else _DEPLOY
+    remedy = f"See `kubegen logs {name}`."
     if machine.error:
         remedy = f"Try `kubegen ssh {name}`."
         if operation.quorum.stands and not (found and found.ready):
             remedy += f" If the machine is gone for good, run `kubegen remove {name}`."
-    yield from (Problem(problem.rstrip("."), remedy) for problem in machine.problems(operation.distribution))
+    for problem in machine.problems(operation.distribution):
+        yield Problem(problem.rstrip("."), remedy) if machine.facts or machine.error else _Outdated(problem)
     for error in machine.etcd.errors if machine.etcd else ():
         if "alarm:" not in error:  # those are the whole cluster's
             yield Problem(f"etcd reports: {error}", f"See `kubegen logs {name} etcd`.")
@@ -202,8 +209,8 @@ def _system(operation: Operation, machine: Machine) -> Iterator[Problem]:
     elif reason := machine.reboot_reason:
         yield Problem(f"reboot needed ({reason})", f"Run `kubegen reboot {machine.name}`.")
     running, wanted = machine.facts["KUBERNETES"], operation.cluster.version
-    if machine.node.runs_kubelet and preflight.minor(running) != wanted:
-        yield Problem(f"it runs {running}, not {wanted}", _DEPLOY)
+    if machine.node.runs_kubelet and minor_version(running) != wanted:
+        yield _Outdated(f"it runs {running}, not {wanted}")
 
 
 def _member(operation: Operation, machine: Machine) -> MemberRow | None:
@@ -236,7 +243,7 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
         is_ahead = machine.epoch and machine.epoch > operation.keyring.epoch(machine.name)
         yield Problem(f"the key store has {'other' if is_ahead else 'newer'} keys for it", push)
     for name in filter(_SERVED.get, machine.vitals.served):
-        certificate = x509.load_der_x509_certificate(machine.vitals.served[name])
+        certificate = x509.load_pem_x509_certificate(machine.vitals.served[name].encode())
         row.certificates[name] = end = certificate.not_valid_after_utc
         if certificates.expiring(certificate, now):
             verb = "expired" if end <= now else "expires"

@@ -17,9 +17,9 @@ from kubegen.errors import KubegenError
 from kubegen.inventory import encrypted
 from kubegen.operation.context import Operation, Say, begin, keyring_of, select
 from kubegen.project import Project
-from kubegen.ssh.host import Host, as_functions, reported, titled
-from kubegen.status import report as status
+from kubegen.ssh.host import Host, reported, with_helpers
 from kubegen.status.censor import Censor, outline
+from kubegen.status.report import status
 from kubegen.support.waiting import parallel_map
 
 _JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
@@ -42,7 +42,9 @@ ON_EACH_NODE = {
     "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",
 }
 ON_EACH_MEMBER = {
-    "etcd": "for x in 'member list' 'endpoint status' 'alarm list'; do kubegen-etcd ctl $x -w table; done"
+    "etcd": "; ".join(
+        f"kubegen-etcd ctl {what} -w table" for what in ("member list", "endpoint status", "alarm list")
+    )
 }
 ON_ONE_CONTROL_PLANE = {
     "ready": "kubegen-kubectl get --raw='/readyz?verbose'",
@@ -67,11 +69,6 @@ _CUT = (
 )
 _UNSEARCHED = "The cluster's Secrets could not be read, so the logs may hold their values.\n"
 
-_RUN_EACH = """while (($#)); do
-  report "$1" timeout 30 bash -c "exec 2>&1; $2"
-  shift 2
-done"""
-
 
 def write(
     project: Project, names: Sequence[str], output: Path, say: Say, *, whole_logs: bool = False
@@ -89,11 +86,12 @@ def write(
         texts["status.json"] = _status(project, names)
         # Last, so that it knows every Secret that the texts could hold.
         censor = _censor(operation)
-        note = _SEARCHED if _learn_secrets(censor, operation) else _UNSEARCHED if whole_logs else _CUT
-    if note is _CUT:
+        knows_secrets = _learn_secrets(censor, operation)
+    note = _SEARCHED if knows_secrets else _UNSEARCHED if whole_logs else _CUT
+    if not (knows_secrets or whole_logs):
         texts |= {name: outline(text) for name, text in texts.items() if _NEAR_PODS.search(name)}
         texts = {name: text for name, text in texts.items() if not name.startswith("cluster/")}
-    if note is not _SEARCHED:
+    if not knows_secrets:
         say(f"warning: {note.strip()}" + ("" if whole_logs else " --whole-logs keeps all."))
     texts["README.txt"] = _REMOVED + note
     contents = {f"{title}/{name}": censor(text).encode() for name, text in texts.items()}
@@ -109,19 +107,19 @@ def _commands(operation: Operation, node: Node) -> dict[str, str]:
 
 def _status(project: Project, names: Sequence[str]) -> str:
     try:
-        found = asdict(status.status(project, names))
+        found = asdict(status(project, names))
     except KubegenError as error:  # the archive is most needed when things fail
         found = {"error": str(error)}
     return json.dumps({"kubegen": kubegen.__version__, **found}, indent=2, default=str)
 
 
 def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
-    text = titled("support", as_functions("report") + _RUN_EACH)
+    text = with_helpers("support", "report")
     try:
         said = reported(host.run(text, *chain(*commands.items()), timeout=30 * len(commands), retry=False))
     except KubegenError as error:
-        say(f"Left out: {error.problems[0].message}")
-        yield f"{folder}/error.txt", f"{error.problems[0].message}\n"
+        say(f"Left out: {error.message}")
+        yield f"{folder}/error.txt", f"{error.message}\n"
         return
     yield from (
         (f"{folder}/{name}.txt", f"$ {command}\n{said[name]}\n") for name, command in commands.items()

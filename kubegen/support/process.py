@@ -1,4 +1,4 @@
-"""The one way in which kubegen starts another program."""
+"""Starts other programs. No other module of the `kubegen` package does."""
 
 import logging
 import shlex
@@ -15,12 +15,14 @@ from typing import IO, Any, NoReturn
 from kubegen.errors import KubegenError
 
 Command = Sequence[str | Path]
+Result = subprocess.CompletedProcess[bytes]
 
 _log = logging.getLogger(__name__)
 
 
 class TimedOut(KubegenError):
-    """A command was ended because it took too long."""
+    def __init__(self, command: Command, seconds: float):
+        super().__init__(f"no answer in {seconds:g} s from: {shlex.join(map(str, command))}")
 
 
 def run(
@@ -31,25 +33,75 @@ def run(
     cwd: Path | None = None,
     check: bool = True,
     timeout: float | None = None,
-) -> subprocess.CompletedProcess[bytes]:
-    """Run `command` and capture its output. Secrets go in `stdin`, which is never shown."""
-    words = [str(word) for word in command]
-    _log.debug("$ %s", _spelt(command, env, cwd))
-    try:
-        result = subprocess.run(
-            words, input=stdin, capture_output=True, env={**environ, **(env or {})}, cwd=cwd, timeout=timeout
-        )
-    except FileNotFoundError:
-        raise missing(words[0]) from None
-    except subprocess.TimeoutExpired:
-        raise TimedOut(f"no answer in {timeout:g} s from: {shlex.join(words)}") from None
+) -> Result:
+    """Run a command, and capture its output in memory. Secrets go in `stdin`, which is never shown."""
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with start(command, env={**environ, **(env or {})}, cwd=cwd, **pipes) as child:
+        try:
+            output, errors = child.communicate(stdin, timeout)
+        except subprocess.TimeoutExpired as error:
+            raise TimedOut(command, error.timeout) from None
+        finally:
+            child.kill()
+    result = Result(child.args, child.returncode, output, errors)
     if check and result.returncode:
         raise failure(result)
     return result
 
 
-def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
-    _log.debug("$ %s", _spelt(command, options.get("env"), options.get("cwd")))
+def stream(
+    command: Command,
+    chunks: Iterable[bytes] = (),
+    *,
+    into: IO[bytes] | None = None,
+    show: Callable[[str], None] | None = None,
+    after: bytes = b"",
+    timeout: float | None = None,
+    cwd: Path | None = None,
+) -> Result:
+    """Run a command that takes long, or whose input or output may not fit in memory. It may fail.
+
+    The output goes to `into` if that is given, and begins behind the first line that ends with `after`.
+    `show` gets each line of the errors as it comes.
+    """
+    from concurrent.futures import ThreadPoolExecutor  # a render starts no such command
+
+    # Files are used where they will do, since a shared SSH connection may hold a pipe open for good.
+    with (
+        tempfile.TemporaryFile() as output,
+        tempfile.TemporaryFile() as errors,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        pipe = subprocess.PIPE
+        child = start(
+            command, stdin=pipe, stdout=pipe if into else output, stderr=pipe if show else errors, cwd=cwd
+        )
+        assert child.stdin
+        copying = pool.submit(_copy, child.stdout, into, after) if child.stdout and into else None
+        try:
+            with suppress(BrokenPipeError), child.stdin:  # its status tells why it stopped reading
+                child.stdin.writelines(chunks)
+            if show and child.stderr:
+                with child.stderr as lines:
+                    for line in lines:
+                        errors.write(line)
+                        show(line.decode(errors="replace").rstrip())
+            child.wait(timeout)
+        except subprocess.TimeoutExpired as error:
+            raise TimedOut(command, error.timeout) from None
+        finally:
+            child.kill()
+            child.wait()
+        if copying:
+            copying.result()
+        output.seek(0)
+        errors.seek(0)
+        skip_past(output, after)
+        return Result(child.args, child.returncode, output.read(), errors.read())
+
+
+def start(command: Command, **options: Any) -> subprocess.Popen[bytes]:
+    _log.debug("$ %s", _format_command(command, options.get("env"), options.get("cwd")))
     try:
         return subprocess.Popen([str(word) for word in command], **options)
     except FileNotFoundError:
@@ -57,7 +109,7 @@ def start(command: Command, **options: Any) -> "subprocess.Popen[bytes]":
 
 
 def become(command: Sequence[str]) -> NoReturn:
-    """It takes the place of this process, with its terminal, its signals and its exit status."""
+    """Replace this process with a command, which gets its terminal, its signals and its exit status."""
     _log.debug("$ %s", shlex.join(command))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # which Python ignores, and would pass on ignored
     try:
@@ -66,50 +118,20 @@ def become(command: Sequence[str]) -> NoReturn:
         raise missing(command[0]) from None
 
 
-def feed(
-    command: Command,
-    chunks: Iterable[bytes],
-    *,
-    into: IO[bytes] | None = None,
-    timeout: float | None = None,
-    after: bytes = b"",
-) -> subprocess.CompletedProcess[bytes]:
-    """Like `run` without `check`, for input or output that may not fit in memory. Output goes to `into`.
-
-    With `after`, the output begins behind the first line that ends so.
-    """
-    from concurrent.futures import Future, ThreadPoolExecutor  # a render starts no such command
-
-    with (
-        tempfile.TemporaryFile() as output,
-        tempfile.TemporaryFile() as errors,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        child = start(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE if into else output, stderr=errors
-        )
-        assert child.stdin
-        copying = child.stdout and into and pool.submit(_copy, child.stdout, into, after)
-        try:
-            with suppress(BrokenPipeError), child.stdin:  # its status tells why it stopped reading
-                child.stdin.writelines(chunks)
-            child.wait(timeout)
-        except subprocess.TimeoutExpired:
-            raise TimedOut(f"no answer in {timeout:g} s from: {shlex.join(map(str, command))}") from None
-        finally:
-            child.kill()
-            child.wait()
-        if isinstance(copying, Future):
-            copying.result()
-        output.seek(0)
-        errors.seek(0)
-        skip_past(output, after)
-        return subprocess.CompletedProcess(child.args, child.returncode, output.read(), errors.read())
-
-
 def skip_past(lines: IO[bytes], ending: bytes) -> None:
     while ending and (line := lines.readline()) and not line.endswith(ending):
         pass
+
+
+def missing(program: str) -> KubegenError:
+    return KubegenError(f"{program} is not on the PATH", f"Install {program}, then try again.")
+
+
+def failure(result: Result) -> KubegenError:
+    """Return the error for a failed command, which it quotes so that it can be pasted into a shell."""
+    output = (result.stderr or b"").decode(errors="replace").strip().splitlines()
+    message = f"this command ended with status {result.returncode}: {shlex.join(result.args)}"
+    return KubegenError(message, "\n    ".join(output[-40:]))
 
 
 def _copy(source: IO[bytes], target: IO[bytes], after: bytes) -> None:
@@ -119,42 +141,10 @@ def _copy(source: IO[bytes], target: IO[bytes], after: bytes) -> None:
     target.flush()
 
 
-def watch(
-    command: Command,
-    show: Callable[[str], None],
-    *,
-    env: Mapping[str, str] | None = None,
-    cwd: Path | None = None,
-) -> subprocess.CompletedProcess[bytes]:
-    """Like `run` without `check`, for a long command. `show` gets each line of its errors as it comes."""
-    said = []
-    with tempfile.TemporaryFile() as output:
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.PIPE}
-        with start(command, env={**environ, **(env or {})}, cwd=cwd, **pipes) as child:
-            for line in child.stderr or ():
-                said.append(line)
-                show(line.decode(errors="replace").rstrip())
-        output.seek(0)
-        return subprocess.CompletedProcess(child.args, child.returncode, output.read(), b"".join(said))
-
-
-def _spelt(command: Command, env: Mapping[str, str] | None, cwd: Path | None) -> str:
-    """For a shell. It shows only the variables that kubegen has changed, since the rest may be secret."""
+def _format_command(command: Command, env: Mapping[str, str] | None, cwd: Path | None) -> str:
+    """Show only the variables that kubegen has changed, since the rest may be secret."""
     changed = (
         f"{name}={shlex.quote(value)}" for name, value in (env or {}).items() if environ.get(name) != value
     )
     place = ["cd", shlex.quote(str(cwd)), "&&"] if cwd else []
     return " ".join([*place, *changed, shlex.join(map(str, command))])
-
-
-def missing(program: str) -> KubegenError:
-    return KubegenError(f"{program} is not on the PATH", f"Install {program}, then try again.")
-
-
-def failure(result: subprocess.CompletedProcess[bytes]) -> KubegenError:
-    """The error for a failed command, spelt so that it can be pasted into a shell."""
-    output = (result.stderr or b"").decode(errors="replace").strip().splitlines()
-    return KubegenError(
-        f"this command ended with status {result.returncode}: {shlex.join(result.args)}",
-        "\n    ".join(output[-40:]),
-    )

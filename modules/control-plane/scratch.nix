@@ -1,7 +1,7 @@
 # `kubegen-scratch`, with which a restore converts another tool's snapshot before it touches the cluster.
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (kubegenLib) flags keyFile paths script;
+  inherit (kubegenLib) flags keyFile nodeCommand paths;
   inherit (config.kubegen) packages;
 
   # What decides which objects an API server serves, and which of their fields it keeps.
@@ -12,13 +12,10 @@ in
 {
   config = lib.mkIf config.kubegen.kube-apiserver.enable {
     environment.systemPackages = [
-      (script "kubegen-scratch" {
-        text = ./scratch.sh;
-        runtimeInputs = [ packages.etcd packages.kubernetes config.systemd.package pkgs.util-linux ];
-        runtimeEnv = {
-          FLAGS = pkgs.writeText "scratch-flags" (lib.concatLines (flags shared));
-          SIGNING_KEY = keyFile paths.service-account-key;
-        };
+      (nodeCommand "kubegen-scratch" {
+        command = "scratch";
+        settings = { flags = flags shared; signing_key = keyFile paths.service-account-key; };
+        tools = [ packages.etcd packages.kubernetes config.systemd.package pkgs.util-linux ];
       })
     ];
   };

@@ -2,8 +2,8 @@
 let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
-    commas credential escapeSpecifiers extraArgsOption flagValues keyFile pair paths ports portsFor sandbox script
-    url;
+    commas credential escapeSpecifiers etcdctlEnvironment extraArgsOption flagValues keyFile nodeCommand pair
+    paths ports portsFor sandbox url;
   inherit (config.kubegen) cluster node packages;
   inherit (config.services.etcd) dataDir;
   cfg = config.kubegen.etcd;
@@ -13,28 +13,22 @@ let
   loopback = url "127.0.0.1" ports.etcd-client.port;
   found = lib.versions.majorMinor packages.etcd.version;
 
-  etcdScript = name: text: locate: environment: script name {
-    inherit text;
-    runtimeInputs = [ packages.etcd pkgs.bash pkgs.iproute2 ];
-    runtimeEnv = environment // {
-      DATA_DIR = dataDir;
-      # In /etc and not in the unit, so that a change of members restarts none of them.
-      PEERS = "/etc/kubegen/etcd-peers";
-      # Outside the data, so that it outlasts a wipe of them.
-      WAS_MEMBER = "/var/lib/kubegen-etcd/was-member";
-      BOOTSTRAP_REQUEST = "/run/etcd/bootstrap";
-      ETCDCTL_CACERT = locate paths.etcd-ca;
-      ETCDCTL_CERT = locate "${cfg.keys.client}.pem";
-      ETCDCTL_KEY = locate "${cfg.keys.client}-key.pem";
-    };
+  member = {
+    data_dir = dataDir;
+    # In /etc and not in the unit, so that a change of members restarts none of them.
+    peers = "/etc/kubegen/etcd-peers";
+    # Outside the data, so that it outlasts a wipe of them.
+    was_member = "/var/lib/kubegen-etcd/was-member";
+    bootstrap_request = "/run/etcd/bootstrap";
   };
-  start = etcdScript "etcd-start" ./start.sh key { ADDRESS = lib.head cfg.addresses; };
-  command = etcdScript "kubegen-etcd" ./command.sh keyFile {
-    UNIT = "etcd";
-    LOCAL = loopback;
-    NO_PROXY = "*"; # a login has the host's proxy
-    PEER_PORT = ports.etcd-peer.port;
+  start = nodeCommand "etcd-start" {
+    command = "etcd";
+    settings = member // { address = lib.head cfg.addresses; };
+    tools = [ packages.etcd pkgs.iproute2 ];
+    environment = etcdctlEnvironment key;
   };
+  command = import ./command.nix { inherit config kubegenLib; } (etcdctlEnvironment keyFile)
+    (member // { unit = "etcd"; endpoint = loopback; });
 in
 {
   options.kubegen.etcd = {

@@ -1,25 +1,22 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) checkSchedule constants escapeSpecifiers keyFile paths ports sandbox script url;
+  inherit (kubegenLib) checkSchedule constants escapeSpecifiers etcdctlEnvironment keyFile nodeCommand sandbox;
   inherit (config.kubegen) etcd node packages;
   inherit (config.services.etcd) dataDir;
   cfg = etcd.snapshots;
 
-  command = script "kubegen-snapshot" {
-    text = ./snapshot.sh;
-    runtimeInputs = [ packages.etcd pkgs.util-linux ];
-    runtimeEnv = {
-      DATA_DIR = dataDir;
-      SNAPSHOT_DIR = cfg.dir;
-      KEEP = cfg.keep;
-      NAME = node.name;
-      PEER_URLS = lib.concatStringsSep "," config.services.etcd.initialAdvertisePeerUrls;
-      ETCDCTL_ENDPOINTS = url "127.0.0.1" ports.etcd-client.port;
-      ETCDCTL_CACERT = keyFile paths.etcd-ca;
-      ETCDCTL_CERT = keyFile "${etcd.keys.client}.pem";
-      ETCDCTL_KEY = keyFile "${etcd.keys.client}-key.pem";
+  command = nodeCommand "kubegen-snapshot" {
+    command = "snapshot";
+    settings = {
+      inherit (node) name;
+      inherit (cfg) keep;
+      peer_urls = config.services.etcd.initialAdvertisePeerUrls;
+      data_dir = dataDir;
+      folder = cfg.dir;
     };
+    tools = [ packages.etcd ];
+    environment = etcdctlEnvironment keyFile;
   };
   quoted = path: ''"${escapeSpecifiers path}"'';
 in

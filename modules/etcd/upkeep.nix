@@ -2,27 +2,23 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) checkSchedule constants escapeSpecifiers given keyFile paths ports sandbox script url;
+  inherit (kubegenLib) checkSchedule constants escapeSpecifiers etcdctlEnvironment given keyFile nodeCommand sandbox;
   inherit (config.kubegen) etcd packages programs;
 
   quota = toString (given programs.etcd [ "--quota-backend-bytes" ]);
   lock = "/run/kubegen-operation.lock";
   isScheduled = etcd.enable && etcd.defragment != null;
 
-  command = script "kubegen-defragment" {
-    text = ./defragment.sh;
-    runtimeInputs = [ packages.etcd pkgs.util-linux ];
-    runtimeEnv = {
-      ETCDCTL_CACERT = keyFile paths.etcd-ca;
-      ETCDCTL_CERT = keyFile "${etcd.keys.client}.pem";
-      ETCDCTL_KEY = keyFile "${etcd.keys.client}-key.pem";
-      LOCAL = url "127.0.0.1" ports.etcd-client.port;
-      LOCK = lock;
-      NAME = config.kubegen.node.name;
-      QUOTA = if quota == "" then constants.etcd.quota else quota;
-      TIGHT_PERCENT = constants.etcd.tightPercent;
-      DISARM_PERCENT = constants.etcd.disarmPercent;
+  command = nodeCommand "kubegen-defragment" {
+    command = "defragment";
+    settings = {
+      inherit (config.kubegen.node) name;
+      quota = if quota == "" then constants.etcd.quota else lib.toInt quota;
+      tight_percent = constants.etcd.tightPercent;
+      disarm_percent = constants.etcd.disarmPercent;
     };
+    tools = [ packages.etcd ];
+    environment = etcdctlEnvironment keyFile;
   };
 in
 {
@@ -58,7 +54,7 @@ in
           serviceConfig = {
             Type = "oneshot";
             ExecStartPre = "+${pkgs.coreutils}/bin/touch ${lock}";
-            ExecStart = "${lib.getExe command} scheduled";
+            ExecStart = lib.getExe command;
             ReadWritePaths = [ "-${lock}" ];
             UMask = "0077";
             TimeoutStartSec = "3h";

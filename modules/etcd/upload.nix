@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) amongKeys sandbox script secretFile;
+  inherit (kubegenLib) amongKeys nodeCommand sandbox secretFile;
   inherit (config.kubegen) cluster etcd node;
   cfg = etcd.snapshots.upload;
 
@@ -10,20 +10,19 @@ let
   state = "/var/lib/${name}";
   recipients = pkgs.writeText "snapshot-recipients" (lib.concatLines cfg.recipients);
 
-  command = script "kubegen-upload" {
-    text = ./upload.sh;
-    runtimeInputs = [ pkgs.age pkgs.rclone pkgs.util-linux ];
-    # The proxy is here and not in the unit, since kubegen also runs this over SSH.
-    runtimeEnv = config.networking.proxy.envVars // {
-      TO = cfg.to;
-      RCLONE_CONFIG = secretFile cfg.configFile;
-      RECIPIENTS = recipients;
-      KEEP = cfg.keep;
-      CLUSTER = cluster.name;
-      NAME = node.name;
-      SNAPSHOT_DIR = etcd.snapshots.dir;
-      STATE_DIR = state;
+  command = nodeCommand "kubegen-upload" {
+    command = "upload";
+    settings = {
+      inherit recipients state;
+      inherit (cfg) keep to;
+      inherit (node) name;
+      cluster = cluster.name;
+      config_file = secretFile cfg.configFile;
+      snapshots = etcd.snapshots.dir;
     };
+    tools = [ pkgs.age pkgs.rclone ];
+    # The proxy is here and not in the unit, since kubegen also runs this over SSH.
+    environment = config.networking.proxy.envVars;
   };
 in
 {

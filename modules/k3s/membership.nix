@@ -1,8 +1,8 @@
 # How a node enters a k3s cluster, and `kubegen-etcd` for a server's member.
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (kubegenLib) constants isIPv6 json pathsIn ports script service url;
-  inherit (config.kubegen) cluster keys node packages;
+  inherit (kubegenLib) constants isIPv6 json keyFile nodeCommand pathsIn ports service url;
+  inherit (config.kubegen) cluster node;
   inherit (config.services.k3s) role;
   cfg = config.kubegen.k3s;
 
@@ -15,55 +15,45 @@ let
   environmentFile = "/run/kubegen-k3s/environment";
   # In /etc and not in the unit, so that a change of servers restarts no k3s.
   servers = "kubegen/k3s-servers";
-  member = {
-    DATA_DIR = "${state}/db/etcd";
-    WAS_MEMBER = "/var/lib/kubegen-etcd/was-member";
-    BOOTSTRAP_REQUEST = "${dirOf environmentFile}/bootstrap";
-  };
+  member = { was_member = "/var/lib/kubegen-etcd/was-member"; bootstrap_request = "${dirOf environmentFile}/bootstrap"; };
+  token = if isServer then paths.server-token else paths.agent-token;
 
   # The embedded registry shares the images of those registries alone that are named under `mirrors`.
   needsMirrors = cfg.settings.embedded-registry or false == true && !cfg.settings ? private-registry;
 
-  # Any server answers /ping, also one that a restore has left behind. The first of these needs a quorum now,
-  # and the second, which is all that an agent may ask, one since the server started.
-  asking =
-    if isServer then { READY_PATH = "/db/info"; TOKEN = paths.server-token; TOKEN_USER = "server"; }
-    else { READY_PATH = "/v1-k3s/readyz"; TOKEN = paths.agent-token; TOKEN_USER = "node"; };
-
-  prepare = lib.getExe (script "k3s-prepare" {
-    text = ./prepare.sh;
-    runtimeInputs = [ config.systemd.package pkgs.curl pkgs.iproute2 ];
-    runtimeEnv = member // asking // {
-      ENVIRONMENT_FILE = environmentFile;
-      ADDRESS = lib.head node.addresses;
-      FIND_INTERFACE = lib.boolToString (cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface);
-      MIRRORS = lib.optionalString needsMirrors "${json "k3s-mirrors" { mirrors."*" = { }; }}";
-      ROLE = role;
-      FOUNDER = lib.boolToString (cfg.founder == node.name);
-      SERVERS = "/etc/${servers}";
-      KEY_DIR = keys.dir;
-      CA = paths.ca;
-      CA_FILES = toString caFiles;
-      JOIN_ONLY = constants.joinOnly;
+  prepare = lib.getExe (nodeCommand "k3s-prepare" {
+    command = "k3s";
+    settings = member // {
+      is_server = isServer;
+      is_founder = cfg.founder == node.name;
+      address = lib.head node.addresses;
+      finds_interface = cluster.network.cni == "flannel" && node.interface == null && !cfg.settings ? flannel-iface;
+      mirrors = if needsMirrors then json "k3s-mirrors" { mirrors."*" = { }; } else null;
+      servers = "/etc/${servers}";
+      ca = keyFile paths.ca;
+      ca_files = lib.optionals isServer (map keyFile caFiles);
+      token = keyFile token;
+      join_only = keyFile constants.joinOnly;
+      environment_file = environmentFile;
     };
+    tools = [ config.systemd.package pkgs.iproute2 ];
   });
 
-  command = script "kubegen-etcd" {
-    text = ../etcd/command.sh;
-    runtimeInputs = [ packages.etcd pkgs.bash ];
-    runtimeEnv = member // {
-      UNIT = "k3s";
-      PEERS = "/etc/${servers}";
-      PEER_PORT = ports.etcd-peer.port;
-      # k3s has one loopback address for etcd, in the first family of the Services.
-      LOCAL = url (if isIPv6 (lib.head cluster.network.services) then "::1" else "127.0.0.1") ports.etcd-client.port;
-      NO_PROXY = "*";
+  command = import ../etcd/command.nix { inherit config kubegenLib; }
+    {
       ETCDCTL_CACERT = "${state}/tls/etcd/server-ca.crt";
       ETCDCTL_CERT = "${state}/tls/etcd/client.crt";
       ETCDCTL_KEY = "${state}/tls/etcd/client.key";
-    };
-  };
-  mounts = [ "/var/lib/rancher" "/etc/rancher/node" ] ++ lib.optional isServer (dirOf member.WAS_MEMBER);
+      NO_PROXY = "*";
+    }
+    (member // {
+      unit = "k3s";
+      data_dir = "${state}/db/etcd";
+      peers = "/etc/${servers}";
+      # k3s has one loopback address for etcd, in the first family of the Services.
+      endpoint = url (if isIPv6 (lib.head cluster.network.services) then "::1" else "127.0.0.1") ports.etcd-client.port;
+    });
+  mounts = [ "/var/lib/rancher" "/etc/rancher/node" ] ++ lib.optional isServer (dirOf member.was_member);
 in
 {
   config = lib.mkIf cfg.enable {
@@ -95,7 +85,7 @@ in
     environment.systemPackages = lib.optional isServer command;
 
     kubegen = {
-      keys.consumers.kubegen-k3s = [ paths.ca asking.TOKEN ] ++ lib.optionals isServer caFiles;
+      keys.consumers.kubegen-k3s = [ paths.ca token ] ++ lib.optionals isServer caFiles;
       # Without the password in /etc/rancher/node, the servers refuse a node that comes back.
       persistence.directories = lib.genAttrs mounts (_: { });
     };

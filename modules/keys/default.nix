@@ -2,20 +2,14 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants credentialName escapeSpecifiers keyFile script service;
+  inherit (kubegenLib) constants credentialName escapeSpecifiers keyFile nodeCommand service;
   inherit (config.kubegen) persistence;
   cfg = config.kubegen.keys;
 
-  command = script "kubegen-keys" {
-    text = ./keys.sh;
-    runtimeInputs = [ config.systemd.package pkgs.diffutils pkgs.gnugrep pkgs.util-linux ];
-    runtimeEnv = {
-      KEY_DIR = cfg.dir;
-      EPOCH = lib.getExe config.system.build.kubegen-epoch;
-      CONSUMERS = pkgs.writeText "key-consumers"
-        (lib.concatLines (lib.mapAttrsToList (unit: files: toString ([ unit ] ++ lib.unique files)) cfg.consumers));
-      SECRETS = toString cfg.secrets;
-    };
+  command = nodeCommand "kubegen-keys" {
+    command = "keys";
+    settings = { inherit (cfg) secrets; marks = constants.epochDir; key_dir = cfg.dir; consumers = lib.mapAttrs (_: lib.unique) cfg.consumers; };
+    tools = [ config.systemd.package ];
   };
 
   # A missing credential fails a unit without a word about the file. A condition names it, and fails nothing.

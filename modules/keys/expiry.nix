@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants hostPort ports sandbox script;
+  inherit (kubegenLib) constants hostPort nodeCommand ports sandbox;
   inherit (config) kubegen;
   inherit (config.services) k3s;
   cfg = kubegen.expiry;
@@ -15,15 +15,15 @@ let
   };
   address = lib.head (kubegen.node.addresses ++ kubegen.etcd.addresses ++ [ "127.0.0.1" ]);
 
-  command = script "kubegen-certificates" {
-    text = ./certificates.sh;
-    runtimeInputs = [ pkgs.findutils pkgs.openssl ];
-    runtimeEnv = {
-      KEY_DIR = kubegen.keys.dir;
-      WARN_DAYS = cfg.days;
-      SERVERS = lib.concatLines
-        (map (name: "${name} ${hostPort address (lib.head (kubegen.sockets.${name} or [ ports.${name} ])).port}") (lib.attrNames (lib.filterAttrs (_: lib.id) serves)));
+  command = nodeCommand "kubegen-certificates" {
+    command = "certificates";
+    settings = {
+      inherit (cfg) days;
+      key_dir = kubegen.keys.dir;
+      servers = lib.mapAttrs (name: _: hostPort address (lib.head (kubegen.sockets.${name} or [ ports.${name} ])).port)
+        (lib.filterAttrs (_: lib.id) serves);
     };
+    tools = [ pkgs.openssl ];
   };
 in
 {

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Makes the tar archive on standard input the node's keys, under the folder given as the argument.
 #
 #   .set-XXXXXX/    one whole set, with its checksums in .sums

@@ -1,22 +1,23 @@
 # Whole sets of keys: a switch delivers one that is encrypted to this host, and none may be older than the last.
-{ config, kubegenLib, lib, pkgs, utils, ... }:
+{ config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) script;
+  inherit (kubegenLib) constants nodeCommand script;
   cfg = config.kubegen.keys;
 
   isSealed = cfg.sealed != null && builtins.pathExists cfg.sealed;
-  marks = "/var/lib/kubegen-epoch";
-  epoch = script "kubegen-epoch" { text = ./epoch.sh; runtimeEnv = { KEY_DIR = cfg.dir; MARKS = marks; }; };
+  marks = constants.epochDir;
+  places = { inherit marks; key_dir = cfg.dir; };
+  epoch = nodeCommand "kubegen-epoch" { command = "epoch"; settings = places; };
 
   install = script "kubegen-keys-install" {
     text = ./install.sh;
-    runtimeInputs = with pkgs; [ findutils gnugrep gnutar util-linux ];
+    runtimeInputs = with pkgs; [ epoch findutils gnugrep gnutar util-linux ];
   };
-  unseal = script "kubegen-keys-unseal" {
-    text = ./unseal.sh;
-    runtimeInputs = [ epoch install pkgs.age pkgs.gnutar ];
-    runtimeEnv = { KEY_DIR = cfg.dir; ARCHIVE = toString cfg.archive; SEALED = lib.optionalString isSealed "${cfg.sealed}"; };
+  unseal = nodeCommand "kubegen-keys-unseal" {
+    command = "unseal";
+    settings = places // (if cfg.archive != null then { source = cfg.archive; identities = null; } else { source = "${cfg.sealed}"; inherit (cfg) identities; });
+    tools = [ install pkgs.age ];
   };
 in
 {
@@ -44,7 +45,6 @@ in
 
   config = lib.mkIf cfg.enable (lib.mkMerge [
     {
-      system.build.kubegen-epoch = epoch;
       environment.systemPackages = [ epoch ];
       kubegen.persistence.directories.${marks}.mode = "0700";
 
@@ -65,7 +65,7 @@ in
         serviceConfig = {
           Type = "oneshot";
           RemainAfterExit = true;
-          ExecStart = utils.escapeSystemdExecArgs ([ (lib.getExe unseal) ] ++ cfg.identities);
+          ExecStart = lib.getExe unseal;
         };
       };
     })

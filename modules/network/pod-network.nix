@@ -3,7 +3,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily constants isIPv6 nftNames nftSet nftTable ports portsFor script service;
+  inherit (kubegenLib) byFamily constants isIPv6 nftNames nftSet nftTable nodeCommand ports portsFor service;
   inherit (config.kubegen) cluster kube-proxy kubelet node wireguard;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;
@@ -45,26 +45,18 @@ let
     (name: link: if isUplink name (lib.catAttrs "address" (link.ipv4.addresses ++ link.ipv6.addresses)) then link.mtu else null)
     config.networking.interfaces;
 
-  # Otherwise the machine knows, once it has its address: DHCP may bring an MTU along.
-  linkMtu = script "link-mtu" {
-    runtimeInputs = [ pkgs.iproute2 ];
-    runtimeEnv = { ADDRESS = lib.head node.addresses; INTERFACE = toString node.interface; };
-    text = if cfg.mtu != null then "echo ${toString cfg.mtu}" else ''
-      until read -r _ interface _ < <(ip -oneline address show to "$ADDRESS"); do sleep 1; done
-      mtu=$(<"/sys/class/net/''${INTERFACE:-$interface}/mtu")
-      echo $((mtu < 65536 ? mtu : 1500)) # the address may be on the loopback interface
-    '';
-  };
+  # Otherwise the machine knows, once it has its address.
   found = "/run/cni/kubegen";
-  writeConflist = script "cni-configuration" {
-    runtimeInputs = [ pkgs.gnused ];
-    text = ''
-      mtu=$(${lib.getExe linkMtu})
-      mkdir -p ${found}
-      sed "s/\"mtu\":null/\"mtu\":$((mtu - ${toString overhead}))/" ${written}/10-kubegen.conflist >${found}/new
-      # containerd notices a rename inside the folder, but not a file that is moved into it.
-      mv ${found}/new ${found}/10-kubegen.conflist
-    '';
+  writeConflist = nodeCommand "cni-configuration" {
+    command = "cni";
+    settings = {
+      inherit overhead;
+      inherit (node) interface;
+      address = lib.head node.addresses;
+      configuration = conflist;
+      file = "${found}/10-kubegen.conflist";
+    };
+    tools = [ pkgs.iproute2 ];
   };
   written = pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist);
 
@@ -73,26 +65,27 @@ let
     let digest = builtins.hashString "sha256" address;
     in lib.concatStringsSep ":" ([ "02" ] ++ lib.genList (at: builtins.substring (2 * at) 2 digest) 5);
 
-  # One unit for each family, with a line for each other node.
+  # There is one unit for each family.
   routes = family: address: services:
     let
-      line = row:
-        let peer = lib.elemAt row.addresses family;
-        in toString ([ (lib.elemAt row.podRanges family) peer ] ++ lib.optional vxlan (macOf peer));
+      end = row: { pods = lib.elemAt row.podRanges family; mac = if vxlan then macOf (lib.elemAt row.addresses family) else ""; };
       others = lib.filter (row: row ? podRanges && !wireguard.enable) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
-      version = if isIPv6 address then "6" else "4";
+      version = if isIPv6 address then 6 else 4;
+      command = nodeCommand "keep-routes" {
+        command = "routes";
+        settings = {
+          inherit address services;
+          inherit (node) interface;
+          family = version;
+          peers = map (row: end row // { address = lib.elemAt row.addresses family; }) others;
+          tunnel = if vxlan then end node // { inherit overhead; inherit (cfg) mtu; inherit (ports.vxlan) port; } else null;
+        };
+        tools = [ pkgs.ethtool pkgs.iproute2 ];
+      };
     in
-    lib.nameValuePair "kubegen-routes-ipv${version}" (service {
-      description = "Routes to the other nodes' IPv${version} pods";
-      command = [
-        (lib.getExe (script "keep-routes" { text = ./routes.sh; runtimeInputs = [ pkgs.ethtool pkgs.gnused pkgs.iproute2 ]; }))
-        "-${version}"
-        address
-        (toString node.interface)
-        services
-        (pkgs.writeText "pod-routes" (lib.concatLines (map line others)))
-      ] ++ lib.optionals vxlan
-        (map toString [ (lib.elemAt node.podRanges family) (macOf address) ports.vxlan.port overhead cfg.mtu ]);
+    lib.nameValuePair "kubegen-routes-ipv${toString version}" (service {
+      description = "Routes to the other nodes' IPv${toString version} pods";
+      command = [ (lib.getExe command) ];
     });
 
   # Nodes have routes to all pods, so they see a pod's own address. The rest of the world sees its node's.
@@ -185,7 +178,6 @@ in
       }];
 
       kubegen.firewall.open = lib.optionals vxlan (portsFor "routed-vxlan");
-      system.build.kubegen-link-mtu = linkMtu;
       kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir = if cfg.mtu == null then found else "${written}";
 
       systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # What kube-router calls in place of iptables-restore. It hands over the whole filter table, as it read it a moment ago.
 # Only its own chains are written, so that it cannot undo a reload of the firewall that came in between.
 # Its final ACCEPT is left out: what a policy allows must still pass the host's firewall, which comes later.

@@ -47,14 +47,13 @@ let
   };
 
   # Its rights come with the in-cluster state. While that is held back, `deploy` and `status` say so themselves.
-  check = script "policy-health" {
-    runtimeInputs = [ config.kubegen.packages.kubernetes pkgs.curl ];
-    text = ''
-      curl --silent --fail --noproxy '*' --max-time 5 --output /dev/null http://127.0.0.1:${toString ports.kube-router.port}/healthz ||
-        [[ $(kubectl --kubeconfig=${kubeconfig { inherit name stem; server = node.apiServer; locate = keyFile; }} \
-          --request-timeout=5s auth can-i list networkpolicies --all-namespaces 2>/dev/null) == no* ]] ||
-        echo "${name} does not answer"
-    '';
+  probe = {
+    service = name;
+    url = "http://127.0.0.1:${toString ports.kube-router.port}/healthz";
+    permitted = [
+      "${config.kubegen.packages.kubernetes}/bin/kubectl"
+      "--kubeconfig=${kubeconfig { inherit name stem; server = node.apiServer; locate = keyFile; }}"
+    ] ++ lib.splitString " " "--request-timeout=5s auth can-i list networkpolicies --all-namespaces";
   };
 
   reads = group: resources: { apiGroups = [ group ]; inherit resources; verbs = [ "get" "list" "watch" ]; };
@@ -96,7 +95,7 @@ in
     };
 
     kubegen.keys.consumers.${name} = [ paths.ca ] ++ pair stem;
-    kubegen.operations.checks = [ check ];
+    kubegen.operations.probes = [ probe ];
     kubegen.operations.effects.policy = "enforces NetworkPolicy";
     kubegen.manifests.objects.kubegen-network-policy = [
       {

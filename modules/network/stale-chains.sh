@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # When an endpoint goes, kube-proxy empties its chain at once and deletes it later. A kube-proxy that starts in
 # between takes the empty chain for a finished one, and refuses that endpoint's traffic for good if it returns.
 

@@ -2,27 +2,27 @@
 # An interface has one key, so there are two: a rotation brings the other one up, and then moves the routes to it.
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (kubegenLib) commas constants credential hostPort keepsCredentials paths ports portsFor script service;
+  inherit (kubegenLib) constants credential hostPort keepsCredentials nodeCommand paths ports portsFor service;
   inherit (config.kubegen) cluster node pod-network;
   inherit (cluster) network;
   inherit (config.networking) firewall;
 
   name = "kubegen-wireguard";
   others = lib.filterAttrs (other: row: row ? podRanges && other != node.name) cluster.nodes;
-  line = other: row: toString [ other (hostPort (lib.head row.addresses) "") (commas row.addresses) (commas row.podRanges) ];
 
-  command = lib.getExe (script name {
-    text = ./wireguard.sh;
-    runtimeInputs = [ pkgs.gawk pkgs.iproute2 pkgs.wireguard-tools ];
-    runtimeEnv = {
-      KEYS = credential name paths.wireguard-keys;
-      PUBLIC_KEYS = credential name paths.wireguard-peers;
-      PEERS = pkgs.writeText "wireguard-peers" (lib.concatLines (lib.mapAttrsToList line others));
-      FAMILIES = lib.concatLines (lib.imap0 (at: address: toString [ address (lib.elemAt node.podRanges at) (lib.elemAt network.pods at) ]) node.addresses);
-      FIRST_PORT = toString ports.wireguard.port;
-      LINK_MTU = lib.getExe config.system.build.kubegen-link-mtu;
-      OVERHEAD = toString constants.tunnelOverhead.wireguard;
+  command = lib.getExe (nodeCommand name {
+    command = "wireguard";
+    settings = {
+      inherit (node) interface;
+      inherit (pod-network) mtu;
+      keys = credential name paths.wireguard-keys;
+      public_keys = credential name paths.wireguard-peers;
+      peers = lib.mapAttrs (_: row: { inherit (row) addresses; host = hostPort (lib.head row.addresses) ""; pods = row.podRanges; }) others;
+      families = lib.imap0 (at: address: { inherit address; pods = lib.elemAt node.podRanges at; all_pods = lib.elemAt network.pods at; }) node.addresses;
+      first_port = ports.wireguard.port;
+      overhead = constants.tunnelOverhead.wireguard;
     };
+    tools = [ pkgs.iproute2 pkgs.wireguard-tools ];
   });
 in
 {

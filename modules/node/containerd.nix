@@ -1,7 +1,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) script settingsOption;
+  inherit (kubegenLib) nodeCommand settingsOption;
   inherit (config.kubegen) kubelet packages;
   cfg = config.kubegen.containerd;
 
@@ -10,11 +10,10 @@ let
     (fs: fs.mountPoint == "/var/lib/containerd/io.containerd.snapshotter.v1.zfs" && fs.fsType == "zfs")
     (lib.attrValues config.fileSystems);
 
-  load = script "load-images" {
-    text = ./images.sh;
-    runtimeInputs = with pkgs; [ containerd gawk gnugrep ];
-    runtimeEnv.IMAGES = lib.concatLines
-      (lib.mapAttrsToList (name: image: "${image} ${reference image} ${cfg.restart.${name} or ""}") cfg.images);
+  load = nodeCommand "load-images" {
+    command = "images";
+    settings.images = lib.mapAttrsToList (name: image: { file = "${image}"; name = reference image; restarts = cfg.restart.${name} or ""; }) cfg.images;
+    tools = [ pkgs.containerd ];
   };
 in
 {

@@ -1,8 +1,8 @@
 # The host's own settings: the user's, and those that the kubelet's settings need beside them.
-{ config, kubegenLib, lib, pkgs, ... }:
+{ config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants given script seconds;
+  inherit (kubegenLib) constants given nodeWords seconds;
   inherit (config) kubegen;
   inherit (kubegen.programs) kubelet;
 
@@ -21,17 +21,12 @@ let
       settings = builtins.toJSON (map (name: given kubelet [ name ]) (reserved ++ more));
       digest = lib.optionalString (policy != off) (builtins.substring 0 12 (builtins.hashString "sha256" settings));
     in
-    { inherit digest; line = "${resource} ${policy} ${digest}"; };
+    { inherit digest resource; policy = toString policy; };
   managers = [
     (manager "cpu" "none" [ "--reserved-cpus" "reservedSystemCPUs" "--cpu-manager-policy-options" "cpuManagerPolicyOptions" ])
     (manager "memory" "None" [ "--reserved-memory" "reservedMemory" ])
   ];
   digests = lib.concatStrings (lib.catAttrs "digest" managers);
-  checkpoints = script "kubelet-checkpoints" {
-    text = ./checkpoints.sh;
-    runtimeInputs = [ pkgs.gnugrep ];
-    runtimeEnv.MANAGERS = lib.concatLines (lib.catAttrs "line" managers);
-  };
 in
 {
   options.kubegen.node = {
@@ -68,7 +63,7 @@ in
       # The kubelet holds a shutdown up for its pods only as long as logind lets it.
       services.logind.settings.Login.InhibitDelayMaxSec = lib.mkDefault (lib.max 30 (builtins.ceil shutdown));
 
-      systemd.services.${if kubegen.k3s.enable then "k3s" else "kubelet"}.serviceConfig.ExecStartPre = [ (lib.getExe checkpoints) ];
+      systemd.services.${if kubegen.k3s.enable then "k3s" else "kubelet"}.serviceConfig.ExecStartPre = [ (toString (nodeWords "checkpoints" { inherit managers; })) ];
       kubegen.operations.facts = lib.mkIf (digests != "") { MANAGERS = digests; };
     })
   ];

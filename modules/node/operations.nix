@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) commas constants hostPort script;
+  inherit (kubegenLib) commas constants hostPort nodeProgram nodeWords script;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (config.services) k3s;
@@ -15,30 +15,19 @@ let
   # k3s ends with any other of its parts, but goes on while no server lets its kubelet start.
   runs = program: kubegen.${program}.enable || program == "kubelet" && kubegen.k3s.enable;
   probe = program: entry: scheme: path: lib.optionals (runs program) (map
-    ({ address, port }: "${program} ${scheme}://${hostPort (local address) port}/${path}")
+    ({ address, port }: { service = program; url = "${scheme}://${hostPort (local address) port}/${path}"; })
     kubegen.sockets.${entry});
   probes = probe "kube-controller-manager" "kube-controller-manager" "https" "healthz"
     ++ probe "kube-scheduler" "kube-scheduler" "https" "healthz"
     ++ probe "kubelet" "kubelet-health" "http" "healthz"
     ++ probe "kube-proxy" "kube-proxy-health" "http" "livez";
 
-  health = script "kubegen-health" {
-    text = ./health.sh;
-    runtimeInputs = [ config.systemd.package pkgs.curl ];
-    runtimeEnv = {
-      PROBES = lib.concatLines probes;
-      CHECKS = toString (map lib.getExe kubegen.operations.checks);
-      MORE_UNITS = lib.optionalString kubegen.kubelet.enable "containerd.service";
-    };
-  };
+  health = script "kubegen-health" { runtimeInputs = [ config.systemd.package ]; text = "exec ${lib.getExe nodeProgram} health"; };
 
   kubernetes = minor (if k3s.enable then k3s.package else kubegen.packages.kubernetes);
-  versions = script "kubegen-check-versions" {
-    text = ./versions.sh;
-    runtimeEnv = {
-      NEXT_KUBERNETES = lib.optionalString (kubegen.kube-apiserver.enable || k3s.enable && k3s.role == "server") kubernetes;
-      NEXT_ETCDCTL = lib.optionalString kubegen.etcd.enable "${kubegen.packages.etcd}/bin/etcdctl";
-    };
+  checkVersions = nodeWords "check-versions" {
+    kubernetes = if kubegen.kube-apiserver.enable || k3s.enable && k3s.role == "server" then kubernetes else null;
+    etcdctl = if kubegen.etcd.enable then "${kubegen.packages.etcd}/bin/etcdctl" else null;
   };
 in
 {
@@ -60,11 +49,11 @@ in
     internal = true;
     description = "What this system does that may cut something off. A plan says each when it is new to a node.";
   };
-  options.kubegen.operations.checks = mkOption {
-    type = types.listOf types.package;
+  options.kubegen.operations.probes = mkOption {
+    type = types.listOf types.attrs;
     default = [ ];
     internal = true;
-    description = "More programs for `kubegen-health`. Each prints a line for what does not work.";
+    description = "More ports that `kubegen-health` asks.";
   };
   options.kubegen.operations.rendered = mkOption {
     type = types.attrsOf types.str;
@@ -93,9 +82,14 @@ in
     } // lib.optionalAttrs kubegen.etcd.enable { ETCD = minor kubegen.packages.etcd; }
     // lib.mapAttrs' (name: lib.nameValuePair "EFFECT_${lib.toUpper name}") kubegen.operations.effects;
 
-    system.preSwitchChecks.kubegen-versions = lib.getExe versions;
+    system.preSwitchChecks.kubegen-versions = toString checkVersions;
 
     environment.etc."kubegen/node".text = lib.toShellVars kubegen.operations.facts + "\n";
-    environment.systemPackages = [ health ];
+    environment.etc."kubegen/health.json".text = builtins.toJSON {
+      units = lib.optional kubegen.kubelet.enable "containerd.service";
+      probes = probes ++ kubegen.operations.probes;
+    };
+    # With `host`, kubegen asks the cluster's DNS.
+    environment.systemPackages = [ health nodeProgram pkgs.host ];
   };
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154
+# shellcheck disable=SC2154
 # Runs the arguments, and fails if that program stops at its flags or settings. It is past them when it exits
 # with 0, says $READY, or misses something that only a node has.
 

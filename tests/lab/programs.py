@@ -22,6 +22,7 @@ OWN = Path(__file__).parent / "standins"
 
 # The Debian packages, and the paths (with wildcards), whose programs a package links to.
 LINKED = {
+    "bind": "bind9-host",
     "cni-plugins": "/usr/lib/cni/*",
     "haproxy": "haproxy",
     "keepalived": "keepalived",

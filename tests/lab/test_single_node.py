@@ -167,17 +167,20 @@ def test_the_key_watcher_does_not_restart_a_unit_that_has_begun_to_start(cluster
         "/run/systemd/system/kubelet.service.d",
     )
     slow = "[Service]\nExecStartPre=/bin/sh -c 'echo >> /run/starts; exec sleep 3'"
-    late = """systemctl() {
-      command systemctl "$@" || return
-      if [[ $1 == show && $3 == kubelet ]]; then
-        command systemctl start --no-block kubelet
-        until [[ -e /run/starts ]]; do sleep 0.1; done
-      fi
-    }"""
+    late = """#!/bin/sh
+      /usr/bin/systemctl "$@" || exit
+      if [ "$1 $3" = "show kubelet" ]; then
+        /usr/bin/systemctl start --no-block kubelet
+        until [ -e /run/starts ]; do /usr/bin/sleep 0.1; done
+      fi"""
+    box.succeed("mkdir -p /var/late; cat >/var/late/systemctl; chmod +x /var/late/systemctl", stdin=late)
+    settings = box.succeed("grep -o '/nix/store/[^ ]*-settings.json' $(command -v kubegen-keys)").strip()
     box.succeed(f"mkdir -p {folder}; cat > {folder}/slow.conf; systemctl daemon-reload", stdin=slow)
     try:
         box.succeed("systemctl stop kubegen-keys kubelet", f"mv {key} /root/; systemctl start kubelet")
-        box.succeed(f"mv /root/kubelet-client.pem {key}", f"{late}; export -f systemctl; kubegen-keys load")
+        box.succeed(
+            f"mv /root/kubelet-client.pem {key}", f"PATH=/var/late:$PATH kubegen-node keys {settings} load"
+        )
         box.wait_for_unit("kubelet")
         assert box.succeed("cat /run/starts") == "\n"
     finally:

@@ -8,9 +8,9 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.etcd import bolt, snapshot
 from kubegen.operation.context import keyring_of
 from kubegen.project import Project
+from kubegen.snapshots import bolt, contents
 from tests.site import Site, described
 from tests.toolbox import go
 
@@ -46,7 +46,7 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
 
         def examine():
             lab.run(go.ETCD.program("etcdctl"), "snapshot", "save", file)
-            return snapshot.examine(file, authority)
+            return contents.examine(file, authority)
 
         with pytest.raises(KubegenError, match="no Kubernetes objects"):
             examine()
@@ -59,7 +59,7 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
         write("/registry/secrets/default/gone")
         for number in range(1, 301):
             revision = write(f"/registry/configmaps/default/{number}", theirs * number)
-        assert examine() == snapshot.Snapshot(file, revision, objects=301, secrets=1)
+        assert examine() == contents.Snapshot(file, revision, objects=301, secrets=1)
 
         bumped = ("--bump-revision=1000", "--mark-compacted", f"--data-dir={lab.folder}/restored")
         lab.run(go.ETCD.program("etcdutl"), "snapshot", "restore", file, *bumped)
@@ -70,7 +70,7 @@ def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
         for damaged in (whole[:-4096], whole[:50000] + bytes([whole[50000] ^ 1]) + whole[50001:]):
             file.write_bytes(damaged)
             with pytest.raises(KubegenError, match="checksum is wrong"):
-                snapshot.examine(file, authority)
+                contents.examine(file, authority)
 
         write("/registry/configmaps/kube-system/kube-root-ca.crt", b"k8s\0" + authority.cas["etcd-ca"].pem)
         with pytest.raises(KubegenError, match="another CA"):

@@ -49,6 +49,12 @@ def texts(derivation: str, *names: str) -> dict[str, str]:
     return {each["name"]: each["text"] for each in _needed(derivation, names) if "text" in each}
 
 
+def settings(derivation: str, command: str) -> dict:
+    """What one of kubegen-node's commands is told."""
+    (text,) = texts(derivation, f"{command}-settings.json").values()
+    return json.loads(text)
+
+
 def _needed(derivation: str, names) -> list[dict]:
     closure = nix.run("path-info", "--recursive", derivation).stdout.split()
     named = {path: path.split("-", 1)[1].removesuffix(".drv") for path in closure if path.endswith(".drv")}

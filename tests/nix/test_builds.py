@@ -53,7 +53,7 @@ HOSTS = {
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
 }
 # How a module gives a derivation a fixed name.
-NAMED = re.compile(r'(?:\b(?:\w*[sS]cript|json|writeText\w*|runCommand\w*)) "([\w.-]+)"(?!\n)')
+NAMED = re.compile(r'(?:\b(?:\w*[sS]cript|nodeCommand|json|writeText\w*|runCommand\w*)) "([\w.-]+)"(?!\n)')
 
 
 @pytest.fixture(scope="module")

@@ -34,6 +34,4 @@ def test_another_tool_can_feed_the_keys(tmp_path_factory, tool, module, snippet,
     )
     shutil.copytree(nix.INPUTS / tool, site / "tool", symlinks=True)
     host = flakes.evaluate(site.folder, "system hosts.box")
-    assert (
-        f"ARCHIVE={path}\n" in flakes.texts(host["derivation"], "kubegen-keys-unseal")["kubegen-keys-unseal"]
-    )
+    assert flakes.settings(host["derivation"], "unseal")["source"] == path

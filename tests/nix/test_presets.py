@@ -202,8 +202,10 @@ def test_k3s_with_several_servers(tmp_path_factory):
         assert not {"etcd", "kubelet", "containerd"} & set(host["units"])
         assert {"/var/lib/rancher", "/etc/rancher/node"} <= set(host["kept"])
 
-    scripts = [flakes.texts(host["derivation"], "k3s-prepare")["k3s-prepare"] for host in (first, second)]
-    assert ["FOUNDER=true" in script for script in scripts] == [False, False]
+    assert [flakes.settings(host["derivation"], "k3s")["is_founder"] for host in (first, second)] == [
+        False,
+        False,
+    ]
 
 
 def test_k3s_on_one_node_with_cilium_and_oidc(tmp_path_factory):

@@ -1,6 +1,7 @@
 """Paths and flags stay text wherever NixOS takes them."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -74,5 +75,6 @@ def test_a_mount_has_the_name_that_systemd_wants(host, target):
 def test_the_host_builds_and_its_scripts_pass_shellcheck(site):
     lab.require()
     [system] = evaluate.hosts(site.folder, ["cp1"]).values()
-    command = store.resolve(f"{system.path}/sw/bin/kubegen-keys")
-    assert f"KEY_DIR='/{NO_SPACE}/keys'" in command.read_text()
+    command = store.resolve(f"{system.path}/sw/bin/kubegen-keys").read_text()
+    settings = store.resolve(re.search(r"\S+-settings.json", command)[0])
+    assert json.loads(settings.read_text())["key_dir"] == f"/{NO_SPACE}/keys"

@@ -108,7 +108,7 @@ DEBIAN = Source(
         *("iproute2", "iptables", "nftables", "ipset", "conntrack", "ethtool", "socat", "iputils-ping"),
         *("containernetworking-plugins", "busybox-static", "haproxy", "keepalived"),
         *("make", "patch", "file", "bzip2", "perl", "python3-tomli-w", "jshon", "moreutils", "pigz", "rsync"),
-        *("openssh-server", "openssh-client", "sudo", "wireguard-tools", "wireguard-go"),
+        *("openssh-server", "openssh-client", "sudo", "wireguard-tools", "wireguard-go", "bind9-host"),
     ),
     debian,
 )

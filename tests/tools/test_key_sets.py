@@ -1,40 +1,48 @@
-"""A node's own scripts, with real age and tar, on a folder that stands for its `keyDir`."""
+"""A node's own programs, with real age and tar, on a folder that stands for its `keyDir`."""
 
-import os
+import json
+import shlex
 import shutil
 import subprocess
+import sys
 
 import pytest
 
 from kubegen.pki.store import archive
-from tests.site import ROOT
+from tests.site import PYTHONPATH, ROOT
 from tests.tools.team import opened
-
-SCRIPTS = {"kubegen-epoch": "epoch", "kubegen-keys-install": "install", "kubegen-keys-unseal": "unseal"}
 
 
 class Node:
     def __init__(self, team):
-        self.team, self.keys, programs = team, team.home / "node/keys", team.home / "node/bin"
-        programs.mkdir(parents=True)
-        for name, source in SCRIPTS.items():
-            text = (ROOT / f"modules/keys/{source}.sh").read_text().replace("/run/", f"{programs}/")
-            (programs / name).write_text(f"#!{shutil.which('bash')}\nset -euo pipefail\n{text}")
-            (programs / name).chmod(0o755)
+        self.team, self.keys, self.programs = team, team.home / "node/keys", team.home / "node/bin"
+        self.programs.mkdir(parents=True)
         self.environment = {
-            "PATH": f"{programs}{os.pathsep}{team.site.environment['PATH']}",
-            "KEY_DIR": str(self.keys),
-            "MARKS": str(team.home / "node/marks"),
-            "ARCHIVE": "",
+            "PATH": f"{self.programs}:{team.site.environment['PATH']}",
+            "PYTHONPATH": PYTHONPATH,
         }
+        install = (ROOT / "modules/keys/install.sh").read_text().replace("/run/", f"{self.programs}/")
+        for name, text in {
+            "kubegen-keys-install": install,
+            "kubegen-epoch": f'{shlex.join(self.command("epoch"))} "$@"',
+        }.items():
+            (self.programs / name).write_text(f"#!{shutil.which('bash')}\nset -euo pipefail\n{text}")
+            (self.programs / name).chmod(0o755)
 
-    def run(self, *command, stdin=b"", **more):
-        result = subprocess.run(command, env=self.environment | more, input=stdin, capture_output=True)
+    def command(self, name, **settings):
+        settings |= {"key_dir": self.keys, "marks": self.team.home / "node/marks"}
+        (file := self.programs / f"{name}.json").write_text(json.dumps(settings, default=str))
+        return sys.executable, "-m", "kubegen_node", name, str(file)
+
+    def run(self, *command, stdin=b""):
+        result = subprocess.run(command, env=self.environment, input=stdin, capture_output=True)
         assert result.returncode == 0, result.stderr
         return result.stdout.decode()
 
     def switch(self, site):
-        return self.run("kubegen-keys-unseal", self.team.home / "w1", SEALED=str(site / "hosts/w1/keys.age"))
+        return self.run(
+            *self.command("unseal", source=site / "hosts/w1/keys.age", identities=[self.team.home / "w1"])
+        )
 
     def has(self, site):
         wanted = opened(site / "hosts/w1/keys.age", self.team.home / "w1")["kube/kubelet-client.pem"]

@@ -72,6 +72,6 @@ def test_beside_the_users_own_attributes_the_converted_files_are_still_ours_and_
 def test_scripts_that_were_converted_are_stale_and_a_render_repairs_them(own_attributes):
     (own_attributes / "modules/.gitattributes").unlink()
     clone = cloned(own_attributes)
-    assert "modules/etcd/start.sh" in clone.run("render", "--no-keys", "--check", status=1).stdout
+    assert "modules/keys/install.sh" in clone.run("render", "--no-keys", "--check", status=1).stdout
     clone.render("--no-keys")
     assert snapshot(clone / "modules").items() > snapshot(own_attributes / "modules").items()

@@ -12,7 +12,8 @@ from graphlib import TopologicalSorter
 from importlib.machinery import PathFinder
 
 import kubegen
-from kubegen.deploy.ordering import RolloutOptions, Stage, Step
+from kubegen.deploy import DeployOptions
+from kubegen.deploy.ordering import Stage, Step
 from kubegen.deploy.rollout import Rollout
 from kubegen.operation.context import begin, keyring_of
 from kubegen.project import Project
@@ -138,8 +139,8 @@ def test_a_new_action_is_one_class(site, monkeypatch):
     worker = keyring.cluster.node("w1")
     with begin(keyring, [worker], print) as operation:
         stage = Stage((Step(worker, (names["Drain"](), names["RestartKubelet"]())),), gate=(worker,))
-        rollout = Rollout(operation, [stage], RolloutOptions(), operation.node_objects())
-        assert "w1: drain, restart the kubelet" in next(rollout.describe())
+        rollout = Rollout(operation, [stage], DeployOptions(), operation.node_objects())
+        assert "w1: drain, restart the kubelet" in str(rollout.plan())
         rollout.run()
     assert fleet.events == ["cordon w1", "drain w1", "restart kubelet w1", "uncordon w1"]
 

@@ -8,8 +8,6 @@ from typing import Self
 
 from kubegen import distributions
 from kubegen.errors import KubegenError, Problem
-from kubegen.etcd import snapshot
-from kubegen.etcd.snapshot import Contents, Snapshot
 from kubegen.migrate.data import fit, folders, leftovers
 from kubegen.migrate.data.objects import Objects
 from kubegen.migrate.data.scratch import Scratch
@@ -19,6 +17,7 @@ from kubegen.operation.context import Operation
 from kubegen.pki import encryption
 from kubegen.pki.encryption import Mark
 from kubegen.pki.store.authority import Authority
+from kubegen.snapshots.contents import ROOT_CA, Contents, Snapshot, verify
 from kubegen.ssh.host import Host
 
 _OUR_RECORD = b"/registry/configmaps/kube-system/kubegen"
@@ -41,7 +40,7 @@ def is_foreign(contents: Contents, authority: Authority) -> bool:
     if distributions.named(authority.distribution).own_keys_entry(authority.shared):
         return False
     ours = _OUR_RECORD in contents.marks or any(contents.generations(authority).values())
-    return snapshot.ROOT_CA in contents.marks and not ours
+    return ROOT_CA in contents.marks and not ours
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ class Conversion:
         if left := _encrypted_resources(converted) - {"secrets"}:
             remedy = "Have the old cluster store them in plain, and take a new snapshot."
             raise KubegenError(f"some {min(left)} are still under the old cluster's key", remedy)
-        found = snapshot.judge(converted, authority)
+        found = verify(converted, authority)
         for line in leftovers.account(objects, replaced, copies):
             say(line)
         for warning in fit.warnings(cluster, objects):

@@ -9,8 +9,7 @@ from kubegen.errors import Problem, some
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data import leftovers
 from kubegen.migrate.data.objects import Objects, full_name, is_system, name, owners
-from kubegen.operation import preflight
-from kubegen_node.versions import Version
+from kubegen_node.versions import Skew, Version, minor_version, skew
 
 # Kubelets, the old tools and feature discovery set these by themselves.
 _AUTOMATIC = re.compile(
@@ -20,7 +19,7 @@ _AUTOMATIC = re.compile(
 
 
 def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
-    if (version := _version(objects)) and version > cluster.version:
+    if (version := _version(objects)) and skew(version, cluster.version) is Skew.DOWNGRADE:
         message = f"the old cluster runs Kubernetes {version}, and cannot go back to {cluster.version}"
         yield Problem(message, f"Set `kubernetesVersion` to {version}, render and deploy.")
     yield from _addresses(cluster, objects)
@@ -34,7 +33,7 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 
 
 def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
-    if (version := _version(objects)) and version.minor < cluster.version.minor - 1:
+    if (version := _version(objects)) and skew(version, cluster.version) is Skew.SKIPS_MINOR:
         message = (
             f"from {version} to {cluster.version} skips a minor version, which Kubernetes does not support"
         )
@@ -61,9 +60,7 @@ def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 def _version(objects: Objects) -> Version | None:
     """No kubelet is newer than its API server, and those on the control planes are as new."""
     stated = (node.get("status", {}).get("nodeInfo", {}) for node in objects.of("Node"))
-    return max(
-        filter(None, (preflight.minor(each.get("kubeletVersion", "")) for each in stated)), default=None
-    )
+    return max(filter(None, (minor_version(each.get("kubeletVersion", "")) for each in stated)), default=None)
 
 
 def _addresses(cluster: Cluster, objects: Objects) -> Iterator[Problem]:

@@ -9,8 +9,7 @@ from typing import Self
 
 from kubegen.errors import KubegenError
 from kubegen.inventory.types.freeform import Json
-from kubegen.operation.kubectl import rewriting
-from kubegen.ssh.host import Host
+from kubegen.ssh.host import Host, script
 
 _COMMAND = "kubegen-scratch"
 
@@ -22,7 +21,7 @@ class Scratch:
     @classmethod
     @contextmanager
     def holding(cls, snapshot: Path, host: Host) -> Iterator[Self]:
-        host.run(f"{_COMMAND} load", stdin=snapshot, timeout=None)
+        host.call(_COMMAND, "load", stdin=snapshot, timeout=None)
         try:
             yield cls(host)
         finally:
@@ -31,7 +30,7 @@ class Scratch:
 
     def serve(self, encryption: bytes) -> None:
         """Starts the API server, with this EncryptionConfiguration."""
-        self.host.run(f"{_COMMAND} serve", stdin=encryption, timeout=None)
+        self.host.call(_COMMAND, "serve", stdin=encryption, timeout=None)
 
     def stop_serving(self) -> None:
         self.host.call(_COMMAND, "stop-serving")
@@ -53,16 +52,17 @@ class Scratch:
             self._kubectl("delete", "--wait=false", "--filename=-", items=items)
 
     def rewrite(self, resource: str) -> None:
-        self.host.run(rewriting(f"{_COMMAND} kubectl"), resource, timeout=None)
+        self.host.run(script("kubectl"), "rewrite", resource, _COMMAND, "kubectl", timeout=None)
 
     def erase(self, prefixes: Iterable[str]) -> None:
         """Straight from etcd, where no finalizer waits for a machine that is gone."""
-        self.host.run(f'for each; do {_COMMAND} etcdctl del --prefix "$each"; done', *prefixes, timeout=None)
+        for prefix in prefixes:
+            self.host.call(_COMMAND, "etcdctl", "del", "--prefix", prefix, timeout=None)
 
     def save(self, file: Path) -> None:
         with file.open("wb") as output:
-            self.host.run(f"{_COMMAND} print", into=output, timeout=None)
+            self.host.call(_COMMAND, "print", into=output, timeout=None)
 
     def _kubectl(self, *arguments: str, items: list[Json] | None = None) -> bytes:
         given = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}).encode() if items else b""
-        return self.host.run('"$@"', _COMMAND, "kubectl", *arguments, stdin=given, timeout=None)
+        return self.host.call(_COMMAND, "kubectl", *arguments, stdin=given, timeout=None)

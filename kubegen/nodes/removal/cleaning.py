@@ -9,7 +9,7 @@ from kubegen.pki.store import archive
 from kubegen.ssh.host import Host, script
 
 
-def clean(operation: Operation, host: Host, machine: Machine, occasion: str) -> None:
+def clean(operation: Operation, host: Host, machine: Machine, node_program: str, occasion: str) -> None:
     """`occasion` goes into the name of the data that are moved aside."""
     name, keyring = host.name, operation.keyring
     # An empty set, newer than any that came with its system: or the next boot would unseal that again.
@@ -20,15 +20,17 @@ def clean(operation: Operation, host: Host, machine: Machine, occasion: str) -> 
     if not machine.facts:
         operation.say(f"{name}: its key files are deleted")
         return
-    host.run(script("retire"), *(path for path in leftovers.held(keyring.store, name) if path != epochs.FILE))
+    host.call(
+        node_program,
+        "clean",
+        "stop",
+        *(path for path in leftovers.held(keyring.store, name) if path != epochs.FILE),
+    )
     operation.say(f"{name}: its services are stopped, and its key files deleted")
     suffix = f"{occasion}-{keyring.now:%Y%m%dT%H%M%SZ}"
-    moved = (
-        host.run(script("aside"), suffix)
-        if machine.has_data and not operation.distribution.embeds_etcd
-        else b""
-    )
-    moved += host.run(script("clean"), suffix)
+    has_own_etcd = machine.has_data and not operation.distribution.embeds_etcd
+    moved = host.run(script("restore"), "move_aside", suffix).decode().strip() if has_own_etcd else ""
+    moved += host.ask(str, node_program, "clean", "remove", suffix)
     operation.say(f"{name}: its pods, mounts, network interfaces and firewall rules are gone")
     if moved:
-        operation.say(f"{name}: its etcd data are in {moved.decode().strip()}")
+        operation.say(f"{name}: its etcd data are in {moved}")

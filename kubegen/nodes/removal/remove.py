@@ -6,6 +6,7 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from kubegen.cluster import Cluster, Lock, Node, lock
+from kubegen.deploy import program
 from kubegen.errors import KubegenError
 from kubegen.etcd import joining, members, snapshot
 from kubegen.health import state
@@ -15,14 +16,15 @@ from kubegen.nodes.removal import cleaning
 from kubegen.operation import barring, preflight, volumes
 from kubegen.operation.context import Operation, Say, begin, keyring_of
 from kubegen.operation.kubectl import NodeObject
-from kubegen.operation.probe import Member, probe
+from kubegen.operation.probe import probe
 from kubegen.pki import deliveries
 from kubegen.pki.store.directory import Store
 from kubegen.project import Project
+from kubegen.ssh.host import script
 from kubegen.support import files
+from kubegen_node.etcd.client import Member
 
 # The API server goes before its etcd, so that it can hand its clients over.
-_STOP = "for unit; do if systemctl is-active --quiet $unit; then systemctl stop $unit; fi; done"
 _CLIENTS = ("kubelet", "kubegen-apply", "kube-controller-manager", "kube-scheduler", "kube-apiserver")
 
 
@@ -63,6 +65,7 @@ def remove(
         say(f"{name} will leave {cluster.name}." + ("" if host else " Its machine does not answer."))
         volumes.announce(operation, [name])
         confirm()
+        programs = program.on(project, operation, [machine] if host and machine else [])
         if member and take_snapshot:
             snapshot.before(operation, f"removing-{name}")
         operation.api.hosts.sort(key=lambda each: each.name == name)
@@ -75,14 +78,13 @@ def remove(
         _check(operation, name)
         operation.api.hosts.sort(key=lambda each: each.name == name)
         if host and not operation.distribution.embeds_etcd:
-            host.run(_STOP, *_CLIENTS)
+            host.run(script("units"), "stop", *_CLIENTS)
         if member:
             say(f"{name}: leaving etcd")
             members.leave(operation, member, name, timeout)
         if host and operation.distribution.embeds_etcd:
-            host.run(
-                _STOP, operation.distribution.etcd_unit
-            )  # or its next start would register the Node again
+            # Its next start would register the Node again.
+            host.run(script("units"), "stop", operation.distribution.etcd_unit)
         if not host:
             barring.bar(operation.api, name)
         if name in objects:
@@ -91,7 +93,7 @@ def remove(
         state.withdraw(operation.api, name)
         held = leftovers.held(keyring.store, name)
         if host and machine:
-            cleaning.clean(operation, host, machine, "removed")
+            cleaning.clean(operation, host, machine, programs[name], "removed")
             if name == cluster.founder:
                 joining.keep_from_founding(host)
         operation.require_lock()

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from kubegen.cluster import Node
+from kubegen.deploy import program
 from kubegen.errors import KubegenError
 from kubegen.etcd import snapshot
 from kubegen.nodes.removal import cleaning, remove
@@ -32,7 +33,7 @@ def everything(
         confirm()
         if take_snapshot:
             snapshot.before(operation, "reset")
-        _clean(operation, nodes)
+        _clean(project, operation, nodes)
         project.amend_lock(keyring.store, lambda _: {"started": False})
     say("The machines are free. `kubegen deploy` starts an empty cluster on them, with the same keys;")
     say("for new keys, run `kubegen render --new-cluster` first.")
@@ -62,7 +63,7 @@ def some(
         )
         volumes.announce(operation, [node.name for node in nodes])
         confirm()
-        _clean(operation, [node for node in nodes if node not in leaving])
+        _clean(project, operation, [node for node in nodes if node not in leaving])
         if cleaned := cluster.removed.keys() & {node.name for node in nodes}:
             for name in cleaned if operation.api_ready else ():
                 barring.lift(operation.api, name)
@@ -98,9 +99,13 @@ def _still_in(operation: Operation, nodes: Sequence[Node]) -> list[Node]:
     )
 
 
-def _clean(operation: Operation, nodes: Sequence[Node]) -> None:
+def _clean(project: Project, operation: Operation, nodes: Sequence[Node]) -> None:
+    programs = program.on(project, operation, [operation.seen[node.name] for node in nodes])
+
     def clean(node: Node) -> None:
-        cleaning.clean(operation, operation.host(node), operation.seen[node.name], "reset")
+        cleaning.clean(
+            operation, operation.host(node), operation.seen[node.name], programs[node.name], "reset"
+        )
         with files.locked(operation.keyring.store.root):
             deliveries.forget(operation.keyring.store, node.name)
 

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Reports how this machine's system is built, with the files in a tar archive. It changes nothing.
 
 folder=/etc/nixos

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Snapshots of the etcd inside k3s, and the steps of a restore, through k3s' own commands.
 # Flags have the names that they have in config.yaml, since k3s refuses two forms of one flag.
 
@@ -48,11 +47,12 @@ reset() {
   local said token=$KEY_DIR/k3s/server-token
   # For a restore k3s insists on this file, also when it is given a token-file.
   [[ -e $state/token ]] || cp "$token" $state/token
-  said=$(systemd-run --unit=kubegen-restore --quiet --collect --wait --pipe --property=RuntimeMaxSec="$1" \
+  if ! said=$(systemd-run --unit=kubegen-restore --quiet --collect --wait --pipe --property=RuntimeMaxSec="$1" \
     "$(command -v k3s)" server --cluster-reset --cluster-reset-restore-path="$staged" --etcd-s3=false \
-    --token-file="$token" --agent-token-file="$KEY_DIR/k3s/agent-token" 2>&1 </dev/null) &&
-    [[ -e $state/db/reset-flag && -d $state/db/etcd/member/wal ]] ||
+    --token-file="$token" --agent-token-file="$KEY_DIR/k3s/agent-token" 2>&1 </dev/null) ||
+    [[ ! -e $state/db/reset-flag || ! -d $state/db/etcd/member/wal ]]; then
     refuse "$(tail -n 15 <<<"$said" | cut -c -300)"$'\n'"k3s has not restored the snapshot"
+  fi
   rm "$staged"
 }
 

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Describes a machine that is about to be installed, in parts that each end with a NUL. It changes nothing.
 # The argument is the folder in which the node keeps its SSH host keys.
 

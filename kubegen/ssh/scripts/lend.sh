@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Runs a command with the files of the tar archive on standard input, which stay in memory and go with it.
 
 LENT_DIR=$(mktemp -d /run/kubegen-lent.XXXXXX)

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Holds this machine's lock for the operator named in the argument, and answers each line that one sends.
 # The time limit frees it when a connection dies without a word.
 

@@ -1,12 +1,14 @@
-# shellcheck shell=bash
-# Reports a machine's state and changes nothing.
-# The arguments are the node's key folder, the user that logs in, and the file that tells what was last deployed.
+# Reports what any NixOS machine can say about itself, and asks kubegen-node for the rest. It changes nothing.
+# The arguments are the node's key folder, the user that logs in, the folder of trials, and kubegen-node's flags.
 
 has() { command -v "$1" >/dev/null; }
 either() { [[ ! -e $1 && ! -e ${2-} ]] || echo yes; }
-ctl() { kubegen-etcd ctl --dial-timeout=2s --command-timeout=3s --write-out=json "$@"; }
 links() { { ip -4 -oneline route show; ip -6 -oneline route show; } | grep -v ' via '; }
 digests() { cd "$1" && find -L ./* -type f -exec sha256sum {} +; }
+boot_parts() {
+  for part in kernel initrd kernel-modules; do [[ ! -e $1/$part ]] || echo "$part $(readlink -e "$1/$part")"; done
+  [[ ! -e $1/kernel-params ]] || echo "kernel-params $(<"$1/kernel-params")"
+}
 
 KEY_DIR=$1 ETCD_DIR=/var/lib/etcd K3S=/var/lib/rancher/k3s/server
 # shellcheck source=/dev/null
@@ -24,7 +26,8 @@ report data either "$ETCD_DIR/member/wal" $K3S/db/etcd/member/wal
 report was-member either /var/lib/kubegen-etcd/was-member
 report switch systemctl is-active nixos-rebuild-switch-to-configuration.service
 report trial systemctl is-active kubegen-trial.service
-report deployed cat "$3"
+report deployed cat "$3/deployed.json"
+report program readlink -e /run/current-system/sw/bin/kubegen-node "$3/program"
 
 boots=/nix/var/nix/profiles/system
 for profile in /nix/var/nix/profiles/system-profiles/*; do
@@ -33,8 +36,8 @@ done
 report system readlink -e /run/current-system
 report next-boot readlink -e "$boots"
 report profile echo "$boots"
-report unloaded unloaded "$boots"
-report boot-loader boot_loader
+report next-parts boot_parts "$boots"
+report booted-parts boot_parts /run/booted-system
 report booted-facts cat /run/booted-system/etc/kubegen/node
 report os-release cat /run/current-system/etc/os-release
 report controllers cat /sys/fs/cgroup/cgroup.controllers
@@ -51,15 +54,4 @@ report declared-keys cat "/etc/ssh/authorized_keys.d/$2"
   [[ $user != "$2" ]] || report home-keys cat "$home/.ssh/authorized_keys"
 done </etc/passwd
 
-if has kubegen-health; then report problems kubegen-health; fi
-if has kubegen-kubectl; then report api kubegen-kubectl get --request-timeout=5s --raw=/readyz; fi
-if has kubegen-etcd && [[ -d $ETCD_DIR/member/wal ]] && systemctl is-active --quiet etcd; then
-  report etcd-status ctl endpoint status
-  # This needs a quorum, and a learner refuses it.
-  report etcd-members ctl member list
-elif [[ -d $K3S/db/etcd/member/wal ]] && systemctl is-active --quiet k3s; then
-  if has kubegen-etcd; then report etcd-status ctl endpoint status; fi
-  # k3s' own way to that list, which also works on the first release's systems.
-  report embedded-members curl --silent --fail --noproxy '*' --max-time 5 --cacert $K3S/tls/server-ca.crt \
-    https://127.0.0.1:6443/db/info
-fi
+if has kubegen-node; then report node kubegen-node probe "${@:4}"; else protocol_1; fi

@@ -1,4 +1,3 @@
-# shellcheck shell=bash
 # Lists what a cluster leaves on a machine, whoever set it up. The argument is the node's key folder.
 
 for path in "$1"/{kube,etcd}/ca.pem /var/lib/etcd/member /var/lib/kubelet/pods/* /var/lib/kubernetes/secrets \

@@ -186,4 +186,4 @@ def _chart(name: str, namespace: str) -> Reference:
 
 def _entry(change: Change, reference: Reference, reason: str = "") -> Json:
     subject = {"kind": reference.kind, "namespace": reference.namespace, "name": reference.name}
-    return {"change": change.value, **subject, "reason": redact(reason), "fails": change is Change.FAILS}
+    return {"change": change.value, **subject, "reason": redact(reason)}

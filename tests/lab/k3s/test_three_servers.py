@@ -10,8 +10,8 @@ from subprocess import PIPE
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.etcd.snapshot import examine
 from kubegen.pki.store.authority import Authority
+from kubegen.snapshots.contents import examine
 from tests.lab.cluster import in_parallel
 from tests.lab.site import running, starts, table
 from tests.site import cluster_of

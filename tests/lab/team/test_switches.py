@@ -3,7 +3,6 @@
 import pytest
 
 from tests.lab import evaluate
-from tests.site import ROOT
 from tests.toolbox import go
 
 from .team import Team
@@ -78,7 +77,10 @@ def test_a_control_plane_refuses_a_switch_back_or_past_a_version(team, step, wor
 def test_a_member_asks_its_own_etcd_for_its_version(team, step, status):
     """The lab has only one etcd, so the next one is a stand-in."""
     version = f"{minor(go.ETCD, step)}.0"
-    node, script = team["cp1"], (ROOT / "modules/node/versions.sh").read_text()
+    node = team["cp1"]
     node.succeed(f"printf '#!/bin/sh\\necho etcdctl version: {version}\\n' > /root/next; chmod +x /root/next")
-    command = "NEXT_KUBERNETES= NEXT_ETCDCTL=/root/next bash -euo pipefail -s"
-    assert node.execute(command, stdin=script)[0] == status
+    settings = '{"kubernetes": null, "etcdctl": "/root/next"}'
+    assert (
+        node.execute("cat >/root/next.json; kubegen-node check-versions /root/next.json", stdin=settings)[0]
+        == status
+    )

@@ -17,16 +17,16 @@ def cluster():
 
 def plan(cluster, *items, **more):
     entries = differences.plan(cluster.api, cluster.state(2, *items, **more))
-    return {entry["name"]: (entry["change"], entry["fails"]) for entry in entries}
+    return {entry["name"]: entry["change"] for entry in entries}
 
 
 def test_only_what_cannot_be_applied_fails(cluster):
     before = copy.deepcopy(cluster.api.objects)
     assert plan(cluster, "same", item("edited", data={"a": "b"}), "new", item("wrong", date=1)) == {
-        "edited": ("change", False),
-        "new": ("create", False),
-        "wrong": ("cannot apply", True),
-        "old": ("delete", False),
+        "edited": "change",
+        "new": "create",
+        "wrong": "cannot apply",
+        "old": "delete",
     }
     assert cluster.api.objects == before
 
@@ -35,12 +35,12 @@ def test_a_missing_file_fails_unless_the_new_system_may_bring_it(cluster, tmp_pa
     monkeypatch.delenv("SYSTEM_IS_ACTIVE", raising=False)
     files = {"lost": str(tmp_path / "lost"), "later": "/run/kubegen-test/later"}
     assert plan(cluster, "same", "edited", "old", hostFiles=files) == {
-        "lost": ("cannot apply", True),
-        "later": ("cannot check", False),
+        "lost": "cannot apply",
+        "later": "cannot check",
     }
 
 
 def test_an_unknown_kind_fails_unless_something_new_may_define_it(cluster):
     custom = item("custom", "Database", apiVersion="example.org/v1")
-    assert plan(cluster, custom)["custom"] == ("cannot apply", True)
-    assert plan(cluster, custom, item("installer", "Job"))["custom"] == ("create", False)
+    assert plan(cluster, custom)["custom"] == "cannot apply"
+    assert plan(cluster, custom, item("installer", "Job"))["custom"] == "create"

@@ -8,18 +8,22 @@ import shlex
 import shutil
 import subprocess
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from types import SimpleNamespace
 
 from kubegen.deploy import trial
-from kubegen.etcd import bolt
 from kubegen.nix import building, preview
 from kubegen.nix.preview import Preview, System
 from kubegen.operation.context import keyring_of
 from kubegen.pki.store import archive
 from kubegen.project import Project
 from kubegen.render import output
+from kubegen.snapshots import bolt
 from kubegen.support import process
+from kubegen_node.changes import Change
+from kubegen_node.etcd.client import Member, Status
+from kubegen_node.probe import Report
+from kubegen_node.trial.rules import Poll
 from tests.site import described
 from tests.unit.operate.world import KEY, LOGIN
 
@@ -28,7 +32,7 @@ RELEASE = "VERSION_ID=26.11"
 
 
 class Failed(Exception):
-    """A command's last words."""
+    """A command's last words, and its status."""
 
 
 @dataclass
@@ -49,7 +53,11 @@ class Box:
     """The generations before that one."""
     boots: int = 0
     says: dict = field(default_factory=dict)
-    """What its probe, and its look at a system, report beyond the usual."""
+    """What probe.sh reports beyond the usual."""
+    reports: dict = field(default_factory=dict)
+    """The same for `kubegen-node probe`."""
+    changes: dict = field(default_factory=dict)
+    """The same for `kubegen-node changes`."""
     trial: dict = field(default_factory=dict)
     deployed: str = ""
 
@@ -61,6 +69,10 @@ class Box:
 
 def report(found):
     return b"".join(b"%s %s\n" % (k.encode(), base64.b64encode(v.encode())) for k, v in found.items() if v)
+
+
+def dumps(answer):
+    return json.dumps(asdict(answer)).encode()
 
 
 def _lines(facts):
@@ -105,7 +117,7 @@ class Fleet:
         """The facts of a system, where they are not those that were rendered."""
         self._start = process.start
         monkeypatch.setattr(bolt, "history", lambda _: ())
-        monkeypatch.setattr(process, "feed", self._feed)
+        monkeypatch.setattr(process, "stream", self._feed)
         monkeypatch.setattr(process, "start", self._lock_session)
         monkeypatch.setattr(
             preview, "of_all", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
@@ -128,6 +140,7 @@ class Fleet:
         cluster = project.cluster()
         built = output.build(cluster, project.lock(), project.out)
         facts = {
+            "PROTOCOL": "2",
             "NODE": name,
             "CLUSTER": cluster.name,
             "CNI": cluster.spec.cni,
@@ -162,32 +175,46 @@ class Fleet:
     def _facts_of(self, box, system):
         return self.systems.get(system, self.next_facts(box.name))
 
+    def _node_program(self, box, command, *words):
+        if command == "trial":
+            return self._trial(box, *words)
+        if command == "changes" and (box.earlier or words[0] != "previous"):
+            system, number = (
+                (box.earlier[-1], len(box.earlier)) if words[0] == "previous" else (words[0], None)
+            )
+            return dumps(
+                Change(system, self._facts_of(box, system), "26.11", generation=number, **box.changes)
+            )
+        if command == "clean":
+            self._event({"stop": "stop", "remove": "clean"}[words[0]], box.name)
+            return b'""'
+        return f"The last lines of {box.name}'s unit".encode() if command == "health" else None
+
     def _trial(self, box, command, *words):
-        """scripts/trial.sh, in short."""
+        """The node's side in short. tests/unit/node has the real one."""
         state = box.trial
         if command == "prepare":
-            box.trial = dict(word.split("=", 1) for word in words) | {
-                "old": (box.system, box.facts, box.says)
-            }
+            box.trial = json.loads(words[0]) | {"old": (box.system, box.facts, box.says)}
         elif command == "begin":
-            box.system, box.facts, state["phase"] = state["NEW"], self._facts_of(box, state["NEW"]), "trying"
-            box.boots += state["HOW"] == "boot"
-            self._event("boot" if state["HOW"] == "boot" else "switch", box.name)
+            box.system, box.facts = state["system"], self._facts_of(box, state["system"])
+            box.boots += state["by_reboot"]
+            self._event("boot" if state["by_reboot"] else "switch", box.name)
+            state["phase"] = "trying"
         elif command == "decide" and state["phase"] == "trying":  # the first verdict stands
             self._end_trial(box, *words)
         elif command == "poll":
-            return report({"active": "active", "phase": state["phase"], "boot-id": str(box.boots)})
+            return dumps(Poll(state["phase"], True, str(box.boots)))
         return None
 
     def _end_trial(self, box, verdict):
         state = box.trial
         if verdict == "keep":
-            box.earlier = box.earlier[:-1] if state["GENERATION"] else [*box.earlier, state["old"][0]]
+            box.earlier = box.earlier[:-1] if state["generation"] else [*box.earlier, state["old"][0]]
             state["phase"] = "kept"
-        elif state["ON_FAILURE"] == "undo":
+        elif state["on_failure"] == "undo":
             box.system, box.facts, box.says = state["old"]
-            state["phase"] = "undone"
             self._event("undo", box.name)
+            state["phase"] = "undone"
         else:
             state["phase"] = "left"
 
@@ -197,6 +224,8 @@ class Fleet:
         )
 
     def _lock_session(self, command, **options):
+        if command[0] != "ssh":
+            return self._start(command, **options)
         box, folder = self._box(command), self.site.home / "locks"
         folder.mkdir(exist_ok=True)
         script = f"exec bash -s < <(sed -u 's|/run/kubegen|{folder}/{box.name}|g' 2>/dev/null)"
@@ -215,7 +244,9 @@ class Fleet:
         try:
             answer = self.answer(box, program.decode(), words, b"".join(rest)) or b""
         except Failed as error:
-            return subprocess.CompletedProcess(command, 1, b"", MARKER + str(error).encode())
+            return subprocess.CompletedProcess(
+                command, (*error.args, 1)[1], b"", MARKER + error.args[0].encode()
+            )
         if into:
             into.write(answer)
         return subprocess.CompletedProcess(command, 0, answer, MARKER)
@@ -223,35 +254,29 @@ class Fleet:
     def answer(self, box, text, words, stdin):
         if "report identity" in text:
             return self._probe(box)
-        if words[1:2] == ["prepare"] or (words[:1] == ["bash"] and words[1].endswith("/trial.sh")):
-            return self._trial(box, *words[1 + (words[0] == "bash") :])
-        if "dry-activate" in text:
-            return report({"facts": _lines(self._facts_of(box, words[0])), "os-release": RELEASE} | box.says)
-        if "-*-link" in text:
-            rows = [*box.earlier, f"{box.system} *"]
-            return "".join(f"{number} {row}\n" for number, row in enumerate(rows, 1)).encode()
+        if words and words[0].endswith("kubegen-node"):
+            return self._node_program(box, *words[1:])
         if any(word.endswith("/kubegen-differences") for word in words):
             return json.dumps(self.differences).encode()
-        if "kubegen-report" in text:
+        if words == ["kubegen-report"]:
             return json.dumps(self.report).encode()
-        if "kubegen-snapshot print" in text or words == ["print"]:
+        if words[-1:] == ["print"]:
             self.snapshots.append(list(self.events))
             return self.snapshot
-        if words and words[0].endswith("/deployed.json"):
+        if words[:1] == ["replace"]:
             box.deployed = stdin.decode()
             return None
-        if "The last lines of" in text:
-            return f"The last lines of {box.name}'s unit".encode()
-        if 'kubegen-kubectl "$@"' in text:
+        if words[:1] == ["if_ready"]:
             if not self._api_ready(box):
-                raise Failed("the API server is not ready")
+                raise Failed("", 75)
+            del words[0]
             if words[0] == "apply":
                 self.barred |= set(json.loads(stdin)["items"][0]["metadata"]["labels"].values())
             return json.dumps(found).encode() if (found := self._kubectl(*words)) else b""
         if "/var/lib/k0s" in text:
             return b"/var/lib/kubelet\n"
-        if "/dev/udp" in text:
-            return stdin + bytes([10, 96, 0, 1]) if self.dns else b""
+        if words[:1] == ["host"]:
+            return f"{words[-2]} has address 10.96.0.1".encode() if self.dns else b""
         if "member list" in " ".join(words):
             return " ".join(f"{self._id(name):x}" for name in self.members).encode()
         if "hashkv" in words:
@@ -263,16 +288,14 @@ class Fleet:
         elif "tar -xf" in text:
             box.keys = {path: data for path, data in archive.unpack(stdin).items() if path != ".sums"}
             self._event("push", box.name)
-        elif "ss --tcp --kill" in text:
-            self._event(box.name, "hangs up on", words[0])
+        elif words[:3] == ["ss", "--tcp", "--kill"]:
+            self._event(box.name, "hangs up on", words[4].strip("[]"))
         elif words == ["systemctl", "reboot"]:
             box.boots += 1
             self._event("reboot", box.name)
-        elif "remove_pods" in text:
-            self._event("clean", box.name)
         elif words[:2] == ["systemctl", "restart"]:
             self._event(*words[1:], box.name)
-        elif "systemctl stop" in text:
+        elif words[:1] in (["stop"], ["move_aside"]):
             self._event("stop", box.name)
         return None
 
@@ -284,10 +307,15 @@ class Fleet:
 
     def _probe(self, box):
         is_member = box.name in self.members
-        header = {"cluster_id": 1, "member_id": self._id(box.name)}
+        serves = is_member and box.etcd_up
         listed = [
-            {"ID": self._id(n), "name": n, "peerURLs": [f"https://{a}:2380"]} for n, a in self.members.items()
+            Member(f"{self._id(n):x}", n, (f"https://{a}:2380",), False) for n, a in self.members.items()
         ]
+        own = Report(
+            api_ready=self._api_ready(box),
+            etcd=Status("1", f"{self._id(box.name):x}", "3.6", 0, 0, False, ()) if serves else None,
+            members=listed if serves and self.has_quorum else (),
+        )
         found = {
             "identity": f"{box.name}\n{box.boots}",
             "facts": _lines(box.facts),
@@ -301,11 +329,8 @@ class Fleet:
             "keys": archive.sums(box.keys).decode(),
             "data": is_member and "yes",
             "declared-keys": KEY,
-            "api": self._api_ready(box) and "ok",
-            "etcd-status": is_member
-            and box.etcd_up
-            and json.dumps([{"Status": {"header": header, "version": "3.6"}}]),
-            "etcd-members": is_member and box.etcd_up and self.has_quorum and json.dumps({"members": listed}),
+            "program": "kubegen-node",
+            "node": dumps(replace(own, **box.reports)).decode(),
         }
         return report(found | box.says)
 

@@ -6,14 +6,15 @@ from dataclasses import replace
 import pytest
 
 from kubegen.deploy import fitness
-from kubegen.deploy.changes import Change
 from kubegen.operation.probe import Machine
 from kubegen.support.waiting import wait
 
-from .fleet import report
-
-NEW_KERNEL = {"unloaded": "kernel", "boot-loader": "grub"}
 MIB = 2**20
+
+
+def get_new_kernel(box, loader="grub", **says):
+    box.says = {"next-parts": "kernel new\ninitrd same", "booted-parts": "kernel old\ninitrd same"} | says
+    box.reports, box.changes = {"boot_loader": loader}, {"boot_loader": loader, "unloaded": ["kernel"]}
 
 
 def planned(site, *words):
@@ -23,42 +24,24 @@ def planned(site, *words):
 
 @pytest.mark.parametrize("words", [("deploy", "--reboot"), ("reboot",)])
 def test_a_new_kernel_is_booted_once(site, fleet, words):
-    fleet["w1"].says = NEW_KERNEL
+    get_new_kernel(fleet["w1"])
     assert "need the console" not in site.run(*words, "w1").output
-    assert (fleet["w1"].trial["LOADER"], fleet["w1"].trial["ON_FAILURE"]) == ("grub", "undo")
+    assert (fleet["w1"].trial["loader"], fleet["w1"].trial["on_failure"]) == ("grub", "undo")
     assert not planned(site, *words, "--no-rollback")["boots_once"]
 
 
-@pytest.mark.parametrize("says", [{"boot-loader": ""}, {"booted-facts": "KUBERNETES=1.35 KUBELET=1.35"}])
+@pytest.mark.parametrize("says", [{"loader": ""}, {"booted-facts": "KUBERNETES=1.35 KUBELET=1.35"}])
 def test_the_plan_says_where_a_kernel_has_no_way_back(site, fleet, says):
-    fleet["w1"].says = NEW_KERNEL | says
+    get_new_kernel(fleet["w1"], **says)
     assert "you need the console" in site.run("reboot", "w1", "--dry-run").output
 
 
-@pytest.mark.parametrize(
-    ("says", "inhibitors"),
-    [
-        ({"running-dbus": "dbus.service", "new-switch-inhibitors": '{"dbus-implementation": "broker"}'}, 1),
-        (
-            {
-                "running-dbus": "dbus-broker.service",
-                "new-switch-inhibitors": '{"dbus-implementation": "broker"}',
-            },
-            0,
-        ),
-        ({"old-switch-inhibitors": '{"dbus-implementation": "broker"}'}, 1),
-        ({"running-dbus": "dbus-broker.service", "new-broker": "yes"}, 0),
-    ],
-)
-def test_another_dbus_takes_a_reboot_even_if_a_system_does_not_record_its_own(says, inhibitors):
-    assert len(Change.parse("new", report(says)).inhibitors) == inhibitors
-
-
 def test_a_full_boot_partition_is_refused_unless_the_installer_makes_room(site, fleet):
-    fleet["w1"].says = {"boot-room": f"{60 * MIB} {20 * MIB} {10 * MIB}"}
+    fleet["w1"].changes = {"boot_lacks": 40 * MIB, "boot_frees": 10 * MIB}
     output = site.run("deploy", "--dry-run", status=1).output
     assert "/boot on w1 needs 30 MiB more" in output and "switch-to-configuration boot" in output
-    fleet["w1"].says = NEW_KERNEL | {"boot-room": f"{60 * MIB} {20 * MIB} {60 * MIB}"}
+    get_new_kernel(fleet["w1"])
+    fleet["w1"].changes |= {"boot_lacks": 40 * MIB, "boot_frees": 60 * MIB}
     site.run("deploy", "--dry-run")
     assert "needs 40 MiB" in site.run("deploy", "--reboot", status=1).output, "a trial frees nothing"
     assert fleet.events == []

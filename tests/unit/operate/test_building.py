@@ -25,7 +25,7 @@ def deliver(monkeypatch):
     """Returns all that was run or said. `answers` are by a word of the command, and None is a failure."""
 
     def deliver(ssh="{}", passed="", system=SYSTEM, dry_run=False, **answers):
-        done, answers = [], {"avail": b"9999999999", "--json": SETTINGS} | answers
+        done, answers = [], {"room": b"9999999999", "--json": SETTINGS} | answers
 
         def run(command, *_, **__):
             done.append(line := " ".join(map(str, command)))
@@ -33,8 +33,8 @@ def deliver(monkeypatch):
             return subprocess.CompletedProcess(command, answer is None, answer)
 
         monkeypatch.setattr(process, "run", run)
-        monkeypatch.setattr(process, "watch", run)
-        monkeypatch.setattr(Host, "run", lambda _, *words, **__: run(words).stdout)
+        monkeypatch.setattr(process, "stream", run)
+        monkeypatch.setattr(Host, "run", lambda _, *words, **__: run(words[1:]).stdout)
         cluster = cluster_of(described("", f"cp1: {{role: control-plane, address: 192.0.2.11, ssh: {ssh}}}"))
         hosts = {"cp1": Host.of(cluster, cluster.nodes[0])}
         Shipment(hosts, {"cp1": system}, Flags.parse(passed.split()), done.append, dry_run).deliver()
@@ -51,7 +51,7 @@ def test_a_builders_unsigned_paths_may_enter_this_machines_own_store(deliver):
 
 
 def test_a_user_whom_nix_does_not_trust_is_refused_unless_the_paths_are_signed(deliver):
-    untrusted = {"store info": b'{"trusted":0,"url":"daemon"}'}
+    untrusted = {"trust": b'{"trusted":0,"url":"daemon"}'}
     with pytest.raises(KubegenError, match="does not trust admin"):
         deliver("{user: admin}", **untrusted)
     assert "copying its system" in deliver("{user: admin}", **untrusted, **{"secret-key-files": b"/key\n"})

@@ -7,8 +7,8 @@ import pytest
 
 from kubegen.errors import KubegenError
 from kubegen.etcd import restore
-from kubegen.etcd.snapshot import Snapshot
 from kubegen.nix.flags import Flags
+from kubegen.snapshots.contents import Snapshot
 from tests.site import CP, W1, described
 
 

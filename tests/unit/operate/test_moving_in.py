@@ -8,13 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.etcd.snapshot import ROOT_CA, Contents
 from kubegen.migrate.data import conversion, fit, folders, leftovers
 from kubegen.migrate.data.conversion import Conversion
 from kubegen.migrate.data.objects import Objects, name
 from kubegen.operation.context import keyring_of
 from kubegen.pki.encryption import Mark
 from kubegen.project import Project
+from kubegen.snapshots.contents import ROOT_CA, Contents
 from tests.site import cluster_of, described
 
 KEY = bytes(range(32))

@@ -147,8 +147,8 @@ def test_the_cordon_of_an_unfinished_run_outlasts_another_failure(site, fleet):
 
 @pytest.mark.parametrize("command", ["deploy", "status", "remove w1 --yes"])
 def test_a_node_that_speaks_a_newer_protocol_stops_everything(site, fleet, command):
-    fleet["w1"].facts["PROTOCOL"] = "2"
-    assert "w1 speaks protocol 2" in site.run(*command.split(), status=1).output
+    fleet["w1"].facts["PROTOCOL"] = "3"
+    assert "w1 speaks protocol 3" in site.run(*command.split(), status=1).output
     assert fleet.events == []
 
 
@@ -156,7 +156,7 @@ def test_verbose_names_what_runs_on_the_nodes_and_shows_no_key(site, fleet):
     shown = site.run("keys", "push", "w1", "--verbose").stderr
     for line in (
         "on cp1: lock.sh",
-        "on cp1: kubegen-kubectl get nodes",
+        "on cp1: kubectl.sh if_ready get nodes",
         "on w1: install.sh /var/lib/kubegen/keys",
     ):
         assert line in shown

@@ -90,7 +90,7 @@ def test_a_login_scripts_words_enter_no_answer(talkative, tmp_path):
 
 
 def test_a_script_that_takes_too_long_names_the_node_and_not_the_ssh_command(talkative, monkeypatch):
-    feed = process.feed
-    monkeypatch.setattr(process, "feed", lambda *given, **named: feed(*given, **named | {"timeout": 0.1}))
+    feed = process.stream
+    monkeypatch.setattr(process, "stream", lambda *given, **named: feed(*given, **named | {"timeout": 0.1}))
     with pytest.raises(KubegenError, match=r"no answer in 35 s from cp1\n +Try `kubegen ssh cp1`"):
         talkative.run("exec sleep 5", timeout=5)

@@ -5,8 +5,11 @@ import re
 
 import pytest
 
+from kubegen_node.etcd.client import Status
+from kubegen_node.vitals import Disk, Vitals
+
 GIB = 2**30
-NOW = 2_000_000_000
+NEW_KERNEL = {"next-parts": "kernel new", "booted-parts": "kernel old"}
 
 
 def findings(site):
@@ -43,6 +46,11 @@ def test_keys_count_as_delivered_once_they_are_seen(site, fleet):
     assert "not delivered" not in site.run("keys", "status").output
 
 
+def test_a_node_whose_program_gives_no_report_is_not_taken_for_healthy(site, fleet):
+    fleet["w1"].says = {"node": ""}
+    assert "w1: `kubegen-node probe` fails" in findings(site)
+
+
 def test_clones_of_one_machine(site, fleet):
     fleet["w1"].says = {"identity": "cp1\nanother boot"}
     assert "cp1 and w1 have one /etc/machine-id" in findings(site)
@@ -50,11 +58,13 @@ def test_clones_of_one_machine(site, fleet):
 
 def etcd_says(box, **status):
     header = {"cluster_id": 1, "member_id": 17}
-    box.says["etcd-status"] = json.dumps([{"Status": {"header": header, "version": "3.6", **status}}])
+    box.reports["etcd"] = Status.parse(
+        json.dumps([{"Status": {"header": header, "version": "3.6", **status}}])
+    )
 
 
 def times(**hours_ago):
-    return {"now": str(NOW)} | {k.replace("_", "-"): str(NOW - int(3600 * v)) for k, v in hours_ago.items()}
+    return {{"snapshot_due": "snapshot_late"}.get(k, f"{k}_age"): int(3600 * v) for k, v in hours_ago.items()}
 
 
 @pytest.mark.parametrize(
@@ -83,20 +93,20 @@ def test_etcd_is_judged_by_its_own_quota_where_it_tells_that(site, fleet, status
         (times(snapshot=9, snapshot_due=3, upload=8.9), "a snapshot was due 3 h ago"),
         (times(snapshot=2, snapshot_due=-4, upload=8), "its snapshot of 2 h ago has not been uploaded"),
         (times(snapshot=2, snapshot_due=-4), "has not been uploaded"),
-        (times(snapshot=0.1) | {"upload-failure": "403", "failing": "kubegen-upload.service"}, "failed: 403"),
+        (times(snapshot=0.1) | {"upload_failure": "403"}, "failed: 403"),
     ],
 )
 def test_backups_that_have_stopped(site, fleet, said, finding):
     fleet["cp1"].facts["UPLOAD_TO"] = "backups:prod"
-    fleet["cp1"].says = said
+    fleet["cp1"].reports["vitals"] = Vitals(**said)
     found = re.findall(r"(?m)^- .*", site.run("status", status=int(bool(finding))).output)
     assert [finding in each for each in found] == ([True] if finding else [])
 
 
-def test_a_disk_is_full_by_its_space_or_its_inodes(site, fleet):
-    rows = ["Use% IUse% Avail Mounted on", " 84% 3% 9000000000 /", " 90% - 52428800 /boot"]
-    rows += [" 20% 97% 1073741824 /var/lib/my disk", " 20% 97% 1073741824 /var/lib/kubelet"]
-    fleet["w1"].says = {"disks": "\n".join(rows)}
+def test_a_disk_that_is_full_is_named_once(site, fleet):
+    disks = [Disk("/", 84, 9 * GIB), Disk("/boot", 90, 50 << 20)]
+    disks += [Disk("/var/lib/my disk", 97, GIB), Disk("/var/lib/kubelet", 97, GIB)]
+    fleet["w1"].reports["vitals"] = Vitals(disks=disks)
     assert sorted(re.findall(r"w1: (.*) left", findings(site))) == [
         "/boot is 90% full, with 50 MiB",
         "/var/lib/my disk is 97% full, with 1 GiB",
@@ -110,7 +120,8 @@ def test_each_finding_has_its_remedy(site, make_fleet):
     fleet.cordoned.add("w5")
     fleet["w5"].facts["KUBERNETES"] = "1.35"
     fleet["w5"].says = {"trial": "active", "identity": "cp1\nagain", "clock": "1"}
-    fleet["w1"].says = {"failing": "a.mount", "problems": "kubelet has failed", "unloaded": "kernel"}
+    fleet["w1"].says = {"problems": "kubelet has failed"} | NEW_KERNEL
+    fleet["w1"].reports["vitals"] = Vitals(failing=["a.mount"])
     etcd_says(fleet["cp1"], errors=["memberID:17 alarm:NOSPACE ", "memberID:17 alarm:CORRUPT ", "no leader"])
     found = findings(site).strip().splitlines()
     assert len(found) == 17 and any("since cp1 holds other data" in each for each in found)
@@ -122,7 +133,8 @@ def test_each_finding_has_its_remedy(site, make_fleet):
 def test_a_hundred_nodes_fit_on_one_screen(site, make_fleet):
     fleet = make_fleet(workers=97)
     for number in range(1, 51):
-        fleet[f"w{number}"].says = {"unloaded": "kernel", "disks": f"{85 + number % 9}% 1% {number}000000 /"}
+        fleet[f"w{number}"].says = NEW_KERNEL
+        fleet[f"w{number}"].reports["vitals"] = Vitals(disks=[Disk("/", 85 + number % 9, number * 10**6)])
     fleet["w97"].reachable = False
     lines = site.run("status", status=1).output.splitlines()
     assert len(lines) <= 24

@@ -7,15 +7,14 @@ from dataclasses import replace
 import pytest
 
 from kubegen.deploy import outline
-from kubegen.deploy.changes import Change
 from kubegen.deploy.steps import Steps
 from kubegen.deploy.trial import Trial
 from kubegen.errors import KubegenError
+from kubegen_node.changes import Change
 
-from .fleet import report
 from .world import World
 
-INHIBITED = {"old-switch-inhibitors": '{"dbus": "a"}', "new-switch-inhibitors": '{"dbus": "b"}'}
+INHIBITED = {"inhibitors": ["dbus: a → b"]}
 
 
 def fall_ill(fleet, name, event="switch"):
@@ -70,20 +69,20 @@ def test_a_failed_build_drains_nothing(site, fleet):
     def fail():
         raise KubegenError("the build failed")
 
-    fleet["w1"].says, fleet.on["build"] = INHIBITED, fail
+    fleet["w1"].changes, fleet.on["build"] = INHIBITED, fail
     site.run("deploy", status=1)
     assert fleet.events == []
 
 
 def test_the_quorum_is_judged_after_the_build(site, fleet):
-    fleet["cp1"].says = {"plan": "would restart the following units: etcd.service"}
+    fleet["cp1"].changes = {"restarts": ["etcd.service"]}
     fleet.on["build"] = lambda: setattr(fleet["cp3"], "etcd_up", False)
     assert "which the quorum needs" in site.run("deploy", "cp1", "--dry-run", status=1).output
 
 
 def test_a_node_that_does_not_become_healthy_goes_back_and_is_uncordoned(site, make_fleet):
     fleet = make_fleet(workers=2)
-    fleet["w1"].says = INHIBITED
+    fleet["w1"].changes = INHIBITED
     fall_ill(fleet, "w1", "boot")
     output = site.run("deploy", "w1", "w2", status=1).output
     assert fleet.events == ["cordon w1", "drain w1", "push w1", "boot w1", "undo w1", "uncordon w1"]
@@ -96,7 +95,7 @@ def test_a_silent_node_that_has_returned_is_not_said_to_be_away(site, fleet, mon
         turn_down(trial)
 
     monkeypatch.setattr(Trial, "turn_down", returning)
-    fleet["w1"].says = INHIBITED
+    fleet["w1"].changes = INHIBITED
     fleet.on["boot w1"] = lambda: setattr(fleet["w1"], "reachable", False)
     error = site.run("deploy", "w1", "--timeout=1", status=1).stderr
     assert "it has since returned on its previous system" in error
@@ -113,7 +112,7 @@ def test_in_a_batch_only_the_node_that_fails_goes_back(site, make_fleet):
 def test_without_rollback_it_is_left(site, fleet):
     fall_ill(fleet, "w1")
     assert "kubegen rollback w1" in site.run("deploy", "w1", "--no-rollback", status=1).output
-    assert (fleet["w1"].trial["ON_FAILURE"], only(fleet, "undo")) == ("stay", [])
+    assert (fleet["w1"].trial["on_failure"], only(fleet, "undo")) == ("stay", [])
 
 
 def test_it_never_goes_back_across_a_minor_version(site, fleet):
@@ -122,7 +121,7 @@ def test_it_never_goes_back_across_a_minor_version(site, fleet):
     output = site.run("deploy", "w1", status=1).output
     assert "cannot go back by itself, since Kubernetes goes from 1.35 to 1.36" in output
     assert "w1 has not gone back" in output
-    assert (fleet["w1"].trial["ON_FAILURE"], fleet.cordoned) == ("commit", {"w1"})
+    assert (fleet["w1"].trial["on_failure"], fleet.cordoned) == ("commit", {"w1"})
 
 
 def test_other_things_that_leave_no_way_back(site):
@@ -149,9 +148,9 @@ def test_a_failure_without_a_trial_shows_the_units_last_lines_too(site, fleet):
 
 
 def test_the_plan_as_text_and_as_json(site, fleet):
-    fleet["w1"].says = {"plan": "would restart the following units: kubelet.service", "unloaded": "kernel"}
+    fleet["w1"].changes = {"restarts": ["kubelet.service"], "unloaded": ["kernel"]}
     files = "agent: ∅ → ε, +50.2 KiB\nunit-old.service: ε → ∅"
-    fleet["w1"].says |= {"packages": f"{files}\nrunc: 1.3 → 1.4, \x1b[31;1m+9.0 KiB\x1b[0m"}
+    fleet["w1"].changes["packages"] = [*files.splitlines(), "runc: 1.3 → 1.4, +9.0 KiB"]
     lines = site.run("deploy", "w1", "--dry-run").stdout.partition("Plan:\n")[2].splitlines()
     assert [line.strip() for line in lines] == [
         "1. w1: keep keys, switch",
@@ -172,23 +171,8 @@ def test_a_plan_names_a_change_of_release(site):
     world.change("w01", release="26.05")
     (stage,) = world.plan("w01")
     stage = replace(stage, steps=[replace(stage.steps[0], change=Change("next", release="26.11"))])
-    assert "  NixOS 26.05 → 26.11" in outline.stage_lines(stage, world.machines)
-
-
-def test_what_systemd_restarts_along_is_named_and_what_only_stops_is_not_a_restart():
-    followers = (
-        "Id=etcd.service\nBoundBy=api.service gone.service\n\nId=api.service\nBoundBy=\n\nId=a.service"
-    )
-    plan = "would stop the following units: a.service, b.service\nwould start the following units: a.service"
-    said = {"plan": plan, "followers": followers, "rekeyed": "etcd.service", "added": "c.service"}
-    change = Change.parse("next", report(said))
-    assert change.restarts == ("a.service", "api.service", "etcd.service")
-    assert (change.starts, change.stops) == (("c.service",), ("b.service",))
-
-
-def test_a_new_systemd_is_among_the_restarts():
-    plan = "would restart systemd\nwould restart the following units: etcd.service"
-    assert Change.parse("next", report({"plan": plan})).restarts == ("etcd.service", "systemd")
+    nodes = {"w01": outline.of_node(stage.steps[0], world.machines["w01"], 1, "")}
+    assert "  NixOS 26.05 → 26.11" in outline.stage_lines(stage, nodes)
 
 
 def test_clones_are_named(site, fleet):

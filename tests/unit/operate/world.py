@@ -2,17 +2,18 @@
 
 from dataclasses import replace
 
-from kubegen.deploy import ordering
+from kubegen.deploy import DeployOptions, ordering
 from kubegen.deploy.actions import Drain
-from kubegen.deploy.changes import Change
 from kubegen.deploy.steps import Steps
-from kubegen.deploy.trial import Terms
 from kubegen.nix.preview import Login, Preview
 from kubegen.operation.context import Operation, keyring_of, select
 from kubegen.operation.kubectl import NodeObject
-from kubegen.operation.probe import EtcdStatus, Machine, Member
+from kubegen.operation.probe import Machine
 from kubegen.pki import deliveries
 from kubegen.project import Project
+from kubegen_node.changes import Change
+from kubegen_node.etcd.client import Member, Status
+from kubegen_node.trial.rules import TrialOptions
 from tests.site import described
 
 KEY = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIFirstKeyFirstKeyFirstKey"
@@ -42,7 +43,7 @@ class World:
             has_data=node.runs_etcd,
             was_member=votes,
             api_ready=node.is_control_plane,
-            etcd=EtcdStatus("c1", node.name, "3.6.0", 1, 1, node.name == "cp1", ()) if votes else None,
+            etcd=Status("c1", node.name, "3.6.0", 1, 1, node.name == "cp1", ()) if votes else None,
             runs_sshd=True,
             ssh_port=22,
             declared_keys=KEY,
@@ -98,11 +99,13 @@ class World:
                 Change("next", self.facts(node.name), restarts=restarts),
             )
             return (
-                maker.switching(node, files, change, Terms("next")) if switch else maker.pushing(node, files)
+                maker.switching(node, files, change, TrialOptions("next"), "kubegen-node")
+                if switch
+                else maker.pushing(node, files)
             )
 
         steps = list(map(step, select(self.cluster, names)))
-        return ordering.stages(operation, steps, ordering.RolloutOptions(**options))
+        return ordering.stages(operation, steps, DeployOptions(**options))
 
 
 def order(stages):

@@ -1,0 +1,1 @@
+"""Prepares the container runtime and the kubelet."""

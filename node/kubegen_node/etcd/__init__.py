@@ -1,0 +1,1 @@
+"""Starts, backs up and looks after this node's etcd member."""

@@ -1,0 +1,1 @@
+"""Installs this node's keys, hands them to its services, and watches their dates."""

@@ -12,7 +12,7 @@ python3Packages.buildPythonApplication {
 
   build-system = [ python3Packages.hatchling ];
   nativeBuildInputs = [ installShellFiles ];
-  dependencies = with python3Packages; [ click cryptography jinja2 pydantic pyyaml rich ];
+  dependencies = with python3Packages; [ ansible-core click cryptography jinja2 pydantic pyyaml rich ruamel-yaml ];
   pythonImportsCheck = [ "kubegen.cli" "kubegen.project.job" ];
 
   postInstall = ''

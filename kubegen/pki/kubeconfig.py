@@ -70,7 +70,7 @@ def for_oidc(keyring: Keyring, client_secret: str | None = None) -> Json:
 
 
 def dump(kubeconfig: Json) -> bytes:
-    return yaml_text.dump(kubeconfig).encode()
+    return yaml_text.dump(yaml_text.quoted(kubeconfig)).encode()
 
 
 def is_earlier_output(keyring: Keyring, content: bytes) -> bool:

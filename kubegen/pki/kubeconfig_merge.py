@@ -19,7 +19,6 @@ from kubegen.pki import certificates
 from kubegen.support import files, ownership, yaml_text
 
 _TOP = {"preferences", "clusters", "users", "contexts", "current-context"}
-_NOTHING = ("", "null", "Null", "NULL", "~")
 _LOGIN_FLAGS = ("--oidc-issuer-url=", "--oidc-client-id=", "--certificate-authority-data=")
 _SECRET_FLAG = "--oidc-client-secret"
 
@@ -37,7 +36,7 @@ class File:
             found = yaml_text.load(text) or {}
             known = not found or found.get("kind") == "Config" or not _TOP.isdisjoint(found)
             lists = [found.get(f"{kind}s", "") for kind in ("cluster", "user", "context")]
-            if known and all(each in _NOTHING or _is_list_of_maps(each) for each in lists):
+            if known and all(entries == "" or _is_list_of_maps(entries) for entries in lists):
                 return cls(path, text, text)
         except UnicodeDecodeError:
             raise KubegenError("this is not UTF-8 text", "Save it as UTF-8, or use --output.", path) from None
@@ -46,8 +45,7 @@ class File:
         raise KubegenError("this is not a kubeconfig", "Fix it, or use --output.", path)
 
     def get(self, key: str) -> Any:
-        found = (yaml_text.load(self.text) or {}).get(key, "")
-        return None if found in _NOTHING else found
+        return (yaml_text.load(self.text) or {}).get(key)
 
     def assign(self, keys: yaml_text.Keys, value: object) -> None:
         if not yaml_text.load(self.text) and "{" not in self.text:
@@ -55,7 +53,8 @@ class File:
         try:
             self.text = yaml_text.assign(self.text, keys, value)
         except ValueError as error:
-            raise KubegenError(str(error), "Write its aliases out, or use --output.", self.path) from None
+            remedy = "Write its aliases out and remove any repeated key, or use --output."
+            raise KubegenError(str(error), remedy, self.path) from None
 
 
 @dataclass(frozen=True)

@@ -1,122 +1,124 @@
-"""Changes single values in a YAML or JSON text, and leaves every other byte as it is.
+"""This module writes YAML, and changes single values in a YAML or JSON text, with ruamel.yaml.
 
-Loading and dumping it would lose comments, and the quotes by which Go's YAML tells text from numbers.
-Every scalar is read as text.
+Every scalar is read as text and keeps its quotes, since Go's YAML tells text from numbers by them.
 """
 
-import copy
+import io
 import json
 import re
+from collections import Counter
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import yaml
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 Keys = tuple[str | int, ...]
 
-_WORD = re.compile(r"(?i)(?!(y|n|yes|no|on|off|true|false|null)$)(--)?[a-z][\w@./:+=-]*", re.ASCII)
+# Every dialect reads these as text without quotes. To Go, `1e3`, `08` and `y` are not text.
+_WORD = re.compile(
+    r"(?i)(?!(y|n|yes|no|on|off|true|false|null)\Z)(--)?[a-z/][\w./=@+-]*(:[\w./=@+-]+)*|\d+(\.\d+){3}(/\d+)?",
+    re.ASCII,
+)
+# ruamel.yaml would drop a byte order mark, a `---`, and the comments before it.
+_HEADER = re.compile(r"\ufeff?(?:(?:---)?[ \t]*(?:#.*)?\n)*")
 
 
-class _Loader(yaml.BaseLoader):
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
-        """An alias gets its own place in the text, not that of its anchor."""
-        event = self.peek_event()  # type: ignore[no-untyped-call]
-        node: Any = super().compose_node(parent, index)
-        if isinstance(event, yaml.AliasEvent):
-            node = copy.copy(node)
-            node.start_mark, node.end_mark, node.flow_style = event.start_mark, event.end_mark, True
-        return node
+class _TextResolver(VersionedResolver):
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        """Take every scalar for text, so that it is written back as it was. An empty one stays null."""
+        return super().resolve(kind, value, (False, False) if kind is ScalarNode and value else implicit)
 
 
-class _Dumper(yaml.SafeDumper):
-    def represent_str(self, data: str) -> yaml.ScalarNode:
-        """Only what every dialect reads as text goes without quotes: to Go, `1e3`, `08` and `y` are not."""
-        return self.represent_scalar("tag:yaml.org,2002:str", data, None if _WORD.fullmatch(data) else '"')
-
-
-_Dumper.add_representer(str, _Dumper.represent_str)
-
-
-def dump(value: object) -> str:
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, width=2**30)
+class _TextLoader(yaml.BaseLoader):
+    def construct_scalar(self, node: Any) -> str:
+        return "" if not node.style and node.value in ("null", "Null", "NULL", "~") else node.value
 
 
 def load(text: str) -> Any:
-    """Raises yaml.YAMLError."""
-    return yaml.load(_readable(text), _Loader)
+    """Return maps, lists and text, in which null is empty text. Raise yaml.YAMLError for anything else."""
+    return yaml.load(_without_tabs(text), _TextLoader)
+
+
+def quoted(data: Any) -> Any:
+    """Return `data` with quotes around all text that some reader would take for anything else."""
+    if isinstance(data, dict):
+        return {quoted(key): quoted(value) for key, value in data.items()}
+    if isinstance(data, list):
+        return [quoted(item) for item in data]
+    return str(data) if _WORD.fullmatch(data) else DoubleQuotedScalarString(data)
+
+
+def dump(data: object, *, indent_lists: bool = False) -> str:
+    """Write `data`, whose text gets quotes only where YAML's syntax or `quoted` asks for them."""
+    _library(indent_lists).dump(data, stream := io.StringIO())
+    return stream.getvalue()
 
 
 def assign(text: str, keys: Keys, value: object) -> str:
-    """The last of `keys` may be a new key, or a list's length. Raises ValueError if more would change."""
-    wanted = inner = json.loads(json.dumps(load(text)))  # as a copy in which no two places share a value
-    node: Any = yaml.compose(_readable(text), _Loader)
-    *above, last = keys
-    for key in above:
-        inner, node = inner[key], node.value[key] if isinstance(key, int) else _entry(node, key)[1]
-    if isinstance(last, int):
-        inner.append(value)
-        result = _appended(text, node, [value])
-    elif last in inner:
-        inner[last] = value
-        result = _replaced(text, node, last, value)
-    else:
-        inner[last] = value
-        result = _appended(text, node, {last: value})
-    try:
+    """Set one value, or raise ValueError if another would change too.
+
+    The last of `keys` may be a new key, or a list's length. Spacing may change, but no comment is lost.
+    """
+    wanted = _set(json.loads(json.dumps(load(text))), keys, value)  # in this copy, no alias shares a value
+    source = text.replace("\r\n", "\n").removesuffix("\n") + "\n"
+    body = _HEADER.sub("", source, count=1)
+    with suppress(YAMLError, yaml.YAMLError):
+        result = source.removesuffix(body) + _assign_in_body(body, keys, value)
         if load(result) == wanted:
-            return result
-    except yaml.YAMLError:
-        pass
+            return result.replace("\n", "\r\n") if "\r\n" in text else result
     raise ValueError(f"{'.'.join(map(str, keys))} cannot be changed alone")
 
 
-def _readable(text: str) -> str:
-    """Go takes a tab between words, and PyYAML does not. No position moves."""
+def _assign_in_body(body: str, keys: Keys, value: object) -> str:
+    with suppress(json.JSONDecodeError):
+        indent = re.search(r"\n([ \t]+)", body)
+        data = _set(json.loads(body), keys, value)
+        return json.dumps(data, indent=indent[1] if indent else None, ensure_ascii=False) + "\n"
+    parts = _split_at_scalars(body)
+    parts[::2] = map(_without_tabs, parts[::2])
+    first_dash = re.search(r"(?m)^( *)- ", body)
+    data = _set(_library().load("".join(parts)), keys, quoted(value))
+    result = dump(data, indent_lists=bool(first_dash and first_dash[1]))
+    # The library ties comments to values, so those of a replaced value move to the end.
+    lost = _comments(parts) - _comments(_split_at_scalars(result))
+    return result + "".join(f"{comment}\n" for comment in lost.elements())
+
+
+def _library(indent_lists: bool = False) -> YAML:
+    library = YAML()
+    library.Resolver, library.preserve_quotes, library.width = _TextResolver, True, 2**30
+    if indent_lists:
+        library.indent(sequence=4, offset=2)
+    return library
+
+
+def _set(data: Any, keys: Keys, value: object) -> Any:
+    parent = reduce(getitem, keys[:-1], data)
+    if isinstance(keys[-1], int):
+        parent.append(value)
+    else:
+        parent[keys[-1]] = value
+    return data
+
+
+def _without_tabs(text: str) -> str:
+    """Turn tabs into spaces. Go takes a tab between words, and neither Python library does."""
     return text.replace("\t", " ")
 
 
-def _entry(mapping: Any, key: str) -> Any:
-    return [pair for pair in mapping.value if pair[0].value == key][-1]
+def _split_at_scalars(text: str) -> list[str]:
+    """Return the scalars at the odd indexes, and all that stands around them at the even ones."""
+    tokens = yaml.scan(_without_tabs(text), yaml.BaseLoader)
+    scalars = (token for token in tokens if isinstance(token, yaml.ScalarToken))
+    cuts = [mark.index for token in scalars for mark in (token.start_mark, token.end_mark)]
+    return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
 
 
-def _replaced(text: str, mapping: Any, key: str, value: object) -> str:
-    name, old = _entry(mapping, key)
-    if mapping.flow_style:
-        new = f"{json.dumps(key)}: {json.dumps(value)}"
-    else:
-        new = _block(text, {key: value}, name.start_mark.column)
-    start: int = name.start_mark.index
-    return text[:start] + new + text[_end(text, old) :]
-
-
-def _appended(text: str, node: Any, more: object) -> str:
-    if node.flow_style:
-        at: int = _end(text, _last(node)) if node.value else node.end_mark.index - 1
-        return text[:at] + (", " if node.value else "") + json.dumps(more)[1:-1] + text[at:]
-    first = node.value[0]
-    if isinstance(node, yaml.MappingNode):
-        column: int = first[0].start_mark.column
-    else:
-        dash = text.rindex("-", 0, first.start_mark.index)
-        column = dash - text.rfind("\n", 0, dash) - 1
-    at = _end(text, node)
-    at += len(re.split(r"[\r\n]", text[at:], maxsplit=1)[0])
-    return text[:at] + _newline(text) + " " * column + _block(text, more, column) + text[at:]
-
-
-def _block(text: str, value: object, column: int) -> str:
-    return (_newline(text) + " " * column).join(dump(value).splitlines())
-
-
-def _newline(text: str) -> str:
-    return "\r\n" if "\r\n" in text else "\n"
-
-
-def _last(node: Any) -> Any:
-    return node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1]
-
-
-def _end(text: str, node: Any) -> int:
-    """A block's own mark lies beyond the comments and empty lines that follow it."""
-    if isinstance(node, yaml.ScalarNode) or node.flow_style:
-        return len(text[: node.end_mark.index].rstrip())
-    return _end(text, _last(node))
+def _comments(parts: list[str]) -> Counter[str]:
+    return Counter(comment.rstrip() for part in parts[::2] for comment in re.findall("#.*", part))

@@ -89,8 +89,69 @@ def test_the_users_text_stays_as_it_is(demo, saved):
     assert all(before[kind].items() < after[kind].items() for kind in ("cluster", "user", "context"))
     rest = iter(merged)
     assert all(byte in rest for byte in text), "something was taken out"
+    assert merged.count(b"\r\n") == (merged.count(b"\n") if b"\r\n" in text else 0)
     demo.run("kubeconfig", "--merge")
     assert without_credentials(file.read_bytes().decode()) == without_credentials(merged.decode())
+
+
+UNUSUAL = """\
+# note 1
+--- # note 2
+kind:\tConfig\t# note 3
+current-context: # note 4
+    'y'
+preferences: {colors: True}
+clusters:
+    -   name: !!str 08
+        cluster: &shared
+            server: https://old.example.org:6443/a#b
+            insecure-skip-tls-verify: yes
+            extensions:
+            - name: numbers
+              extension: {a: 010, b: 1e3, c: ~, d: 0x1F, e: 1_000, f: 2001-01-01, g: 1.10, h: "a\tb", i: }
+    -   name: "1e3"
+        cluster:
+            <<: *shared
+            tls-server-name: >-
+                folded
+users: [  # note 5
+    {name: 'y', user: {token: "a #b"}},  # note 6
+    # note 7
+]
+contexts:
+- name: admin@demo
+  context:
+    cluster: "08"  # note 8
+  # note 9
+- name: 'y'
+  context: {cluster: "1e3", user: 'y'}
+...
+# note 10
+"""
+
+
+def test_unusual_yaml_keeps_its_meaning_and_its_comments(demo):
+    (file := demo.home / "kube/config").write_text(UNUSUAL)
+    before = view(demo)
+    del before["context"]["admin@demo"]
+    demo.run("kubeconfig", "--merge", "--force")
+    after = view(demo)
+    assert (after["current"], after["context"]["admin@demo"]["cluster"]) == ("admin@demo", "demo")
+    assert all(before[kind].items() < after[kind].items() for kind in ("cluster", "user", "context"))
+    assert sorted(map(int, re.findall(r"# note (\d+)", file.read_text()))) == list(range(1, 11))
+
+
+def test_a_file_with_a_repeated_key_is_left_alone(demo):
+    (demo.home / "kube/config").write_text(THEIRS + "kind: Config\n")
+    assert "repeated key" in demo.refuses("kubeconfig", "--merge")
+
+
+def test_a_render_does_not_load_the_yaml_editor(demo):
+    command = [sys.executable, "-X", "importtime", "-m", "kubegen", "render"]
+    environment = os.environ | demo.environment | {"PYTHONPATH": PYTHONPATH}
+    result = subprocess.run(command, cwd=demo.folder, env=environment, capture_output=True, check=True)
+    assert b"kubegen.pki.issuing" in result.stderr
+    assert b"ruamel" not in result.stderr
 
 
 @pytest.mark.parametrize(

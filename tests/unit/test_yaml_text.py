@@ -1,4 +1,4 @@
-"""One value of a text changes, and all else stays."""
+"""One value of a text changes, and all other values and all comments stay."""
 
 import json
 
@@ -25,7 +25,9 @@ LAYOUTS = [
 @given(MAPS, st.sampled_from("abd"), MAPS | WORDS, st.sampled_from(LAYOUTS))
 def test_any_key_and_any_list_can_be_given_a_value(data, key, value, layout):
     text = layout(data)
-    assert yaml_text.load(yaml_text.assign(text, (key,), value)) == data | {key: value}
+    changed = yaml_text.assign(text, (key,), value)
+    assert yaml_text.load(changed) == data | {key: value}
+    assert changed.count("# note") == text.count("# note")
     if isinstance(items := data.get(key), list):
         longer = yaml_text.assign(text, (key, len(items)), value)
         assert yaml_text.load(longer) == data | {key: [*items, value]}

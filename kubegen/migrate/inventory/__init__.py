@@ -90,4 +90,4 @@ def _report(draft: Draft, left: list[Leftover]) -> Iterator[str]:
 
 
 def _bullets(texts: list[str]) -> list[str]:
-    return [line for text in dict.fromkeys(texts) for line in layout.wrapped(text, "- ", "  ")]
+    return [line for text in dict.fromkeys(texts) for line in layout.wrap(text, "- ", "  ")]

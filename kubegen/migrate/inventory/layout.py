@@ -1,28 +1,25 @@
-"""Writes settings as YAML, and remembers which line holds which."""
+"""This module lays settings out as YAML, and remembers which line holds which."""
 
+import json
 import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import yaml
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from kubegen.inventory.reader.document import Plain
 from kubegen.migrate.inventory.draft import Item, Setting
 from kubegen.migrate.inventory.values import Keys
+from kubegen.support import yaml_text
 
 WIDTH = 110
 
-# The keys that come first, on the upper two levels and in a node.
+# These keys come first, on the upper two levels and in a node.
 _ORDER = (
     *("name", "kubernetesVersion", "nixpkgs", "flake", "role", "address", "pods", "services", "domain"),
     *("endpoint", "vip", "extraSANs", "featureGates", "proxy", "network", "apiServer", "controllerManager"),
     *("scheduler", "kubeProxy", "etcd", "keys", "addons", "registries", "charts", "defaults", "nodes"),
-)
-# What every YAML reads as text.
-_WORD = re.compile(
-    r"(?i)(?!(y|n|yes|no|on|off|true|false|null)\Z)[a-z/][\w./=@+-]*(:[\w./=@+-]+)*|\d+(\.\d+){3}(/\d+)?",
-    re.ASCII,
 )
 _NUMBER_OR_WORD = re.compile(r"-?\w[\w.+-]*", re.ASCII)
 
@@ -45,17 +42,12 @@ def lines(settings: Mapping[Keys, Setting]) -> list[Line]:
 
 
 def comment(text: str) -> str:
-    return f"# {printable(text)}".rstrip()
+    return f"# {_printable(text)}".rstrip()
 
 
-def printable(text: str) -> str:
-    """On one line, whatever it holds."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
-def wrapped(text: str, first: str, rest: str) -> list[str]:
+def wrap(text: str, first: str, rest: str) -> list[str]:
     return textwrap.wrap(
-        printable(text),
+        _printable(text),
         WIDTH - 2,
         initial_indent=first,
         subsequent_indent=rest,
@@ -64,53 +56,51 @@ def wrapped(text: str, first: str, rest: str) -> list[str]:
     )
 
 
+def _printable(text: str) -> str:
+    """Escape line breaks and all else that cannot stand in a comment."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
 def _section(tree: dict[str, Any], above: Keys) -> Iterator[Line]:
     indent, is_ordered = "  " * len(above), len(above) <= 2 and above not in (("nodes",), ("charts",))
     ranks = {key: rank for rank, key in enumerate(_ORDER) if is_ordered}
     for key in sorted(tree, key=lambda key: ranks.get(key, len(ranks))):
         inner, keys = tree[key], (*above, key)
-        if isinstance(inner, Setting) and inner.is_offer:
-            yield keys, f"    # {indent[4:]}{_flow(key)}: {_flow(inner.data)}"  # under a node
-        elif isinstance(inner, Setting):
-            yield from ((keys, indent + text) for text in _setting(key, inner))
+        if isinstance(inner, Setting):
+            prefix = f"    # {indent[4:]}" if inner.is_offer else indent  # offers stand under a node
+            yield from ((keys, prefix + text) for text in _setting(key, inner))
         else:
             if not above:
                 yield (), ""
-            is_offer = all(isinstance(each, Setting) and each.is_offer for each in inner.values())
-            yield keys, f"{indent}{'# ' * is_offer}{_flow(key)}:"
+            is_offer = all(isinstance(child, Setting) and child.is_offer for child in inner.values())
+            heading = yaml_text.dump({yaml_text.quoted(key): None}).splitlines()
+            yield from ((keys, indent + "# " * is_offer + text) for text in heading)
             yield from _section(inner, keys)
 
 
 def _setting(key: str, setting: Setting) -> list[str]:
-    found = [f"- {_flow(setting.data)}"] if isinstance(key, Item) else list(_block(key, setting.data))
-    if setting.comment and len(found[0]) + len(setting.comment) > WIDTH - 10:
-        return [*wrapped(setting.comment, "# ", "# "), *found]
-    return [f"{found[0]}  {comment(setting.comment)}", *found[1:]] if setting.comment else found
-
-
-def _block(key: str, data: Any) -> Iterator[str]:
-    if isinstance(data, dict) and data:
-        yield f"{_flow(key)}:"
-        yield from (f"  {text}" for name, inner in data.items() for text in _block(name, inner))
-    elif isinstance(data, list) and any(isinstance(item, dict) for item in data):
-        yield f"{_flow(key)}:"
-        yield from (f"  - {_flow(item)}" for item in data)
+    data = _styled(setting.data, inline=setting.is_offer)
+    if isinstance(key, Item):
+        first, *rest = yaml_text.dump([data]).splitlines()
     else:
-        yield f"{_flow(key)}: {_flow(data)}"
+        first, *rest = yaml_text.dump({yaml_text.quoted(key): data}, indent_lists=True).splitlines()
+    if setting.comment and len(first) + len(setting.comment) > WIDTH - 10:
+        return [*wrap(setting.comment, "# ", "# "), first, *rest]
+    return [f"{first}  {comment(setting.comment)}" if setting.comment else first, *rest]
 
 
-def _flow(data: Any) -> str:
-    match data:
-        case dict() if data:
-            return f"{{ {', '.join(f'{_flow(key)}: {_flow(inner)}' for key, inner in data.items())} }}"
-        case list():
-            return f"[{', '.join(map(_flow, data))}]"
-        case None:
-            return "null"
-        case Plain() if _NUMBER_OR_WORD.fullmatch(data):
-            return str(data)
-        case str() if _WORD.fullmatch(data):
-            return str(data)
-        case str():
-            return yaml.safe_dump(str(data), default_style='"', allow_unicode=True, width=2**30).strip()
-    return str(data).lower()
+def _styled(data: Any, *, inline: bool) -> Any:
+    """Give a list of maps one line for each map, and any other list a single line."""
+    styled: CommentedMap | CommentedSeq
+    if isinstance(data, dict):
+        styled = CommentedMap((yaml_text.quoted(key), _styled(data[key], inline=inline)) for key in data)
+    elif isinstance(data, list):
+        styled = CommentedSeq(_styled(item, inline=True) for item in data)
+        inline = inline or not any(isinstance(item, dict) for item in data)
+    elif isinstance(data, Plain) and _NUMBER_OR_WORD.fullmatch(data):
+        return str(data)
+    else:
+        return yaml_text.quoted(data) if isinstance(data, str) else json.dumps(data)
+    if inline:
+        styled.fa.set_flow_style()
+    return styled

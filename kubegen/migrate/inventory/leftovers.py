@@ -46,10 +46,10 @@ def lines(leftovers: list[Leftover]) -> Iterator[str]:
     for value, text in sorted(leftovers, key=lambda each: (str(each.value.file), each.value.line)):
         groups.setdefault(text, {}).setdefault(value.file, {}).setdefault(_name(value), set()).add(value.line)
     for text in sorted(groups, key=lambda text: text.startswith("Not needed")):
-        yield from layout.wrapped(text, "- ", "  ")
+        yield from layout.wrap(text, "- ", "  ")
         for file, names in groups[text].items():
             places = (f"{','.join(map(str, sorted(at)))}:{_GLUE}{name}" for name, at in names.items())
-            packed = layout.wrapped(f"{file}:{'; '.join(places)}", " " * 4, " " * 6)
+            packed = layout.wrap(f"{file}:{'; '.join(places)}", " " * 4, " " * 6)
             yield from (line.replace(_GLUE, " ") for line in packed)
 
 

@@ -170,6 +170,15 @@ def _settings(text: str) -> Iterator[tuple[int, int]]:
             yield found.span("value")
 
 
+def holds_pem_key(content: bytes) -> bool:
+    return b"PRIVATE KEY-----" in content
+
+
+def holds_private_key(content: bytes) -> bool:
+    """Return whether a file holds a private key of SSH, TLS or age, or only the beginning of one."""
+    return holds_pem_key(content) or b"AGE-SECRET-KEY-" in content
+
+
 def masked(text: str) -> str:
     """For kubegen's own sentences, in which `password: ...` is no setting."""
     return _FORMS.sub(MARK, text)
@@ -206,6 +215,10 @@ _HARMLESS = re.compile(r"(?i)|true|false|([0-9]+[hms])+")
 
 def suspects_text(text: str) -> bool:
     return bool(_SUSPECT_TEXT.search(text)) or censored(text) != text
+
+
+def is_ansible_vault(text: str) -> bool:
+    return text.startswith("$ANSIBLE_VAULT")
 
 
 def suspects_name(name: str) -> bool:

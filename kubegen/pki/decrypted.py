@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 
+from kubegen import secrecy
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError
 from kubegen.inventory import attachments
 from kubegen.inventory.encrypted import FOLDER, Ciphertext, Content
-from kubegen.inventory.reader import document
 from kubegen.pki.store import age
 from kubegen.pki.store.directory import Store
 from kubegen.support import process
@@ -41,7 +39,7 @@ def read(cluster: Cluster, store: Store) -> dict[str, bytes]:
     for use in cluster.inventory.attachments.encrypted:
         file, path = use.ciphertext.file, use.ciphertext.path
         try:
-            found[path] = found.get(path) or store.read(path) or _as_utf8(decrypt(use.ciphertext))
+            found[path] = found.get(path) or store.read(path) or _decrypt_text(use.ciphertext)
         except KubegenError as error:
             source.error(use.at, error.problems[0].message, error.problems[0].remedy)
             continue
@@ -77,16 +75,19 @@ def decrypt(ciphertext: Ciphertext) -> bytes:
 def _sops_identities() -> Iterator[dict[str, str]]:
     """sops takes one file of each kind. Each try also has what sops finds itself, such as PGP or a KMS."""
     for identity in age.identities():
-        is_ssh = identity.is_file() and b"PRIVATE KEY-----" in identity.read_bytes()
+        is_ssh = identity.is_file() and secrecy.holds_pem_key(identity.read_bytes())
         yield {"SOPS_AGE_SSH_PRIVATE_KEY_FILE" if is_ssh else "SOPS_AGE_KEY_FILE": str(identity.absolute())}
     yield {}
 
 
-def _as_utf8(plain: bytes) -> bytes:
-    """Helm would take a byte order mark for part of the first key, and a registry for part of the name."""
-    with suppress(KubegenError):
-        return document.decode(plain, Path()).encode()
-    return plain
+def _decrypt_text(ciphertext: Ciphertext) -> bytes:
+    """Drop a byte order mark, which Helm would take for part of the first key, and a registry of the name."""
+    try:
+        text = decrypt(ciphertext).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        message = f"once decrypted, {ciphertext.file} is not UTF-8 text"
+        raise KubegenError(message, "Save it as UTF-8, and encrypt it again.") from None
+    return re.sub(r"\r\n?", "\n", text).encode()
 
 
 def _holds(plain: bytes, wanted: Content) -> bool:

@@ -13,7 +13,8 @@ from operator import getitem
 from typing import Any
 
 import yaml
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
@@ -80,13 +81,11 @@ def _assign_in_body(body: str, keys: Keys, value: object) -> str:
         indent = re.search(r"\n([ \t]+)", body)
         data = _set(json.loads(body), keys, value)
         return json.dumps(data, indent=indent[1] if indent else None, ensure_ascii=False) + "\n"
-    parts = _split_at_scalars(body)
-    parts[::2] = map(_without_tabs, parts[::2])
     first_dash = re.search(r"(?m)^( *)- ", body)
-    data = _set(_library().load("".join(parts)), keys, quoted(value))
+    data = _set(_library().load(_without_tabs(body)), keys, quoted(value))
     result = dump(data, indent_lists=bool(first_dash and first_dash[1]))
     # The library ties comments to values, so those of a replaced value move to the end.
-    lost = _comments(parts) - _comments(_split_at_scalars(result))
+    lost = _comments(body) - _comments(result)
     return result + "".join(f"{comment}\n" for comment in lost.elements())
 
 
@@ -108,17 +107,19 @@ def _set(data: Any, keys: Keys, value: object) -> Any:
 
 
 def _without_tabs(text: str) -> str:
-    """Turn tabs into spaces. Go takes a tab between words, and neither Python library does."""
-    return text.replace("\t", " ")
+    """Turn the tabs between values into spaces. Go takes them, and neither Python library does."""
+    parts = _split_at_scalars(text) if "\t" in text else [text]
+    return "".join(part if index % 2 else part.replace("\t", " ") for index, part in enumerate(parts))
 
 
 def _split_at_scalars(text: str) -> list[str]:
     """Return the scalars at the odd indexes, and all that stands around them at the even ones."""
-    tokens = yaml.scan(_without_tabs(text), yaml.BaseLoader)
-    scalars = (token for token in tokens if isinstance(token, yaml.ScalarToken))
+    tokens = yaml.scan(text.replace("\t", " "), yaml.BaseLoader)
+    scalars: list[Any] = [token for token in tokens if isinstance(token, yaml.ScalarToken)]
     cuts = [mark.index for token in scalars for mark in (token.start_mark, token.end_mark)]
     return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True)]
 
 
-def _comments(parts: list[str]) -> Counter[str]:
-    return Counter(comment.rstrip() for part in parts[::2] for comment in re.findall("#.*", part))
+def _comments(text: str) -> Counter[str]:
+    gaps = _split_at_scalars(text.replace("\t", " "))[::2]
+    return Counter(comment.rstrip() for gap in gaps for comment in re.findall("#.*", gap))

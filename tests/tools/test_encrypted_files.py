@@ -21,9 +21,9 @@ CHART = "charts: { app: { chart: 'oci://example.org/app', version: 1.0.0, values
 UPLOAD = "etcd: { snapshots: { upload: { to: 'far:away', configFile: %s } } }"
 
 
-def encrypt(team, name, text, *command, to=("first", "second")):
+def encrypt(team, name, text, *command, to=("first", "second"), encoding="utf-8"):
     """`command` is sops or age, with any more of its words."""
-    (plain := team.home / name).write_bytes(text.encode())
+    (plain := team.home / name).write_bytes(text.encode(encoding))
     keys = [team.keys[each] for each in to]
     if command[0] == "sops":
         words = ["--encrypt", f"--age={','.join(keys)}"]
@@ -73,6 +73,11 @@ def test_a_second_clone_gives_it_to_just_the_nodes_that_need_it(team, line, name
     assert WORD not in output
     assert [path for path, content in snapshot(clone.folder).items() if WORD.encode() in content] == []
     clone.render("--check")
+
+
+def test_a_file_that_is_not_utf_8_is_refused_with_the_cause(team):
+    encrypt(team, "values.age", VALUES, "age", encoding="utf-16")
+    assert "values.age is not UTF-8 text" in naming(team, CHART % "values.age").refuses("render")
 
 
 def test_a_change_replaces_the_file_and_touches_no_key_of_a_worker(team):

@@ -1,4 +1,4 @@
-"""YAML bytes to a tree that keeps each scalar's text and each entry's line.
+"""This module reads YAML into a tree that keeps each scalar's text and each entry's line.
 
 PyYAML only tokenises. Its constructors would apply YAML 1.1's types (`no` is false, `1.30` is 1.3) and
 let a repeated key win silently, so the tree is built here, from its events.
@@ -26,7 +26,7 @@ TOO_MANY = (
 
 
 class Plain(str):
-    """A scalar written without quotes: the field that reads it decides what it means."""
+    """This scalar was written without quotes, so the field that reads it decides what it means."""
 
     __slots__ = ()
 
@@ -40,9 +40,9 @@ class Map(dict[str, Any]):
         super().__init__()
         self.lines: dict[str | int, int] = {}
         self.quoted: set[str] = set()
-        """The keys that are text, whoever reads them."""
+        """These keys are text, whoever reads them."""
         self.merged_over: dict[str, Any] = {}
-        """What a `<<` gives to the keys before it. YAML ignores that, but kubectl and Helm do not."""
+        """A `<<` gives these to the keys before it. YAML ignores that, but kubectl and Helm do not."""
 
 
 class Seq(list[Any]):
@@ -51,17 +51,14 @@ class Seq(list[Any]):
         self.lines: dict[str | int, int] = {}
 
 
+class KeyIsNoText(Problem):
+    """A list or a map stands where a key should, as when `{{ name }}` has no quotes."""
+
+
 Tree: TypeAlias = Map | Seq | str
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_UNPRINTABLE = re.compile("[^\t\n\r\x20-\x7e\x85\xa0-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
-_SURROGATE_PAIR = re.compile(r"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_SURROGATE_PAIR = re.compile(rb"\\\\|(\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2})")
 _NO_BREAK_SPACE = re.compile(r" *(-|[\w.-]+:)?\xa0")
 _PUBLIC = "!public"
 _CORE_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "map", "seq")}
@@ -85,47 +82,33 @@ def line_of(tree: Any, path: Sequence[str | int]) -> int:
 def read(
     data: bytes, file: Path, budget: Budget | None = None, tags: Iterable[str] = ()
 ) -> tuple[list[Tree], list[Problem]]:
-    """The documents in `data`, and the problems that did not stop the reading. `tags` are ignored."""
+    """Return the documents in `data`, and the problems that did not stop the reading. Ignore `tags`."""
     if len(data) > MAX_BYTES:
         raise KubegenError(
             f"the file is larger than {MAX_BYTES >> 20} MiB", "Use pools with `count` to shorten it.", file, 1
         )
-    text = decode(data, file)
-    builder = _Builder(yaml.parse(text, _LOADER), file, budget or Budget(), {*_CORE_TAGS, _PUBLIC, *tags})
+    if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
+        # JSON writes one character beyond U+FFFF as two escapes, which YAML refuses.
+        data = _SURROGATE_PAIR.sub(lambda m: json.loads(b'"%s"' % m[1]).encode() if m[1] else m[0], data)
+    builder = _Builder(yaml.parse(data, _LOADER), file, budget or Budget(), {*_CORE_TAGS, _PUBLIC, *tags})
     try:
         return builder.documents(), builder.problems
+    except yaml.reader.ReaderError as error:
+        remedy = "Save it as UTF-8, without control characters. UTF-16 needs a byte order mark."
+        line = data.count(b"\n", 0, error.position) + 1
+        raise KubegenError(f"this cannot be read as text: {error.reason}", remedy, file, line) from None
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(error, text, file) from None
+        raise _syntax_error(error, data, file) from None
 
 
-def decode(data: bytes, file: Path) -> str:
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS.items() if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise KubegenError("this is not UTF-8 or UTF-16 text", "Save it as UTF-8.", file, line) from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if found := _UNPRINTABLE.search(text):
-        line = text.count("\n", 0, found.start()) + 1
-        raise KubegenError(f"the control character {found[0]!r} is not allowed", "Remove it.", file, line)
-    if text.lstrip().startswith("{"):
-        # JSON writes one character beyond U+FFFF as two escapes, which YAML refuses.
-        text = _SURROGATE_PAIR.sub(lambda m: m[0] if m[0] == "\\\\" else json.loads(f'"{m[0]}"'), text)
-    return text
-
-
-def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: Path) -> KubegenError:
-    """No message of this reader quotes a value, an alias or a tag, since each may be a password."""
-    lines = text.rstrip("\n").split("\n")
+def _syntax_error(error: yaml.MarkedYAMLError, data: bytes, file: Path) -> KubegenError:
+    """Name the likely cause. No message quotes a value, an alias or a tag, since each may be a password."""
+    lines = re.split(r"\r\n?|\n", data.decode("utf-8-sig", "replace").rstrip("\r\n"))
     number = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     line = lines[number - 1]
     if re.match(r" *\t", line):
         return KubegenError("this line is indented with a tab", "YAML indents with spaces.", file, number)
-    if marker := re.search(r"(?m)^<{7} ", text):
-        at = text.count("\n", 0, marker.start()) + 1
+    if at := next((at for at, text in enumerate(lines, 1) if text.startswith("<" * 7 + " ")), 0):
         return KubegenError("a merge has left a conflict here", "Keep what you want of both sides.", file, at)
     if line.startswith("```"):
         return KubegenError("this is Markdown's fence, not YAML", "Remove both ``` lines.", file, number)
@@ -212,7 +195,8 @@ class _Builder:
             key = self.value(event, depth)
             value = self.value(next(self.events), depth)
             if not isinstance(key, str):
-                self.report(event, "a key must be text, not a list or map", "Put quotes around it.")
+                message = "a key must be text, not a list or map"
+                self.problems.append(KeyIsNoText(message, "Put quotes around it.", self.file, _line(event)))
             elif key == "<<" and isinstance(key, Plain):
                 inherited += (maps := self.merged(event, value))
                 for other in reversed(maps):

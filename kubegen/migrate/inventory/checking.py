@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from ipaddress import ip_address
+from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 from kubegen import loading
 from kubegen.cluster import derive
@@ -16,6 +18,12 @@ from kubegen.migrate.inventory.draft import GAP, Draft, Setting
 from kubegen.migrate.inventory.values import Keys
 
 _STAND_IN = {4: ip_address("198.18.0.1"), 6: ip_address("2001:2::1")}
+
+
+class _Refusal(NamedTuple):
+    at: Keys
+    reason: str
+    remedy: str
 
 
 def problems_of(text: str, file: Path) -> tuple[Problem, ...]:
@@ -35,29 +43,41 @@ def settings_of(draft: Draft, names: list[str] | None = None) -> dict[Keys, Sett
 
 
 def drop_refused(draft: Draft, file: Path) -> None:
-    """Again and again, since one setting may be refused for the lack of another."""
+    """Drop what validation refuses. This repeats, since one setting may be refused for lack of another."""
     while True:
         settings = _without_gaps(draft)
-        lines = layout.lines(settings)
-        problems = problems_of("\n".join(text for _, text in lines), file)
-        refused = [
-            (setting, problem)
-            for problem in problems
-            if not problem.warning and problem.line and problem.line <= len(lines)
-            for setting in _blamed(settings, lines[problem.line - 1][0], problem)
-        ]
-        if not refused:
+        if not (blamed := _blame(settings, file)):
             return
-        for setting, problem in refused:
-            setting.drop(f"kubegen would refuse it: {problem.reason}. {problem.remedy}")
+        for keys, refusal in blamed:
+            settings[keys].drop(f"kubegen would refuse it: {refusal.reason}. {refusal.remedy}")
 
 
-def _blamed(settings: Mapping[Keys, Setting], at: Keys, problem: Problem) -> list[Setting]:
-    below = {keys: each for keys, each in settings.items() if keys[: len(at)] == at}
-    if any(each.is_vital for each in below.values()):
-        return []
-    mentioned = set(re.findall(r"[\w-]+", problem.reason))
-    return [each for keys, each in below.items() if keys[-1] in mentioned] or list(below.values())
+def _refusals(settings: Mapping[Keys, Setting], file: Path) -> list[_Refusal]:
+    lines = layout.lines(settings)
+    return [
+        _Refusal(lines[problem.line - 1][0], problem.reason, problem.remedy)
+        for problem in problems_of("\n".join(text for _, text in lines), file)
+        if not problem.warning and problem.line and problem.line <= len(lines)
+    ]
+
+
+def _blame(settings: Mapping[Keys, Setting], file: Path) -> list[tuple[Keys, _Refusal]]:
+    """Of the settings under a refused line, blame those without which the refusal ends, or else all."""
+    refusals = _refusals(settings, file)
+    suspects = {}
+    for refusal in refusals:
+        below = [keys for keys in settings if keys[: len(refusal.at)] == refusal.at]
+        if not any(settings[keys].is_vital for keys in below):
+            suspects[refusal] = below
+    guilty: dict[_Refusal, list[Keys]] = {refusal: [] for refusal in suspects if len(suspects[refusal]) > 1}
+    # Each trial leaves out one suspect of every refusal, so that a large cluster needs no more trials.
+    for left_out in zip_longest(*(suspects[refusal] for refusal in guilty)):
+        remaining = _refusals({keys: settings[keys] for keys in settings if keys not in left_out}, file)
+        if {new.at for new in remaining} <= {old.at for old in refusals}:  # or a new one may hide the others
+            for refusal, keys in zip(guilty, left_out, strict=True):
+                if keys and refusal not in remaining:
+                    guilty[refusal].append(keys)
+    return [(keys, refusal) for refusal in suspects for keys in guilty.get(refusal) or suspects[refusal]]
 
 
 def _without_gaps(draft: Draft) -> dict[Keys, Setting]:

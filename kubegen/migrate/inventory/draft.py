@@ -88,8 +88,8 @@ class Part:
         if (earlier := self.settings.get(keys)) and earlier.data == data:
             setting.origins += earlier.origins
         elif earlier:
-            for leaf in (leaf for origin in earlier.origins for leaf in origin.leaves()):
-                leaf.replaced = True
+            for origin in earlier.origins:
+                origin.mark_replaced()
         self.settings[keys] = setting
 
     def carry(self, at: str | Keys, value: Value) -> None:
@@ -145,7 +145,9 @@ class Node(Part):
     source: Value
     """Where the old files describe it."""
     name: str = ""
-    """Empty if they do not say."""
+    """This is empty if they do not say."""
+    ssh_address: Setting | None = None
+    """This `address` is only where SSH found the node, so its Node may have another."""
 
 
 @dataclass(eq=False)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from kubegen import secrecy
 from kubegen.migrate.inventory import advice, layout
-from kubegen.migrate.inventory.values import Value
+from kubegen.migrate.inventory.values import NotNeeded, Value
 
-_REPLACED = "Not needed: another setting in these files wins over it."
+_REPLACED = NotNeeded("another setting in these files wins over it.")
 _GLUE = "\N{OPEN BOX}"
 
 
@@ -28,7 +28,7 @@ def find(documents: list[Value], tool: str) -> list[Leftover]:
 
 def _unexplained(value: Value, tool: str) -> tuple[list[Leftover], bool]:
     """Also says whether that is all of it. If so, and one piece of advice fits, it is listed as one."""
-    own = _REPLACED if value.replaced else advice.on(tool, value.keys)
+    own = _REPLACED if value.replaced else advice.for_keys(tool, value.keys)
     if isinstance(value.data, str):
         return ([], False) if value.used or value.reasons else ([Leftover(value, own)], True)
     parts = [_unexplained(child, tool) for child in value.children]
@@ -45,7 +45,7 @@ def lines(leftovers: list[Leftover]) -> Iterator[str]:
     groups: dict[str, dict[Path, dict[str, set[int]]]] = {}
     for value, text in sorted(leftovers, key=lambda each: (str(each.value.file), each.value.line)):
         groups.setdefault(text, {}).setdefault(value.file, {}).setdefault(_name(value), set()).add(value.line)
-    for text in sorted(groups, key=lambda text: text.startswith("Not needed")):
+    for text in sorted(groups, key=lambda text: isinstance(text, NotNeeded)):
         yield from layout.wrap(text, "- ", "  ")
         for file, names in groups[text].items():
             places = (f"{','.join(map(str, sorted(at)))}:{_GLUE}{name}" for name, at in names.items())

@@ -9,10 +9,10 @@ from kubegen.inventory.types.addresses import Interface
 from kubegen.inventory.types.labels import EFFECTS
 from kubegen.migrate.inventory.advice import COMMON
 from kubegen.migrate.inventory.draft import Draft, Node, Part, one_or_many
-from kubegen.migrate.inventory.values import SECRET, TEMPLATE, Value, is_template
+from kubegen.migrate.inventory.values import SECRET, TEMPLATE, NotNeeded, Value, is_template
 
 _CONTROL_PLANE = (CONTROL_PLANE, "node-role.kubernetes.io/master")
-_FOREIGN = "Not needed: the kubelet or a program in the cluster sets this itself."
+_FOREIGN = NotNeeded("the kubelet or a program in the cluster sets this itself.")
 _SYSTEMS = {"amd64": "x86_64-linux", "arm64": "aarch64-linux"}
 
 
@@ -53,6 +53,7 @@ def reach(node: Node, host: Value, text: str = "") -> None:
     text, own = text or host.text, node.get("address")
     if not own and parsed(text):
         node.put("address", text, host, comment="where SSH found it; change it if the Node has another")
+        node.ssh_address = node.settings.get(("address",))
     elif text in (own if isinstance(own, list) else [own]):
         host.use()
     elif text:
@@ -157,7 +158,8 @@ def _fill(draft: Draft, node: Node, item: Value, own: list[Value]) -> None:
     if chosen := [each for each in own if each in by_family.values()]:
         known, earlier = _addresses(node), node.settings.get(("address",))
         texts = [known.get(each["address"].text, each["address"].text) for each in chosen]
-        if earlier and earlier.comment and known and known.keys().isdisjoint(t.split("/")[0] for t in texts):
+        is_confirmed = any(text.partition("/")[0] in known for text in texts)
+        if earlier and earlier is node.ssh_address and known and not is_confirmed:
             node.put("ssh.host", next(iter(known)), *earlier.origins)
         node.put("address", one_or_many(texts), *chosen)
     if _is_control_plane(item):

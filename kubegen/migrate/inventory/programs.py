@@ -5,15 +5,16 @@ import re
 import shlex
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubegen import secrecy
 from kubegen.inventory.reader.document import Plain
 from kubegen.inventory.sections import owned
-from kubegen.migrate.inventory import nodes
+from kubegen.migrate.inventory import advice, nodes
 from kubegen.migrate.inventory.advice import COMMON
 from kubegen.migrate.inventory.draft import Draft, Part, one_or_many, words
-from kubegen.migrate.inventory.values import SECRET, Keys, Value, is_template
+from kubegen.migrate.inventory.values import SECRET, Keys, NotNeeded, Value, is_template
+from kubegen.support import tables
 
 _OWNED_FLAGS = {
     "apiServer": owned.API_SERVER_FLAGS,
@@ -27,7 +28,20 @@ _OWNED_SETTINGS = {
     "kubeProxy": owned.KUBE_PROXY_SETTINGS,
     "scheduler": owned.SCHEDULER_SETTINGS,
 }
-# Flags that have a key of their own.
+# Validation tells the user to remove these flags and all that share their remedy. An import has done that.
+_ALREADY_REMOVED: dict[str, str] = {
+    owned.API_SERVER_FLAGS["tls-cert-file"]: NotNeeded(
+        "the key store provides every certificate, key and kubeconfig."
+    ),
+    owned.API_SERVER_FLAGS["etcd-servers"]: NotNeeded("it follows from the nodes' names and addresses."),
+    owned.API_SERVER_FLAGS["secure-port"]: NotNeeded(
+        f"nodes expect {tables.port('api')}. Your own balancer's port goes in `apiServer.endpoint`."
+    ),
+    owned.ETCD_FLAGS["data-dir"]: NotNeeded(
+        "kubegen decides where a member's data is, and when it bootstraps or joins a cluster."
+    ),
+}
+# These flags have a key of their own.
 _KEYS = {
     ("apiServer", "service-node-port-range"): "network.nodePorts",
     ("controllerManager", "node-cidr-mask-size-ipv4"): "network.nodeMask.ipv4",
@@ -119,7 +133,7 @@ def carry_flags(draft: Draft, program: str, flags: list[Flag], node: Part | None
 
 def _has_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
     name, text, origin = flag
-    listed = words(Value(origin.file, origin.line, data=text))
+    listed = words(origin.derive(text))
     match program, name:
         case pair if pair in _KEYS:
             draft.put(_KEYS[pair], text, origin)
@@ -169,9 +183,9 @@ def _against_flag(program: str, name: str, texts: list[str]) -> str:
     return ""
 
 
-def _matching(table: Mapping[str, str], name: str) -> str:
-    remedy = next((text for pattern, text in table.items() if fnmatchcase(name, pattern)), "")
-    return remedy.replace("Remove it: ", "Not needed: ")
+def _matching(table: Mapping[str, Any], name: str) -> str:
+    text = next((advice.text_of(table[pattern]) for pattern in table if fnmatchcase(name, pattern)), "")
+    return _ALREADY_REMOVED.get(text, text)
 
 
 def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> None:
@@ -225,9 +239,9 @@ def finish(draft: Draft) -> None:
     """What depends on several settings, in whichever order they came."""
     if draft.get("addons.coredns") is not False:
         for part in (draft.defaults, *draft.nodes):
-            part.remove("kubelet.clusterDNS", "Not needed: new pods are given kubegen's CoreDNS.")
+            part.remove("kubelet.clusterDNS", NotNeeded("new pods are given kubegen's CoreDNS."))
     if draft.get("kubeProxy.enable") is False:
-        draft.remove("kubeProxy.settings", "Not needed: kube-proxy is off.")
+        draft.remove("kubeProxy.settings", NotNeeded("kube-proxy is off."))
     else:
         draft.notes.append(COMMON["notes"]["kube-proxy"])
     _keep_user_names(draft)

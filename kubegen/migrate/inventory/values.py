@@ -22,6 +22,15 @@ _TRUTH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false
 _ANSIBLE_TAGS = ("!vault", "!unsafe")
 
 
+class NotNeeded(str):
+    """This reason for leaving a value out asks nothing of the user, so the report lists it last."""
+
+    __slots__ = ()
+
+    def __new__(cls, why: str) -> "NotNeeded":
+        return super().__new__(cls, f"Not needed: {why}")
+
+
 @dataclass(eq=False)
 class Value:
     """A map, a list or text; or, with no `data`, something that the file does not have.
@@ -94,6 +103,14 @@ class Value:
     def leave(self, reason: str) -> None:
         for leaf in self.leaves():
             leaf.reasons.setdefault(reason, self)
+
+    def mark_replaced(self) -> None:
+        for leaf in self.leaves():
+            leaf.replaced = True
+
+    def derive(self, text: str | None) -> "Value":
+        """Return a value at the same place that is in no file, and so is never reported."""
+        return Value(self.file, self.line, data=text)
 
     def is_on(self, default: bool = False) -> bool:
         if self.text.lower() in _TRUTH:
@@ -182,6 +199,6 @@ def _documents(content: bytes, file: Path, keys: Keys, inside: Value | None = No
 
 
 def _for_templates(problem: Problem) -> Problem:
-    if problem.message.startswith("a key must be text"):
+    if isinstance(problem, document.KeyIsNoText):
         return replace(problem, remedy="If this is a template, fill it in first, or put quotes around it.")
     return problem

@@ -200,15 +200,22 @@ def test_files_from_windows_give_the_same_inventory(old, name, encoding):
         ("k0sctl.yaml", "k0sctl.k0sproject.io", "example.org", ":1: error: this is none of the formats"),
         ("configmap.yaml", "event-ttl: 3h", "event-ttl: 3h: 4h", ":6: error: not valid YAML"),
         ("talos/talconfig.yaml", "hostname: w1", "hostname: CP1", ":49: error: nodes: this node and the one"),
-        ("kubespray/inventory.ini", "w[01:02]", "w[02:01]", ":14: error: workers.hosts.w[02:01]: this range"),
+        ("kubespray/inventory.ini", "w[01:02]", "w[02:01]", ":14: error: this range of hosts does not"),
         ("kubespray/inventory.ini", "w[01:02]", "w[1:999999]", "more than 5,000 hosts"),
         ("kubespray/inventory.ini", "[etcd]", "[etcd", ":10: error: this is not a group's heading"),
         ("kubespray/inventory.ini", "=hush-become", "=a hush", ":3: error: expected name=value"),
+        ("kubespray/inventory.ini", "=hush-become", "='hush", ":3: error: a quotation on this line"),
+        ("kubespray/inventory.ini", "[workers]", "[others]", "a group is named that has no heading"),
+        ("kubespray/inventory.ini", "\nworkers", "\nkube-node", "error: Ansible cannot read this inventory"),
         ("kubespray/inventory.ini", "[kube-master]\ncp1", "[kube-master]", "no host is in the group"),
+        ("k0sctl.yaml", "name: shop", "name: {{ hush }}", "If this is a template, fill it in first"),
+        ("k0sctl.yaml", "name: shop", "name: hush\x07", ":4: error: this cannot be read as text"),
     ],
 )
 def test_bad_input_is_refused_by_line(old, file, written, instead, message):
-    assert message in old.edit(file, written, instead).site.refuses("import", file)
+    refusal = old.edit(file, written, instead).site.refuses("import", file)
+    assert message in refusal
+    assert "hush" not in refusal
 
 
 @pytest.mark.parametrize(

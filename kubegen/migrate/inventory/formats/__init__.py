@@ -49,7 +49,11 @@ def _file(source: Path) -> Path:
     candidates = (file for file in sorted(source.iterdir()) if file.suffix in suffixes and file.is_file())
     found = [file for file in candidates if ansible.may_be_inventory(values.content_of(file))]
     if len(found) > 1:  # the sample's empty one often stays beside the real one
-        found = [file for file in found if any(map(kubespray.has_hosts, _documents(file)))]
+        found = [
+            file
+            for file in found
+            if any(map(kubespray.has_hosts, filter(kubespray.claims, _documents(file))))
+        ]
     if len(found) != 1:
         several = f"several kubespray inventories: {', '.join(file.name for file in found)}"
         raise KubegenError(

@@ -1,149 +1,157 @@
-"""An Ansible inventory's hosts, each with its groups and the variables that win for it."""
+"""This module asks Ansible for an inventory's hosts, with their groups and the variables that win for each.
 
+Ansible reads a copy in which each value is replaced by the number of the map that holds it. So it sees no
+secret and no template, and its answer leads back to the value's own text, file and line.
+"""
+
+import json
+import math
 import re
-import string
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from kubegen import secrecy
 from kubegen.inventory.sections.node import MAX_NODES
 from kubegen.migrate.inventory import values
+from kubegen.migrate.inventory.formats.ansible_program import list_inventory
 from kubegen.migrate.inventory.values import Value
 
 Variables = dict[str, Value]
 
-_RANGE = re.compile(r"\[([0-9]{1,9}|[a-zA-Z]):([0-9]{1,9}|[a-zA-Z])(?::([1-9][0-9]{0,8}))?\]")
+_RANGE = re.compile(r"\[([0-9]{0,9}|[a-zA-Z]):([0-9]{1,9}|[a-zA-Z])(?::([1-9][0-9]{0,8}))?\]")
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
-
-
-def may_be_inventory(content: bytes) -> bool:
-    return bool(re.search(rb"kube[_-](control.plane|master)[\"']?[\]:]", content.replace(b"\0", b"")))
+_SUFFIXES = ("", ".yml", ".yaml", ".json")
+_TOO_MANY = (f"more than {MAX_NODES:,} hosts", "Kubernetes supports no more.")
 
 
 @dataclass
 class Host:
     name: str
     source: Value
-    groups: set[str] = field(default_factory=set)
-    own: Variables = field(default_factory=dict)
+    groups: set[str]
+    scopes: list[Value]
+    """These maps of variables apply to the host, whether or not their values win."""
+    variables: Variables = field(default_factory=dict)
 
 
-@dataclass
 class Inventory:
-    hosts: dict[str, Host] = field(default_factory=dict)
-    parents: dict[str, set[str]] = field(default_factory=dict)
-    variables: dict[str, Variables] = field(default_factory=dict)
-    """Of each group, as far as the inventory itself holds them."""
-    beside: dict[tuple[str, str], Variables] = field(default_factory=dict)
-    """From group_vars and host_vars, by that folder and the owner's name."""
+    """This holds the hosts of some inventories. `implied` gives groups one more parent each."""
 
-    def add(self, groups: Value, parent: str | None = None) -> None:
+    def __init__(self, documents: list[Value], implied: list[tuple[str, str]]):
+        self.scopes: dict[str, Value] = {}
+        """This has each map of variables, by the name that stands for it in Ansible's copy."""
+        self.documents_beside: list[Value] = []
+        self._host_entries: set[Value] = set()
+        self._parents: set[tuple[str, str]] = set()
+        copy: dict[str, str] = {}
+        for number, folder in enumerate(dict.fromkeys(document.file.parent for document in documents)):
+            for index, document in enumerate(documents):
+                if document.file.parent == folder:
+                    copy[f"{number}/{index}.json"] = json.dumps(self._copy_groups(document, "all"))
+            copy |= {f"{number}/{name}": text for name, text in self._copy_beside(folder)}
+        more: dict[str, Any] = {}
+        for child, parent in implied:
+            if (parent, child) not in self._parents:  # Ansible refuses a circle
+                more.setdefault(parent, {"children": {}})["children"][child] = None
+        groups = list_inventory(copy | {"implied.json": json.dumps(more)}, documents[0].file)
+        winners = groups.pop("_meta")["hostvars"]
+        if len(winners) > MAX_NODES:
+            raise documents[0].error(*_TOO_MANY)
+        members = {group: dict.fromkeys(_members(groups, group)) for group in groups}
+        hosts = (
+            self._host(name, {group for group in groups if name in members[group]}, winners[name])
+            for name in members["all"]
+        )
+        self.hosts = sorted(hosts, key=attrgetter("source.file", "source.line"))
+
+    def _copy_groups(self, groups: Value, parent: str) -> dict[str, Any]:
+        copy = {}
         for name, group in groups.entries.items():
-            self.parents.setdefault(name, set()).update([parent] if parent else [])
-            _update(self.variables.setdefault(name, {}), group["vars"])
+            self._parents.add((name, parent))
             if group["hosts"] and not isinstance(group["hosts"].data, dict):
                 raise group["hosts"].error("expected a map of hosts", "Write each as `name:`, with no dash.")
+            variables: dict[str, Any] = self._copy_variables(group["vars"])
+            if (priority := group["vars.ansible_group_priority"]).text:
+                variables["ansible_group_priority"] = priority.use()
+            hosts = {}
             for pattern, entry in group["hosts"].entries.items():
-                self._add_hosts(name, pattern, entry)
-            self.add(group["children"], name)
+                check_ranges(pattern, entry)
+                self._host_entries.add(entry)
+                hosts[pattern] = self._copy_variables(entry)
+            children = self._copy_groups(group["children"], name)
+            copy[name] = {"vars": variables, "hosts": hosts, "children": children}
+        return copy
 
-    def _add_hosts(self, group: str, pattern: str, entry: Value) -> None:
-        with_port = re.fullmatch(r"((?:[^:\[]|\[[^\]]*\])+):([0-9]+)", pattern)
-        for name in _expanded(with_port[1] if with_port else pattern, entry):
-            host = self.hosts.setdefault(name, Host(name, entry))
-            host.groups.add(group)
-            if with_port:
-                host.own["ansible_port"] = Value(entry.file, entry.line, data=with_port[2])
-            _update(host.own, entry)
-            if len(self.hosts) > MAX_NODES:
-                raise entry.error(f"more than {MAX_NODES:,} hosts", "Kubernetes supports no more.")
+    def _copy_beside(self, folder: Path) -> Iterator[tuple[str, str]]:
+        """Yield the name and the copy of all in group_vars and host_vars that Ansible may read."""
+        for entry in sorted([*folder.glob("group_vars/[!.]*"), *folder.glob("host_vars/[!.]*")]):
+            if entry.is_dir():
+                yield f"{entry.relative_to(folder)}/", ""
+            for file in sorted(entry.rglob("[!.]*")) if entry.is_dir() else [entry]:
+                is_named = file.suffix in _SUFFIXES or file.parent == folder / "host_vars"  # a host has dots
+                if is_named and file.is_file() and not file.name.endswith("~"):
+                    variables: dict[str, str] = {}
+                    for document in values.read(file):
+                        self.documents_beside.append(document)
+                        variables |= self._copy_variables(document)
+                    yield str(file.relative_to(folder)), json.dumps(variables)
 
-    def read_beside(self, folder: Path) -> list[Value]:
-        found = []
-        for kind in ("group_vars", "host_vars"):
-            for entry in sorted((folder / kind).glob("[!.]*")):
-                owner = entry.stem if entry.suffix in (".yml", ".yaml", ".json") else entry.name
-                for file in _files(entry):
-                    found += (documents := values.read(file))
-                    for document in documents:
-                        _update(self.beside.setdefault((kind, owner), {}), document)
-        return found
+    def _copy_variables(self, scope: Value) -> dict[str, str]:
+        """Give each variable the name of its map. One more variable, which nothing overrides, is so named."""
+        self.scopes[label := f"kubegen_scope_{len(self.scopes)}"] = scope
+        for name, value in scope.entries.items():
+            value.move((name.partition(" ")[0],))
+        return dict.fromkeys([label, *filter(str.isidentifier, scope.entries)], label)
 
-    def groups_of(self, host: Host) -> list[str]:
-        """From the outermost to the innermost, which is the order in which their variables win."""
-        depths: dict[str, int] = {}
-
-        def depth(group: str) -> int:
-            if group not in depths:
-                depths[group] = 0  # which also ends a circle
-                if group != "all":
-                    depths[group] = 1 + max(map(depth, self.parents.get(group) or ["all"]))
-            return depths[group]
-
-        for group in ("all", *sorted(host.groups)):
-            depth(group)
-        return sorted(depths, key=lambda group: (depths[group], group))
-
-    def variables_of(self, host: Host) -> Variables:
-        groups = self.groups_of(host)
-        levels = [
-            *(self.variables.get(group, {}) for group in groups),
-            *(self.beside.get(("group_vars", group), {}) for group in groups),
-            host.own,
-            self.beside.get(("host_vars", host.name), {}),
-        ]
-        found: Variables = {}
-        for level in levels:
-            _override(found, level)
-        return found
+    def _host(self, name: str, groups: set[str], winners: dict[str, Any]) -> Host:
+        scopes = {label: self.scopes[label] for label in winners if label in self.scopes}
+        source = min(self._host_entries.intersection(scopes.values()), key=attrgetter("file", "line"))
+        host = Host(name, source, groups, list(scopes.values()))
+        if isinstance(port := winners.get("ansible_port"), int):  # it was written as name:port
+            host.variables["ansible_port"] = source.derive(str(port))
+        for scope in scopes.values():
+            for variable, value in scope.entries.items():
+                if scopes.get(str(winners.get(variable))) is scope:
+                    host.variables[variable] = value
+                elif variable in winners:
+                    value.mark_replaced()
+        return host
 
 
-def resolved(value: Value, variables: Mapping[str, Value]) -> Value:
-    """Follows `{{ name }}` where that is the whole value. All other Jinja stays a template."""
+def _members(groups: dict[str, Any], name: str) -> Iterator[str]:
+    yield from groups.get(name, {}).get("hosts", ())
+    for child in groups.get(name, {}).get("children", ()):
+        yield from _members(groups, child)
+
+
+def may_be_inventory(content: bytes) -> bool:
+    return bool(re.search(rb"kube[_-](control.plane|master)[\"']?[\]:]", content.replace(b"\0", b"")))
+
+
+def check_ranges(pattern: str, source: Value) -> None:
+    """Refuse a range of hosts that Ansible would skip in silence, or would take hours to expand."""
+    count = math.prod(
+        len(range(_position(first), _position(last) + 1, int(step or 1)))
+        for first, last, step in _RANGE.findall(pattern)
+    )
+    if not count:
+        raise source.error("this range of hosts does not count up", "Write it like node[01:03] or node[a:c].")
+    if count > MAX_NODES:
+        raise source.error(*_TOO_MANY)
+
+
+def _position(bound: str) -> int:
+    return ord(bound.swapcase()) if bound.isalpha() else int(bound or 0)  # Ansible counts a-z, then A-Z
+
+
+def follow_reference(value: Value, variables: Mapping[str, Value]) -> Value:
+    """Follow `{{ name }}` where that is the whole value. All other Jinja stays a template."""
     seen = [value]
     while (found := _REFERENCE.fullmatch(seen[-1].text)) and not secrecy.suspects_name(found[1]):
         if (target := variables.get(found[1])) is None or target in seen:
             return value
         seen.append(target)
     return seen[-1]
-
-
-def _update(variables: Variables, written: Value) -> None:
-    for name, value in written.entries.items():
-        value.move((name.partition(" ")[0],))
-    _override(variables, written.entries)
-
-
-def _override(variables: Variables, later: Variables) -> None:
-    for name in variables.keys() & later.keys():
-        for leaf in variables[name].leaves():
-            leaf.replaced = True
-    variables.update(later)
-
-
-def _files(entry: Path) -> list[Path]:
-    found = sorted(entry.rglob("[!.]*")) if entry.is_dir() else [entry]
-    is_named_as_host = entry.parent.name == "host_vars" and entry.is_file()  # with dots, and no ending
-    wanted = (file for file in found if is_named_as_host or file.suffix in ("", ".yml", ".yaml", ".json"))
-    return [file for file in wanted if file.is_file() and not file.name.endswith("~")]
-
-
-def _expanded(pattern: str, source: Value) -> Iterator[str]:
-    if not (found := _RANGE.search(pattern)):
-        yield pattern
-        return
-    first, last, step = found[1], found[2], int(found[3] or 1)
-    if first.isdecimal() and last.isdecimal() and int(first) <= int(last):
-        width = len(first) if first.startswith("0") else 0
-        parts = (str(number).zfill(width) for number in range(int(first), int(last) + 1, step))
-    elif first.isalpha() and last.isalpha() and (start := _letter(first)) <= _letter(last):
-        parts = (letter for letter in string.ascii_letters[start : _letter(last) + 1 : step])
-    else:
-        raise source.error("this range of hosts does not count up", "Write it like node[01:03] or node[a:c].")
-    for part in parts:
-        yield from _expanded(pattern[: found.start()] + part + pattern[found.end() :], source)
-
-
-def _letter(letter: str) -> int:
-    return string.ascii_letters.index(letter)

@@ -1,84 +1,121 @@
-"""Ansible's INI inventory, read into the shape of its YAML one.
+"""This module has Ansible read an INI inventory, and gives it the shape of a YAML one.
 
-configparser cannot read it: a host's line holds several variables, and no line numbers come back.
+Ansible reports no lines. So it reads a copy in which each `=` has its line's number before it.
 """
 
+import json
 import re
-import shlex
-from contextlib import suppress
+from bisect import bisect_left
 from pathlib import Path
+from typing import Any
 
 from kubegen.errors import KubegenError
 from kubegen.inventory.reader.document import Plain
+from kubegen.migrate.inventory.formats import ansible
+from kubegen.migrate.inventory.formats.ansible_program import Refused, list_inventory
 from kubegen.migrate.inventory.values import Value
 
 _OWN_GROUP = re.compile(rb"\[kube[_-](control[_-]plane|master|node)(:children)?\]")
-_HEADING = re.compile(r"\[([^\s:\]]+)(?::(vars|children))?\]\s*([#;].*)?")
+_HEADING = re.compile(r"\[[^\s:\]]+(?::(hosts|vars|children))?\]\s*(#.*)?")
+_NUMBER = re.compile("\ue000([0-9]+)\ue001")  # no inventory holds these characters, which are for private use
+# Ansible's words for a fault are mapped to ours, which quote nothing.
+_FAULTS = {
+    "Expected key=value": ("expected name=value here", "Put quotes around a value that holds spaces."),
+    "No closing quotation": ("a quotation on this line does not end", "Close it."),
+}
 
 
 def is_inventory(content: bytes) -> bool:
-    """Also in UTF-16, so that the refusal can name the cause."""
+    """Recognise one in UTF-16 too, so that the refusal can name the cause."""
     return bool(_OWN_GROUP.search(content.replace(b"\0", b"")))
 
 
 def read(file: Path, content: bytes) -> Value:
     try:
-        text = content.decode("utf-8-sig")
+        lines = _numbered(file, content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        at = content.count(b"\n", 0, error.start) + 1
-        raise KubegenError("this is not UTF-8 text", "Save it as UTF-8.", file, at) from None
-    root = Value(file, 1, data={})
-    group, kind = "ungrouped", "hosts"
-    for number, written in enumerate(re.split(r"\r\n?|\n", text), 1):
-        line, here = written.strip(), Value(file, number)
-        if not line or line.startswith(("#", ";")):
-            continue
-        if heading := _HEADING.fullmatch(line):
-            group, kind = heading[1], heading[2] or "hosts"
-            _map(root, number, group, kind)
-        elif line.startswith("[") and not re.match(r"\[\w+:\w+(:\d+)?\][\w.-]", line):
-            raise here.error("this is not a group's heading", "Write [name], [name:children] or [name:vars].")
-        elif kind == "vars":
-            name, equals, value = line.partition("=")
-            _assign(
-                _map(root, number, group, kind), f"{name.strip()}{equals}{_unquoted(value.strip())}", here
-            )
-        else:
-            name, *variables = _split(line, here)
-            for variable in variables:
-                _assign(_map(root, number, group, kind, name), variable, here)
-            _map(root, number, group, kind, name)
-    return root
-
-
-def _map(root: Value, line: int, *keys: str) -> Value:
-    for key in keys:
-        root = root.entries.setdefault(key, Value(root.file, line, (*root.keys, key), {}))
-    return root
-
-
-def _split(line: str, here: Value) -> list[str]:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise KubegenError("this is not UTF-8 text", "Save it as UTF-8.", file, line) from None
     try:
-        return shlex.split(line, comments=True)
-    except ValueError:
-        raise here.error("a quotation on this line does not end", "Close it.") from None
+        groups = _list(file, lines)
+    except Refused as refusal:
+        raise _locate(file, lines, refusal) from None
+    variables = groups.pop("_meta")["hostvars"]
+    shared: dict[str, Value] = {}
+    hosts = {name: _variables(file, written, shared) for name, written in variables.items()}
+    tree: dict[str, Value] = {}
+    for name, group in groups.items():
+        parts = {
+            "hosts": Value(file, 1, data={host: hosts[host] for host in group.get("hosts", ())}),
+            "children": Value(file, 1, data={child: Value(file, 1) for child in group.get("children", ())}),
+            "vars": _variables(file, group.get("vars", {}), shared),
+        }
+        tree[name] = Value(file, 1, data=parts)
+    return Value(file, 1, data=tree)
 
 
-def _unquoted(text: str) -> str:
-    """Ansible reads a value as a Python literal where it can, and only then does a comment end it."""
-    found = re.fullmatch(r"""(?:"([^"]*)"|'([^']*)'|(\d+|True|False))\s*(?:#.*)?""", text)
-    return "".join(filter(None, found.groups())) if found else text
+def _numbered(file: Path, text: str) -> list[str]:
+    """Put in the lines' numbers. A host's line also gets a variable without a name, in case it has none."""
+    lines, section = [], "hosts"
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if heading := _HEADING.fullmatch(line):
+            section = heading[1] or "hosts"
+        elif line.startswith("[") and not re.match(r"\[\w+:\w+(:\d+)?\][\w.-]", line):
+            remedy = "Write [name], [name:children] or [name:vars]."
+            raise KubegenError("this is not a group's heading", remedy, file, number)
+        elif section == "vars":
+            line = re.sub(r"\s*=", f"\ue000{number}\ue001=", line, count=1)
+        elif section == "hosts" and (host := re.match(r"[^\s#;]+", line)):
+            ansible.check_ranges(host[0], Value(file, number))
+            line = f"{host[0]} = {line[host.end() :]}".replace("=", f"\ue000{number}\ue001=")
+        lines.append(line)
+    return lines
 
 
-def _assign(owner: Value, assignment: str, here: Value) -> None:
-    name, equals, text = assignment.partition("=")
-    if not (equals and re.fullmatch(r"[\w.-]+", name)):
-        raise here.error("expected name=value here", "Put quotes around a value that holds spaces.")
-    if earlier := owner.entries.get(name):  # the later wins, and the earlier is still accounted for
-        for leaf in earlier.leaves():
-            leaf.replaced = True
-        owner.entries[f"{name} {len(owner.entries)}"] = earlier
-    value = owner.entries[name] = Value(here.file, here.line, (*owner.keys, name), Plain(text))
-    if re.match(r"\[|\{(?![{%])", text):
-        with suppress(KubegenError):
-            value.data = value.unfold(value.keys)[0].data
+def _list(file: Path, lines: list[str]) -> dict[str, Any]:
+    return list_inventory({"hosts.ini": "\n".join(lines)}, file, "--export")
+
+
+def _locate(file: Path, lines: list[str], refusal: Refused) -> KubegenError:
+    """Find the line at fault, as the shortest beginning of the file that Ansible refuses for that fault."""
+    if "undefined group" in refusal.output:
+        return KubegenError("a group is named that has no heading of its own", "Add its [name].", file)
+    if not (words := next((words for words in _FAULTS if words in refusal.output), None)):
+        return refusal
+
+    def has_fault(length: int) -> bool:
+        try:
+            _list(file, lines[:length])
+        except Refused as error:
+            return words in error.output
+        return False
+
+    return KubegenError(*_FAULTS[words], file, bisect_left(range(len(lines)), True, key=has_fault))
+
+
+def _variables(file: Path, written: dict[str, Any], shared: dict[str, Value]) -> Value:
+    """Return the variables of a host or a group. The hosts of a range get `shared` values."""
+    lines = {name: int(found[1]) for name in written if (found := _NUMBER.search(name))}
+    result = Value(file, min(lines.values(), default=1), data={})
+    for numbered in sorted(written, key=lambda numbered: lines.get(numbered, 0)):
+        if not (name := _NUMBER.sub("", numbered)):
+            continue
+        data = Plain(written[numbered]) if isinstance(written[numbered], str) else written[numbered]
+        value = _value(file, lines.get(numbered, result.line), data)
+        if earlier := result.entries.get(name):  # the later wins, and the earlier is still accounted for
+            earlier.mark_replaced()
+            result.entries[f"{name} {len(result.entries)}"] = earlier
+        result.entries[name] = shared.setdefault(f"{numbered} {data}", value)
+    return result
+
+
+def _value(file: Path, line: int, data: Any) -> Value:
+    if isinstance(data, dict):
+        data = {_NUMBER.sub("", key): _value(file, line, inner) for key, inner in data.items()}
+    elif isinstance(data, list):
+        data = [_value(file, line, item) for item in data]
+    elif isinstance(data, str):
+        data = type(data)(_NUMBER.sub("", data))
+    elif data is not None:
+        data = Plain(json.dumps(data))
+    return Value(file, line, data=data)

@@ -8,7 +8,7 @@ from kubegen.errors import KubegenError
 from kubegen.migrate.inventory import advice, finishing, nodes, programs
 from kubegen.migrate.inventory.draft import Draft, Node, words
 from kubegen.migrate.inventory.programs import Flag
-from kubegen.migrate.inventory.values import Value
+from kubegen.migrate.inventory.values import NotNeeded, Value
 
 _ISSUER = "https://kubernetes.default.svc"
 _ROLES = ("controller", "controller+worker", "single", "worker")
@@ -114,7 +114,7 @@ def _host(draft: Draft, host: Value, profiles: Value) -> None:
     if (role := host["role"].use()) not in _ROLES:
         raise host["role"].error("this is not a role of k0s", f"Choose from: {', '.join(_ROLES)}.")
     if host["reset"].is_on():
-        host.leave("Not needed: k0sctl was told to take this host out of the cluster.")
+        host.leave(NotNeeded("k0sctl was told to take this host out of the cluster."))
         return
     draft.nodes.append(node := Node(host))
     flags = list(programs.flags_in(host["installFlags"]))
@@ -152,7 +152,7 @@ def _connection(node: Node, host: Value) -> None:
 
 def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
     name, text, origin = flag
-    inner = Value(origin.file, origin.line, data=text)
+    inner = origin.derive(text)
     if name in (*_SWITCHES, "profile"):
         origin.use()
     elif name in ("labels", "taints"):
@@ -168,7 +168,7 @@ def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
             if component in words(inner):
                 draft.put(key, False, origin)
         if set(words(inner)) - {"kube-proxy", "coredns"}:
-            origin.leave("Not needed: beside kube-proxy and CoreDNS, kubegen runs only what you turn on.")
+            origin.leave(NotNeeded("beside kube-proxy and CoreDNS, kubegen runs only what you turn on."))
 
 
 def _charts(draft: Draft, helm: Value) -> None:

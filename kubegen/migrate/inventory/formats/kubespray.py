@@ -2,18 +2,26 @@
 
 from dataclasses import dataclass
 
+from kubegen import secrecy
 from kubegen.inventory.reader.document import Plain
 from kubegen.migrate.inventory import advice, finishing, nodes, programs
 from kubegen.migrate.inventory.draft import Draft, Node, one_or_many, words
 from kubegen.migrate.inventory.formats import ansible
 from kubegen.migrate.inventory.programs import Flag
-from kubegen.migrate.inventory.values import Value
+from kubegen.migrate.inventory.values import NotNeeded, Value
 
 _TABLE = advice.table("kubespray")
 _CONTROL_PLANES = {"kube_control_plane", "kube-control-plane", "kube-master", "kube_master"}
 _WORKERS = {"kube_node", "kube-node", "calico_rr", "calico-rr"}
 _CLUSTER = {*_CONTROL_PLANES, *_WORKERS, "etcd"}
+# kubespray itself puts the first group of each pair into the second.
+_IMPLIED = [
+    *((group, "k8s_cluster") for group in sorted(_CONTROL_PLANES | _WORKERS)),
+    ("kube-master", "kube_control_plane"),
+    ("kube-node", "kube_node"),
+]
 _POD_NETWORKS = {"calico": "Calico", "cilium": "Cilium", "flannel": "flannel", "kube-router": "kube-router"}
+_FOR_NO_NODE = "It is for a host or a group that has no node of the cluster, or in a file that Ansible skips."
 
 
 def claims(document: Value) -> bool:
@@ -24,20 +32,16 @@ def claims(document: Value) -> bool:
 
 
 def has_hosts(document: Value) -> bool:
-    (inventory := ansible.Inventory()).add(document)
-    return claims(document) and bool(inventory.hosts)
+    return any(group["hosts"].data or has_hosts(group["children"]) for group in document.children)
 
 
 @dataclass(frozen=True)
 class _Variables:
-    """Those of one host."""
-
-    known: ansible.Variables
-    source: Value
+    host: ansible.Host
 
     def __getitem__(self, name: str) -> Value:
-        value = self.known.get(name, Value(self.source.file, self.source.line))
-        if (target := ansible.resolved(value, self.known)) is not value:
+        value = self.host.variables.get(name, self.host.source.derive(None))
+        if (target := ansible.follow_reference(value, self.host.variables)) is not value:
             value.used = True
         return target
 
@@ -52,49 +56,38 @@ class _Variables:
 
 
 def fill(draft: Draft, documents: list[Value]) -> None:
-    inventory = ansible.Inventory()
-    for document in documents:
-        inventory.add(document)
-    for folder in dict.fromkeys(document.file.parent for document in documents):
-        draft.documents += inventory.read_beside(folder)
-    for group in _CONTROL_PLANES | _WORKERS:  # kubespray makes these itself
-        inventory.parents.setdefault(group, set()).add("k8s_cluster")
-    for old, new in (("kube-master", "kube_control_plane"), ("kube-node", "kube_node")):
-        inventory.parents[old].add(new)
-
-    groups = {name: set(inventory.groups_of(host)) for name, host in inventory.hosts.items()}
-    members = [host for host in inventory.hosts.values() if groups[host.name] & _CLUSTER]
-    if not (control_planes := [host for host in members if groups[host.name] & _CONTROL_PLANES]):
+    inventory = ansible.Inventory(documents, _IMPLIED)
+    draft.documents += inventory.documents_beside
+    members = [host for host in inventory.hosts if host.groups & _CLUSTER]
+    if not (control_planes := [host for host in members if host.groups & _CONTROL_PLANES]):
         raise documents[0].error(
             "no host is in the group kube_control_plane", "Give the cluster's own inventory."
         )
-    if not any("etcd" in each for each in groups.values()):
+    if not any("etcd" in host.groups for host in members):
         for host in control_planes:
-            groups[host.name].add("etcd")
-    given = {host.name: _Variables(inventory.variables_of(host), host.source) for host in members}
-    _cluster(draft, given[control_planes[0].name])
+            host.groups.add("etcd")
+    _cluster(draft, _Variables(control_planes[0]))
     for host in members:
-        _node(draft, host, groups[host.name], given[host.name])
-    _explain(draft, inventory, {host.name: groups[host.name] for host in members})
+        _node(draft, host, _Variables(host))
+    _explain(draft, inventory, members)
 
 
-def _explain(draft: Draft, inventory: ansible.Inventory, members: dict[str, set[str]]) -> None:
-    """Why some variables and hosts are of no use, which their names do not tell."""
-    owners = {*members, *(group for groups in members.values() for group in groups)}
-    levels = [*inventory.variables.items(), *((name, found) for (_, name), found in inventory.beside.items())]
-    for owner, variables in (*levels, *((host.name, host.own) for host in inventory.hosts.values())):
-        for name, value in variables.items():
+def _explain(draft: Draft, inventory: ansible.Inventory, members: list[ansible.Host]) -> None:
+    """Say why some variables and hosts are of no use, where their names do not tell."""
+    applied = {value for host in members for scope in host.scopes for value in scope.children}
+    for scope in inventory.scopes.values():
+        for name, value in scope.entries.items():
             is_switch = name.endswith("_enabled") or name.startswith("enable_")
-            if owner not in owners:
-                value.leave("It is for a host or a group that has no node of the cluster.")
+            if value not in applied:
+                value.leave(_FOR_NO_NODE)
             elif is_switch and value.text.lower() == "false" and not value.used:
-                value.leave("Not needed: it was off.")
-    if others := [name for name in inventory.hosts if name not in members]:
+                value.leave(NotNeeded("it was off."))
+    if others := [host.name for host in inventory.hosts if not host.groups & _CLUSTER]:
         draft.notes.append(
             f"These hosts are in none of the cluster's groups, and are left out: {', '.join(others)}."
         )
     for document in draft.documents:
-        if document.text.startswith("$ANSIBLE_VAULT"):
+        if secrecy.is_ansible_vault(document.text):
             document.leave("The file is encrypted, and was not read.")
             draft.tasks.append(f"Check whether {document.file} changes ranges, names or flags.")
 
@@ -147,7 +140,9 @@ def _ranges(draft: Draft, given: _Variables) -> None:
 
 def _endpoint(draft: Draft, given: _Variables) -> None:
     balancer = given["loadbalancer_apiserver"]
-    address, port = (ansible.resolved(balancer[key], given.known) for key in ("address", "port"))
+    address, port = (
+        ansible.follow_reference(balancer[key], given.host.variables) for key in ("address", "port")
+    )
     name = given["apiserver_loadbalancer_domain_name"]
     if balancer and (host := name or address):
         text = f"[{host.text}]" if ":" in host.text else host.text
@@ -181,9 +176,9 @@ def _programs(draft: Draft, given: _Variables) -> None:
         programs.carry_settings(draft, "kubeProxy", given.field(name), tuple(dotted.split(".")))
 
 
-def _node(draft: Draft, host: ansible.Host, groups: set[str], given: _Variables) -> None:
+def _node(draft: Draft, host: ansible.Host, given: _Variables) -> None:
     draft.nodes.append(node := Node(host.source))
-    own_name = Value(host.source.file, host.source.line, data=host.name)
+    own_name, groups = host.source.derive(host.name), host.groups
     override = given["kube_override_hostname"]
     nodes.name(
         draft, node, override if override.text and "inventory_hostname" not in override.text else own_name

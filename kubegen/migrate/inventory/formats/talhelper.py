@@ -53,8 +53,8 @@ def _machine(draft: Draft, config: Value, entry: Value, patches: talos.Patches, 
 
     def given(key: str) -> Value:
         """A node's key replaces its group's."""
-        for leaf in group[key].leaves() if entry[key] else ():
-            leaf.replaced = True
+        if entry[key]:
+            group[key].mark_replaced()
         return entry[key] or group[key]
 
     if is_control_plane:

@@ -7,7 +7,7 @@ from pathlib import Path
 from kubegen.errors import KubegenError
 from kubegen.migrate.inventory import advice, nodes, programs, values
 from kubegen.migrate.inventory.draft import Draft, Node, one_or_many, words
-from kubegen.migrate.inventory.values import Keys, Value, is_template
+from kubegen.migrate.inventory.values import Keys, NotNeeded, Value, is_template
 
 _ADMISSION = ("apiServer", "admission", "settings")
 _POD_SECURITY = (*_ADMISSION, "PodSecurity")
@@ -254,7 +254,7 @@ class Machine:
         for plugin in api["admissionControl"].items:
             name = plugin["name"].use()
             if _deletes(plugin):
-                draft.remove((*_ADMISSION, name) if name else _ADMISSION, "Not needed: a patch removes it.")
+                draft.remove((*_ADMISSION, name) if name else _ADMISSION, NotNeeded("a patch removes it."))
             elif name:
                 self._admission((*_ADMISSION, name), plugin["configuration"])
 

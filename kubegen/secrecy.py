@@ -1,4 +1,4 @@
-"""Tells secrets from other text, by their form or by the name that they stand under.
+"""This module tells secrets from other text, by their form or by the name that they stand under.
 
 `find` refuses an inventory, so it needs to be sure. `suspects` only keeps `import` from copying a value,
 so in doubt it says yes. `masked` takes secrets out of messages and logs.
@@ -14,7 +14,7 @@ MARK = "[removed]"
 
 
 class Public(str):
-    """Text that its author has tagged `!public`."""
+    """The author of this text has tagged it `!public`."""
 
     __slots__ = ()
 
@@ -32,12 +32,12 @@ _FORMS = _either(
     r"\b(tskey-|gh[opsu]_|github_pat_|glpat-|xox[abp]-)[\w-]{8,}",
     r"(?<=hooks\.slack\.com/services/)T\w+/B\w+/\w{20,}",
     r"(?<=Bearer )(?=[\w.~+/=-]*\d)[\w.~+/=-]{8,}",
-    # In a URL: a user with a password, a token in the user's place, and a token in the query.
+    # A URL may hold a user with a password, a token in the user's place, or a token in the query.
     r"(?<=://)[^\s/@:]{0,200}:(?!\d+/|[$<%]?[{(<]|\$[A-Z_]+@|%s@)[^\s\"']{1,200}?(?=@(?!sha256:)[^\s@/]*(?![^\s/]))",
     r"(?<=://)(?=[a-zA-Z_-]{0,200}\d)[\w-]{20,200}(?=@)",
     r"(?:(?<=[?&_]token=)|(?<=[?&]password=))\w[^\s&\"']*",
 )
-# What else a log may hold: a line of a key whose beginning is cut off, and any bootstrap or bearer token.
+# A log may also hold a line of a key whose beginning is cut off, and any bootstrap or bearer token.
 _TRACES = _either(
     r"(?s:-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----.{0,9000}?-----END [A-Z ]+-----)",
     r"(?<= )(?![0-9a-f]{64})[A-Za-z0-9+/]{64}(?=\n)",
@@ -53,7 +53,7 @@ _SECRET_NAME = re.compile(
 )
 # Under such a name stands the name of a Secret, or of one of its keys.
 _REFERRING = re.compile(r"\b(existing|ref|refs|mapping|secret keys)\b|selector")
-_FALSE_FRIENDS = re.compile(r"^(proxy|fastcgi|grpc|uwsgi) pass$|initial cluster token$")  # of nginx and etcd
+_HARMLESS_NAMES = re.compile(r"^(proxy|fastcgi|grpc|uwsgi) pass$|initial cluster token$")  # of nginx and etcd
 _NO_SECRET = _either(
     r"(?i:|~|null|none|nil|true|false|yes|no|on|off|simple|jwt,.*|\d{1,3}|(\d+[hms])+|\*+)",
     r"(?s:.*(\{\{|\$[{(]|\$__|%[({]).*)|<.*>|%s|__\w+__",  # filled in later
@@ -74,12 +74,12 @@ _SECRET_AS_TEXT = re.compile(
 
 
 def find(data: object, *, by_name: bool = True) -> Iterator[Path]:
-    """Yields the place of each secret. Without `by_name`, only its form tells one."""
+    """Yield the place of each secret. Without `by_name`, only its form tells one."""
     return _find(data, (), "" if by_name else None, set())
 
 
 def _find(data: object, path: Path, name: str | None, seen: set[int]) -> Iterator[Path]:
-    """`name` is the one that `data` stands under, or None where names say nothing."""
+    """Search `data`, which stands under `name`. That is None where names say nothing."""
     if isinstance(data, str):
         if not isinstance(data, Public) and _is_secret(data, name):
             yield path
@@ -94,7 +94,7 @@ def _find(data: object, path: Path, name: str | None, seen: set[int]) -> Iterato
 def _named(
     data: dict[str, object] | list[object], name: str | None
 ) -> Iterator[tuple[str | int, object, str | None]]:
-    """Yields each entry, with the name that it stands under."""
+    """Yield each entry, with the name that it stands under."""
     if isinstance(data, list):
         before: object = ""
         for index, item in enumerate(data):
@@ -103,21 +103,17 @@ def _named(
             yield index, item, name if name is None else str(before) if is_value else ""
             before = item
     elif data.get("kind") != "CustomResourceDefinition":  # whose examples and defaults are nobody's secrets
-        is_mute = name is None or bool(_REFERRING.search(_words(name)))
-        refers = not {"secretName", "remoteRef", "existingSecret", "name"}.isdisjoint(
-            k for k in data if data[k]
-        )
+        ignores_names = name is None or bool(_REFERRING.search(_words(name)))
+        refers = any(map(data.get, ("secretName", "remoteRef", "existingSecret", "name")))
         for key, item in data.items():
-            if is_mute or key == "encryptedData" or (refers and key == "secretKey"):
+            if ignores_names or key == "encryptedData" or (refers and key == "secretKey"):
                 yield key, item, None
             elif key == "auth" and name == "auth":  # a login, as containerd takes it
                 yield key, item, "password"
+            elif key == "value" and isinstance(data.get("name"), str):
+                yield key, item, str(data["name"])
             else:
-                yield (
-                    key,
-                    item,
-                    str(data["name"]) if key == "value" and isinstance(data.get("name"), str) else key,
-                )
+                yield key, item, key
 
 
 def _in_secret_object(data: Mapping[str, object], kind: object) -> Iterator[Path]:
@@ -154,8 +150,8 @@ def _is_literal_under(name: str, value: str) -> bool:
 @lru_cache(4096)
 def _is_secret_name(name: str) -> bool:
     words = _words(name)
-    sounds_so = _SECRET_NAME.search(words) or name.endswith("_SECRET")
-    return bool(sounds_so) and not (_REFERRING.search(words) or _FALSE_FRIENDS.search(words))
+    sounds_secret = _SECRET_NAME.search(words) or name.endswith("_SECRET")
+    return bool(sounds_secret) and not (_REFERRING.search(words) or _HARMLESS_NAMES.search(words))
 
 
 @lru_cache(4096)
@@ -164,10 +160,10 @@ def _words(name: str) -> str:
 
 
 def _settings(text: str) -> Iterator[tuple[int, int]]:
-    """Yields where text such as `DB_PW=x`, `--token=x` or `password: x` has its secret."""
-    for found in _SETTING.finditer(text):
-        if _is_literal_under(found["name"], found["value"]) and not _CODE.fullmatch(found["value"]):
-            yield found.span("value")
+    """Yield where text such as `DB_PW=x`, `--token=x` or `password: x` has its secret."""
+    for match in _SETTING.finditer(text):
+        if _is_literal_under(match["name"], match["value"]) and not _CODE.fullmatch(match["value"]):
+            yield match.span("value")
 
 
 def holds_pem_key(content: bytes) -> bool:
@@ -180,15 +176,15 @@ def holds_private_key(content: bytes) -> bool:
 
 
 def masked(text: str) -> str:
-    """For kubegen's own sentences, in which `password: ...` is no setting."""
+    """Take secrets out of kubegen's own sentences, in which `password: ...` is no setting."""
     return _FORMS.sub(MARK, text)
 
 
 def censored(text: str, known: Iterable[str] = ()) -> str:
-    """For text from elsewhere, such as a log. It also takes out each of the `known` secrets."""
+    """Take secrets, and each of the `known` ones, out of text from elsewhere, such as a log."""
     # Each is looked for in the text as it came, since taking one out may cut another in two.
     patterns = [_FORMS, _TRACES, *(re.compile(re.escape(secret)) for secret in known if secret in text)]
-    spans = [*_settings(text), *(found.span() for pattern in patterns for found in pattern.finditer(text))]
+    spans = [*_settings(text), *(match.span() for pattern in patterns for match in pattern.finditer(text))]
     kept, position = [], 0
     for start, end in sorted(spans):
         if start >= position:
@@ -226,7 +222,7 @@ def suspects_name(name: str) -> bool:
 
 
 def suspects(data: object, *names: str) -> bool:
-    """`names` are the keys above `data`."""
+    """Return whether `data` may hold a secret. `names` are the keys above it."""
     if isinstance(data, list):
         return any(suspects(item, *names, name or "") for _, item, name in _named(data, ""))
     if isinstance(data, dict):

@@ -1,4 +1,4 @@
-"""The command that starts an inventory from another tool's files."""
+"""This command starts an inventory from another tool's files."""
 
 import shlex
 from pathlib import Path

@@ -1,8 +1,7 @@
-"""`keys import`."""
+"""This command starts the key store from another cluster's keys."""
 
 from __future__ import annotations
 
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,25 +37,21 @@ def import_keys(
     keeps its keys, or Talos' secrets file. The options name PEM files one by one.
     """
     from kubegen.cli import summary
-    from kubegen.migrate.keys import keys, places
-    from kubegen.migrate.keys.places import Found, Pem
-    from kubegen.pki.catalogue import SERVICE_ACCOUNT, UPSTREAM
-    from kubegen.project import job
-    from kubegen.project.result import RenderOptions
+    from kubegen.migrate.keys import keys
 
-    named = [Found(ca.replace("_", "-"), *map(Pem.read, files)) for ca, files in cas.items() if files]
-    if service_account_key:
-        named.append(Found(SERVICE_ACCOUNT, None, Pem.read(service_account_key)))
-    if not (sources or named):
+    named = {option.replace("_", "-"): files for option, files in cas.items() if files}
+    if not (sources or named or service_account_key):
         raise click.UsageError("Give a SOURCE, or name the files with the options.")
-    imported = keys.check(places.search(sources, named), datetime.now(UTC))
-    for key in imported.origins.values():
-        project.refuse_inside(key.file, "the key")
-
-    options = RenderOptions(new_cluster=new_cluster, imported=imported)
-    result = job.render(project, options, lambda due: terminal.progress(due, "Issuing certificates"))
+    imported, result = keys.import_and_render(
+        project,
+        sources,
+        named,
+        service_account_key,
+        new_cluster=new_cluster,
+        progress=lambda due: terminal.progress(due, "Issuing certificates"),
+    )
     terminal.print_problems([*imported.warnings, *result.warnings])
-    for name in (*UPSTREAM.cas, SERVICE_ACCOUNT):
+    for name in keys.NAMES:
         origin = imported.origins.get(name)
         click.echo(f"{name}: {f'imported from {origin.file}' if origin else 'made by kubegen'}")
     click.echo("\n".join(summary.done(project, result, moving_in=True)))

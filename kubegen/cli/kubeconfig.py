@@ -1,21 +1,17 @@
-"""The command that gives people access."""
+"""This command gives people access."""
 
 from __future__ import annotations
 
-import getpass
-import os
 import re
 import shlex
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import FILE, format_command, with_project, write_secret
-from kubegen.errors import KubegenError
+from kubegen.cli.common import FILE, format_command, with_project
 
 if TYPE_CHECKING:
     from kubegen.project import Project
@@ -66,8 +62,7 @@ def kubeconfig(
     force: bool,
 ) -> None:
     """Print or save a kubeconfig for an operator, a user or OIDC."""
-    from kubegen.pki import grants, kubeconfig
-    from kubegen.support import files
+    from kubegen.pki import access, grants
 
     if user == "" or "" in groups or (groups and user is None):
         raise click.UsageError("--group needs --user, and neither may be empty.")
@@ -75,42 +70,17 @@ def kubeconfig(
         raise click.UsageError("Give either --user or --oidc.")
     if client_secret_file and not oidc:
         raise click.UsageError("--client-secret-file needs --oidc.")
-    secret = _client_secret(project, client_secret_file) if client_secret_file else None
-    with project.keyring() as keyring:
-        if oidc:
-            person, made = None, kubeconfig.for_oidc(keyring, secret)
-        else:
-            name = operator or getpass.getuser()
-            person = kubeconfig.user(keyring, user, groups) if user else kubeconfig.operator(keyring, name)
-            made = kubeconfig.with_certificate(keyring, user or "admin", person, valid_for)
-    if merge:
-        while True:
-            merged = kubeconfig.merged(keyring, made, _merged_files(output), force=force)
-            for file in merged.changed:
-                project.refuse_inside(file.path, "the kubeconfig")
-                keyring.store.refuse_own(file.path)
-            if merged.write():
-                break
-        written = [file.path for file in merged.files]
-        terminal.print_problems(merged.warnings)
-        click.echo(f"The current context of {merged.first.path} is now {made['current-context']}.")
-    else:
-        remedy = "Add to it with --merge, or replace it with --force."
-        is_ours = partial(kubeconfig.is_earlier_output, keyring)
-        write_secret(project, kubeconfig.dump(made), output, keyring.store, is_ours, remedy, force=force)
-        written = [output] if output.is_file() else []
-    with files.locked(keyring.store.root):
-        keyring.store.refresh()
-        kubeconfig.remember(keyring, written)
-        if person:
-            kubeconfig.remember_user(keyring, person.common_name, person.groups, valid_for)
-    if person and (user or person.groups):  # a listed operator can be withdrawn
-        terminal.print_problems(grants.warnings(groups, valid_for))
+    login = access.Oidc(client_secret_file) if oidc else access.Certificate(operator, user, groups, valid_for)
+    result = access.give(project, login, None if str(output) == "-" else output, merge=merge, force=force)
+    terminal.print_problems(result.warnings)
+    if result.merged_into:
+        click.echo(f"The current context of {result.merged_into} is now {result.context}.")
+    click.echo(result.unsaved, nl=False)
     if user and not grants.is_admin(groups):
         click.echo(_how_to_grant(project, user), err=True)
-    elif person and not user:
+    elif result.grant and not user:
         click.echo(
-            f"This lets {person.common_name} in until {keyring.now + valid_for:%Y-%m-%d %H:%M} UTC.", err=True
+            f"This lets {result.grant.user} in until {result.grant.expires:%Y-%m-%d %H:%M} UTC.", err=True
         )
 
 
@@ -123,30 +93,6 @@ def _how_to_grant(project: Project, user: str) -> str:
         f"    {shlex.join([*grant, binding, '--clusterrole=view', f'--user={user}'])}\n"
         f"If you lack that context, `{format_command(project, 'kubeconfig')} --merge` adds it."
     )
-
-
-def _client_secret(project: Project, file: Path) -> str:
-    named = None if str(file) == "-" else file
-    if named:
-        project.refuse_inside(named, "the client's secret")
-    remedy = "Give a file that holds the client's secret alone, on one line."
-    try:
-        with click.open_file(str(file), "rb") as stream:
-            secret: str = stream.read().decode("utf-8-sig").strip()
-    except OSError as error:
-        raise KubegenError(f"cannot read the client's secret: {error.strerror}", remedy, named) from None
-    except UnicodeDecodeError:
-        secret = ""
-    if not (secret and secret.isprintable()):
-        raise KubegenError("the client's secret is not one line of text", remedy, named)
-    return secret
-
-
-def _merged_files(output: Path) -> list[Path]:
-    if str(output) != "-":
-        return [output]
-    listed = filter(None, os.environ.get("KUBECONFIG", "").split(os.pathsep))
-    return [Path(each) for each in listed] or [Path.home() / ".kube/config"]
 
 
 COMMANDS = (kubeconfig,)

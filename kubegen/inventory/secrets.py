@@ -1,4 +1,4 @@
-"""Refuses secrets in what enters git and the Nix store, where everyone can read them."""
+"""This module refuses secrets in what enters git and the Nix store, where everyone can read them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -24,13 +24,13 @@ _FREE = ("values", "settings", "extraArgs", "extraUpFlags")
 
 
 def check(source: Source) -> None:
-    """A manifest that is text or a file is checked when it is read."""
+    """Report each secret in the inventory. A manifest that is text or a file is checked when it is read."""
     root = source.root
-    found = [path for path in secrecy.find(root, by_name=False) if path[0] != "manifests"]
+    paths = [path for path in secrecy.find(root, by_name=False) if path[0] != "manifests"]
     for at, part in _free_parts(root, (), set()):
-        found += ((*at, *path) for path in secrecy.find(part))
+        paths += ((*at, *path) for path in secrecy.find(part))
     refused = {source.locate(path)[0] for path in source.dropped}
-    for path in dict.fromkeys(found):
+    for path in dict.fromkeys(paths):
         if not any(path[:length] in refused for length in range(1, len(path) + 1)):
             remedy = next((_REMEDIES[key] for key in path if key in _REMEDIES), "Take it out.")
             source.error(path, _MESSAGE, f"{remedy} {_OR_PUBLIC}")

@@ -1,1 +1,1 @@
-"""The catalogue of certificates, issuing, and the key store."""
+"""This package has the catalogue of certificates, issues them, and keeps them in the key store."""

@@ -1,4 +1,4 @@
-"""Which files each node gets, by the distribution's catalogue.toml. Issuing and reports follow from it."""
+"""A distribution's catalogue.toml says which files each node gets. Issuing and reports follow from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from kubegen.support import tables
 
 Usage = Literal["server", "client"]
 
-# Names in the store.
+# These are names in the store.
 SERVICE_ACCOUNT, SECRETS, WIREGUARD = "service-account", "secrets", "wireguard"
 SERVICE_ACCOUNT_KEY = "service-account-key.pem"
 SERVICE_ACCOUNT_PUBLIC_KEY = "service-account.pem"
@@ -28,7 +28,7 @@ LOOPBACK = ("localhost", ip_address("127.0.0.1"), ip_address("::1"))
 
 @dataclass(frozen=True)
 class Leaf:
-    """A certificate at `<path>.pem`, with its key at `<path>-key.pem`."""
+    """This describes the certificate at `<path>.pem`, whose key is at `<path>-key.pem`."""
 
     path: str
     ca: str
@@ -41,9 +41,9 @@ class Leaf:
 class Catalogue:
     def __init__(self, table: Json):
         self.cas: dict[str, str] = table["cas"]
-        """Each CA's name in the store, and its common name."""
+        """This maps each CA's name in the store to its common name."""
         self.tokens: dict[str, str] = table.get("tokens", {})
-        """Each token by which nodes join, and its form."""
+        """This maps each token by which nodes join to its format."""
         self.keys: tuple[str, ...] = (*self.cas, *table["shared"], *self.tokens)
         self.client_ca: str = table["clientCA"]
         self.service_account_algorithm: str | None = table.get("serviceAccountAlgorithm")
@@ -51,18 +51,20 @@ class Catalogue:
         self._chosen: dict[tuple[str, frozenset[str]], list[Json]] = {}
 
     def entries(self, kind: str, parts: frozenset[str]) -> list[Json]:
-        """Returns the entries of one table that a node with these parts gets."""
+        """Return the entries of one table that a node with these parts gets."""
         if (kind, parts) not in self._chosen:
-            every = self._table.get(kind, {}).values()
-            self._chosen[kind, parts] = [each for each in every if not parts.isdisjoint(each["for"])]
+            entries = self._table.get(kind, {}).values()
+            self._chosen[kind, parts] = [entry for entry in entries if not parts.isdisjoint(entry["for"])]
         return self._chosen[kind, parts]
 
     def path(self, name: str) -> str:
-        """Where a node has this entry; for a leaf, its certificate."""
+        """Return where a node has this entry; for a leaf, where it has the certificate."""
         if name in self._table["leaves"]:
             return f"{self._table['leaves'][name]['path']}.pem"
         return next(
-            str(self._table[k][name]["path"]) for k in _SINGLE_FILES if name in self._table.get(k, {})
+            str(self._table[kind][name]["path"])
+            for kind in _SINGLE_FILES
+            if name in self._table.get(kind, {})
         )
 
 
@@ -79,7 +81,7 @@ def cas(spec: Spec) -> dict[str, str]:
 
 
 def client_ca(spec: Spec) -> str:
-    """The CA that signs people's certificates."""
+    """Return the name of the CA that signs people's certificates."""
     return of(spec.distribution).client_ca
 
 
@@ -96,7 +98,7 @@ def leaves(cluster: Cluster, node: Node) -> Iterator[Leaf]:
 
 
 def shared_files(cluster: Cluster, node: Node) -> Iterator[tuple[str, str]]:
-    """The node's copies of cluster-wide files: the path on the node, and the name in the store."""
+    """Yield the path on the node, and the name in the store, of each cluster-wide file that it gets."""
     return ((entry["path"], entry["of"]) for entry in _entries(cluster, node, "copies"))
 
 
@@ -111,7 +113,7 @@ def own_names(node: Node) -> Iterator[str | IP]:
     yield node.name
     if node.settings.domain:
         yield f"{node.name}.{node.settings.domain}"
-    yield from (each.ip for each in node.interfaces)
+    yield from (interface.ip for interface in node.interfaces)
 
 
 def api_names(cluster: Cluster) -> Iterator[str | IP]:

@@ -1,4 +1,4 @@
-"""Makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
+"""This module makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
 
 import hashlib
 import warnings
@@ -37,7 +37,7 @@ def new_key(algorithm: str) -> Key:
 
 
 def load_key(pem: bytes) -> Key:
-    """Raises ValueError for anything but an unencrypted ECDSA or RSA key."""
+    """Load an unencrypted ECDSA or RSA key, and raise ValueError for anything else."""
     try:
         # These keys are our own, and are matched against a certificate or the lock.
         key = serialization.load_pem_private_key(pem, None, unsafe_skip_rsa_key_validation=True)
@@ -57,7 +57,7 @@ def public_pem(key: Key) -> bytes:
 
 
 def fingerprint(key: Key | x509.Certificate) -> str:
-    """The hash of the public key, which stays the same when a CA's certificate is extended."""
+    """Return the hash of the public key, which stays the same when a CA's certificate is extended."""
     public = key.public_key().public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
     return f"sha256:{hashlib.sha256(public).hexdigest()}"
 
@@ -70,7 +70,7 @@ class Validity(NamedTuple):
         return self.end - now <= now - self.start
 
     def expiring(self, now: datetime) -> bool:
-        """Whether its last 30 days have begun; for a short one, its last third."""
+        """Return whether the last 30 days have begun; for a short period, its last third."""
         return self.end - now <= min(RENEWAL_WINDOW, (self.end - self.start) / 3)
 
 
@@ -85,7 +85,7 @@ class Pair:
 
     @classmethod
     def load(cls, certificate: bytes, key: bytes) -> Self:
-        """Raises ValueError unless both can be read and belong together."""
+        """Load both, and raise ValueError unless they can be read and belong together."""
         try:
             pair = cls(x509.load_pem_x509_certificate(certificate), load_key(key))
             matches = pair.certificate.public_key() == pair.key.public_key()
@@ -113,7 +113,7 @@ class Pair:
 
     @cached_property
     def key_id(self) -> x509.AuthorityKeyIdentifier:
-        """The one that the certificate states. Programs derive it in different ways, and OpenSSL compares."""
+        """Prefer the stated identifier, since programs derive it in different ways and OpenSSL compares it."""
         stated = extensions_of(self.certificate).get(x509.SubjectKeyIdentifier)
         own = stated or x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)
@@ -128,7 +128,7 @@ class Pair:
 
 
 def extensions_of(certificate: x509.Certificate) -> dict[type, Any]:
-    return {type(each.value): each.value for each in certificate.extensions}
+    return {type(extension.value): extension.value for extension in certificate.extensions}
 
 
 def signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
@@ -147,12 +147,12 @@ def issue_ca(common_name: str, key: Key, now: datetime, lifetime: timedelta) -> 
 
 
 def reissue_ca(ca: Pair, now: datetime, end: datetime) -> Pair:
-    """With other dates. Its name, key and key identifier stay, so either certificate verifies any leaf."""
+    """Give the CA new dates. Its name, key and key id stay, so either certificate verifies any leaf."""
     return Pair(_ca_builder(ca, ca.subject, now, end).sign(ca.key, hashes.SHA256()), ca.key)
 
 
 def bridge(new: Pair, old: Pair, now: datetime) -> bytes:
-    """The new CA as the old one's intermediate, for clients that know only the old one."""
+    """Return the new CA as the old one's intermediate, for clients that know only the old one."""
     builder = _ca_builder(new, old.subject, now, new.expires)
     return (
         builder.add_extension(old.key_id, critical=False)
@@ -162,7 +162,7 @@ def bridge(new: Pair, old: Pair, now: datetime) -> bytes:
 
 
 def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedelta) -> Pair:
-    """A new key and its certificate, which does not outlive the CA."""
+    """Make a new key and its certificate, which does not outlive the CA."""
     key = new_key(algorithm)
     subject = _subject(leaf.common_name, leaf.groups)
     common = _leaf_extensions(leaf.usages, isinstance(key, rsa.RSAPrivateKey), ca.key_id)
@@ -175,11 +175,11 @@ def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedel
 
 
 def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algorithm: str) -> str | None:
-    """Why `stored` is not the certificate that `leaf` describes, if it is not."""
+    """Return why `stored` is not the certificate that `leaf` describes, or None if it is."""
     certificate = stored.certificate
     if not any(signed(certificate, by=ca) for ca in cas):
         return f"it is not signed by the current {leaf.ca}"
-    with _long_names():
+    with _allow_long_names():
         if certificate.subject != _subject(leaf.common_name, leaf.groups):
             return "its subject differs"
     extensions = extensions_of(certificate)
@@ -197,15 +197,15 @@ def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algori
 
 @contextmanager
 def any_serial() -> Iterator[None]:
-    """RFC 5280 forbids the serial number 0, which older versions of kubeadm gave to every CA."""
+    """Allow the serial number 0, which RFC 5280 forbids and older versions of kubeadm gave to every CA."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Parsed a (negative )?serial number")
         yield
 
 
 @contextmanager
-def _long_names() -> Iterator[None]:
-    """X.520 ends a common name at 64 bytes. `system:node:<name>` may be longer, which Kubernetes accepts."""
+def _allow_long_names() -> Iterator[None]:
+    """Allow a common name beyond X.520's 64 bytes, as Kubernetes does. `system:node:<name>` may be longer."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Attribute's length must be")
         yield
@@ -229,7 +229,7 @@ def _extensions(critical: tuple[x509.ExtensionType, ...], *others: x509.Extensio
 @lru_cache(maxsize=16)
 def _subject(common_name: str, groups: tuple[str, ...]) -> x509.Name:
     attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    with _long_names() if len(common_name.encode()) > 64 else nullcontext():
+    with _allow_long_names() if len(common_name.encode()) > 64 else nullcontext():
         return x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name, _validate=False)])
 
 

@@ -1,4 +1,4 @@
-"""The repository's encrypted files, which the key store holds decrypted and hands to the nodes."""
+"""The key store holds the repository's encrypted files decrypted, and hands them to the nodes."""
 
 import re
 from collections.abc import Iterator
@@ -27,28 +27,28 @@ _WANTED: dict[Content, str] = {
 
 
 def paths(cluster: Cluster, node: Node) -> list[str]:
-    """Those that this node needs."""
+    """Return the store's paths of the decrypted files that this node needs."""
     has = {"control-plane": node.is_control_plane, "kubelet": node.runs_kubelet, "etcd": node.runs_etcd}
     uses = cluster.inventory.attachments.encrypted
     return sorted({use.ciphertext.path for use in uses if has.get(use.needed_by, True)})
 
 
 def read(cluster: Cluster, store: Store) -> dict[str, bytes]:
-    """Returns each file's content, checked. It decrypts only what the store lacks, and writes nothing."""
-    source, found = cluster.inventory.source.fork(), dict[str, bytes]()
+    """Return each file's content, checked. Decrypt only what the store lacks, and write nothing."""
+    source, contents = cluster.inventory.source.fork(), dict[str, bytes]()
     for use in cluster.inventory.attachments.encrypted:
         file, path = use.ciphertext.file, use.ciphertext.path
         try:
-            found[path] = found.get(path) or store.read(path) or _decrypt_text(use.ciphertext)
+            contents[path] = contents.get(path) or store.read(path) or _decrypt_text(use.ciphertext)
         except KubegenError as error:
             source.error(use.at, error.problems[0].message, error.problems[0].remedy)
             continue
-        if not _holds(found[path], use.holds):
+        if not _holds(contents[path], use.holds):
             source.error(
                 use.at, f"once decrypted, {file} cannot be used", f"It must hold {_WANTED[use.holds]}."
             )
     source.finish()
-    return found
+    return contents
 
 
 def keep(store: Store, contents: dict[str, bytes]) -> None:
@@ -73,7 +73,10 @@ def decrypt(ciphertext: Ciphertext) -> bytes:
 
 
 def _sops_identities() -> Iterator[dict[str, str]]:
-    """sops takes one file of each kind. Each try also has what sops finds itself, such as PGP or a KMS."""
+    """Yield the variables for each try, since sops takes one file of each kind.
+
+    Each try also has what sops finds itself, such as PGP or a KMS.
+    """
     for identity in age.identities():
         is_ssh = identity.is_file() and secrecy.holds_pem_key(identity.read_bytes())
         yield {"SOPS_AGE_SSH_PRIVATE_KEY_FILE" if is_ssh else "SOPS_AGE_KEY_FILE": str(identity.absolute())}
@@ -81,7 +84,7 @@ def _sops_identities() -> Iterator[dict[str, str]]:
 
 
 def _decrypt_text(ciphertext: Ciphertext) -> bytes:
-    """Drop a byte order mark, which Helm would take for part of the first key, and a registry of the name."""
+    """Decrypt, and drop a byte order mark, which would pass for part of the first key or of the login."""
     try:
         text = decrypt(ciphertext).decode("utf-8-sig")
     except UnicodeDecodeError:

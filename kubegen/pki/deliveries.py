@@ -1,4 +1,4 @@
-"""Which version of its files each node was last seen with, or was exported: `delivered/<node>.json`."""
+"""`delivered/<node>.json` records which version of its files a node was last seen with, or was exported."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 
 from kubegen.pki.store.directory import Store
 
-# In a record of what a node may have, which nobody has seen.
+# This key marks a record of what a node may have, which nobody has seen.
 ASSUMED = "(assumed)"
 
 
@@ -15,14 +15,16 @@ def digests(contents: Mapping[str, bytes]) -> dict[str, str]:
 
 
 def record(store: Store, node: str, contents: Mapping[str, bytes]) -> None:
-    """The caller holds the store's lock."""
+    """Record that the node has these files. The caller holds the store's lock."""
     seen(store, {node: digests(contents)})
 
 
 def seen(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
-    """Takes the digests of each node's files."""
-    news = {node: found for node, found in nodes.items() if last(store, node) != found}
-    store.write({_path(node): (json.dumps(found, indent=2) + "\n").encode() for node, found in news.items()})
+    """Record the digests of each node's files."""
+    changed = {node: files for node, files in nodes.items() if last(store, node) != files}
+    store.write(
+        {_path(node): (json.dumps(files, indent=2) + "\n").encode() for node, files in changed.items()}
+    )
 
 
 def forget(store: Store, node: str) -> None:
@@ -30,7 +32,10 @@ def forget(store: Store, node: str) -> None:
 
 
 def expect(store: Store, nodes: Iterable[str]) -> None:
-    """Call before reissuing: these nodes may have got their present files by other means than kubegen."""
+    """Assume that nodes without a record have their present files.
+
+    Call this before reissuing, since they may have got the files by other means than kubegen.
+    """
     unknown = {node: {ASSUMED: ""} for node in nodes if last(store, node) is None}
     for path in store.paths() if unknown else ():
         node, _, file = path.removeprefix("hosts/").partition("/")
@@ -40,7 +45,7 @@ def expect(store: Store, nodes: Iterable[str]) -> None:
 
 
 def last(store: Store, node: str) -> dict[str, str] | None:
-    """None for a node that was never given anything. A damaged record counts as an outdated one."""
+    """Return the node's record, or None if it was never given anything. A damaged one counts as outdated."""
     if (content := store.read(_path(node))) is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""The API server's EncryptionConfiguration, and the mark that it puts before each ciphertext in etcd."""
+"""This module writes the API server's EncryptionConfiguration, and reads the mark on a ciphertext in etcd."""
 
 import base64
 import json
@@ -14,16 +14,16 @@ _MARK = re.compile(rb"k8s:enc:(\w+):v[0-9]+:([^:]+):")
 
 
 class Mark(NamedTuple):
-    """Names the key that has encrypted a value."""
+    """A mark names the key that has encrypted a value."""
 
     provider: str
     key: str
 
     @classmethod
     def on(cls, value: bytes) -> Self | None:
-        """None for a value in plain."""
-        found = _MARK.match(value)
-        return cls(found[1].decode(), found[2].decode(errors="replace")) if found else None
+        """Return the mark on `value`, or None if it is not encrypted."""
+        match = _MARK.match(value)
+        return cls(match[1].decode(), match[2].decode(errors="replace")) if match else None
 
     def __str__(self) -> str:
         return f"the {self.provider} key {self.key!r}"
@@ -35,7 +35,7 @@ def provider(kind: str, keys: Mapping[str, bytes]) -> Json:
 
 
 def configuration(providers: Mapping[str, list[Json]]) -> bytes:
-    """Of each resource's providers, the first writes and all read."""
+    """Return the file's content. Of each resource's providers, the first writes and all read."""
     content = {
         "apiVersion": "apiserver.config.k8s.io/v1",
         "kind": "EncryptionConfiguration",

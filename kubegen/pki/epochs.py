@@ -1,4 +1,4 @@
-"""The file `epoch` in each node's set, by which a node tells an older set from a newer one."""
+"""By the file `epoch` in each set of keys, a node tells an older set from a newer one."""
 
 from typing import NamedTuple, Self
 
@@ -8,10 +8,10 @@ FILE = "epoch"
 class Epoch(NamedTuple):
     cluster: str
     number: int
-    """Rises with each step of a rotation. A node refuses a lower one, and the same with another digest."""
+    """This rises with each step of a rotation. A node refuses a lower one, or another digest for the same."""
     digest: str
     revision: int
-    """When this node's files last changed, in milliseconds. An older ciphertext does not replace a newer set.
+    """This is when the node's files last changed, in milliseconds. An older set does not replace a newer one.
 
     A counter would not do: two branches reach the same one, and it starts again for a node that returns.
     """

@@ -1,4 +1,4 @@
-"""A node's files as a folder or an archive, for people who deliver keys their own way."""
+"""This module exports a node's files as a folder or an archive, for people who deliver keys their own way."""
 
 import tarfile
 from collections.abc import Mapping
@@ -12,9 +12,11 @@ from kubegen.support import files, ownership
 
 
 def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
-    """Refuses a folder with other files: another node's keys would travel along with this one's."""
+    """Write the files. Refuse a folder with others, since another node's keys would travel along."""
     present = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    if other := sorted(str(p) for p in present if str(p) not in contents and p.parts[0] != files.STAGING):
+    if other := sorted(
+        str(path) for path in present if str(path) not in contents and path.parts[0] != files.STAGING
+    ):
         message = f"{folder} holds {other[0]}, which is not one of this node's files"
         raise KubegenError(message, "Export to an empty folder.")
     stamp = folder / epochs.FILE
@@ -29,10 +31,10 @@ def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
         files.write(folder, contents, private=True)
 
 
-def is_earlier_archive(found: bytes, contents: Mapping[str, bytes]) -> bool:
-    """Whether `found` is an export of the cluster that `contents` are of."""
+def is_earlier_archive(existing: bytes, contents: Mapping[str, bytes]) -> bool:
+    """Return whether `existing` is an export of the cluster that `contents` belong to."""
     try:
-        return _same_cluster(archive.unpack(found).get(epochs.FILE), contents)
+        return _same_cluster(archive.unpack(existing).get(epochs.FILE), contents)
     except tarfile.TarError:
         return False
 

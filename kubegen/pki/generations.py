@@ -1,4 +1,4 @@
-"""Which generation of each shared key is in use, and how a rotation moves on. No I/O.
+"""This module tracks which generation of each shared key is in use during a rotation. It does no I/O.
 
 A key is never changed or deleted: a rotation adds a generation, and each step only rewrites this record.
 """
@@ -18,14 +18,14 @@ Step = Literal["trust", "use", "drop"]
 
 class Generations(Stored):
     epoch: int = Field(default=1, ge=1)
-    """Rises with every change of this record that reaches the nodes."""
+    """This rises with every change of this record that reaches the nodes."""
     use: dict[str, int] = Field(default={})
-    """What signs or encrypts; the first generation unless named."""
+    """These generations sign or encrypt. A key that is not named uses its first."""
     also: dict[str, tuple[int, ...]] = Field(default={})
-    """What is trusted, or decrypts, besides."""
+    """These generations are trusted, or decrypt, as well."""
     step: Step | None = None
     new: dict[str, int] = Field(default={})
-    """The keys of the rotation that is under way."""
+    """These are the generations that the rotation under way brings in."""
 
     def dump(self) -> bytes:
         return (json.dumps(self.model_dump(mode="json"), indent=2) + "\n").encode()
@@ -40,8 +40,11 @@ class Generations(Stored):
         others = tuple(sorted({*self.also.get(key, ()), *generations} - {self.of(key)}))
         return self.model_copy(update={"also": self.also | {key: others}})
 
-    def begun(self, new: dict[str, int], cas: Iterable[str]) -> Self:
-        """A new CA signs from the start, since the old one's key may be lost. The old leaves stay for now."""
+    def begin_rotation(self, new: dict[str, int], cas: Iterable[str]) -> Self:
+        """Begin a rotation.
+
+        A new CA signs from the start, since the old one's key may be lost. The old leaves stay for now.
+        """
         result = self._next(step="trust", new=new)
         for key, generation in new.items():
             result = result._using(key, generation) if key in cas else result.accepting(key, [generation])

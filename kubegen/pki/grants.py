@@ -1,4 +1,4 @@
-"""Users' certificates that are worth remembering, since nothing can revoke one: `granted.json`."""
+"""`granted.json` lists the users' certificates that are worth remembering, since nothing can revoke one."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ class Grant(NamedTuple):
     groups: Sequence[str]
     expires: datetime
     ca: str
-    """The fingerprint of the CA that signed it."""
+    """This is the fingerprint of the CA that signed it."""
 
     def __str__(self) -> str:
         return f"user {self.user}" + (f" in {', '.join(self.groups)}" if self.groups else "")
@@ -43,13 +43,15 @@ def warnings(groups: Sequence[str], lifetime: timedelta) -> Iterator[Problem]:
 
 def current(store: Store, now: datetime) -> list[Grant]:
     entries = json.loads(store.read(FILE) or b"[]")
-    found = (Grant(**each | {"expires": datetime.fromisoformat(each["expires"])}) for each in entries)
-    return [grant for grant in found if grant.expires > now]
+    grants = (Grant(**entry | {"expires": datetime.fromisoformat(entry["expires"])}) for entry in entries)
+    return [grant for grant in grants if grant.expires > now]
 
 
 def record(store: Store, grant: Grant, now: datetime) -> None:
-    """The caller holds the store's lock. A day's access is not worth a change to a committed store."""
+    """Record the grant, unless it is a day's access, which is not worth a change to a committed store.
+
+    The caller holds the store's lock.
+    """
     if MASTERS in grant.groups or grant.expires - now > _REMEMBERED:
-        kept = [*current(store, now), grant]
-        entries = [each._asdict() | {"expires": each.expires.isoformat()} for each in kept]
-        store.write({FILE: (json.dumps(entries, indent=2) + "\n").encode()})
+        entries = [kept._asdict() for kept in (*current(store, now), grant)]
+        store.write({FILE: (json.dumps(entries, indent=2, default=datetime.isoformat) + "\n").encode()})

@@ -1,4 +1,4 @@
-"""Compares the store with the catalogue, and issues what is missing, different or past half its life."""
+"""This module issues each certificate that is missing, differs from the catalogue, or is past half its life."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,18 +16,16 @@ from kubegen.pki.ledger import Ledger
 from kubegen.pki.store.authority import Authority
 from kubegen.pki.store.directory import Store, nodes_in
 
-MISSING = "it is missing"
-
 
 @dataclass(frozen=True)
 class Finding:
-    """One wanted certificate, and what the store has for it."""
+    """This describes one wanted certificate, and what the store has for it."""
 
     node: str
     leaf: Leaf
     expires: datetime | None
     fault: str | None
-    """Why it is due to be issued, if it is."""
+    """This says why it is due to be issued, if it is."""
 
     @property
     def path(self) -> str:
@@ -36,7 +34,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Keyring:
-    """A cluster with its opened key store."""
+    """A keyring is a cluster with its opened key store."""
 
     cluster: Cluster
     store: Store
@@ -48,7 +46,7 @@ class Keyring:
         return self.cluster.distribution.if_ca_expires
 
     def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
-        """The certificates of `nodes`; by default, those of all nodes."""
+        """Examine the certificates of `nodes`; by default, those of all nodes."""
         for node in self.cluster.nodes if nodes is None else nodes:
             for leaf in catalogue.leaves(self.cluster, node):
                 yield self._examine(node.name, leaf)
@@ -60,7 +58,7 @@ class Keyring:
         return certificates.issue(leaf, ca, keys.algorithm, self.now, lifetime or timedelta(keys.leaf_days))
 
     def too_early(self, ca: str) -> Problem | None:
-        """Whether this CA was made, or extended, under a clock that was ahead."""
+        """Return a problem if this CA was made, or extended, under a clock that was ahead."""
         if (start := self.authority.cas[ca].validity.start) <= self.now:
             return None
         repair = self.cluster.distribution.if_ca_is_early
@@ -71,8 +69,8 @@ class Keyring:
     def update(self, due: Iterable[Finding], *, first: bool = False) -> list[str]:
         """Issue `due`, and bring every node's folder to exactly what the catalogue lists.
 
-        `first`: no render has finished yet, so no node can have been given what is there.
-        Returns the files that it has retired.
+        Return the files that were retired. With `first`, no render has finished yet, so no node can have
+        been given what is there.
         """
         if (refreshed := tokens.refreshed(self._tokens, self.cluster, self.now)) != self._tokens:
             self.store.write({tokens.FILE: tokens.dump(refreshed)})
@@ -80,10 +78,10 @@ class Keyring:
             self._tokens.update(refreshed)
         contents, reissued = self.stale_copies(), set()
         for finding in due:
-            contents |= self._issued(finding)
+            contents |= self._issue_files(finding)
             reissued.add(finding.node)
         if self._ledger.changed:
-            # Before the leaves: once they are all in place, no render would come back to write it.
+            # It goes before the leaves: once they are all in place, no render would come back to write it.
             contents = {ledger.FILE: self._ledger.dump(self.now)} | contents
         names = {node.name for node in self.cluster.nodes}
         present = self.store.paths()
@@ -107,8 +105,8 @@ class Keyring:
         return sorted(unwanted - replaced)
 
     def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
-        found = (self.store.read(f"{folder}/{node}/{epochs.FILE}") for folder in ("hosts", "retired"))
-        stored = Epoch.parse(next(filter(None, found), None))
+        contents = (self.store.read(f"{folder}/{node}/{epochs.FILE}") for folder in ("hosts", "retired"))
+        stored = Epoch.parse(next(filter(None, contents), None))
         revision = stored.revision if stored else 0
         if next_revision:
             revision = max(revision + 1, int(self.now.timestamp() * 1000))
@@ -121,7 +119,7 @@ class Keyring:
         return owner.id
 
     def renew(self, progress: Callable[[list[Finding]], Iterable[Finding]] = iter) -> tuple[list[str], int]:
-        """Reissue every leaf, extending the CAs that need it. Returns those CAs and the number of leaves."""
+        """Reissue every leaf, extending the CAs that need it. Return those CAs and the number of leaves."""
         spec = self.cluster.spec
         if self.authority.generations.step:
             raise KubegenError("a rotation is under way", "Finish it first, with `kubegen keys rotate`.")
@@ -139,23 +137,23 @@ class Keyring:
         return extended, len(findings)
 
     def reread(self) -> "Keyring":
-        """With the authority that the store has now."""
+        """Return a keyring with the authority that the store has now."""
         return replace(self, authority=Authority(self.store.authority_files(), self.authority.distribution))
 
     def stale_copies(self) -> dict[str, bytes]:
         copies = (
-            (f"hosts/{n.name}/{path}", content) for n, path, content in self._copies(self.cluster.nodes)
+            (f"hosts/{node.name}/{path}", content) for node, path, content in self._copies(self.cluster.nodes)
         )
         return {path: content for path, content in copies if self.store.read(path) != content}
 
     def node_files(self, node: Node) -> dict[str, bytes]:
-        """What the node receives, laid out as under its `keyDir`. Refuses a set that would not work."""
+        """Return what the node receives, laid out as under its `keyDir`. Refuse a set that would not work."""
         for finding in self.inspect([node]):
-            self._require(finding)
+            self._require_usable(finding)
         return self.stored_files(node)
 
     def stored_files(self, node: Node) -> dict[str, bytes]:
-        """The same, whatever the certificates' dates."""
+        """Return what the node receives, whatever the certificates' dates."""
         copies = {path: content for _, path, content in self._copies([node])}
         contents = {
             path: copies.get(path) or self.store.read(f"hosts/{node.name}/{path}") or b""
@@ -165,7 +163,7 @@ class Keyring:
             raise KubegenError(f"{node.name}'s {absent[0]} has not been made yet", "Run `kubegen render`.")
         return contents
 
-    def _issued(self, finding: Finding) -> dict[str, bytes]:
+    def _issue_files(self, finding: Finding) -> dict[str, bytes]:
         leaf = finding.leaf
         pair = self.issue(leaf)
         certificate, key = pair.pem, certificates.key_pem(pair.key)
@@ -175,7 +173,7 @@ class Keyring:
         return {f"{finding.path}-key.pem": key, f"{finding.path}.pem": certificate}
 
     def _copies(self, nodes: Iterable[Node]) -> Iterator[tuple[Node, str, bytes]]:
-        """The nodes' files that are not leaves: each follows from something else in the store."""
+        """Yield the nodes' files that are not leaves. Each follows from something else in the store."""
         wanted = self.cluster.spec.keys.kubelets == "bootstrap"
         bootstrap = self._tokens if wanted else {}
         for node in nodes:
@@ -202,7 +200,7 @@ class Keyring:
     def _tokens(self) -> dict[str, tokens.Token]:
         return tokens.load(self.store.read(tokens.FILE))
 
-    def _require(self, finding: Finding) -> None:
+    def _require_usable(self, finding: Finding) -> None:
         if early := self.too_early(finding.leaf.ca):
             raise KubegenError.of([early])
         if finding.expires is None or finding.expires <= self.now:
@@ -216,7 +214,7 @@ class Keyring:
     def _read(self, path: str) -> tuple[bytes, bytes]:
         certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")
         if certificate is None or key is None:
-            raise ValueError(MISSING if certificate is None else "its key is missing")
+            raise ValueError("it is missing" if certificate is None else "its key is missing")
         return certificate, key
 
     def _examine(self, node: str, leaf: Leaf) -> Finding:

@@ -1,32 +1,23 @@
-"""Kubeconfigs for people."""
+"""This module makes kubeconfigs for people."""
 
 import base64
-import json
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 
 import yaml
 from cryptography import x509
 
 from kubegen.errors import KubegenError, some
 from kubegen.inventory.types.freeform import Json
-from kubegen.pki import grants
 from kubegen.pki.catalogue import Leaf, client_ca
-from kubegen.pki.certificates import Pair, fingerprint, key_pem
+from kubegen.pki.certificates import key_pem
 from kubegen.pki.issuing import Keyring
-from kubegen.pki.kubeconfig_merge import Merge
-from kubegen.pki.store.directory import Store
 from kubegen.support import yaml_text
 from kubegen.support.tables import CONSTANTS
 
-# The server that kubegen last wrote into each of this operator's files. No node can have this name.
-_SERVERS = "delivered/_kubeconfigs.json"
-
 
 def operator(keyring: Keyring, name: str) -> Leaf:
-    """Where the inventory lists the operators, the cluster grants each their rights by name."""
+    """Describe an operator's certificate. Where the inventory lists operators, each has rights by name."""
     listed = keyring.cluster.spec.operators
     if listed and name not in listed:
         remedy = f"Add that name and deploy, or give --operator with one of {some(listed)}."
@@ -40,12 +31,14 @@ def user(keyring: Keyring, name: str, groups: tuple[str, ...]) -> Leaf:
 
 
 def with_certificate(keyring: Keyring, context: str, person: Leaf, lifetime: timedelta) -> Json:
-    """A certificate cannot be revoked, so this one is short-lived. It is not kept in the store."""
-    return _kubeconfig(keyring, context, _credentials(keyring.issue(person, lifetime)))
+    """Issue a certificate, which is not kept in the store. It cannot be revoked, so keep it short-lived."""
+    pair = keyring.issue(person, lifetime)
+    login = {"client-certificate-data": _base64(pair.pem), "client-key-data": _base64(key_pem(pair.key))}
+    return _kubeconfig(keyring, context, login)
 
 
 def for_oidc(keyring: Keyring, client_secret: str | None = None) -> Json:
-    """kubelogin fetches a token when kubectl needs one. It takes a client's secret only as a flag."""
+    """Have kubelogin fetch a token when kubectl needs one. It takes a client's secret only as a flag."""
     inventory = keyring.cluster.inventory
     if (oidc := inventory.spec.api_server.oidc) is None:
         raise KubegenError("the inventory has no `apiServer.oidc`", "Add it, or leave out --oidc.")
@@ -74,49 +67,16 @@ def dump(kubeconfig: Json) -> bytes:
 
 
 def is_earlier_output(keyring: Keyring, content: bytes) -> bool:
-    """Whether this is a kubeconfig of this cluster's to which nobody has added anything."""
+    """Return whether this is a kubeconfig of this cluster to which nobody has added anything."""
     with suppress(yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
-        found = yaml_text.load(content.decode())
-        (cluster,), (_,), (context,) = (found[key] for key in ("clusters", "users", "contexts"))
+        config = yaml_text.load(content.decode())
+        (cluster,), (_,), (context,) = (config[key] for key in ("clusters", "users", "contexts"))
         ca = x509.load_pem_x509_certificate(
             base64.b64decode(cluster["cluster"]["certificate-authority-data"])
         )
-        known = [each.public_key() for each in keyring.authority.ever_trusted("kubernetes-ca")]
+        known = [trusted.public_key() for trusted in keyring.authority.ever_trusted("kubernetes-ca")]
         return ca.public_key() in known and len(cluster["cluster"]) == len(context["context"]) == 2
     return False
-
-
-def merged(keyring: Keyring, kubeconfig: Json, paths: Sequence[Path], *, force: bool = False) -> Merge:
-    """What adding it to these files makes of them. Nothing is written yet."""
-    names = {"kubernetes-ca", client_ca(keyring.cluster.spec)}
-    result = Merge.into(
-        paths, [ca for name in names for ca in keyring.authority.ever_trusted(name)], force=force
-    )
-    servers = _servers(keyring.store)
-    result.add(kubeconfig, next(filter(None, (servers.get(str(path.resolve())) for path in paths)), None))
-    return result
-
-
-def remember(keyring: Keyring, paths: Sequence[Path]) -> None:
-    """Note the server that these files were given. The caller holds the store's lock."""
-    before = _servers(keyring.store)
-    if (servers := before | {str(path.resolve()): keyring.cluster.server for path in paths}) != before:
-        with suppress(OSError):  # a read-only store can give kubeconfigs too
-            keyring.store.write({_SERVERS: json.dumps(servers, indent=2).encode()})
-
-
-def remember_user(keyring: Keyring, user: str, groups: Sequence[str], lifetime: timedelta) -> None:
-    ca = keyring.authority.cas[client_ca(keyring.cluster.spec)]
-    expires = min(keyring.now.replace(microsecond=0) + lifetime, ca.expires)
-    grants.record(keyring.store, grants.Grant(user, groups, expires, fingerprint(ca.key)), keyring.now)
-
-
-def _servers(store: Store) -> dict[str, str]:
-    return dict(json.loads(store.read(_SERVERS) or b"{}"))
-
-
-def _credentials(pair: Pair) -> Json:
-    return {"client-certificate-data": _base64(pair.pem), "client-key-data": _base64(key_pem(pair.key))}
 
 
 def _kubeconfig(keyring: Keyring, user: str, credentials: Json) -> Json:

@@ -1,4 +1,4 @@
-"""Adds a kubeconfig to the user's files, which are read as kubectl reads those in $KUBECONFIG.
+"""This module adds a kubeconfig to the user's files, which it reads as kubectl reads those in $KUBECONFIG.
 
 The first file that has a name decides what it means, so an entry is changed where it stands. A new entry
 and the current context go to the first file that exists.
@@ -33,9 +33,9 @@ class File:
     def read(cls, path: Path) -> Self:
         try:
             text = (files.read(path) or b"").decode()
-            found = yaml_text.load(text) or {}
-            known = not found or found.get("kind") == "Config" or not _TOP.isdisjoint(found)
-            lists = [found.get(f"{kind}s", "") for kind in ("cluster", "user", "context")]
+            config = yaml_text.load(text) or {}
+            known = not config or config.get("kind") == "Config" or not _TOP.isdisjoint(config)
+            lists = [config.get(f"{kind}s", "") for kind in ("cluster", "user", "context")]
             if known and all(entries == "" or _is_list_of_maps(entries) for entries in lists):
                 return cls(path, text, text)
         except UnicodeDecodeError:
@@ -85,7 +85,7 @@ class _Entry:
 
 @dataclass
 class Merge:
-    """Works on the texts in memory. `cas` are all that this cluster has ever had."""
+    """A merge works on the texts in memory. `cas` are all that this cluster has ever had."""
 
     files: Sequence[File]
     cas: Sequence[x509.Certificate]
@@ -109,27 +109,33 @@ class Merge:
         return [file for file in self.files if file.text != file.before]
 
     def add(self, kubeconfig: Json, last_server: str | None = None) -> None:
-        """`last_server` is what kubegen wrote before. Any other server is the user's choice, and stays."""
+        """Add the entries. A server other than kubegen's `last_server` is the user's choice, and stays."""
         (cluster,), (user,), (context,) = (kubeconfig[key] for key in ("clusters", "users", "contexts"))
         known = self._is_our_cluster(cluster["name"])
-        if found := self._own("cluster", cluster, known, ", with another CA"):
-            fields, server = dict(cluster["cluster"]), found.fields.get("server")
+        if existing := self._claim("cluster", cluster, known, ", with another CA"):
+            fields, server = dict(cluster["cluster"]), existing.fields.get("server")
             if server not in (None, last_server, fields["server"]) and not self.force:
                 message = f"the server stays {server}, though the inventory gives {fields.pop('server')}"
-                self.warnings.append(Problem(message, "--force replaces it.", found.file.path, warning=True))
-            found.update(fields)
-        if found := self._own("user", user, self._is_our_user(user, known)):
+                self.warnings.append(
+                    Problem(message, "--force replaces it.", existing.file.path, warning=True)
+                )
+            existing.update(fields)
+        if existing := self._claim("user", user, self._is_our_user(user, known)):
             if "exec" in user["user"]:
-                found.update({"args": _arguments(user["user"]["exec"], found.fields["exec"])}, "exec")
+                existing.update(
+                    {"args": _merge_arguments(user["user"]["exec"], existing.fields["exec"])}, "exec"
+                )
             else:
-                found.update(user["user"])
-        found = self._find("context", context["name"])
-        self._own("context", context, bool(found and self._is_our_cluster(found.fields.get("cluster"))))
+                existing.update(user["user"])
+        existing = self._find("context", context["name"])
+        self._claim(
+            "context", context, bool(existing and self._is_our_cluster(existing.fields.get("cluster")))
+        )
         if self.first.get("current-context") != context["name"]:
             self.first.assign(("current-context",), context["name"])
 
     def write(self) -> bool:
-        """Returns False if somebody has changed a file since it was read. The merge must then be redone."""
+        """Write the files. If one has changed since it was read, return False: the merge must be redone."""
         for file in self.changed:
             files.make_folder((path := file.path.resolve()).parent, private=True)
             with files.locked(path.parent):
@@ -138,20 +144,20 @@ class Merge:
                 files.write(path.parent, {path.name: file.text.encode()}, private=True)
         return True
 
-    def _own(self, kind: str, entry: Json, is_ours: bool, reason: str = "") -> _Entry | None:
-        """Our earlier entry of that name. Without one, this puts `entry` in."""
-        if (found := self._find(kind, entry["name"])) is None:
+    def _claim(self, kind: str, entry: Json, is_ours: bool, reason: str = "") -> _Entry | None:
+        """Return our earlier entry of that name. Without one, put `entry` in."""
+        if (existing := self._find(kind, entry["name"])) is None:
             if present := self.first.get(f"{kind}s"):
                 self.first.assign((f"{kind}s", len(present)), entry)
             else:
                 self.first.assign((f"{kind}s",), [entry])
         elif is_ours:
-            return found
+            return existing
         elif self.force:
-            found.file.assign(found.keys, entry[kind])
+            existing.file.assign(existing.keys, entry[kind])
         else:
             message = f"it has another {kind} named {entry['name']}{reason}"
-            raise KubegenError(message, "Rename that entry, or replace it with --force.", found.file.path)
+            raise KubegenError(message, "Rename that entry, or replace it with --force.", existing.file.path)
         return None
 
     def _find(self, kind: str, name: object) -> _Entry | None:
@@ -163,23 +169,23 @@ class Merge:
         return None
 
     def _is_our_cluster(self, name: object) -> bool:
-        found = self._find("cluster", name)
-        ca = found and found.certificate("certificate-authority")
-        return bool(ca and ca.public_key() in [each.public_key() for each in self.cas])
+        existing = self._find("cluster", name)
+        ca = existing and existing.certificate("certificate-authority")
+        return bool(ca and ca.public_key() in [trusted.public_key() for trusted in self.cas])
 
     def _is_our_user(self, user: Json, cluster_is_known: bool) -> bool:
-        if (found := self._find("user", user["name"])) is None:
+        if (existing := self._find("user", user["name"])) is None:
             return False
         if "exec" in user["user"]:
-            ours, theirs = user["user"]["exec"]["args"], found.fields.get("exec")
+            ours, theirs = user["user"]["exec"]["args"], existing.fields.get("exec")
             words = theirs.get("args", ()) if isinstance(theirs, dict) else ()
             return "get-token" in words and (cluster_is_known or set(ours) <= set(words))
-        leaf = found.certificate("client-certificate")
+        leaf = existing.certificate("client-certificate")
         return bool(leaf and any(certificates.signed(leaf, by=ca) for ca in self.cas))
 
 
-def _arguments(ours: Json, theirs: Json) -> list[str]:
-    """Flags that the user has added stay. So does a client secret, unless there is a new one."""
+def _merge_arguments(ours: Json, theirs: Json) -> list[str]:
+    """Merge kubelogin's flags. The user's own stay, and so does a client secret unless there is a new one."""
     words, replaced = list(theirs["args"]), list(_LOGIN_FLAGS)
     if any(word.startswith(_SECRET_FLAG) for word in ours["args"]):
         replaced.append(_SECRET_FLAG)

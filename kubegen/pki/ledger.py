@@ -1,4 +1,4 @@
-"""A digest of each leaf as it was issued, which spares later renders from parsing and verifying it again.
+"""The ledger has a digest of each leaf as it was issued, so that later renders need not verify it again.
 
 The digest covers the wanted identity, the CA and both files, so any change to one of them misses the ledger
 and gets the full comparison. Losing the ledger costs only time.
@@ -32,8 +32,8 @@ class Ledger:
         self.changed = True
 
     def dump(self, now: datetime) -> bytes:
-        current = {key: [each.isoformat() for each in v] for key, v in self.entries.items() if v.end > now}
-        return json.dumps(current).encode()
+        current = {digest: validity for digest, validity in self.entries.items() if validity.end > now}
+        return json.dumps(current, default=datetime.isoformat).encode()
 
     def _digest(self, leaf: Leaf, ca: Pair, certificate: bytes, key: bytes) -> str:
         wanted = (leaf.common_name, leaf.groups, leaf.usages, sorted(map(repr, leaf.names)), self.algorithm)

@@ -1,4 +1,4 @@
-"""The state of every certificate in the store."""
+"""This module reports the state of every certificate in the store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Row:
     expires: datetime | None
     attention: str | None
     delivered: bool | None = None
-    """Whether its node has been given this very certificate; None for those that stay in the store."""
+    """This says whether its node has this very certificate. It is None for one that stays in the store."""
 
     @property
     def state(self) -> str:

@@ -1,4 +1,4 @@
-"""Bootstrap tokens, with which kubelets ask the cluster for their own certificates."""
+"""With a bootstrap token, a kubelet asks the cluster for its own certificates."""
 
 import base64
 import json
@@ -26,25 +26,24 @@ class Token(NamedTuple):
 
 
 def load(content: bytes | None) -> dict[str, Token]:
-    """Tokens can be made again at any time, so a damaged file counts as an empty one."""
+    """Parse the tokens. They can be made again at any time, so a damaged file counts as an empty one."""
     try:
         entries = json.loads(content or b"{}").items()
         return {
-            node: Token(e["id"], e["secret"], datetime.fromisoformat(e["expires"])) for node, e in entries
+            node: Token(entry["id"], entry["secret"], datetime.fromisoformat(entry["expires"]))
+            for node, entry in entries
         }
     except (AttributeError, KeyError, TypeError, ValueError):
         return {}
 
 
 def dump(tokens: Mapping[str, Token]) -> bytes:
-    entries = {
-        node: token._asdict() | {"expires": token.expires.isoformat()} for node, token in tokens.items()
-    }
-    return (json.dumps(entries, indent=2) + "\n").encode()
+    entries = {node: token._asdict() for node, token in tokens.items()}
+    return (json.dumps(entries, indent=2, default=datetime.isoformat) + "\n").encode()
 
 
 def refreshed(tokens: Mapping[str, Token], cluster: Cluster, now: datetime) -> dict[str, Token]:
-    """One for each kubelet that needs one; any in the last third of its life is replaced."""
+    """Return a token for each kubelet that needs one. Replace any in the last third of its life."""
     if cluster.spec.keys.kubelets != "bootstrap":
         return {}
     lifetime = timedelta(hours=cluster.spec.keys.token_hours)
@@ -60,7 +59,7 @@ def refreshed(tokens: Mapping[str, Token], cluster: Cluster, now: datetime) -> d
 
 
 def manifest(tokens: Mapping[str, Token]) -> bytes:
-    """The Secrets that make the tokens valid. Each one's group names the only node that may use it."""
+    """Return the Secrets that make the tokens valid. Each one's group names the only node that may use it."""
     items = []
     for node, token in tokens.items():
         fields = {

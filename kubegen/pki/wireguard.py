@@ -1,4 +1,4 @@
-"""The nodes' WireGuard keys. Each follows from the node's name and a seed that no node gets.
+"""A node's WireGuard key follows from its name and a seed that no node gets.
 
 So two branches that each add a node agree on all keys, and a rotation replaces only the seed.
 """
@@ -15,7 +15,7 @@ KEYS_FILE, PEERS_FILE = UPSTREAM.path("wireguard-keys"), UPSTREAM.path("wireguar
 
 
 def own_keys(seeds: Mapping[int, bytes], node: str) -> bytes:
-    """`seeds` has one for each interface that is up, with the one in use first."""
+    """Return the node's private keys. `seeds` has one for each interface that is up, the one in use first."""
     return "".join(f"{slot} {_text(_private(seed, node))}\n" for slot, seed in seeds.items()).encode()
 
 

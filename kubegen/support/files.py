@@ -1,4 +1,4 @@
-"""Changes to a folder that survive a kill, a power cut, a full disk and a second kubegen."""
+"""These changes to a folder survive a kill, a power cut, a full disk and a second kubegen."""
 
 import errno
 import fcntl
@@ -35,12 +35,12 @@ def read(path: Path | str) -> bytes | None:
 
 
 def with_unix_line_ends(content: bytes) -> bytes:
-    """Undoes what git's `core.autocrlf` does to text. Like git, it leaves a file with a NUL alone."""
+    """Undo what git's `core.autocrlf` does to text. Like git, leave a file with a NUL alone."""
     return content if b"\0" in content else content.replace(b"\r\n", b"\n")
 
 
 def make_folder(folder: Path, *, private: bool) -> None:
-    """Like `mkdir -p`, but missing parents get the same mode."""
+    """Make a folder like `mkdir -p`, but give missing parents the same mode."""
     mode = 0o700 if private else 0o777
     try:
         folder.mkdir(mode, exist_ok=True)
@@ -62,16 +62,16 @@ def write(root: Path, files: Mapping[str, bytes], *, private: bool = False, stag
         return
     moves, linked = {}, {}
     staged: dict[str, bytes] = {}
-    for number, (arrival, names) in enumerate(_arrivals(root, files).items()):
-        temporary, place = f"{stage}/{number}", f"{root}/{arrival}"
+    for number, (target, names) in enumerate(_group_by_rename(root, files).items()):
+        temporary, place = f"{stage}/{number}", f"{root}/{target}"
         if os.path.islink(place):  # noqa: PTH114
-            # Beside the file, which may be on another file system.
+            # It is staged beside the linked file, which may be on another file system.
             place = os.path.realpath(place)
             temporary = f"{_parent(place)}/{staging}-{number}"
-            linked[temporary] = files[arrival]
+            linked[temporary] = files[target]
             Path(temporary).unlink(missing_ok=True)
         else:
-            staged |= {f"{temporary}{name.removeprefix(arrival)}": files[name] for name in names}
+            staged |= {f"{temporary}{name.removeprefix(target)}": files[name] for name in names}
         moves[temporary] = place
     try:
         make_folder(stage, private=private)
@@ -99,7 +99,7 @@ def write_secret(path: Path, content: bytes) -> None:
 
 
 def create(path: Path, content: bytes) -> None:
-    """Writes a new file whole, or not at all. Raises FileExistsError if there is one."""
+    """Write a new file whole, or not at all. Raise FileExistsError if there is one."""
     make_folder(path.parent, private=False)
     with locked(path.parent):
         if os.path.lexists(path):
@@ -136,8 +136,8 @@ def _syncfs(descriptor: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def _arrivals(root: Path, names: Iterable[str]) -> dict[str, list[str]]:
-    """What one rename can put in place, with the files that it brings: itself, or all in a new folder."""
+def _group_by_rename(root: Path, names: Iterable[str]) -> dict[str, list[str]]:
+    """Group the files by the one rename that puts them in place: their own, or that of a new folder."""
 
     @cache
     def outermost_new(folder: str) -> str | None:
@@ -145,20 +145,20 @@ def _arrivals(root: Path, names: Iterable[str]) -> dict[str, list[str]]:
             return None
         return outermost_new(_parent(folder)) or folder
 
-    arrivals: dict[str, list[str]] = {}
+    groups: dict[str, list[str]] = {}
     for name in names:
-        arrival = outermost_new(_parent(name)) or name
-        arrivals[arrival] = arrivals.pop(arrival, [])  # to the end of the queue
-        arrivals[arrival].append(name)
-    return arrivals
+        target = outermost_new(_parent(name)) or name
+        groups[target] = groups.pop(target, [])  # to the end of the queue
+        groups[target].append(name)
+    return groups
 
 
 def _folders_between(top: str, paths: Iterable[str]) -> set[str]:
-    found = {top}
+    folders = {top}
     for path in paths:
-        while (path := _parent(path)) not in found:
-            found.add(path)
-    return found - {top}
+        while (path := _parent(path)) not in folders:
+            folders.add(path)
+    return folders - {top}
 
 
 def _parent(path: str) -> str:

@@ -1,4 +1,4 @@
-"""The one rule for a path that may be somebody else's: kubegen replaces or deletes only what it wrote.
+"""Where a path may be somebody else's, kubegen replaces or deletes only what it wrote.
 
 Each kind of file has its own test for that. An empty file holds nothing to lose. A stream is written to.
 """
@@ -25,23 +25,23 @@ def is_stream(path: Path) -> bool:
 
 
 def open_stream(path: Path) -> IO[bytes]:
-    """An open descriptor is used as it is: opening its file again would undo a shell's `>>`."""
+    """Use an open descriptor as it is, since opening its file again would undo a shell's `>>`."""
     descriptor = _descriptor(path)
     return path.open("wb") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)
 
 
 def may_replace(path: Path, is_ours: IsOurs) -> bool:
     try:
-        found = path.stat()
+        status = path.stat()
     except (FileNotFoundError, NotADirectoryError):
         return True
-    if not stat.S_ISREG(found.st_mode) or found.st_size > _LARGEST:
+    if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST:
         return False
-    return not found.st_size or is_ours(path.read_bytes())
+    return not status.st_size or is_ours(path.read_bytes())
 
 
 def require_file(path: Path) -> None:
-    """Not even --force puts a file in the place of a disk, a socket or a folder."""
+    """Refuse a disk, a socket or a folder, in whose place not even --force puts a file."""
     if path.exists() and not path.is_file():
         raise KubegenError(f"{path} is not a plain file", "Choose another name.")
 

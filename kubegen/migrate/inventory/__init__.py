@@ -1,4 +1,4 @@
-"""An inventory from the files of another tool."""
+"""This package makes an inventory from the files of another tool."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -20,15 +20,15 @@ class Imported:
     draft: Draft
     leftovers: list[Leftover]
     report: list[str]
-    """What was left out, and what to do. The same lines end `text`, as comments."""
+    """These lines say what was left out, and what to do. They also end `text`, as comments."""
     problems: list[Problem]
-    """What validation finds in `text`, apart from the gaps."""
+    """Validation finds these in `text`, apart from the gaps."""
     is_valid: bool
 
 
 def create(sources: Sequence[Path], target: Path) -> Imported:
     """Write the inventory. `target` is its file, or a folder as for `init`."""
-    file = _place(target)
+    file = _inventory_file(target)
     if file.exists() or file.is_symlink():
         raise KubegenError("there is an inventory already", "Choose another place with --to.", file)
     imported = convert(sources, file)
@@ -37,7 +37,7 @@ def create(sources: Sequence[Path], target: Path) -> Imported:
 
 
 def convert(sources: Sequence[Path], file: Path) -> Imported:
-    """What `file` would hold."""
+    """Return what `file` would hold, and write nothing."""
     draft = formats.read(sources)
     finishing.finish(draft)
     if starter.has_own_flake(file.parent.resolve().parent):
@@ -50,7 +50,7 @@ def convert(sources: Sequence[Path], file: Path) -> Imported:
     body = layout.lines(settings)
     for keys, setting in settings.items():
         if not setting.is_dropped:
-            setting.settle(keys)
+            setting.mark_used(keys)
     left = leftovers.find(draft.documents, draft.tool)
     report = list(_report(draft, left))
     heading = f"# A kubegen inventory, imported from {draft.tool}. What was not carried over is at the end."
@@ -59,13 +59,13 @@ def convert(sources: Sequence[Path], file: Path) -> Imported:
     gaps = {keys for keys, setting in settings.items() if setting.is_gap}
     gaps |= {keys[:2] for keys in settings if keys[0] == "nodes" and keys[1].startswith(GAP)}
     at_gaps = {number for number, (keys, _) in enumerate(body, 2) if keys in gaps}
-    found = checking.problems_of(text, file)
-    problems = [each for each in found if each.line not in at_gaps]
-    is_valid = all(each.warning for each in found)
+    all_problems = checking.problems_of(text, file)
+    problems = [problem for problem in all_problems if problem.line not in at_gaps]
+    is_valid = all(problem.warning for problem in all_problems)
     return Imported(file, text, draft, left, report, problems, is_valid)
 
 
-def _place(target: Path) -> Path:
+def _inventory_file(target: Path) -> Path:
     if target.suffix in (".yaml", ".yml") and not target.is_dir():
         return target
     if target.is_file():

@@ -1,4 +1,4 @@
-"""Puts the draft before kubegen's own validation, and takes out what that refuses."""
+"""This module puts the draft through kubegen's own validation, and takes out what that refuses."""
 
 import re
 from collections.abc import Mapping
@@ -34,12 +34,14 @@ def problems_of(text: str, file: Path) -> tuple[Problem, ...]:
 
 
 def settings_of(draft: Draft, names: list[str] | None = None) -> dict[Keys, Setting]:
-    """The whole inventory, with a gap for each name that is not known."""
+    """Return the whole inventory, with a gap for each name that is not known."""
     names = names or [node.name or f"{GAP}_{number}" for number, node in enumerate(draft.nodes, 1)]
-    found = draft.settings | {("defaults", *keys): each for keys, each in draft.defaults.settings.items()}
+    settings = draft.settings | {
+        ("defaults", *keys): setting for keys, setting in draft.defaults.settings.items()
+    }
     for name, node in zip(names, draft.nodes, strict=True):
-        found |= {("nodes", name, *keys): each for keys, each in node.settings.items()}
-    return {keys: each for keys, each in found.items() if not each.is_dropped}
+        settings |= {("nodes", name, *keys): setting for keys, setting in node.settings.items()}
+    return {keys: setting for keys, setting in settings.items() if not setting.is_dropped}
 
 
 def drop_refused(draft: Draft, file: Path) -> None:
@@ -81,21 +83,17 @@ def _blame(settings: Mapping[Keys, Setting], file: Path) -> list[tuple[Keys, _Re
 
 
 def _without_gaps(draft: Draft) -> dict[Keys, Setting]:
-    """With stand-ins, which are never written, so that all else is checked even now."""
+    """Fill the gaps with stand-ins, which are never written, so that all else can be checked now."""
     names = [
         node.name if re.fullmatch(DNS_LABEL, node.name) else f"stand-in-{number}"
         for number, node in enumerate(draft.nodes)
     ]
-    found = settings_of(draft, names)
+    settings = settings_of(draft, names)
     for number, name in enumerate(names):
-        if found["nodes", name, "address"].is_gap:
+        if settings["nodes", name, "address"].is_gap:
             addresses = [str(_STAND_IN[family] + number) for family in draft.families or [4]]
-            found["nodes", name, "address"] = Setting(addresses, is_vital=True)
-    found["name",] = Setting("stand-in", is_vital=True)
-    if (wanted := draft.get("kubernetesVersion")) and is_too_old(wanted):
-        del found["kubernetesVersion",]
-    return {keys: each for keys, each in found.items() if not each.is_gap}
-
-
-def is_too_old(wanted: str) -> bool:
-    return version(wanted) < OLDEST_KUBERNETES
+            settings["nodes", name, "address"] = Setting(addresses, is_vital=True)
+    settings["name",] = Setting("stand-in", is_vital=True)
+    if (wanted := draft.get("kubernetesVersion")) and version(wanted) < OLDEST_KUBERNETES:
+        del settings["kubernetesVersion",]
+    return {keys: setting for keys, setting in settings.items() if not setting.is_gap}

@@ -1,4 +1,4 @@
-"""The inventory in the making. Each setting remembers the values that it came from."""
+"""A draft is the inventory in the making. Each setting remembers the values that it came from."""
 
 import re
 from collections.abc import Iterable
@@ -8,10 +8,10 @@ from typing import Any
 from kubegen import secrecy
 from kubegen.migrate.inventory.values import SECRET, TEMPLATE, Keys, Value, is_template, texts_in
 
-# No name, version, address or range, so that an inventory with a gap cannot be rendered.
+# This is no name, version, address or range, so an inventory with a gap cannot be rendered.
 GAP = "FILL_IN"
 
-# What old clients and objects depend on. These are never left out: at worst they become gaps.
+# Old clients and objects depend on these, so they are never left out: at worst they become gaps.
 _VITAL = re.compile(
     r"name|kubernetesVersion|role|address|apiServer\.(endpoint|vip)"
     r"|network\.(pods|services|domain|nodePorts|nodeMask\.ipv[46])"
@@ -20,7 +20,7 @@ _VITAL = re.compile(
 
 
 class Item(str):
-    """As the last key of a setting: an item of a list."""
+    """As the last key of a setting, this stands for an item of a list."""
 
     __slots__ = ()
 
@@ -32,12 +32,12 @@ class Setting:
     comment: str = ""
     is_vital: bool = False
     is_offer: bool = False
-    """Written as a comment, for the user to turn on."""
+    """An offer is written as a comment, for the user to turn on."""
     is_dropped: bool = False
     is_gap: bool = False
 
-    def settle(self, keys: Keys) -> None:
-        """It is written. Of a map or a list that it came from, only what it really holds counts as used."""
+    def mark_used(self, keys: Keys) -> None:
+        """Mark the origins as used. Of a map or a list, only what the setting really holds counts."""
         held = "\n".join(texts_in([*keys, self.data])).lower()
         for origin in self.origins:
             for leaf in origin.leaves():
@@ -57,33 +57,34 @@ def keys_of(at: str | Keys) -> Keys:
 
 @dataclass(eq=False)
 class Part:
-    """The settings of the cluster, of `defaults` or of a node."""
+    """A part holds the settings of the cluster, of `defaults` or of a node."""
 
     settings: dict[Keys, Setting] = field(default_factory=dict, kw_only=True)
 
     def get(self, at: str | Keys) -> Any:
-        """Nothing for a gap."""
-        found = self.settings.get(keys_of(at))
-        return found.data if found and not found.is_gap else None
+        """Return a setting's data, or None if it is absent or a gap."""
+        setting = self.settings.get(keys_of(at))
+        return setting.data if setting and not setting.is_gap else None
 
     def below(self, at: str | Keys) -> dict[Keys, Setting]:
         above = keys_of(at)
-        return {keys: each for keys, each in self.settings.items() if keys[: len(above)] == above}
+        return {keys: setting for keys, setting in self.settings.items() if keys[: len(above)] == above}
 
     def put(
         self, at: str | Keys, data: Any, *origins: Value, comment: str = "", public: bool = False
     ) -> None:
-        """The only way in, and closed to secrets and templates. The later of two settings wins.
+        """Add a setting, unless it is a secret or a template. The later of two settings wins.
 
-        `public`: its name and its random looks do not make it a secret.
+        All data from the old files must come through here. With `public`, neither the setting's name nor
+        its random looks make it a secret.
         """
-        keys, found = keys_of(at), [origin for origin in origins if origin]
-        setting = Setting(data, found, comment, is_vital=bool(_VITAL.fullmatch(".".join(keys))))
+        keys, sources = keys_of(at), [origin for origin in origins if origin]
+        setting = Setting(data, sources, comment, is_vital=bool(_VITAL.fullmatch(".".join(keys))))
         if reason := _objection(keys, data, public=public or setting.is_vital):
             setting.drop(reason)
             if setting.is_vital:
                 what = "a template" if reason == TEMPLATE else "encrypted, or may hold a secret"
-                self.gap(keys, f"the value at {found[0].place} is {what}" if found else f"it is {what}")
+                self.gap(keys, f"the value at {sources[0].place} is {what}" if sources else f"it is {what}")
             return
         if (earlier := self.settings.get(keys)) and earlier.data == data:
             setting.origins += earlier.origins
@@ -93,7 +94,7 @@ class Part:
         self.settings[keys] = setting
 
     def carry(self, at: str | Keys, value: Value) -> None:
-        """One value, as text."""
+        """Put in one value, as text."""
         if value.text:
             self.put(at, value.text, value)
         elif value.children and _VITAL.fullmatch(".".join(keys_of(at))):
@@ -118,7 +119,7 @@ class Part:
 
 
 def words(value: Value) -> list[str]:
-    """Text with commas, or a list of that. A template or a secret stays whole, to be seen for what it is."""
+    """Split text with commas, or a list of that. Keep a template or a secret whole, to be recognised."""
     texts = [item.text for item in value.items]
     parts = (
         [text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts
@@ -143,7 +144,7 @@ def _objection(keys: Keys, data: Any, *, public: bool) -> str:
 @dataclass(eq=False)
 class Node(Part):
     source: Value
-    """Where the old files describe it."""
+    """The old files describe the node here."""
     name: str = ""
     """This is empty if they do not say."""
     ssh_address: Setting | None = None
@@ -154,31 +155,31 @@ class Node(Part):
 class Draft(Part):
     tool: str
     documents: list[Value]
-    """All that was read, and must be accounted for."""
+    """All these were read, and must be accounted for."""
     defaults: Part = field(default_factory=Part)
     nodes: list[Node] = field(default_factory=list)
     tasks: list[str] = field(default_factory=list)
-    """What to settle before the first render."""
+    """The user must settle these before the first render."""
     notes: list[str] = field(default_factory=list)
-    """What to know for the move."""
+    """The user should know these for the move."""
     knows_all_nodes: bool = True
 
     def assume(self, at: str | Keys, data: Any, part: Part | None = None) -> None:
-        """What the old tool does unless told, where kubegen's default may differ."""
+        """Write out the old tool's default, where kubegen's may differ."""
         (part or self).put(at, data, comment="the old default")
 
     def ranges(self, at: str, *values: Value) -> None:
-        if found := [word for value in values for word in words(value)]:
-            self.put(at, one_or_many(found), *values)
+        if cidrs := [word for value in values for word in words(value)]:
+            self.put(at, one_or_many(cidrs), *values)
 
     def version(self, value: Value) -> None:
-        if found := re.fullmatch(r"(?:v|stable-|latest-)?([0-9]\.[0-9]{1,3})([.+-][\w.+-]*)?", value.text):
-            self.put("kubernetesVersion", found[1], value)
+        if match := re.fullmatch(r"(?:v|stable-|latest-)?([0-9]\.[0-9]{1,3})([.+-][\w.+-]*)?", value.text):
+            self.put("kubernetesVersion", match[1], value)
         else:
             value.leave("It names no version. `kubectl version` shows the server's.")
 
     @property
     def families(self) -> list[int]:
-        """The IP versions of the cluster; none if its ranges are not known."""
-        found = self.get("network.services") or self.get("network.pods") or []
-        return [6 if ":" in each else 4 for each in ([found] if isinstance(found, str) else found)]
+        """Return the IP versions of the cluster, or none if its ranges are not known."""
+        cidrs = self.get("network.services") or self.get("network.pods") or []
+        return [6 if ":" in cidr else 4 for cidr in ([cidrs] if isinstance(cidrs, str) else cidrs)]

@@ -1,4 +1,4 @@
-"""What every format needs once it has been read: gaps for what is missing, and a tidy list of nodes."""
+"""Once any format has been read, this module adds gaps for what is missing, and tidies the nodes."""
 
 import re
 
@@ -15,18 +15,18 @@ _BGP = 179
 
 
 def finish(draft: Draft) -> None:
-    _name(draft)
-    _version(draft)
-    _nodes(draft)
+    _finish_name(draft)
+    _finish_version(draft)
+    _finish_nodes(draft)
     programs.finish(draft)
-    _share(draft)
+    _move_to_defaults(draft)
     if ("network", "pods") not in draft.settings:
         draft.gap("network.pods", "the range from which your pod network gives out addresses")
     draft.put("etcd.defragment", "weekly", comment="where that frees enough")
 
 
 def keep_pod_network(draft: Draft, name: str = "") -> None:
-    """It runs as objects in the cluster, so a second one would fight it after the restore."""
+    """Install no pod network. The old one runs as objects, so a second would fight it after the restore."""
     comment = (
         f"{name or 'your pod network'} comes with the etcd snapshot, as do the add-ons: leave presets off"
     )
@@ -40,7 +40,7 @@ def keep_pod_network(draft: Draft, name: str = "") -> None:
         draft.tasks.append(COMMON["notes"]["ip-in-ip"])
 
 
-def _name(draft: Draft) -> None:
+def _finish_name(draft: Draft) -> None:
     old = draft.get("name") or ""
     if label := re.sub(r"[^a-z0-9]+", "-", old.lower())[:63].strip("-"):
         if label != old:
@@ -51,7 +51,7 @@ def _name(draft: Draft) -> None:
         draft.gap("name", "the cluster's name, a DNS label")
 
 
-def _version(draft: Draft) -> None:
+def _finish_version(draft: Draft) -> None:
     if not (written := draft.get("kubernetesVersion")):
         draft.gap("kubernetesVersion", "the old API server's version, which `kubectl version` shows")
     elif (wanted := version(written)) < OLDEST_KUBERNETES:
@@ -69,7 +69,7 @@ def _version(draft: Draft) -> None:
         )
 
 
-def _nodes(draft: Draft) -> None:
+def _finish_nodes(draft: Draft) -> None:
     if not draft.knows_all_nodes:
         draft.tasks.append(
             f"{draft.tool}'s files do not list the cluster's nodes. Add each under `nodes`, or import again "
@@ -94,14 +94,16 @@ def _nodes(draft: Draft) -> None:
         )
 
 
-def _share(draft: Draft) -> None:
-    """Moves what all nodes have in common to `defaults`."""
+def _move_to_defaults(draft: Draft) -> None:
+    """Move what all nodes have in common to `defaults`."""
     grouped = {node: _grouped(node) for node in draft.nodes}
     with_kubelet = [node for node in draft.nodes if node.get("role") != "etcd"]
     for at, first in grouped[with_kubelet[0]].items():
         nodes = with_kubelet if at[0] in _OF_KUBELETS else draft.nodes
-        data = [(keys, each.data) for keys, each in first.items()]
-        alike = ([(keys, each.data) for keys, each in grouped[node].get(at, {}).items()] for node in nodes)
+        data = [(keys, setting.data) for keys, setting in first.items()]
+        alike = (
+            [(keys, setting.data) for keys, setting in grouped[node].get(at, {}).items()] for node in nodes
+        )
         if at[0] in _OWN or len(nodes) < 2 or any(other != data for other in alike):
             continue
         for keys, setting in first.items():
@@ -110,7 +112,7 @@ def _share(draft: Draft) -> None:
 
 
 def _grouped(node: Node) -> dict[Keys, dict[Keys, Setting]]:
-    """The items of a list stay together, since a node's list replaces that of `defaults`."""
+    """Group a node's settings. The items of a list stay together, since it replaces that of `defaults`."""
     groups: dict[Keys, dict[Keys, Setting]] = {}
     for keys, setting in node.settings.items():
         groups.setdefault(keys[:-1] if isinstance(keys[-1], Item) else keys, {})[keys] = setting

@@ -1,4 +1,4 @@
-"""Lists whatever was read and not used. No format can forget a key, since none is asked."""
+"""This module lists whatever was read and not used. No format can forget a key, since none is asked."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,31 +19,38 @@ class Leftover(NamedTuple):
 
 
 def find(documents: list[Value], tool: str) -> list[Leftover]:
-    explained = (
-        each for document in documents for leaf in document.leaves() for each in leaf.reasons.items()
-    )
-    unexplained = (each for document in documents for each in _unexplained(document, tool)[0])
-    return [*dict.fromkeys(Leftover(value, reason) for reason, value in explained), *unexplained]
+    leaves = (leaf for document in documents for leaf in document.leaves())
+    explained = (Leftover(value, reason) for leaf in leaves for reason, value in leaf.reasons.items())
+    unexplained = (leftover for document in documents for leftover in _unexplained(document, tool)[0])
+    return [*dict.fromkeys(explained), *unexplained]
 
 
 def _unexplained(value: Value, tool: str) -> tuple[list[Leftover], bool]:
-    """Also says whether that is all of it. If so, and one piece of advice fits, it is listed as one."""
+    """Return the unused parts of `value`, and whether they are all of it.
+
+    If they are, and one piece of advice fits them all, `value` is listed as one.
+    """
     own = _REPLACED if value.replaced else advice.for_keys(tool, value.keys)
     if isinstance(value.data, str):
         return ([], False) if value.used or value.reasons else ([Leftover(value, own)], True)
     parts = [_unexplained(child, tool) for child in value.children]
-    found, is_whole = [each for inner, _ in parts for each in inner], all(whole for _, whole in parts)
+    unused, is_whole = (
+        [leftover for inner, _ in parts for leftover in inner],
+        all(whole for _, whole in parts),
+    )
     # A few unknown keys are named one by one, since the key above them may well be known.
-    is_many = len(found) > (3 if own == advice.UNKNOWN else 1)
-    if value.keys and is_whole and is_many and all(each.advice == own for each in found):
-        found = [Leftover(value, own)]
-    return found, is_whole
+    is_many = len(unused) > (3 if own == advice.UNKNOWN else 1)
+    if value.keys and is_whole and is_many and all(leftover.advice == own for leftover in unused):
+        unused = [Leftover(value, own)]
+    return unused, is_whole
 
 
 def lines(leftovers: list[Leftover]) -> Iterator[str]:
-    """Each piece of advice once, and under it the lines and keys that it is for. Never a value."""
+    """Yield each piece of advice once, and under it the lines and keys that it is for, but never a value."""
     groups: dict[str, dict[Path, dict[str, set[int]]]] = {}
-    for value, text in sorted(leftovers, key=lambda each: (str(each.value.file), each.value.line)):
+    for value, text in sorted(
+        leftovers, key=lambda leftover: (str(leftover.value.file), leftover.value.line)
+    ):
         groups.setdefault(text, {}).setdefault(value.file, {}).setdefault(_name(value), set()).add(value.line)
     for text in sorted(groups, key=lambda text: isinstance(text, NotNeeded)):
         yield from layout.wrap(text, "- ", "  ")

@@ -1,4 +1,4 @@
-"""Nodes' names, addresses, labels and taints; and what `kubectl get nodes -o yaml` adds to any format."""
+"""This module sets nodes' names, addresses, labels and taints, also from `kubectl get nodes -o yaml`."""
 
 from fnmatch import fnmatchcase
 from ipaddress import ip_interface
@@ -16,21 +16,21 @@ _FOREIGN = NotNeeded("the kubelet or a program in the cluster sets this itself."
 _SYSTEMS = {"amd64": "x86_64-linux", "arm64": "aarch64-linux"}
 
 
-def parsed(text: str) -> Interface | None:
-    """An address that a node can have, with or without a prefix length."""
+def parse_address(text: str) -> Interface | None:
+    """Parse an address that a node can have, with or without a prefix length."""
     try:
-        found = ip_interface(text)
+        interface = ip_interface(text)
     except ValueError:
         return None
-    return None if found.ip.is_unspecified or found.ip.is_loopback else found
+    return None if interface.ip.is_unspecified or interface.ip.is_loopback else interface
 
 
-def name(draft: Draft, node: Node, value: Value, text: str = "", *, was_short: bool = False) -> None:
-    """`was_short`: the old Node had no domain in its name either."""
+def set_name(draft: Draft, node: Node, value: Value, text: str = "", *, was_short: bool = False) -> None:
+    """Name the node. `was_short` says that the old Node had no domain in its name either."""
     text = text or value.text
     if is_template(text) or secrecy.suspects_text(text):
         value.leave(TEMPLATE if is_template(text) else SECRET)
-    elif parsed(text):
+    elif parse_address(text):
         value.leave("A node's name cannot be an address.")
     elif text:
         value.use()
@@ -41,17 +41,17 @@ def name(draft: Draft, node: Node, value: Value, text: str = "", *, was_short: b
             draft.notes.append(COMMON["notes"]["short-names"])
 
 
-def system(node: Node, architecture: Value) -> None:
+def set_system(node: Node, architecture: Value) -> None:
     if architecture.text == "amd64":
         architecture.use()
     elif architecture.text in _SYSTEMS:
         node.put("system", _SYSTEMS[architecture.text], architecture)
 
 
-def reach(node: Node, host: Value, text: str = "") -> None:
-    """Where SSH finds the node, which is its address too if the files give no other."""
+def set_ssh_host(node: Node, host: Value, text: str = "") -> None:
+    """Set where SSH finds the node, which is its address too if the files give no other."""
     text, own = text or host.text, node.get("address")
-    if not own and parsed(text):
+    if not own and parse_address(text):
         node.put("address", text, host, comment="where SSH found it; change it if the Node has another")
         node.ssh_address = node.settings.get(("address",))
     elif text in (own if isinstance(own, list) else [own]):
@@ -60,7 +60,7 @@ def reach(node: Node, host: Value, text: str = "") -> None:
         node.put("ssh.host", text, host)
 
 
-def log_in(node: Node, user: Value, port: Value, key: Value) -> None:
+def set_ssh_login(node: Node, user: Value, port: Value, key: Value) -> None:
     for name, value, usual in (("user", user, "root"), ("port", port, "22")):
         if value.text == usual:
             value.use()
@@ -72,7 +72,7 @@ def log_in(node: Node, user: Value, port: Value, key: Value) -> None:
         key.leave("Set `ssh.identityFile` to the key's path, as seen from the inventory.")
 
 
-def label(node: Part, key: str, text: str, origin: Value) -> None:
+def add_label(node: Part, key: str, text: str, origin: Value) -> None:
     if any(fnmatchcase(key, pattern) for pattern in COMMON["foreign"]["labels"]):
         origin.leave(_FOREIGN)
     elif key == CONTROL_PLANE and not text:
@@ -81,14 +81,14 @@ def label(node: Part, key: str, text: str, origin: Value) -> None:
         node.put(("labels", key), text, origin)
 
 
-def labels(node: Part, written: Value) -> None:
+def add_labels(node: Part, written: Value) -> None:
     for key, value in written.entries.items():
         if not value.children:
-            label(node, key, value.text, value)
+            add_label(node, key, value.text, value)
 
 
-def taint(node: Part, text: str, origin: Value) -> None:
-    """From `key=value:Effect`."""
+def add_taint(node: Part, text: str, origin: Value) -> None:
+    """Add a taint that is written `key=value:Effect`."""
     pair, _, effect = text.rpartition(":") if ":" in text else (text, "", "")
     key, _, value = pair.partition("=")
     if is_template(text):
@@ -105,23 +105,23 @@ def taint(node: Part, text: str, origin: Value) -> None:
         node.add(("taints", key), f"{value}:{effect}".removeprefix(":"), origin)
 
 
-def taints(node: Part, written: Value) -> None:
-    """The whole list, as Kubernetes writes it. A control plane runs pods unless it says otherwise."""
+def add_taints(node: Part, written: Value) -> None:
+    """Add the whole list, as Kubernetes writes it. A control plane runs pods unless it says otherwise."""
     if node.get("role") == "control-plane":
         node.put("schedulable", True)
     for item in written.items:
         if item["key"].text:
-            taint(node, f"{item['key'].text}={item['value'].text}:{item['effect'].text}", item)
+            add_taint(node, f"{item['key'].text}={item['value'].text}:{item['effect'].text}", item)
 
 
 def merge_listed(draft: Draft, listed: list[Value]) -> None:
-    """The Nodes of the running cluster, which know better than the files."""
+    """Merge in the Nodes of the running cluster, which win over the files."""
     described = list(draft.nodes)
     for item in sorted(listed, key=lambda item: not _is_control_plane(item)):  # theirs is the API's version
         if not item["metadata.name"].text:
             raise item.error("this Node has no name", "Give all that `kubectl get nodes -o yaml` prints.")
-        own = [each for each in item["status.addresses"].items if each["type"].text == "InternalIP"]
-        if node := _described(described, item):
+        own = [entry for entry in item["status.addresses"].items if entry["type"].text == "InternalIP"]
+        if node := _find_node(described, item):
             described.remove(node)
         else:
             draft.nodes.append(node := Node(item))
@@ -137,9 +137,9 @@ def _is_control_plane(item: Value) -> bool:
     return not item["metadata.labels"].entries.keys().isdisjoint(_CONTROL_PLANE)
 
 
-def _described(nodes: list[Node], item: Value) -> Node | None:
+def _find_node(nodes: list[Node], item: Value) -> Node | None:
     short = item["metadata.name"].text.partition(".")[0]
-    addresses = {each["address"].text for each in item["status.addresses"].items}
+    addresses = {entry["address"].text for entry in item["status.addresses"].items}
     by_name = (node for node in nodes if node.name == short)
     by_address = (node for node in nodes if addresses & {*_addresses(node), node.get("ssh.host")})
     by_host = (node for node in nodes if (node.get("ssh.host") or "").partition(".")[0] == short)
@@ -147,28 +147,28 @@ def _described(nodes: list[Node], item: Value) -> Node | None:
 
 
 def _addresses(node: Node) -> dict[str, str]:
-    """As they are written, by the address without its prefix length."""
+    """Return the node's addresses as they are written, by the address without its prefix length."""
     own = node.get("address") or []
     return {text.partition("/")[0]: text for text in ([own] if isinstance(own, str) else own)}
 
 
 def _fill(draft: Draft, node: Node, item: Value, own: list[Value]) -> None:
-    name(draft, node, item["metadata.name"])
-    by_family = {":" in each["address"].text: each for each in reversed(own) if each["address"].text}
-    if chosen := [each for each in own if each in by_family.values()]:
+    set_name(draft, node, item["metadata.name"])
+    by_family = {":" in entry["address"].text: entry for entry in reversed(own) if entry["address"].text}
+    if chosen := [entry for entry in own if entry in by_family.values()]:
         known, earlier = _addresses(node), node.settings.get(("address",))
-        texts = [known.get(each["address"].text, each["address"].text) for each in chosen]
+        texts = [known.get(entry["address"].text, entry["address"].text) for entry in chosen]
         is_confirmed = any(text.partition("/")[0] in known for text in texts)
         if earlier and earlier is node.ssh_address and known and not is_confirmed:
             node.put("ssh.host", next(iter(known)), *earlier.origins)
         node.put("address", one_or_many(texts), *chosen)
     if _is_control_plane(item):
         node.put("role", "control-plane")
-    labels(node, item["metadata.labels"])
-    taints(node, item["spec.taints"])
-    system(node, item["status.nodeInfo.architecture"])
+    add_labels(node, item["metadata.labels"])
+    add_taints(node, item["spec.taints"])
+    set_system(node, item["status.nodeInfo.architecture"])
     for share in item["spec.podCIDRs"].items:
-        if found := parsed(share.text):
-            draft.put(f"network.nodeMask.ipv{found.version}", str(found.network.prefixlen))
+        if pod_range := parse_address(share.text):
+            draft.put(f"network.nodeMask.ipv{pod_range.version}", str(pod_range.network.prefixlen))
     if not draft.get("kubernetesVersion"):
         draft.version(item["status.nodeInfo.kubeletVersion"])

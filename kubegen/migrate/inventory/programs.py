@@ -1,4 +1,4 @@
-"""The flags and settings of Kubernetes' programs, which every old tool passes on in much the same way."""
+"""Every old tool passes on the flags and settings of Kubernetes' programs in much the same way."""
 
 import math
 import re
@@ -70,41 +70,41 @@ class Flag(NamedTuple):
 
 
 class _Word(str):
-    """One word of a command line, which is not split again."""
+    """This is one word of a command line, which is not split again."""
 
     __slots__ = ()
 
 
 def flags_in(written: Value) -> list[Flag]:
-    """From a map, kubeadm's list of names and values, or command lines like `--a=1 --b 2`."""
+    """Read flags from a map, kubeadm's list of names and values, or command lines like `--a=1 --b 2`."""
     if written.entries:
         given = ((name, item) for name, value in written.entries.items() for item in value.items)
         return [Flag(name.lstrip("-"), item.text, item) for name, item in given if not item.children]
-    found = []
+    flags = []
     for item in written.items:
         if item["name"].text and isinstance((value := item["value"]).data, str):
             value.move((*written.keys, name := item["name"].use().lstrip("-")))
-            found.append(Flag(name, value.text, value))
+            flags.append(Flag(name, value.text, value))
     for word in _words(written):
         name, equals, text = word.text.removeprefix("--").partition("=")
         if word.text.startswith("--"):
             word.move((*written.keys, name))
-            found.append(Flag(name, text if equals else "true", word))
-    return found
+            flags.append(Flag(name, text if equals else "true", word))
+    return flags
 
 
 def _words(written: Value) -> list[Value]:
-    """Each word becomes a value of its own, to be accounted for. A flag and its value are one word."""
+    """Make each word a value of its own, to be accounted for. A flag and its value are one word."""
     lines = [item for item in written.items if item.text]
     if not all(isinstance(line.data, _Word) for line in lines):
-        found: list[Value] = []
+        split: list[Value] = []
         for line in lines:
             for word in _split(line.text):
-                if found and re.fullmatch(r"--[\w.-]+", found[-1].text) and not word.startswith("-"):
-                    found[-1].data = _Word(f"{found[-1].text}={word}")
+                if split and re.fullmatch(r"--[\w.-]+", split[-1].text) and not word.startswith("-"):
+                    split[-1].data = _Word(f"{split[-1].text}={word}")
                 else:
-                    found.append(Value(line.file, line.line, line.keys, _Word(word)))
-        written.data = [*(item for item in written.items if not item.text), *found]
+                    split.append(Value(line.file, line.line, line.keys, _Word(word)))
+        written.data = [*(item for item in written.items if not item.text), *split]
     return [item for item in written.items if item.text]
 
 
@@ -116,22 +116,23 @@ def _split(text: str) -> list[str]:
 
 
 def carry_flags(draft: Draft, program: str, flags: list[Flag], node: Part | None = None) -> None:
-    """A kubelet's go to its `node`."""
+    """Carry over a program's flags. Those of a kubelet go to its `node`."""
     by_name: dict[str, list[Flag]] = {}
     for flag in flags:
         by_name.setdefault(flag.name, []).append(flag)
     for name, same in by_name.items():
-        texts, origins = [each.text for each in same], [each.origin for each in same]
-        if all(_has_own_key(draft, node or draft, program, flag) for flag in same):
+        texts, origins = [flag.text for flag in same], [flag.origin for flag in same]
+        if all(_carry_to_own_key(draft, node or draft, program, flag) for flag in same):
             continue
-        if reason := _against_flag(program, name, texts):
+        if reason := _objection_to_flag(program, name, texts):
             for origin in origins:
                 origin.leave(reason)
         else:
             (node or draft).put((program, "extraArgs", name), one_or_many(texts), *origins)
 
 
-def _has_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
+def _carry_to_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
+    """Carry over a flag that has a key of its own in the inventory, and return whether it has one."""
     name, text, origin = flag
     listed = words(origin.derive(text))
     match program, name:
@@ -157,10 +158,10 @@ def _has_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
             carry_gates(part, (program, "extraArgs", name), listed, origin)
         case "kubelet", "node-labels":
             for label in listed:
-                nodes.label(part, *label.partition("=")[::2], origin)
+                nodes.add_label(part, *label.partition("=")[::2], origin)
         case "kubelet", "register-with-taints":
             for taint in listed:
-                nodes.taint(part, taint, origin)
+                nodes.add_taint(part, taint, origin)
         case "kubelet", "node-ip" if listed:
             part.put("address", one_or_many(listed), origin)
         case _:
@@ -169,13 +170,13 @@ def _has_own_key(draft: Draft, part: Part, program: str, flag: Flag) -> bool:
 
 
 def carry_gates(part: Part, at: Keys, gates: list[str], origin: Value) -> None:
-    """Each on its own, so that one that has gone does not take the others along."""
+    """Carry over each feature gate on its own, so that one that has gone does not take the others along."""
     for gate in gates:
         name, _, state = gate.partition("=")
         part.put((*at, name.strip()), Plain(state.strip().lower()), origin)
 
 
-def _against_flag(program: str, name: str, texts: list[str]) -> str:
+def _objection_to_flag(program: str, name: str, texts: list[str]) -> str:
     if reason := _matching(COMMON["flags"], name) or _matching(_OWNED_FLAGS[program], name.replace("_", "-")):
         return reason
     if any(_PATH.search(text) or (_PATH_FLAG.fullmatch(name) and "=" not in text) for text in texts):
@@ -189,7 +190,7 @@ def _matching(table: Mapping[str, Any], name: str) -> str:
 
 
 def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> None:
-    """A program's configuration file, or the piece of it at `keys`."""
+    """Carry over a program's configuration file, or the piece of it at `keys`."""
     dotted = ".".join(keys)
     is_unset = value.data in ("", "0s") or (value.data == "0" and keys[:1] == ("logging",))  # as Go writes it
     if is_unset or dotted in ("apiVersion", "kind"):
@@ -211,32 +212,32 @@ def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> N
         part.put((program, "settings", *keys), value.plain(), value)
 
 
-def lifetime(draft: Draft, key: str, value: Value) -> None:
-    """From Go's way to write hours."""
-    if found := re.fullmatch(r"([0-9]{1,9})h(0m)?(0s)?", value.text):
-        draft.put(("keys", key), max(1, int(found[1]) // 24), value)
+def carry_lifetime(draft: Draft, key: str, value: Value) -> None:
+    """Carry over a lifetime, from Go's way to write hours."""
+    if match := re.fullmatch(r"([0-9]{1,9})h(0m)?(0s)?", value.text):
+        draft.put(("keys", key), max(1, int(match[1]) // 24), value)
 
 
-def algorithm(draft: Draft, value: Value) -> None:
+def carry_algorithm(draft: Draft, value: Value) -> None:
     if value.text:
         draft.put("keys.algorithm", value.text.lower(), value)
 
 
-def proxy(draft: Draft, variable: str, value: Value) -> None:
-    """From an environment variable, if it is about a proxy."""
+def carry_proxy(draft: Draft, variable: str, value: Value) -> None:
+    """Carry over an environment variable, if it is about a proxy."""
     if variable.lower() in ("http_proxy", "https_proxy"):
         draft.carry(("proxy", variable.lower().partition("_")[0]), value)
     elif variable.lower() in ("no_proxy", "additional_no_proxy"):
         draft.extend("proxy.except", [value])
 
 
-def mirror(draft: Draft, registry: str, url: Value, *origins: Value) -> None:
+def carry_mirror(draft: Draft, registry: str, url: Value, *origins: Value) -> None:
     if registry and url.text:
         draft.add(("registries", registry, "mirrors"), url.text, url, *origins)
 
 
 def finish(draft: Draft) -> None:
-    """What depends on several settings, in whichever order they came."""
+    """Settle what depends on several settings, in whichever order they came."""
     if draft.get("addons.coredns") is not False:
         for part in (draft.defaults, *draft.nodes):
             part.remove("kubelet.clusterDNS", NotNeeded("new pods are given kubegen's CoreDNS."))
@@ -248,7 +249,7 @@ def finish(draft: Draft) -> None:
 
 
 def _keep_user_names(draft: Draft) -> None:
-    """kubegen's prefixes are not the API server's, and role bindings hold the whole name."""
+    """Keep the API server's OIDC prefixes, which are not kubegen's. Role bindings hold the whole name."""
     at = ("apiServer", "oidc")
     issuer = draft.get((*at, "issuer"))
     if not (issuer and draft.get((*at, "clientID"))):

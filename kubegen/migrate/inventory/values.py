@@ -1,4 +1,4 @@
-"""The old tool's files as a tree in which every value knows its line, and what has become of it."""
+"""The old tool's files become a tree in which every value knows its line, and what has become of it."""
 
 import re
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ class NotNeeded(str):
 
 @dataclass(eq=False)
 class Value:
-    """A map, a list or text; or, with no `data`, something that the file does not have.
+    """A value is a map, a list or text. With no `data`, it is something that the file does not have.
 
     Text is reported unless it has been used. With `reasons` it is reported in any case.
     """
@@ -47,16 +47,16 @@ class Value:
     used: bool = False
     replaced: bool = False
     reasons: "dict[str, Value]" = field(default_factory=dict)
-    """Why it was left out, each with the value that was left out as a whole."""
+    """These say why it was left out, each with the value that was left out as a whole."""
 
     def __bool__(self) -> bool:
         return self.data is not None
 
     def __getitem__(self, dotted: str) -> "Value":
-        found = self
+        value = self
         for key in dotted.split("."):
-            found = found.entries.get(key, Value(found.file, found.line, (*found.keys, key)))
-        return found
+            value = value.entries.get(key, Value(value.file, value.line, (*value.keys, key)))
+        return value
 
     @property
     def text(self) -> str:
@@ -68,7 +68,7 @@ class Value:
 
     @property
     def items(self) -> "list[Value]":
-        """One value counts as a list of one."""
+        """Return the items of a list. Any other value counts as a list of one."""
         return self.data if isinstance(self.data, list) else [self] if self else []
 
     @property
@@ -86,7 +86,7 @@ class Value:
             yield from child.leaves()
 
     def plain(self) -> Any:
-        """As maps, lists and text. Text that had no quotes stays `Plain`."""
+        """Return maps, lists and text. Text that had no quotes stays `Plain`."""
         if isinstance(self.data, dict):
             return {key: child.plain() for key, child in self.data.items()}
         if isinstance(self.data, list):
@@ -96,7 +96,7 @@ class Value:
         return self.data
 
     def use(self) -> str:
-        """Its text, which the inventory now accounts for. A template is not understood by being read."""
+        """Return the text, which the inventory now accounts for. A template stays unaccounted for."""
         self.used = not is_template(self.text)
         return self.text
 
@@ -123,7 +123,7 @@ class Value:
         return KubegenError(subject + message, remedy, self.file, self.line)
 
     def records(self, what: str) -> "list[Value]":
-        """The maps in a list that the import cannot do without."""
+        """Return the maps in a list that the import cannot do without."""
         if not (isinstance(self.data, list) and self.data):
             raise self.error(f"expected a list of {what}", "Give the whole file that made the cluster.")
         for item in (item for item in self.data if not item.entries):
@@ -131,12 +131,12 @@ class Value:
         return self.data
 
     def unfold(self, keys: Keys = ()) -> "list[Value]":
-        """Reads its text as YAML. The documents take the text's place, so they are accounted for too."""
+        """Read the text as YAML. The documents take the text's place, so they are accounted for too."""
         if isinstance(self.data, str):
             try:
                 self.data = _documents(self.data.encode(), self.file, keys, inside=self)
             except KubegenError as error:
-                moved = (replace(each, line=self.line_of(each.line or 1)) for each in error.problems)
+                moved = (replace(problem, line=self.line_of(problem.line or 1)) for problem in error.problems)
                 raise KubegenError.of(moved) from None
         return self.items
 
@@ -152,7 +152,7 @@ class Value:
 
 
 def texts_in(data: object) -> Iterator[str]:
-    """Every key and value of plain data."""
+    """Yield every key and value of plain data."""
     if isinstance(data, dict | list):
         for inner in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from texts_in(inner)
@@ -172,7 +172,7 @@ def content_of(file: Path) -> bytes:
 
 
 def read(file: Path, content: bytes | None = None) -> list[Value]:
-    """The YAML documents of a file."""
+    """Return the YAML documents of a file."""
     return _documents(content_of(file) if content is None else content, file, ())
 
 
@@ -188,9 +188,9 @@ def _documents(content: bytes, file: Path, keys: Keys, inside: Value | None = No
     def located(tree: document.Tree, line: int, keys: Keys) -> Value:
         value = Value(file, inside.line_of(line) if inside else line, keys, is_block=line in blocks)
         if isinstance(tree, document.Map):
-            value.data = {key: located(each, tree.lines[key], (*keys, key)) for key, each in tree.items()}
+            value.data = {key: located(child, tree.lines[key], (*keys, key)) for key, child in tree.items()}
         elif isinstance(tree, document.Seq):
-            value.data = [located(each, tree.lines[index], keys) for index, each in enumerate(tree)]
+            value.data = [located(child, tree.lines[index], keys) for index, child in enumerate(tree)]
         elif not (document.is_blank(tree) or document.is_null(tree)):
             value.data = tree
         return value

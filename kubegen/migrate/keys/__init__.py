@@ -1,1 +1,1 @@
-"""Reads the keys of a cluster that another tool made."""
+"""This package reads the keys of a cluster that another tool made."""

@@ -1,4 +1,4 @@
-"""The YAML files that hold another tool's keys. No message here quotes a value."""
+"""This module reads the YAML files that hold another tool's keys. No message here quotes a value."""
 
 import base64
 from pathlib import Path
@@ -15,9 +15,9 @@ TALOS_SECRETS = (
 
 def load(file: Path) -> Map:
     documents, problems = document.read(file.read_bytes(), file)
-    if errors := [problem for problem in problems if not problem.warning]:
-        raise KubegenError.of(errors)
-    root = next((each for each in documents if isinstance(each, Map)), Map())
+    if problems:
+        raise KubegenError.of(problems)
+    root = next((tree for tree in documents if isinstance(tree, Map)), Map())
     if "sops" in root:
         remedy = "Give what `sops --decrypt` makes of it, and keep that out of your repository."
         raise KubegenError("this file is encrypted with sops", remedy, file, root.lines["sops"])
@@ -30,7 +30,7 @@ def find(tree: Any, *path: str) -> Any:
     return None if document.is_blank(tree) or document.is_null(tree) else tree
 
 
-def decoded(parent: Map, key: str, file: Path) -> bytes:
+def decode_base64(parent: Map, key: str, file: Path) -> bytes:
     try:
         return base64.b64decode("".join(parent[key].split()), validate=True)
     except (AttributeError, ValueError):

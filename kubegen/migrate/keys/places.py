@@ -1,4 +1,4 @@
-"""Where each tool keeps its CAs and its service-account key."""
+"""This module knows where each tool keeps its CAs and its service-account key."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from kubegen.errors import KubegenError
 from kubegen.migrate.keys import documents
 from kubegen.pki.catalogue import SERVICE_ACCOUNT
 
-# The public and the private file of each key. kubeadm, k0s and kubespray share the first four.
+# Each key has a public and a private file. kubeadm, k0s and kubespray share the first four.
 _FILES = (
     ("kubernetes-ca", "ca.crt", "ca.key"),
     ("front-proxy-ca", "front-proxy-ca.crt", "front-proxy-ca.key"),
@@ -41,13 +41,13 @@ class Pem:
     def read(cls, file: Path) -> Self:
         return cls(file.read_bytes(), file)
 
-    def refusal(self, message: str, remedy: str) -> KubegenError:
+    def error(self, message: str, remedy: str) -> KubegenError:
         return KubegenError(message, remedy, self.file, self.line)
 
 
 @dataclass(frozen=True)
-class Found:
-    """One key, by its name in the store. At least one of its halves is there."""
+class SourceKey:
+    """This is one key of the old cluster, by its name in the store. At least one of its halves is there."""
 
     name: str
     public: Pem | None
@@ -64,45 +64,45 @@ class Found:
         return [half.content if half else None for half in (self.public, self.private)]
 
 
-def search(sources: Iterable[Path], named: Iterable[Found] = ()) -> dict[str, Found]:
-    """A key that is `named` takes the place of the one in the sources."""
-    chosen = {each.name: each for each in named}
-    found: dict[str, Found] = {}
-    for each in (each for source in sources for each in _in(source) if each.name not in chosen):
-        if (first := found.setdefault(each.name, each)).contents != each.contents:
-            remedy = f"Leave one out, or choose with {option(each.name)}."
-            raise each.place.refusal(f"{first.place.file} holds another {each.name}", remedy)
-    return found | chosen
+def search(sources: Iterable[Path], named: Iterable[SourceKey] = ()) -> dict[str, SourceKey]:
+    """Return the keys in `sources`. A key that is `named` takes the place of the one there."""
+    chosen = {key.name: key for key in named}
+    keys: dict[str, SourceKey] = {}
+    for key in (key for source in sources for key in _keys_in(source) if key.name not in chosen):
+        if (first := keys.setdefault(key.name, key)).contents != key.contents:
+            remedy = f"Leave one out, or choose with {option(key.name)}."
+            raise key.place.error(f"{first.place.file} holds another {key.name}", remedy)
+    return keys | chosen
 
 
 def option(name: str) -> str:
     return f"--{name}-key FILE" if name == SERVICE_ACCOUNT else f"--{name} CERT KEY"
 
 
-def _in(source: Path) -> list[Found]:
-    if not (found := list(_in_folder(source) if source.is_dir() else _in_talos_secrets(source))):
+def _keys_in(source: Path) -> list[SourceKey]:
+    if not (keys := list(_in_folder(source) if source.is_dir() else _in_talos_secrets(source))):
         remedy = SOURCES if source.is_dir() else f"{SOURCES} {documents.TALOS_SECRETS}"
         raise KubegenError("kubegen knows no keys in here", remedy, source)
-    return found
+    return keys
 
 
-def _in_folder(folder: Path) -> Iterator[Found]:
+def _in_folder(folder: Path) -> Iterator[SourceKey]:
     for below in _BELOW:
         for name, *paths in _FILES:
             files = (folder / below / path for path in paths)
             if any(halves := [Pem.read(file) if file.is_file() else None for file in files]):
-                yield Found(name, *halves)
+                yield SourceKey(name, *halves)
 
 
-def _in_talos_secrets(file: Path) -> Iterator[Found]:
+def _in_talos_secrets(file: Path) -> Iterator[SourceKey]:
     root = documents.load(file)
     for name, key in _IN_TALOS.items():
         entry = documents.find(root, "certs", key)
         halves = [
-            Pem(documents.decoded(entry, half, file), file, entry.lines[half])
+            Pem(documents.decode_base64(entry, half, file), file, entry.lines[half])
             if documents.find(entry, half)
             else None
             for half in ("crt", "key")
         ]
         if any(halves):
-            yield Found(name, *halves)
+            yield SourceKey(name, *halves)

@@ -1,4 +1,4 @@
-"""The keys with which another cluster has encrypted its objects in etcd."""
+"""This module reads the keys with which another cluster has encrypted its objects in etcd."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +9,7 @@ from kubegen.inventory.reader.document import Map, Seq
 from kubegen.migrate.keys import documents
 from kubegen.pki.encryption import Mark
 
-# The providers that need nothing but a key, each with the lengths that it takes.
+# These providers need nothing but a key, of one of these lengths.
 PROVIDERS = {"aescbc": (16, 24, 32), "aesgcm": (16, 24, 32), "secretbox": (32,)}
 WHERE = (
     "That is the file which the old API server's --encryption-provider-config names, or Talos' secrets file."
@@ -22,20 +22,22 @@ _IN_TALOS = {
 
 
 def read(file: Path) -> list[tuple[Mark, bytes]]:
-    """From an EncryptionConfiguration or Talos' secrets file. Two resources may give two keys one name."""
-    root, found = documents.load(file), []
+    """Read an EncryptionConfiguration or Talos' secrets file. Two resources may give two keys one name."""
+    root, keys = documents.load(file), []
     if not (str(root.get("kind")).startswith("EncryptionConfig") or documents.find(root, "secrets")):
         raise KubegenError("this is no EncryptionConfiguration", f"Give the old cluster's. {WHERE}", file)
     for mark, parent, field in (*_configured(root), *_of_talos(root)):
-        if len(key := documents.decoded(parent, field, file)) not in PROVIDERS[mark.provider]:
+        if len(key := documents.decode_base64(parent, field, file)) not in PROVIDERS[mark.provider]:
             remedy = "Use the file as the old cluster has it."
             raise KubegenError(f"{mark} has the wrong length", remedy, file, parent.lines[field])
-        found.append((mark, key))
-    return list(dict.fromkeys(found))
+        keys.append((mark, key))
+    return list(dict.fromkeys(keys))
 
 
 def _configured(root: Map) -> Iterator[tuple[Mark, Map, str]]:
-    for provider in (each for entry in _maps(root, "resources") for each in _maps(entry, "providers")):
+    for provider in (
+        provider for entry in _maps(root, "resources") for provider in _maps(entry, "providers")
+    ):
         for kind in PROVIDERS:
             for key in _maps(provider, kind, "keys"):
                 if "secret" in key:
@@ -49,5 +51,5 @@ def _of_talos(root: Map) -> Iterator[tuple[Mark, Map, str]]:
 
 
 def _maps(tree: Any, *path: str) -> list[Map]:
-    found = documents.find(tree, *path)
-    return [each for each in found if isinstance(each, Map)] if isinstance(found, Seq) else []
+    items = documents.find(tree, *path)
+    return [item for item in items if isinstance(item, Map)] if isinstance(items, Seq) else []

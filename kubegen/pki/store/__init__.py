@@ -1,1 +1,1 @@
-"""Where the keys are kept: in a private folder, or in one encrypted file."""
+"""The keys are kept in a private folder, or in one encrypted file."""

@@ -1,4 +1,4 @@
-"""Encrypts and decrypts with the `age` program."""
+"""This module encrypts and decrypts with the `age` program."""
 
 import base64
 import hashlib
@@ -17,9 +17,9 @@ _NO_IDENTITY = (
 
 
 def identities() -> list[Path]:
-    """$KUBEGEN_IDENTITY, or else those of the usual places that exist."""
+    """Return the files in $KUBEGEN_IDENTITY, or else those of the usual places that exist."""
     if named := os.environ.get("KUBEGEN_IDENTITY"):
-        return [Path(each) for each in named.split(os.pathsep)]
+        return [Path(path) for path in named.split(os.pathsep)]
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     usual = [config / "sops/age/keys.txt", config / "age/keys.txt"]
     usual += [Path.home() / ".ssh" / name for name in ("id_ed25519", "id_rsa")]
@@ -28,7 +28,7 @@ def identities() -> list[Path]:
 
 def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
     return process.run(
-        ["age", "--encrypt", *(f"--recipient={each}" for each in recipients)], stdin=plain
+        ["age", "--encrypt", *(f"--recipient={recipient}" for recipient in recipients)], stdin=plain
     ).stdout
 
 
@@ -41,28 +41,28 @@ def decrypt_file(sealed: Path, plain: Path, what: str, remedy: str) -> None:
 
 
 def _decrypt(what: str, remedy: str, *words: str, stdin: bytes = b"") -> bytes:
-    found = identities()
+    paths = identities()
     result = process.run(
-        ["age", "--decrypt", *(f"--identity={each}" for each in found), *words], stdin=stdin, check=False
+        ["age", "--decrypt", *(f"--identity={path}" for path in paths), *words], stdin=stdin, check=False
     )
     if result.returncode:
         reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
         raise KubegenError(
-            f"cannot decrypt {what} with {', '.join(map(str, found)) or 'no identity at all'}: {reason}",
+            f"cannot decrypt {what} with {', '.join(map(str, paths)) or 'no identity at all'}: {reason}",
             remedy,
         )
     return result.stdout
 
 
 def tag(ssh_key: str) -> str:
-    """How a ciphertext's header names this recipient."""
+    """Return the name that a ciphertext's header gives this recipient."""
     digest = hashlib.sha256(base64.b64decode(ssh_key.split()[1] + "==")).digest()
     return base64.b64encode(digest[:4]).decode().rstrip("=")
 
 
 def sole_ssh_recipient(sealed: bytes) -> str | None:
-    """The tag of the one SSH key that opens this, if nothing else does."""
+    """Return the tag of the one SSH key that opens this, if nothing else does."""
     match re.findall(rb"(?m)^-> (\S+) ?(\S*)", sealed.partition(b"\n--- ")[0]):
-        case [(b"ssh-ed25519" | b"ssh-rsa", bytes(found))]:
-            return found.decode(errors="replace")
+        case [(b"ssh-ed25519" | b"ssh-rsa", bytes(recipient))]:
+            return recipient.decode(errors="replace")
     return None

@@ -1,4 +1,4 @@
-"""Files as a tar archive, and back."""
+"""This module packs files into a tar archive, and unpacks them."""
 
 import hashlib
 import io
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 
 def pack(contents: Mapping[str, bytes]) -> bytes:
-    """An archive that unpacks as root's, readable by nobody else."""
+    """Return an archive that unpacks as root's, readable by nobody else."""
     buffer = io.BytesIO()
     folders = sorted({path.rpartition("/")[0] for path in contents} - {""})
     with tarfile.open(fileobj=buffer, mode="w") as tar:
@@ -25,19 +25,19 @@ def pack(contents: Mapping[str, bytes]) -> bytes:
 
 
 def unpack(archive: bytes) -> dict[str, bytes]:
-    """Its plain files, less any whose path would lead out of a folder."""
+    """Return the archive's plain files, less any whose path would lead out of a folder."""
     with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
         safe = (entry for entry in tar if entry.isfile() and not {"", ".."} & set(entry.name.split("/")))
         return {entry.name: file.read() for entry in safe if (file := tar.extractfile(entry))}
 
 
 def sums(contents: Mapping[str, bytes]) -> bytes:
-    """As sha256sum reads them."""
+    """Return the files' digests as sha256sum reads them."""
     return "".join(
         f"{hashlib.sha256(data).hexdigest()}  {path}\n" for path, data in contents.items()
     ).encode()
 
 
 def key_set(contents: Mapping[str, bytes]) -> bytes:
-    """What a node's installing script takes. The sums go first: tar does not notice a missing end."""
+    """Pack a node's keys for installing. The sums go first, since tar does not notice a missing end."""
     return pack({".sums": sums(contents), **contents})

@@ -1,4 +1,4 @@
-"""The keys that a cluster cannot live without: its CAs, the service-account key and the Secrets key."""
+"""A cluster cannot live without its authority: its CAs, the service-account key and the Secrets key."""
 
 import base64
 import hashlib
@@ -26,29 +26,29 @@ _SUFFIXES = {SERVICE_ACCOUNT: "-key.pem", SECRETS: ".key", WIREGUARD: ".key"}
 
 
 def path_of(key: str, generation: int, suffix: str | None = None) -> str:
-    """The first generation is at the top, each later one in a folder named by its number."""
+    """Return a key's path. The first generation is at the top, and each later one in a numbered folder."""
     suffix = suffix or _SUFFIXES.get(key, ".password" if key.endswith("-token") else ".pem")
     return f"{f'{generation}/' if generation > 1 else ''}{key}{suffix}"
 
 
 def key_name(secrets_key: bytes) -> str:
-    """Stands before each ciphertext in etcd, and so tells which key a snapshot needs."""
+    """Return the name that stands before each ciphertext in etcd, and so tells which key a snapshot needs."""
     return f"key-{hashlib.sha256(secrets_key).hexdigest()[:16]}"
 
 
 @dataclass(frozen=True)
 class Authority:
-    """The files of the store's authority/ folder. Reading a missing or damaged one raises ValueError."""
+    """This holds the files of the store's authority/. Reading a missing or damaged one raises ValueError."""
 
     files: Mapping[str, bytes]
     distribution: str
 
     @classmethod
     def create(cls, spec: Spec, now: datetime, given: Mapping[str, bytes] | None = None) -> Self:
-        """`given`: the files of keys that come from elsewhere. The others are made."""
+        """Make all keys but those whose files are `given`."""
         empty, given = cls({}, spec.distribution), given or {}
         missing = (key for key in empty.keys if path_of(key, 1) not in given)
-        return replace(empty, files={**given, **dict(empty._made(missing, 1, spec.keys, now))})
+        return replace(empty, files={**given, **dict(empty._make_keys(missing, 1, spec.keys, now))})
 
     @property
     def catalogue(self) -> Catalogue:
@@ -60,23 +60,26 @@ class Authority:
 
     @property
     def rotatable(self) -> tuple[str, ...]:
-        """WireGuard's seed is made when first needed. No data depend on it, so it is not in the lock."""
-        return (*self.keys, WIREGUARD) if self._all(WIREGUARD) else self.keys
+        """Return `keys`, and WireGuard's seed once it is made.
+
+        The seed is made when first needed. No data depend on it, so it is not in the lock.
+        """
+        return (*self.keys, WIREGUARD) if self._generations_of(WIREGUARD) else self.keys
 
     def verify(self) -> None:
-        """Reads all that is in use."""
+        """Read all that is in use, so that any damage shows."""
         _ = self.cas, self.epoch, self.shared, self.wireguard_seeds
 
     @cached_property
     def wireguard_seeds(self) -> dict[int, bytes]:
-        """By the interface that each is for, with the one in use first. Generations take the two in turn."""
-        known = self._all(WIREGUARD)
+        """Return the seeds by interface, the one in use first. Generations take the two in turn."""
+        known = self._generations_of(WIREGUARD)
         accepted = self.generations.accepted(WIREGUARD) if known else ()
         seeds = {generation: self._secret(WIREGUARD, generation) for generation in accepted}
         return {known.index(generation) % 2: seed for generation, seed in seeds.items()}
 
     def with_wireguard(self, keys: Keys, now: datetime) -> Self:
-        made = self._made([WIREGUARD], self.generations.of(WIREGUARD), keys, now)
+        made = self._make_keys([WIREGUARD], self.generations.of(WIREGUARD), keys, now)
         return self if self.wireguard_seeds else replace(self, files={**self.files, **dict(made)})
 
     @cached_property
@@ -91,7 +94,7 @@ class Authority:
 
     @cached_property
     def cas(self) -> dict[str, Pair]:
-        """Those that sign."""
+        """Return the CAs that sign new certificates."""
         stems = {name: path_of(name, self.generations.of(name))[:-4] for name in self.catalogue.cas}
         return {name: self._read(_load_ca, f"{stem}.pem", f"{stem}-key.pem") for name, stem in stems.items()}
 
@@ -99,11 +102,14 @@ class Authority:
         return [self._certificate(ca, generation) for generation in self.generations.accepted(ca)]
 
     def ever_trusted(self, ca: str) -> list[x509.Certificate]:
-        return [self._certificate(ca, generation) for generation in self._all(ca)]
+        return [self._certificate(ca, generation) for generation in self._generations_of(ca)]
 
     def secrets_keys(self) -> dict[str, int]:
-        """The generation of each Secrets key that there has ever been, by its name in etcd."""
-        return {key_name(self._secret(SECRETS, generation)): generation for generation in self._all(SECRETS)}
+        """Return the generation of each Secrets key that there has ever been, by its name in etcd."""
+        return {
+            key_name(self._secret(SECRETS, generation)): generation
+            for generation in self._generations_of(SECRETS)
+        }
 
     def signing_key(self, generation: int) -> Key:
         return self._read(certificates.load_key, path_of(SERVICE_ACCOUNT, generation))
@@ -112,19 +118,26 @@ class Authority:
         return {key: self._fingerprint(key, self.generations.of(key)) for key in self.keys}
 
     def has(self, key: str, fingerprint: str) -> bool:
-        """In any generation: a rotation changes the store first, and the lock after it."""
-        return any(self._fingerprint(key, generation) == fingerprint for generation in self._all(key))
+        """Look for the key in every generation, since a rotation changes the store before the lock."""
+        return any(
+            self._fingerprint(key, generation) == fingerprint for generation in self._generations_of(key)
+        )
 
     @cached_property
     def epoch(self) -> tuple[int, str]:
-        """Its number, and a digest that tells two checkouts apart which have each made that number."""
-        accepted = [[self._fingerprint(key, g) for g in self.generations.accepted(key)] for key in self.keys]
+        """Return the epoch's number, and a digest that tells apart two checkouts with that number."""
+        accepted = [
+            [self._fingerprint(key, generation) for generation in self.generations.accepted(key)]
+            for key in self.keys
+        ]
         return self.generations.epoch, hashlib.sha256(json.dumps(accepted).encode()).hexdigest()[:16]
 
     @cached_property
     def bridge(self) -> bytes:
-        """Each Kubernetes CA, signed by the one before, for pods that read the CA long ago."""
-        paths = (path_of("kubernetes-ca", each, "-bridge.pem") for each in range(self.newest, 1, -1))
+        """Return each Kubernetes CA, signed by the one before, for pods that read the CA long ago."""
+        paths = (
+            path_of("kubernetes-ca", generation, "-bridge.pem") for generation in range(self.newest, 1, -1)
+        )
         return b"".join(self.files.get(path, b"") for path in paths)
 
     @property
@@ -133,15 +146,15 @@ class Authority:
 
     @cached_property
     def shared(self) -> dict[str, bytes]:
-        """Everything that the catalogue may copy to a node."""
+        """Return everything that the catalogue may copy to a node."""
         state = self.generations
         result = {
             catalogue.SERVICE_ACCOUNT_KEY: self.files[path_of(SERVICE_ACCOUNT, state.of(SERVICE_ACCOUNT))]
         }
         for name, ca in self.cas.items():
-            # Sorted, so that a change of which one signs restarts nothing.
+            # They are sorted, so that a change of which one signs restarts nothing.
             result[f"{name}.pem"] = b"".join(
-                self.files[path_of(name, g)] for g in sorted(state.accepted(name))
+                self.files[path_of(name, generation)] for generation in sorted(state.accepted(name))
             )
             result |= {f"{name}-signer.pem": ca.pem, f"{name}-key.pem": certificates.key_pem(ca.key)}
         ca_hash = hashlib.sha256(result["kubernetes-ca.pem"]).hexdigest()
@@ -150,7 +163,8 @@ class Authority:
         if SECRETS not in self.keys:
             return result
         public = (
-            certificates.public_pem(self.signing_key(g)) for g in sorted(state.accepted(SERVICE_ACCOUNT))
+            certificates.public_pem(self.signing_key(generation))
+            for generation in sorted(state.accepted(SERVICE_ACCOUNT))
         )
         return result | {
             catalogue.SERVICE_ACCOUNT_PUBLIC_KEY: b"".join(public),
@@ -159,12 +173,12 @@ class Authority:
 
     @property
     def secrets_provider(self) -> Json:
-        """Its first key encrypts, and all decrypt."""
+        """Return the provider for Secrets. Its first key encrypts, and all decrypt."""
         keys = (self._secret(SECRETS, generation) for generation in self.generations.accepted(SECRETS))
         return encryption.provider("secretbox", {key_name(key): key for key in keys})
 
     def extended(self, keys: Keys, now: datetime) -> Self:
-        """With new dates on each CA that expires, or is not valid yet. All that it signed holds."""
+        """Give new dates to each CA that expires, or is not valid yet. All that it signed stays valid."""
         renewed = {}
         for name, ca in self.cas.items():
             generation, early = self.generations.of(name), ca.validity.start > now
@@ -172,20 +186,20 @@ class Authority:
                 new = certificates.reissue_ca(ca, now, now + timedelta(days=keys.ca_days))
                 renewed[path_of(name, generation)] = new.pem
                 if early and (bridge := path_of(name, generation, "-bridge.pem")) in self.files:
-                    before = self._all(name)[self._all(name).index(generation) - 1]
+                    before = self._generations_of(name)[self._generations_of(name).index(generation) - 1]
                     old = self._read(_load_ca, path_of(name, before), path_of(name, before, "-key.pem"))
                     renewed[bridge] = certificates.bridge(new, old, now)
         return replace(self, files={**self.files, **renewed})
 
     def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
         new = dict.fromkeys(chosen, self.newest + 1)
-        made = replace(self, files={**self.files, **dict(self._made(new, self.newest + 1, keys, now))})
-        return made.at(self.generations.begun(new, self.catalogue.cas))
+        made = replace(self, files={**self.files, **dict(self._make_keys(new, self.newest + 1, keys, now))})
+        return made.at(self.generations.begin_rotation(new, self.catalogue.cas))
 
     def at(self, state: Generations) -> Self:
         return replace(self, files={**self.files, generations.FILE: state.dump()})
 
-    def _made(
+    def _make_keys(
         self, chosen: Iterable[str], generation: int, keys: Keys, now: datetime
     ) -> Iterator[tuple[str, bytes]]:
         for key in chosen:
@@ -203,11 +217,14 @@ class Authority:
                     yield path_of(key, generation, "-bridge.pem"), certificates.bridge(ca, self.cas[key], now)
 
     def _can_bridge(self, ca: str) -> bool:
-        """Its key may be lost, and an imported CA may be limited to leaves."""
+        """Return whether the CA can sign its successor.
+
+        Its key may be lost, and an imported CA may be limited to leaves.
+        """
         return path_of(ca, self.generations.of(ca), "-key.pem") in self.files and self.cas[ca].may_sign_cas
 
-    def _all(self, key: str) -> list[int]:
-        return [each for each in range(1, self.newest + 1) if path_of(key, each) in self.files]
+    def _generations_of(self, key: str) -> list[int]:
+        return [number for number in range(1, self.newest + 1) if path_of(key, number) in self.files]
 
     def _certificate(self, ca: str, generation: int) -> x509.Certificate:
         return self._read(x509.load_pem_x509_certificate, path_of(ca, generation))
@@ -246,7 +263,7 @@ def _load_secret(content: bytes) -> bytes:
 
 @dataclass
 class ImportedKeys:
-    """Holds another cluster's keys, from which a new store starts."""
+    """This holds another cluster's keys, from which a new store starts."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     """They have the names that they get in the store's authority/."""

@@ -1,4 +1,4 @@
-"""Joins the contents of two branches' encrypted stores. A render then reissues whatever does not fit."""
+"""This module joins two branches' encrypted stores. A render then reissues whatever does not fit."""
 
 import json
 from collections.abc import Mapping
@@ -38,11 +38,11 @@ def join(base: Files, ours: Files, theirs: Files) -> dict[str, bytes]:
     if grants.FILE in both:
         left, right = (json.loads(side.get(grants.FILE, b"[]")) for side in (ours, theirs))
         result[grants.FILE] = json.dumps(
-            left + [each for each in right if each not in left], indent=2
+            left + [grant for grant in right if grant not in left], indent=2
         ).encode()
     return result
 
 
 def _revision(side: Files, node: str) -> int:
-    found = Epoch.parse(side.get(f"hosts/{node}/{epochs.FILE}"))
-    return found.revision if found else 0
+    epoch = Epoch.parse(side.get(f"hosts/{node}/{epochs.FILE}"))
+    return epoch.revision if epoch else 0

@@ -1,4 +1,4 @@
-"""The key store: one private folder for each cluster, which kubegen never deletes.
+"""The key store is one private folder for each cluster, which kubegen never deletes.
 
 store.json          its format version, and the cluster's id and name
 cluster.lock.json   a copy of the lock, to restore a lost one from
@@ -52,11 +52,11 @@ def default_parent() -> Path:
 
 
 def refuse_inside(path: Path, folders: Iterable[Path], what: str) -> None:
-    """Nix copies a flake's folder, or its whole git work tree, to the store, where everyone can read it."""
+    """Refuse a path in a flake's folder or git work tree, which Nix copies to where everyone can read it."""
     for folder in map(Path.resolve, folders):
-        tree = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
+        tree = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
         # The path as written counts too: a link inside the flake may be followed by whatever copies it.
-        if any(each.is_relative_to(tree) for each in (path.resolve(), Path(os.path.abspath(path)))):  # noqa: PTH100
+        if any(form.is_relative_to(tree) for form in (path.resolve(), Path(os.path.abspath(path)))):  # noqa: PTH100
             place = "the git work tree" if (tree / ".git").exists() else "the flake"
             raise KubegenError(
                 f"{what} {path} is inside {place} {tree}, from where keys reach git and the Nix store",
@@ -76,14 +76,14 @@ class Store:
         return str(self.root)
 
     def refresh(self) -> None:
-        """Call after taking the lock. A folder is read anew each time anyway."""
+        """Catch up with other processes, after taking the lock. A folder is read anew each time anyway."""
 
     def batch(self) -> AbstractContextManager[None]:
-        """The changes in this block may wait for its end. In a folder none does."""
+        """Let the changes in this block wait for its end. In a folder none waits."""
         return nullcontext()
 
     def refuse_own(self, path: Path) -> None:
-        """No output may take the place of a key, or pass for one."""
+        """Refuse an output that would take the place of a key, or pass for one."""
         place, root = path.resolve(), self.root.resolve()
         if any(place.is_relative_to(root / name) for name in (*_OWN_FOLDERS, *_OWN_FILES)):
             raise KubegenError(f"{path} is part of the key store", "Choose another place.")
@@ -92,7 +92,7 @@ class Store:
         return files.read(f"{self.root}/{path}")
 
     def paths(self, folder: str = "hosts") -> set[str]:
-        """Every file under `folder`."""
+        """Return every file under `folder`."""
         start = len(str(self.root)) + 1
         return {
             f"{above}/{name}"[start:] for above, _, names in os.walk(self.root / folder) for name in names
@@ -123,7 +123,7 @@ class Store:
             self.write({f"authority/{generations.FILE}": record})
 
     def owner(self) -> Owner | None:
-        """Whose store this is; None for one that is absent or empty."""
+        """Return the cluster that this store belongs to, or None if it is absent or empty."""
         if (content := self.read("store.json")) is None:
             if any(not path.startswith(files.STAGING) for path in self.paths("")):
                 raise KubegenError(f"{self} is not empty, and has no store.json of kubegen's", _RECOVER)
@@ -144,7 +144,7 @@ class Store:
             self.write({"store.json": content})
 
     def authority(self, lock: Lock) -> Authority | None:
-        """The keys that the lock names. None only when the lock names none and none have been made."""
+        """Return the keys that the lock names, or None if it names none and none have been made."""
         owner = self.owner()
         if owner and owner.id != lock.id:
             message = f"the key store {self} belongs to another cluster: {owner.name}, id {owner.id}"
@@ -174,13 +174,13 @@ class Store:
         return {entry.name for entry in os.scandir(hosts) if entry.is_dir()} if hosts.is_dir() else set()
 
     def retire_files(self, paths: Iterable[str]) -> None:
-        """Move these from hosts/ to retired/."""
+        """Move these files from hosts/ to retired/."""
         paths = sorted(paths)
         self.write({f"retired{path.removeprefix('hosts')}": self.read(path) or b"" for path in paths})
         self.remove(paths)
 
     def tighten(self) -> None:
-        """A store that was restored by a careless copy becomes private again."""
+        """Make the store private again, in case a careless copy has restored it."""
         if self.root.stat().st_mode & 0o077:
             for path in (self.root, *self.root.rglob("*")):
                 if not path.is_symlink():

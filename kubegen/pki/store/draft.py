@@ -1,4 +1,4 @@
-"""A key store whose changes stay in memory, so that a dry run does all that the real run does."""
+"""A draft keeps its changes to a key store in memory, so that a dry run does all that the real run does."""
 
 from collections.abc import Iterable, Mapping
 
@@ -38,4 +38,4 @@ class Draft(Store):
         self.write({f"authority/{path}": content for path, content in authority.items()})
 
     def tighten(self) -> None:
-        """There is no file to make private."""
+        """Do nothing, since there is no file to make private."""

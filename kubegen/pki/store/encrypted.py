@@ -1,4 +1,4 @@
-"""The key store as one age-encrypted file beside the inventory. Its plain keys exist in memory only."""
+"""This key store is one age-encrypted file beside the inventory. Its plain keys exist in memory only."""
 
 import hashlib
 import tarfile
@@ -30,9 +30,9 @@ class EncryptedStore(Store):
         self.file = file
         self.recipients = sorted(set(recipients))
         self.version: bytes | None = None
-        """A digest of the file."""
+        """This is a digest of the file."""
         self._plain: dict[str, bytes] = {}
-        self._waiting = False
+        self._in_batch = False
         self.refresh()
 
     def __str__(self) -> str:
@@ -40,18 +40,18 @@ class EncryptedStore(Store):
 
     @contextmanager
     def batch(self) -> Iterator[None]:
-        """Encrypts once, at the end; and not at all after an error."""
+        """Encrypt once, at the end of the block, and not at all after an error."""
         self.refresh()
-        before, waiting, self._waiting = self._plain, self._waiting, True
+        before, was_in_batch, self._in_batch = self._plain, self._in_batch, True
         try:
             yield
             after = self._plain
         finally:
-            self._plain, self._waiting = before, waiting
+            self._plain, self._in_batch = before, was_in_batch
         self._seal(after)
 
     def refresh(self) -> None:
-        if self._waiting or _version(sealed := files.read(self.file)) == self.version:
+        if self._in_batch or _version(sealed := files.read(self.file)) == self.version:
             return
         try:
             self._plain = {} if sealed is None else archive.unpack(age.decrypt(sealed, str(self.file)))
@@ -62,7 +62,7 @@ class EncryptedStore(Store):
         self.version = _version(sealed)
 
     def read(self, path: str) -> bytes | None:
-        return super().read(path) if path.startswith(_LOCAL) else self._plain.get(path)
+        return super().read(path) if is_local(path) else self._plain.get(path)
 
     def paths(self, folder: str = "hosts") -> set[str]:
         return {path for path in self._plain if not folder or path.startswith(f"{folder}/")}
@@ -71,7 +71,7 @@ class EncryptedStore(Store):
         return nodes_in(self._plain)
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        local = {path: content for path, content in contents.items() if path.startswith(_LOCAL)}
+        local = {path: content for path, content in contents.items() if is_local(path)}
         super().write(local)
         if len(local) < len(contents):
             self.refresh()
@@ -95,20 +95,24 @@ class EncryptedStore(Store):
         return self.recipients != self.encrypted_for
 
     def check_recipients(self) -> None:
-        """Nobody may lock themselves out."""
+        """Refuse new recipients that would lock this operator out."""
         if self.changes_recipients:
             age.decrypt(age.encrypt(b"", self.recipients), "what is encrypted to `keys.recipients`")
 
     def follow_recipients(self) -> None:
         if self.changes_recipients:
-            self.write({_RECIPIENTS: "".join(f"{each}\n" for each in self.recipients).encode()})
+            self.write({_RECIPIENTS: self._recipients_file})
+
+    @property
+    def _recipients_file(self) -> bytes:
+        return "".join(f"{recipient}\n" for recipient in self.recipients).encode()
 
     def _seal(self, plain: dict[str, bytes]) -> None:
-        """For the recipients that it had, until a render has told the user of any change."""
-        if self._waiting or plain == self._plain:
+        """Encrypt to the recipients that the store had, until a render has told the user of any change."""
+        if self._in_batch or plain == self._plain:
             self._plain = plain
             return
-        plain.setdefault(_RECIPIENTS, "".join(f"{each}\n" for each in self.recipients).encode())
+        plain.setdefault(_RECIPIENTS, self._recipients_file)
         sealed = age.encrypt(
             archive.pack(dict(sorted(plain.items()))), plain[_RECIPIENTS].decode().splitlines()
         )

@@ -1,4 +1,4 @@
-"""Moves a cluster's keys between the two kinds of store when `keys.recipients` comes, changes or goes."""
+"""The keys move between the two kinds of store when `keys.recipients` comes, changes or goes."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,7 +13,7 @@ _HISTORY = "Rotate them with `kubegen keys rotate`, and treat the Secrets in old
 
 
 def warnings(source: Store, target: Store) -> Iterator[Problem]:
-    """`source` holds the keys now, and `target` will."""
+    """Yield what the user must know before the keys move from `source` to `target`."""
     if isinstance(source, EncryptedStore):
         kept = target.recipients if isinstance(target, EncryptedStore) else []
         for recipient in source.encrypted_for:
@@ -34,11 +34,11 @@ def warnings(source: Store, target: Store) -> Iterator[Problem]:
 
 
 def move(source: Store, target: Store, lock: Lock, now: datetime) -> None:
-    """The sealed file is the store for as long as it exists, so it is written at once and deleted last."""
+    """Move the keys. While the encrypted file exists it is the store, so write it at once or delete it last."""
     if not isinstance(target, EncryptedStore):
         _set_aside(target, lock, now)
     paths = (path for path in source.paths("") if not path.startswith(("snapshots/", "operation.lock", ".")))
-    # First of all what makes the folder a store.
+    # store.json goes first, since it makes the folder a store.
     ordered = sorted(paths, key=lambda path: (path != "store.json", path))
     target.write({path: source.read(path) or b"" for path in ordered if path != "recipients.txt"})
     if isinstance(source, EncryptedStore):
@@ -47,7 +47,7 @@ def move(source: Store, target: Store, lock: Lock, now: datetime) -> None:
 
 
 def _set_aside(plain: Store, lock: Lock, now: datetime) -> None:
-    """What is left of an earlier time as a plain store must not mix with the keys of today."""
+    """Rename what is left of an earlier plain store, which must not mix with the current keys."""
     owner = plain.owner()
     if owner and owner.id != lock.id:
         raise KubegenError(

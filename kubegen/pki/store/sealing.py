@@ -1,4 +1,4 @@
-"""Each node's files, encrypted to its SSH host key, so that a switch delivers them."""
+"""Each node's files are encrypted to its SSH host key, so that a switch delivers them."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ _KINDS = ("ssh-ed25519", "ssh-rsa")  # all that age can encrypt to
 @dataclass
 class Sealing:
     stale: dict[str, tuple[str, dict[str, bytes]]] = field(default_factory=dict)
-    """The host key and the files of each node whose ciphertext is due."""
+    """This has the host key and the files of each node whose ciphertext is due."""
     index: dict[str, dict[str, str]] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -41,7 +41,7 @@ def present(out: Path) -> set[str]:
 
 
 def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False) -> set[str]:
-    """The ciphertexts that kubegen wrote. `inherited`: it may have done so for the folder's last cluster."""
+    """Return the ciphertexts that kubegen wrote; with `inherited`, also for the folder's last cluster."""
     paths = {path: path.split("/")[1] for path in present(out)}
     index = _index(store) if paths else {}
     given = {node.name: node.settings.ssh.host_key or "" for node in cluster.nodes}
@@ -50,7 +50,7 @@ def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False)
         known = index.get(name, {})
         if _digest(content) == known.get("sealed"):
             return True
-        # One of ours from another commit, or a damaged one. The host must have been rendered to take it.
+        # It may be ours from another commit, or damaged. Then the host must have been rendered to take it.
         if f"./{FILE};".encode() not in (files.read(out / f"hosts/{name}/default.nix") or b""):
             return False
         if not is_age(content):
@@ -67,7 +67,7 @@ def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False)
 
 
 def obstacles(cluster: Cluster, store: Store, out: Path, ours: set[str]) -> Iterator[Problem]:
-    """Files of somebody else's that stand where a node's keys are to go."""
+    """Yield a problem for each file of somebody else's that stands where a node's keys are to go."""
     others = present(out) - ours if cluster.spec.keys.recipients else set()
     index = _index(store) if others else {}
     for node in cluster.nodes if others else ():
@@ -101,7 +101,7 @@ def plan(keyring: Keyring, out: Path) -> Sealing:
 
 
 def seal(keyring: Keyring, sealing: Sealing) -> dict[str, bytes]:
-    """The ciphertexts to write. If they never are, their digests tell the next render."""
+    """Return the ciphertexts to write. If they are never written, their digests tell the next render."""
     from concurrent.futures import ThreadPoolExecutor  # a render with a plain store does without it
 
     def encrypt(name: str) -> tuple[str, bytes]:
@@ -126,10 +126,10 @@ def _index(store: Store) -> dict[str, dict[str, str]]:
 
 
 def _host_key(node: Node, index: Mapping[str, Mapping[str, str]]) -> str | None:
-    """The remembered key spares teammates an entry in their own known_hosts."""
+    """Return the key to encrypt to. A remembered one spares teammates an entry in their own known_hosts."""
     remembered = index.get(node.name, {}).get("hostKey")
-    found = node.settings.ssh.host_key or remembered or next(_known_host_keys(node), "")
-    return found if found.startswith(_KINDS) else None
+    key = node.settings.ssh.host_key or remembered or next(_known_host_keys(node), "")
+    return key if key.startswith(_KINDS) else None
 
 
 def _digest(content: bytes) -> str:
@@ -137,18 +137,18 @@ def _digest(content: bytes) -> str:
 
 
 def _known_host_keys(node: Node) -> Iterator[str]:
-    """Asks ssh how it would look the host up, which contacts nothing."""
+    """Yield the host's keys from known_hosts. ssh says how it would look them up, and contacts nothing."""
     port = ["-p", str(node.settings.ssh.port)] if node.settings.ssh.port else []
     options = [*port, "-oCanonicalizeHostname=no", *shlex.split(os.environ.get("NIX_SSHOPTS", ""))]
     lines = process.run(["ssh", "-G", *options, machines.ssh_host(node)]).stdout.decode().splitlines()
     config = dict(line.partition(" ")[::2] for line in lines)
     name = config["hostname"] if config["port"] == "22" else f"[{config['hostname']}]:{config['port']}"
-    found = []
+    entries = []
     named = f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()
-    for file in filter(Path.is_file, (Path(each).expanduser() for each in named)):
+    for file in filter(Path.is_file, (Path(path).expanduser() for path in named)):
         command = ["ssh-keygen", "-F", config.get("hostkeyalias", name), "-f", str(file)]
-        found += [
+        entries += [
             line.split()[1:3] for line in process.run(command, check=False).stdout.decode().splitlines()
         ]
     for kind in _KINDS:
-        yield from (" ".join(words) for words in found if words[:1] == [kind])
+        yield from (" ".join(words) for words in entries if words[:1] == [kind])

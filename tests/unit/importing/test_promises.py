@@ -202,6 +202,7 @@ def test_files_from_windows_give_the_same_inventory(old, name, encoding):
         ("talos/talconfig.yaml", "hostname: w1", "hostname: CP1", ":49: error: nodes: this node and the one"),
         ("kubespray/inventory.ini", "w[01:02]", "w[02:01]", ":14: error: this range of hosts does not"),
         ("kubespray/inventory.ini", "w[01:02]", "w[1:999999]", "more than 5,000 hosts"),
+        ("kubespray/inventory.ini", "w[01:02]", "w[01:100]", ":14: error: the ends of this range"),
         ("kubespray/inventory.ini", "[etcd]", "[etcd", ":10: error: this is not a group's heading"),
         ("kubespray/inventory.ini", "=hush-become", "=a hush", ":3: error: expected name=value"),
         ("kubespray/inventory.ini", "=hush-become", "='hush", ":3: error: a quotation on this line"),

@@ -1,4 +1,4 @@
-"""Tells the formats apart by their content. Each has a module that fills in a draft."""
+"""This package tells the formats apart by their content. Each has a module that fills in a draft."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,20 +17,22 @@ def read(sources: Sequence[Path]) -> Draft:
     files = {file.resolve(): file for file in map(_file, sources)}
     by_file = {file: _documents(file) for file in files.values()}
     objects = [
-        each for documents in by_file.values() for document in documents for each in _objects(document)
+        item for documents in by_file.values() for document in documents for item in _objects(document)
     ]
-    listed = [each for each in objects if each["kind"].text == "Node"]
-    by_tool = {name: found for name, tool in _TOOLS.items() if (found := list(filter(tool.claims, objects)))}
-    known = {each.file for found in (listed, *by_tool.values()) for each in found}
+    listed = [item for item in objects if item["kind"].text == "Node"]
+    by_tool = {
+        name: claimed for name, tool in _TOOLS.items() if (claimed := list(filter(tool.claims, objects)))
+    }
+    known = {item.file for claimed in (listed, *by_tool.values()) for item in claimed}
     for file in (file for file in by_file if file not in known):
-        is_found = not {"group_vars", "host_vars"}.isdisjoint(file.parts)
-        remedy = "Give only the inventory: the variables beside it are found." if is_found else _KNOWN
+        is_variables = not {"group_vars", "host_vars"}.isdisjoint(file.parts)
+        remedy = "Give only the inventory: the variables beside it are found." if is_variables else _KNOWN
         raise KubegenError("this is none of the formats that kubegen imports", remedy, file, 1)
     if not by_tool:
         raise listed[0].error("Nodes do not tell the cluster's ranges", f"{_KNOWN} Add this file to that.")
     (name, own), *others = by_tool.items()
-    for other, found in others:
-        raise found[0].error(
+    for other, claimed in others:
+        raise claimed[0].error(
             f"this is {other}'s, and {own[0].place} is {name}'s", "Import one cluster at a time."
         )
 
@@ -42,24 +44,24 @@ def read(sources: Sequence[Path]) -> Draft:
 
 
 def _file(source: Path) -> Path:
-    """A folder stands for the kubespray inventory in it."""
+    """Return the file to read. A folder stands for the kubespray inventory in it."""
     if not source.is_dir():
         return source
     suffixes = ("", ".ini", ".cfg", ".yaml", ".yml", ".json")
     candidates = (file for file in sorted(source.iterdir()) if file.suffix in suffixes and file.is_file())
-    found = [file for file in candidates if ansible.may_be_inventory(values.content_of(file))]
-    if len(found) > 1:  # the sample's empty one often stays beside the real one
-        found = [
+    inventories = [file for file in candidates if ansible.may_be_inventory(values.content_of(file))]
+    if len(inventories) > 1:  # the sample's empty one often stays beside the real one
+        inventories = [
             file
-            for file in found
+            for file in inventories
             if any(map(kubespray.has_hosts, filter(kubespray.claims, _documents(file))))
         ]
-    if len(found) != 1:
-        several = f"several kubespray inventories: {', '.join(file.name for file in found)}"
+    if len(inventories) != 1:
+        several = f"several kubespray inventories: {', '.join(file.name for file in inventories)}"
         raise KubegenError(
-            f"it has {several if found else 'no kubespray inventory'}", "Name the file.", source
+            f"it has {several if inventories else 'no kubespray inventory'}", "Name the file.", source
         )
-    return found[0]
+    return inventories[0]
 
 
 def _documents(file: Path) -> list[Value]:
@@ -72,7 +74,7 @@ def _documents(file: Path) -> list[Value]:
 
 
 def _objects(document: Value) -> list[Value]:
-    """kubectl prints several objects as one list."""
+    """Return the objects in a document, since kubectl prints several as one list."""
     if not document["kind"].text.endswith("List"):
         return [document]
     for item in document["items"].items:

@@ -150,8 +150,8 @@ def _position(bound: str) -> int:
 def follow_reference(value: Value, variables: Mapping[str, Value]) -> Value:
     """Follow `{{ name }}` where that is the whole value. All other Jinja stays a template."""
     seen = [value]
-    while (found := _REFERENCE.fullmatch(seen[-1].text)) and not secrecy.suspects_name(found[1]):
-        if (target := variables.get(found[1])) is None or target in seen:
+    while (match := _REFERENCE.fullmatch(seen[-1].text)) and not secrecy.suspects_name(match[1]):
+        if (target := variables.get(match[1])) is None or target in seen:
             return value
         seen.append(target)
     return seen[-1]

@@ -6,6 +6,7 @@ ansible.cfg or an ANSIBLE_* variable names. So it gets a folder and settings of 
 
 import json
 import os
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -24,7 +25,8 @@ class Refused(KubegenError):
     """Ansible cannot read an inventory. Its `output` may quote a secret, and is never shown."""
 
     def __init__(self, source: Path, output: str):
-        super().__init__("Ansible cannot read this inventory", f"`{_PROGRAM} --list -i` tells why.", source)
+        remedy = f"To see why, run `{_PROGRAM} --list -i {shlex.quote(str(source))}`."
+        super().__init__("Ansible cannot read this inventory", remedy, source)
         self.output = output
 
 

@@ -22,6 +22,7 @@ _NUMBER = re.compile("\ue000([0-9]+)\ue001")  # no inventory holds these charact
 _FAULTS = {
     "Expected key=value": ("expected name=value here", "Put quotes around a value that holds spaces."),
     "No closing quotation": ("a quotation on this line does not end", "Close it."),
+    "equal-length": ("the ends of this range of hosts differ in length", "Write it like node[001:100]."),
 }
 
 
@@ -95,7 +96,7 @@ def _locate(file: Path, lines: list[str], refusal: Refused) -> KubegenError:
 
 def _variables(file: Path, written: dict[str, Any], shared: dict[str, Value]) -> Value:
     """Return the variables of a host or a group. The hosts of a range get `shared` values."""
-    lines = {name: int(found[1]) for name in written if (found := _NUMBER.search(name))}
+    lines = {name: int(match[1]) for name in written if (match := _NUMBER.search(name))}
     result = Value(file, min(lines.values(), default=1), data={})
     for numbered in sorted(written, key=lambda numbered: lines.get(numbered, 0)):
         if not (name := _NUMBER.sub("", numbered)):

@@ -1,4 +1,4 @@
-"""k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
+"""This module reads k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
 
 import re
 
@@ -28,12 +28,12 @@ def claims(document: Value) -> bool:
 
 
 def fill(draft: Draft, documents: list[Value]) -> None:
-    clusters = [each for each in documents if each["apiVersion"].text.startswith("k0sctl")]
+    clusters = [document for document in documents if document["apiVersion"].text.startswith("k0sctl")]
     if len(clusters) != 1:
         message = "a second cluster starts here" if clusters else "k0s' own configuration has no hosts"
         raise (clusters or documents)[-1].error(message, "Give one k0sctl.yaml.")
     cluster = clusters[0]
-    apart = (each for each in documents if each is not cluster)
+    apart = (document for document in documents if document is not cluster)
     config = cluster["spec.k0s.config"] or next(apart, cluster["spec.k0s.config"])
     config.move(())
     spec, hosts = config["spec"], cluster["spec.hosts"].records("hosts")
@@ -55,7 +55,9 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     if len(controllers) == 1 and ("address",) not in controllers[0].settings:
         controllers[0].carry("address", spec["api.address"])
     _charts(draft, spec["extensions.helm"])
-    _what_comes_along(draft, spec, is_single=any(host["role"].text == "single" for host in hosts))
+    _note_what_the_snapshot_brings(
+        draft, spec, is_single=any(host["role"].text == "single" for host in hosts)
+    )
 
 
 def _network(draft: Draft, network: Value) -> None:
@@ -99,15 +101,15 @@ def _api(draft: Draft, spec: Value) -> None:
     else:
         draft.carry("apiServer.endpoint", external)
     draft.extend("apiServer.extraSANs", api["sans"].items)
-    programs.lifetime(draft, "caDays", api["ca.expiresAfter"])
-    programs.lifetime(draft, "leafDays", api["ca.certificatesExpireAfter"])
+    programs.carry_lifetime(draft, "caDays", api["ca.expiresAfter"])
+    programs.carry_lifetime(draft, "leafDays", api["ca.certificatesExpireAfter"])
     if balancing["enabled"].is_on():
         floating = [
-            ip for each in balancing["keepalived.vrrpInstances"].items for ip in each["virtualIPs"].items
+            ip for vrrp in balancing["keepalived.vrrpInstances"].items for ip in vrrp["virtualIPs"].items
         ]
-        by_family = {":" in each.text: each for each in reversed(floating) if each.text}
+        by_family = {":" in ip.text: ip for ip in reversed(floating) if ip.text}
         if chosen := list(by_family.values()):
-            draft.put("apiServer.vip", [each.text.partition("/")[0] for each in chosen], *chosen)
+            draft.put("apiServer.vip", [ip.text.partition("/")[0] for ip in chosen], *chosen)
 
 
 def _host(draft: Draft, host: Value, profiles: Value) -> None:
@@ -118,7 +120,7 @@ def _host(draft: Draft, host: Value, profiles: Value) -> None:
         return
     draft.nodes.append(node := Node(host))
     flags = list(programs.flags_in(host["installFlags"]))
-    nodes.name(draft, node, host["hostname"])
+    nodes.set_name(draft, node, host["hostname"])
     if role != "worker":
         given = {flag.name for flag in flags if flag.name in _SWITCHES and flag.text == "true"}
         has_kubelet = role != "controller" or bool(given - {"no-taints"})
@@ -128,24 +130,24 @@ def _host(draft: Draft, host: Value, profiles: Value) -> None:
         if has_kubelet:
             node.put(("labels", CONTROL_PLANE), "true")
         elif not node.name:  # it never was a Node, so nothing depends on its name
-            node.name = f"controller-{sum(each.get('role') == 'control-plane' for each in draft.nodes)}"
+            node.name = f"controller-{sum(other.get('role') == 'control-plane' for other in draft.nodes)}"
     node.carry("address", host["privateAddress"])
     node.carry("interface", host["privateInterface"])
     chosen = next((flag.text for flag in flags if flag.name == "profile"), "default")
-    for profile in (each for each in profiles.items if each["name"].text == chosen):
+    for profile in (profile for profile in profiles.items if profile["name"].text == chosen):
         profile["name"].use()
         programs.carry_settings(node, "kubelet", profile["values"])
     for flag in flags:
         _install_flag(draft, node, flag)
     _connection(node, host)
     for name, value in host["environment"].entries.items():
-        programs.proxy(draft, name, value)
+        programs.carry_proxy(draft, name, value)
 
 
 def _connection(node: Node, host: Value) -> None:
     ssh = host["ssh"] or host["openSSH"]
-    nodes.reach(node, ssh["address"])
-    nodes.log_in(node, ssh["user"], ssh["port"], ssh["keyPath"])
+    nodes.set_ssh_host(node, ssh["address"])
+    nodes.set_ssh_login(node, ssh["user"], ssh["port"], ssh["keyPath"])
     if host["localhost.enabled"].is_on():
         node.put("ssh.local", True)
 
@@ -156,8 +158,8 @@ def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
     if name in (*_SWITCHES, "profile"):
         origin.use()
     elif name in ("labels", "taints"):
-        spelling = "node-labels" if name == "labels" else "register-with-taints"
-        programs.carry_flags(draft, "kubelet", [Flag(spelling, text, origin)], node)
+        kubelet_flag = "node-labels" if name == "labels" else "register-with-taints"
+        programs.carry_flags(draft, "kubelet", [Flag(kubelet_flag, text, origin)], node)
     elif name == "kubelet-extra-args":
         origin.data = text
         programs.carry_flags(draft, "kubelet", programs.flags_in(origin), node)
@@ -172,7 +174,7 @@ def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
 
 
 def _charts(draft: Draft, helm: Value) -> None:
-    repositories = {each["name"].text: each for each in helm["repositories"].items}
+    repositories = {entry["name"].text: entry for entry in helm["repositories"].items}
     for chart in helm["charts"].items:
         prefix, _, name = chart["chartname"].text.partition("/")
         repository = repositories.get(prefix)
@@ -198,7 +200,7 @@ def _charts(draft: Draft, helm: Value) -> None:
 
 
 def _values(written: Value) -> object:
-    """Nothing if they cannot be read, and so cannot be searched for secrets."""
+    """Return a chart's values, or None if they cannot be read, and so cannot be searched for secrets."""
     try:
         documents = written.unfold(written.keys)
     except KubegenError:
@@ -206,7 +208,7 @@ def _values(written: Value) -> object:
     return documents[0].plain() if len(documents) == 1 else None if documents else {}
 
 
-def _what_comes_along(draft: Draft, spec: Value, *, is_single: bool) -> None:
+def _note_what_the_snapshot_brings(draft: Draft, spec: Value, *, is_single: bool) -> None:
     storage, provider = spec["storage.type"], spec["network.provider"].use() or "kuberouter"
     draft.notes.append(_NOTES["kubelet-folder"])
     if storage.use() == "kine" or (is_single and not storage):

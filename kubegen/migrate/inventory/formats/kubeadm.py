@@ -1,17 +1,17 @@
-"""kubeadm's configuration in v1beta3 or v1beta4: its files, or the ConfigMaps in which it keeps them."""
+"""This module reads kubeadm's configuration in v1beta3 or v1beta4, from its files or its ConfigMaps."""
 
 from kubegen.migrate.inventory import finishing, nodes, programs
 from kubegen.migrate.inventory.draft import Draft, Node
 from kubegen.migrate.inventory.values import Value
 
 _GROUPS = ("kubeadm.k8s.io/", "kubelet.config.k8s.io/", "kubeproxy.config.k8s.io/")
-# Each ConfigMap, and the key that holds the configuration.
+# Each ConfigMap holds its configuration under one key.
 _CONFIG_MAPS = {
     "kubeadm-config": "ClusterConfiguration",
     "kubelet-config": "kubelet",
     "kube-proxy": "config.conf",
 }
-# What `kubeadm config print` writes where it has no address.
+# `kubeadm config print` writes this where it has no address.
 _EXAMPLE_ADDRESS = "1.2.3.4"
 
 
@@ -27,8 +27,8 @@ def _inside(document: Value) -> Value | None:
 def fill(draft: Draft, documents: list[Value]) -> None:
     by_kind: dict[str, list[Value]] = {}
     for document in documents:
-        for each in inner.unfold() if (inner := _inside(document)) else [document]:
-            by_kind.setdefault(each["kind"].text, []).append(each)
+        for config in inner.unfold() if (inner := _inside(document)) else [document]:
+            by_kind.setdefault(config["kind"].text, []).append(config)
     for extra in by_kind.get("ClusterConfiguration", [])[1:]:
         message = f"a second ClusterConfiguration; the first is at {by_kind['ClusterConfiguration'][0].place}"
         raise extra.error(message, "Give only the one that the cluster runs.")
@@ -40,15 +40,15 @@ def fill(draft: Draft, documents: list[Value]) -> None:
         _cluster(draft, by_kind["ClusterConfiguration"][0])
     else:
         draft.gap("network.services", "`serviceSubnet` in the ConfigMap kube-system/kubeadm-config")
-    for each in by_kind.get("InitConfiguration", []):
-        _node(draft, each, each["localAPIEndpoint"], is_control_plane=True)
-    for each in by_kind.get("JoinConfiguration", []):
-        is_control_plane = "controlPlane" in each.entries
-        _node(draft, each, each["controlPlane.localAPIEndpoint"], is_control_plane=is_control_plane)
-    for each in by_kind.get("KubeletConfiguration", []):
-        programs.carry_settings(draft.defaults, "kubelet", each)
-    for each in by_kind.get("KubeProxyConfiguration", []):
-        programs.carry_settings(draft, "kubeProxy", each)
+    for config in by_kind.get("InitConfiguration", []):
+        _node(draft, config, config["localAPIEndpoint"], is_control_plane=True)
+    for config in by_kind.get("JoinConfiguration", []):
+        is_control_plane = "controlPlane" in config.entries
+        _node(draft, config, config["controlPlane.localAPIEndpoint"], is_control_plane=is_control_plane)
+    for config in by_kind.get("KubeletConfiguration", []):
+        programs.carry_settings(draft.defaults, "kubelet", config)
+    for config in by_kind.get("KubeProxyConfiguration", []):
+        programs.carry_settings(draft, "kubeProxy", config)
 
 
 def _cluster(draft: Draft, cluster: Value) -> None:
@@ -69,9 +69,9 @@ def _cluster(draft: Draft, cluster: Value) -> None:
     for program in ("apiServer", "controllerManager", "scheduler"):
         programs.carry_flags(draft, program, programs.flags_in(cluster[program]["extraArgs"]))
     programs.carry_flags(draft, "etcd", programs.flags_in(cluster["etcd.local.extraArgs"]))
-    programs.algorithm(draft, cluster["encryptionAlgorithm"])
-    programs.lifetime(draft, "leafDays", cluster["certificateValidityPeriod"])
-    programs.lifetime(draft, "caDays", cluster["caCertificateValidityPeriod"])
+    programs.carry_algorithm(draft, cluster["encryptionAlgorithm"])
+    programs.carry_lifetime(draft, "leafDays", cluster["certificateValidityPeriod"])
+    programs.carry_lifetime(draft, "caDays", cluster["caCertificateValidityPeriod"])
     for key, off in (
         ("addons.coredns", cluster["dns.disabled"]),
         ("kubeProxy.enable", cluster["proxy.disabled"]),
@@ -93,11 +93,11 @@ def _node(draft: Draft, document: Value, endpoint: Value, *, is_control_plane: b
     if (address.text, registration["name"].text) == (_EXAMPLE_ADDRESS, "node"):
         registration["name"].leave("This is kubeadm's example. Give the node's own name.")
     else:
-        nodes.name(draft, node, registration["name"])
+        nodes.set_name(draft, node, registration["name"])
     if endpoint["bindPort"].text == "6443":
         endpoint["bindPort"].use()
     if registration["taints"]:
-        nodes.taints(node, registration["taints"])
+        nodes.add_taints(node, registration["taints"])
     programs.carry_flags(draft, "kubelet", programs.flags_in(registration["kubeletExtraArgs"]), node)
     for phase in document["skipPhases"].items:
         if phase.text in ("addon", "addon/kube-proxy"):

@@ -1,4 +1,4 @@
-"""A kubespray inventory, with the variables beside it."""
+"""This module reads a kubespray inventory, with the variables beside it."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ _FOR_NO_NODE = "It is for a host or a group that has no node of the cluster, or 
 
 
 def claims(document: Value) -> bool:
-    """Whether it has one of kubespray's groups, at whatever depth."""
+    """Return whether the document has one of kubespray's groups, at whatever depth."""
     groups = document.entries
     own = not (_CONTROL_PLANES | _WORKERS).isdisjoint(groups)
     return own or any(claims(group["children"]) for group in groups.values())
@@ -46,7 +46,7 @@ class _Variables:
         return target
 
     def field(self, name: str) -> Value:
-        """As kubespray writes it into a configuration file: without its quotes."""
+        """Return a variable as kubespray writes it into a configuration file, without its quotes."""
         if (value := self[name]).text:
             value.data = Plain(value.text)
         return value
@@ -92,95 +92,95 @@ def _explain(draft: Draft, inventory: ansible.Inventory, members: list[ansible.H
             draft.tasks.append(f"Check whether {document.file} changes ranges, names or flags.")
 
 
-def _cluster(draft: Draft, given: _Variables) -> None:
+def _cluster(draft: Draft, variables: _Variables) -> None:
     draft.assume("name", "cluster.local")
-    draft.carry("name", given["cluster_name"])
-    domain = given["dns_domain"]
+    draft.carry("name", variables["cluster_name"])
+    domain = variables["dns_domain"]
     follows_name = not domain or domain.text.replace(" ", "") == "{{cluster_name}}"
     domain.used = follows_name
-    draft.carry("network.domain", given["cluster_name"] if follows_name else domain)
-    draft.version(given["kube_version"])
-    _ranges(draft, given)
-    _endpoint(draft, given)
-    _programs(draft, given)
+    draft.carry("network.domain", variables["cluster_name"] if follows_name else domain)
+    draft.version(variables["kube_version"])
+    _ranges(draft, variables)
+    _endpoint(draft, variables)
+    _programs(draft, variables)
     for name in ("http_proxy", "https_proxy", "no_proxy", "additional_no_proxy"):
-        programs.proxy(draft, name, given[name])
-    for entry in given["containerd_registries_mirrors"].items:
-        for each in entry["mirrors"].items:
-            programs.mirror(draft, entry["prefix"].text, each["host"], entry["prefix"])
-    draft.extend("network.upstreamDNS", given["upstream_dns_servers"].items)
-    programs.algorithm(draft, given["kube_asymmetric_encryption_algorithm"])
-    programs.lifetime(draft, "leafDays", given["kube_cert_validity_period"])
-    programs.lifetime(draft, "caDays", given["kube_ca_cert_validity_period"])
+        programs.carry_proxy(draft, name, variables[name])
+    for entry in variables["containerd_registries_mirrors"].items:
+        for mirror in entry["mirrors"].items:
+            programs.carry_mirror(draft, entry["prefix"].text, mirror["host"], entry["prefix"])
+    draft.extend("network.upstreamDNS", variables["upstream_dns_servers"].items)
+    programs.carry_algorithm(draft, variables["kube_asymmetric_encryption_algorithm"])
+    programs.carry_lifetime(draft, "leafDays", variables["kube_cert_validity_period"])
+    programs.carry_lifetime(draft, "caDays", variables["kube_ca_cert_validity_period"])
 
-    plugin = given["kube_network_plugin"].use() or "calico"
+    plugin = variables["kube_network_plugin"].use() or "calico"
     finishing.keep_pod_network(draft, _POD_NETWORKS.get(plugin, ""))
-    replacement = given[_TABLE["replaces-kube-proxy"].get(plugin, "")]
-    if given["kube_proxy_remove"].is_on() or replacement.text == "strict" or replacement.is_on():
+    replacement = variables[_TABLE["replaces-kube-proxy"].get(plugin, "")]
+    if variables["kube_proxy_remove"].is_on() or replacement.text == "strict" or replacement.is_on():
         draft.put("kubeProxy.enable", False, replacement)
-    if given["kube_encrypt_secret_data"].is_on():
+    if variables["kube_encrypt_secret_data"].is_on():
         draft.notes.append(advice.COMMON["notes"]["encrypted"])
     draft.notes.append(_TABLE["notes"]["dns"])
 
 
-def _ranges(draft: Draft, given: _Variables) -> None:
-    wanted = {4: given["ipv4_stack"].is_on(default=True)}
-    wanted[6] = given.first("ipv6_stack", "enable_dual_stack_networks").is_on()
+def _ranges(draft: Draft, variables: _Variables) -> None:
+    wanted = {4: variables["ipv4_stack"].is_on(default=True)}
+    wanted[6] = variables.first("ipv6_stack", "enable_dual_stack_networks").is_on()
     suffixes = {family: "_ipv6" * (family == 6) for family, is_on in wanted.items() if is_on}
     for key, variable in (("pods", "kube_pods_subnet"), ("services", "kube_service_addresses")):
-        found = {variable + suffix: given[variable + suffix] for suffix in suffixes.values()}
-        texts = [value.text or _TABLE["defaults"][name] for name, value in found.items()]
-        comment = "" if any(found.values()) else "the old default"
-        draft.put(("network", key), one_or_many(texts), *found.values(), comment=comment)
+        cidrs = {variable + suffix: variables[variable + suffix] for suffix in suffixes.values()}
+        texts = [value.text or _TABLE["defaults"][name] for name, value in cidrs.items()]
+        comment = "" if any(cidrs.values()) else "the old default"
+        draft.put(("network", key), one_or_many(texts), *cidrs.values(), comment=comment)
     if wanted[6]:
         draft.assume("network.nodeMask.ipv6", 120)
     for family, suffix in suffixes.items():
-        draft.carry(f"network.nodeMask.ipv{family}", given[f"kube_network_node_prefix{suffix}"])
+        draft.carry(f"network.nodeMask.ipv{family}", variables[f"kube_network_node_prefix{suffix}"])
 
 
-def _endpoint(draft: Draft, given: _Variables) -> None:
-    balancer = given["loadbalancer_apiserver"]
+def _endpoint(draft: Draft, variables: _Variables) -> None:
+    balancer = variables["loadbalancer_apiserver"]
     address, port = (
-        ansible.follow_reference(balancer[key], given.host.variables) for key in ("address", "port")
+        ansible.follow_reference(balancer[key], variables.host.variables) for key in ("address", "port")
     )
-    name = given["apiserver_loadbalancer_domain_name"]
+    name = variables["apiserver_loadbalancer_domain_name"]
     if balancer and (host := name or address):
         text = f"[{host.text}]" if ":" in host.text else host.text
         origins = (host, port, balancer["address"], balancer["port"])
         draft.put("apiServer.endpoint", f"{text}:{port.text or 6443}", *origins)
     if name:
         draft.extend("apiServer.extraSANs", [address if balancer else name])
-    draft.extend("apiServer.extraSANs", given["supplementary_addresses_in_ssl_keys"].items)
-    if given["kube_vip_enabled"].is_on() and given["kube_vip_controlplane_enabled"].is_on():
-        draft.carry("apiServer.vip", given["kube_vip_address"])
-    if given["kube_apiserver_port"].text == "6443":
-        given["kube_apiserver_port"].use()
+    draft.extend("apiServer.extraSANs", variables["supplementary_addresses_in_ssl_keys"].items)
+    if variables["kube_vip_enabled"].is_on() and variables["kube_vip_controlplane_enabled"].is_on():
+        draft.carry("apiServer.vip", variables["kube_vip_address"])
+    if variables["kube_apiserver_port"].text == "6443":
+        variables["kube_apiserver_port"].use()
 
 
-def _flags(given: _Variables, table: dict[str, str]) -> list[Flag]:
-    """From variables that each stand for one flag."""
-    found = ((flag, given[name]) for name, flag in table.items())
-    return [Flag(flag, ",".join(words(value)), value) for flag, value in found if words(value)]
+def _flags(variables: _Variables, table: dict[str, str]) -> list[Flag]:
+    """Return the flags for variables that each stand for one."""
+    values = ((flag, variables[name]) for name, flag in table.items())
+    return [Flag(flag, ",".join(words(value)), value) for flag, value in values if words(value)]
 
 
-def _programs(draft: Draft, given: _Variables) -> None:
-    programs.carry_gates(draft, ("featureGates",), words(gates := given["kube_feature_gates"]), gates)
+def _programs(draft: Draft, variables: _Variables) -> None:
+    programs.carry_gates(draft, ("featureGates",), words(gates := variables["kube_feature_gates"]), gates)
     for program, table in _TABLE["flags"].items():
-        programs.carry_flags(draft, program, _flags(given, table))
-    if given["kube_oidc_auth"].is_on():
-        programs.carry_flags(draft, "apiServer", _flags(given, _TABLE["oidc"]))
+        programs.carry_flags(draft, program, _flags(variables, table))
+    if variables["kube_oidc_auth"].is_on():
+        programs.carry_flags(draft, "apiServer", _flags(variables, _TABLE["oidc"]))
     for program, name in _TABLE["extra-args"].items():
-        programs.carry_flags(draft, program, programs.flags_in(given[name]))
+        programs.carry_flags(draft, program, programs.flags_in(variables[name]))
     draft.assume("kubeProxy.settings.mode", "ipvs")
     for name, dotted in _TABLE["kube-proxy"].items():
-        programs.carry_settings(draft, "kubeProxy", given.field(name), tuple(dotted.split(".")))
+        programs.carry_settings(draft, "kubeProxy", variables.field(name), tuple(dotted.split(".")))
 
 
-def _node(draft: Draft, host: ansible.Host, given: _Variables) -> None:
+def _node(draft: Draft, host: ansible.Host, variables: _Variables) -> None:
     draft.nodes.append(node := Node(host.source))
     own_name, groups = host.source.derive(host.name), host.groups
-    override = given["kube_override_hostname"]
-    nodes.name(
+    override = variables["kube_override_hostname"]
+    nodes.set_name(
         draft, node, override if override.text and "inventory_hostname" not in override.text else own_name
     )
     is_control_plane, is_worker = bool(groups & _CONTROL_PLANES), bool(groups & _WORKERS)
@@ -192,37 +192,37 @@ def _node(draft: Draft, host: ansible.Host, given: _Variables) -> None:
     if is_control_plane != ("etcd" in groups) and (is_control_plane or is_worker):
         node.put("etcd", "etcd" in groups)
 
-    addresses = [given["ip6" if family == 6 else "ip"] for family in draft.families or [4]]
-    if texts := [each.text for each in addresses if each.text]:
+    addresses = [variables["ip6" if family == 6 else "ip"] for family in draft.families or [4]]
+    if texts := [address.text for address in addresses if address.text]:
         node.put("address", one_or_many(texts), *addresses)
-    if given["access_ip"].text in texts:
-        given["access_ip"].use()
-    reached = given.first("ansible_host", "ansible_ssh_host")
+    if variables["access_ip"].text in texts:
+        variables["access_ip"].use()
+    reached = variables.first("ansible_host", "ansible_ssh_host")
     if reached or not texts or "." in host.name:
-        nodes.reach(node, reached or own_name)
-    nodes.log_in(
+        nodes.set_ssh_host(node, reached or own_name)
+    nodes.set_ssh_login(
         node,
-        given.first("ansible_user", "ansible_ssh_user"),
-        given.first("ansible_port", "ansible_ssh_port"),
-        given.first("ansible_ssh_private_key_file", "ansible_private_key_file"),
+        variables.first("ansible_user", "ansible_ssh_user"),
+        variables.first("ansible_port", "ansible_ssh_port"),
+        variables.first("ansible_ssh_private_key_file", "ansible_private_key_file"),
     )
-    for entry in given["additional_sysctl"].items:
+    for entry in variables["additional_sysctl"].items:
         if entry["name"].text:
             node.put(("sysctls", entry["name"].text), entry["value"].text, entry)
     if is_control_plane or is_worker:
-        _kubelet(draft, node, given)
+        _kubelet(draft, node, variables)
 
 
-def _kubelet(draft: Draft, node: Node, given: _Variables) -> None:
-    nodes.labels(node, given["node_labels"])
-    for taint in given["node_taints"].items:
+def _kubelet(draft: Draft, node: Node, variables: _Variables) -> None:
+    nodes.add_labels(node, variables["node_labels"])
+    for taint in variables["node_taints"].items:
         if taint.text:
-            nodes.taint(node, taint.text, taint)
+            nodes.add_taint(node, taint.text, taint)
     for name, dotted in _TABLE["kubelet"].items():
-        programs.carry_settings(node, "kubelet", given.field(name), tuple(dotted.split(".")))
-    gates = given["kubelet_feature_gates"]
+        programs.carry_settings(node, "kubelet", variables.field(name), tuple(dotted.split(".")))
+    gates = variables["kubelet_feature_gates"]
     programs.carry_gates(node, ("kubelet", "settings", "featureGates"), words(gates), gates)
-    programs.carry_settings(node, "kubelet", given["kubelet_config_extra_args"])
-    programs.carry_flags(draft, "kubelet", programs.flags_in(given["kubelet_custom_flags"]), node)
-    if given["cloud_provider"].text == "external":
-        node.carry("kubelet.extraArgs.cloud-provider", given["cloud_provider"])
+    programs.carry_settings(node, "kubelet", variables["kubelet_config_extra_args"])
+    programs.carry_flags(draft, "kubelet", programs.flags_in(variables["kubelet_custom_flags"]), node)
+    if variables["cloud_provider"].text == "external":
+        node.carry("kubelet.extraArgs.cloud-provider", variables["cloud_provider"])

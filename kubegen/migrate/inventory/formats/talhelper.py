@@ -1,4 +1,4 @@
-"""talhelper's talconfig.yaml. Its patches are in `talos`."""
+"""This module reads talhelper's talconfig.yaml, and leaves its patches to `talos`."""
 
 from kubegen.migrate.inventory import advice, finishing, nodes
 from kubegen.migrate.inventory.draft import Draft, Node
@@ -40,7 +40,9 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     if any(machine.node.below("machine") for machine in machines):
         draft.notes.append(_NOTES["install"])
 
-    named = [each.pod_network for each in machines if each.pod_network] or [config["cniConfig.name"].use()]
+    named = [machine.pod_network for machine in machines if machine.pod_network] or [
+        config["cniConfig.name"].use()
+    ]
     is_flannel = named[-1] in ("", "flannel")
     finishing.keep_pod_network(draft, "Talos' flannel" if is_flannel else "")
     draft.notes += [_NOTES["encrypted"], _NOTES["kubeprism"]]
@@ -52,7 +54,7 @@ def _machine(draft: Draft, config: Value, entry: Value, patches: talos.Patches, 
     group = config["controlPlane" if is_control_plane else "worker"]
 
     def given(key: str) -> Value:
-        """A node's key replaces its group's."""
+        """Return the node's value, which replaces its group's."""
         if entry[key]:
             group[key].mark_replaced()
         return entry[key] or group[key]
@@ -61,12 +63,12 @@ def _machine(draft: Draft, config: Value, entry: Value, patches: talos.Patches, 
         node.put("role", "control-plane")
         node.put("schedulable", is_open)
     if not entry["ignoreHostname"].is_on():
-        nodes.name(draft, node, entry["hostname"], was_short=True)
-    nodes.system(node, given("machineSpec")["arch"])
+        nodes.set_name(draft, node, entry["hostname"], was_short=True)
+    nodes.set_system(node, given("machineSpec")["arch"])
     machine = Machine(draft, node, entry["ipAddress"])
     machine.install(entry["installDisk"], entry["installDiskSelector"])
     machine.network(given("networkInterfaces"), given("nameservers"))
-    machine.marks(given("nodeLabels"), given("nodeTaints"))
+    machine.labels_and_taints(given("nodeLabels"), given("nodeTaints"))
     machine.modules(given("kernelModules"))
     shared = [] if entry["overridePatches"].is_on() else group["patches"].items
     for written in (*shared, *entry["patches"].items, *config["patches"].items):

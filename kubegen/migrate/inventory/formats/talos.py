@@ -1,4 +1,4 @@
-"""Talos' machine configuration, as patches give it."""
+"""This module reads Talos' machine configuration, as patches give it."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_network
@@ -28,7 +28,7 @@ def assume_defaults(draft: Draft) -> None:
 
 
 def endpoint(draft: Draft, url: Value) -> None:
-    """Talos also makes it the issuer of the service accounts' tokens, letter for letter."""
+    """Carry over the endpoint. To Talos, its exact text is also the issuer of service accounts' tokens."""
     draft.carry("apiServer.endpoint", url)
     for flag in ("service-account-issuer", "api-audiences"):
         if known := draft.get("apiServer.endpoint"):
@@ -41,7 +41,7 @@ def endpoint(draft: Draft, url: Value) -> None:
 
 @dataclass
 class Patches:
-    """Reads each patch once, however many nodes it is for."""
+    """This reads each patch once, however many nodes it is for."""
 
     draft: Draft
     files: dict[Path, list[Value]] = field(default_factory=dict)
@@ -72,15 +72,15 @@ class Patches:
 
 
 def _merges(documents: list[Value]) -> list[Value]:
-    """A list holds the operations of a JSON patch."""
-    found: list[Value] = []
+    """Return the documents as merge patches. A list holds the operations of a JSON patch."""
+    patches: list[Value] = []
     for document in documents:
         if isinstance(document.data, list):
-            found += map(_as_merge, document.data)
+            patches += map(_as_merge, document.data)
         else:
             document.move((document["kind"].text,) if document["kind"].text.isalnum() else ())
-            found.append(document)
-    return found
+            patches.append(document)
+    return patches
 
 
 def _as_merge(operation: Value) -> Value:
@@ -107,7 +107,7 @@ def _deletes(value: Value) -> bool:
 
 @dataclass
 class Machine:
-    """One node, and what can be settled only once all of its patches are known."""
+    """This holds one node, and what can be settled only once all of its patches are known."""
 
     draft: Draft
     node: Node
@@ -126,10 +126,10 @@ class Machine:
             case "Layer2VIPConfig":
                 self.draft.carry("apiServer.vip", patch["name"])
             case "LinkConfig" | "BondConfig" | "VLANConfig" | "BridgeConfig":
-                self.addresses += [each["address"] for each in patch["addresses"].items]
+                self.addresses += [entry["address"] for entry in patch["addresses"].items]
             case "RegistryMirrorConfig":
-                for each in patch["endpoints"].items:
-                    programs.mirror(self.draft, patch["name"].text, each["url"], patch["name"])
+                for entry in patch["endpoints"].items:
+                    programs.carry_mirror(self.draft, patch["name"].text, entry["url"], patch["name"])
 
     def install(self, disk: Value, selector: Value) -> None:
         if list(selector.entries) == ["size"]:
@@ -138,10 +138,10 @@ class Machine:
             self._offer("machine.installDisk", disk.text, disk)
 
     def network(self, interfaces: Value, nameservers: Value) -> None:
-        if found := words(nameservers):
-            self._offer("machine.nameservers", found, nameservers)
+        if servers := words(nameservers):
+            self._offer("machine.nameservers", servers, nameservers)
         for link in (
-            each for interface in interfaces.items for each in (interface, *interface["vlans"].items)
+            link for interface in interfaces.items for link in (interface, *interface["vlans"].items)
         ):
             self.addresses += link["addresses"].items
             self.draft.carry("apiServer.vip", link["vip.ip"])
@@ -149,50 +149,48 @@ class Machine:
                 if route["network"].text in ("", "0.0.0.0/0", "::/0") and route["gateway"].text:
                     self.gateways[":" in route["gateway"].text] = route
 
-    def marks(self, labels: Value, taints: Value) -> None:
-        nodes.labels(self.node, labels)
+    def labels_and_taints(self, labels: Value, taints: Value) -> None:
+        nodes.add_labels(self.node, labels)
         for key, value in taints.entries.items():
             if value.text:  # Talos takes the effect alone, too
-                nodes.taint(self.node, f"{key}={'' if ':' in value.text else ':'}{value.text}", value)
+                nodes.add_taint(self.node, f"{key}={'' if ':' in value.text else ':'}{value.text}", value)
 
     def modules(self, listed: Value) -> None:
-        self.node.extend("kernelModules", [each["name"] for each in listed.items])
+        self.node.extend("kernelModules", [module["name"] for module in listed.items])
 
     def settle(self, families: list[int]) -> None:
-        """One address for each family. Without a single candidate, it is for the user to say."""
+        """Choose one address for each family. Without a single candidate, leave the choice to the user."""
         if routes := list(self.gateways.values()):
             origins = [route[key] for route in routes for key in ("network", "gateway")]
             self._offer("gateway", one_or_many([route["gateway"].text for route in routes]), *origins)
-        for origin in (
-            origin for each in self.node.settings.values() if each.is_offer for origin in each.origins
-        ):
-            origin.leave(_OFFERED)
-        chosen = [self._address(family) for family in families or [4]]
-        if found := [each for each in chosen if each]:
-            self.node.put("address", one_or_many([text for text, _ in found]), *(each for _, each in found))
+        for setting in self.node.settings.values():
+            for origin in setting.origins if setting.is_offer else ():
+                origin.leave(_OFFERED)
+        if chosen := dict(filter(None, map(self._address, families or [4]))):
+            self.node.put("address", one_or_many(list(chosen)), *chosen.values())
         elif is_template(self.reached_at.text):
             self.node.carry("address", self.reached_at)
-        own = {text.partition("/")[0] for text, _ in found}
+        own = {text.partition("/")[0] for text in chosen}
         if set(words(self.reached_at)) <= own:
             self.reached_at.use()
         elif len(words(self.reached_at)) == 1:
             self.node.carry("ssh.host", self.reached_at)
 
     def _address(self, family: int) -> tuple[str, Value] | None:
-        static = [(each.text, each) for each in self.addresses]
+        static = [(address.text, address) for address in self.addresses]
         reached = [(word, self.reached_at) for word in words(self.reached_at)]
-        wanted = [ip_network(each.text, strict=False) for each in self.subnets if _is_range(each.text)]
-        wanted = [each for each in wanted if each.version == family]
+        wanted = [ip_network(net.text, strict=False) for net in self.subnets if _is_range(net.text)]
+        wanted = [net for net in wanted if net.version == family]
         fitting = {}
         for text, origin in (*reached, *static):  # the later has the prefix length
-            ip = (found := nodes.parsed(text)) and found.ip
-            if ip and ip.version == family and (not wanted or any(ip in each for each in wanted)):
+            ip = (interface := nodes.parse_address(text)) and interface.ip
+            if ip and ip.version == family and (not wanted or any(ip in net for net in wanted)):
                 fitting[str(ip)] = text, origin
         preferred = [fitting[word] for word, _ in reached if word in fitting]
         return next(iter(preferred or (fitting.values() if len(fitting) == 1 else ())), None)
 
     def _offer(self, at: str, data: object, *origins: Value) -> None:
-        """A `machine` needs an SSH key, which Talos has no use for."""
+        """Add a setting as a comment, since a `machine` needs an SSH key, which Talos has no use for."""
         self.node.put(at, data, *origins)
         if setting := self.node.settings.get(tuple(at.split("."))):
             setting.is_offer = True
@@ -201,19 +199,19 @@ class Machine:
         node, kubelet = self.node, machine["kubelet"]
         self.install(machine["install.disk"], machine["install.diskSelector"])
         self.network(machine["network.interfaces"], machine["network.nameservers"])
-        self.marks(machine["nodeLabels"], machine["nodeTaints"])
+        self.labels_and_taints(machine["nodeLabels"], machine["nodeTaints"])
         self.modules(machine["kernel.modules"])
         self.subnets += kubelet["nodeIP.validSubnets"].items
-        nodes.name(self.draft, node, machine["network.hostname"], was_short=True)
+        nodes.set_name(self.draft, node, machine["network.hostname"], was_short=True)
         if kubelet["registerWithFQDN"].is_on():
             self.draft.notes.append(advice.COMMON["notes"]["short-names"])
         for name, value in machine["sysctls"].entries.items():
             node.carry(("sysctls", name), value)
         for name, value in machine["env"].entries.items():
-            programs.proxy(self.draft, name, value)
+            programs.carry_proxy(self.draft, name, value)
         for registry, entry in machine["registries.mirrors"].entries.items():
             for url in entry["endpoints"].items:
-                programs.mirror(self.draft, registry, url)
+                programs.carry_mirror(self.draft, registry, url)
         programs.carry_flags(self.draft, "kubelet", programs.flags_in(kubelet["extraArgs"]), node)
         programs.carry_settings(node, "kubelet", kubelet["extraConfig"])
         node.extend("kubelet.clusterDNS", kubelet["clusterDNS"].items)
@@ -246,7 +244,7 @@ class Machine:
         for program in ("apiServer", "controllerManager", "scheduler", "etcd"):
             flags = programs.flags_in(cluster[program]["extraArgs"])
             programs.carry_flags(
-                draft, program, [each for each in flags if each.name != "authorization-mode"]
+                draft, program, [flag for flag in flags if flag.name != "authorization-mode"]
             )
         programs.carry_settings(draft, "scheduler", cluster["scheduler.config"])
         if api["auditPolicy.rules"]:
@@ -271,4 +269,4 @@ class Machine:
 
 
 def _is_range(text: str) -> bool:
-    return "/" in text and nodes.parsed(text) is not None
+    return "/" in text and nodes.parse_address(text) is not None

@@ -113,7 +113,7 @@ class Pair:
 
     @cached_property
     def key_id(self) -> x509.AuthorityKeyIdentifier:
-        """Prefer the stated identifier, since programs derive it in different ways and OpenSSL compares it."""
+        """Prefer the stated identifier, since programs derive it differently and OpenSSL compares it."""
         stated = extensions_of(self.certificate).get(x509.SubjectKeyIdentifier)
         own = stated or x509.SubjectKeyIdentifier.from_public_key(self.key.public_key())
         return x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(own)

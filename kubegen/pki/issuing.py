@@ -1,4 +1,4 @@
-"""This module issues each certificate that is missing, differs from the catalogue, or is past half its life."""
+"""This module issues each certificate that is missing, unlike the catalogue's, or past half its life."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

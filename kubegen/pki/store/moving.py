@@ -34,7 +34,10 @@ def warnings(source: Store, target: Store) -> Iterator[Problem]:
 
 
 def move(source: Store, target: Store, lock: Lock, now: datetime) -> None:
-    """Move the keys. While the encrypted file exists it is the store, so write it at once or delete it last."""
+    """Move the keys.
+
+    The encrypted file is the store for as long as it exists, so it is written at once and deleted last.
+    """
     if not isinstance(target, EncryptedStore):
         _set_aside(target, lock, now)
     paths = (path for path in source.paths("") if not path.startswith(("snapshots/", "operation.lock", ".")))

@@ -4,6 +4,7 @@ import copy
 import re
 import shutil
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,8 @@ from hypothesis import strategies as st
 from kubegen import secrecy
 from kubegen.errors import KubegenError
 from kubegen.migrate.inventory import convert
+from kubegen.migrate.inventory.formats import ansible, ini
+from kubegen.migrate.inventory.formats.ansible_program import list_inventory
 from tests.unit.importing.origins import SAMPLES, SETS
 
 # Each YAML sample, with the files to import so that it is read.
@@ -23,6 +26,22 @@ READ_WITH = {file: files for files in SETS.values() for file in files if file.en
     "kubespray/group_vars/k8s_cluster/cluster.yml": SETS["kubespray-ini"],
 }
 SLOW = settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
+
+
+@cache
+def ansibles_answer(contents, options):
+    return list_inventory(dict(contents), SAMPLES / "hosts.yaml", *options)
+
+
+@pytest.fixture
+def ansible_once(monkeypatch):
+    """Ask Ansible once for each inventory. Changing a variable's value changes nothing that it reads."""
+
+    def ask(contents, source, *options):
+        return copy.deepcopy(ansibles_answer(tuple(contents.items()), options))
+
+    for module in (ansible, ini):
+        monkeypatch.setattr(module, "list_inventory", ask)
 
 
 def maps_in(data):
@@ -56,6 +75,7 @@ def listed(imported):
     return {leaf for each in imported.leftovers for leaf in each.value.leaves()}
 
 
+@pytest.mark.usefixtures("ansible_once")
 @pytest.mark.parametrize("file", READ_WITH)
 def test_a_new_key_anywhere_is_carried_over_or_listed(old, file):
     tried = 0
@@ -66,6 +86,7 @@ def test_a_new_key_anywhere_is_carried_over_or_listed(old, file):
     assert tried
 
 
+@pytest.mark.usefixtures("ansible_once")
 @pytest.mark.parametrize("file", READ_WITH)
 def test_a_password_anywhere_is_listed_and_not_copied(old, file):
     for imported, line in with_one_more_key(old.site.folder, file, "db-password", "hush-new"):
@@ -74,6 +95,7 @@ def test_a_password_anywhere_is_listed_and_not_copied(old, file):
 
 
 @pytest.mark.exhaustive
+@pytest.mark.usefixtures("ansible_once")
 @pytest.mark.parametrize("file", READ_WITH)
 @pytest.mark.parametrize("odd", [None, "odd one", "{{ x }}", [["a"]], {"a": {"b": "c"}}], ids=str)
 def test_a_value_of_any_shape_gives_an_inventory_or_an_error_with_a_line(old, file, odd):

@@ -15,4 +15,4 @@ def test_every_host_evaluates(site, name):
     site.render("--no-keys")
     systems = evaluate(site.folder, "builtins.mapAttrs (_: system) hosts")
     assert systems.keys() == {node.name for node in old.cluster.nodes}
-    assert all(each["derivation"].endswith(".drv") for each in systems.values())
+    assert all(system["derivation"].endswith(".drv") for system in systems.values())

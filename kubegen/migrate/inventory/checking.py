@@ -64,7 +64,7 @@ def _refusals(settings: Mapping[Keys, Setting], file: Path) -> list[_Refusal]:
 
 
 def _blame(settings: Mapping[Keys, Setting], file: Path) -> list[tuple[Keys, _Refusal]]:
-    """Of the settings under a refused line, blame those without which the refusal ends, or else all."""
+    """Blame the settings under a refused line without which the refusal ends, or else all of them."""
     refusals = _refusals(settings, file)
     suspects = {}
     for refusal in refusals:

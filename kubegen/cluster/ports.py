@@ -15,7 +15,7 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.support import tables
 from kubegen.support.tables import Listener
 
-_ENDPOINT = re.compile(r"(?:https?://)?(?:\[(.*)\]|([^:/]*)|(.*:.*:.*))(?::([0-9]{1,5}))?")
+_ENDPOINT = r"(?:https?://)?(?:\[(.*)\]|([^:/]*)|(.*:.*:.*))(?::([0-9]{1,5}))?"
 EVERYWHERE = "0.0.0.0"
 
 
@@ -71,7 +71,7 @@ def _sockets_of(name: str, entry: Json, program: ProgramSettings) -> list[Socket
         elif part == "endpoints":
             return [
                 Socket(name, match[1] or match[2] or match[3] or EVERYWHERE, int(match[4] or socket.port), at)
-                for match in filter(None, map(_ENDPOINT.fullmatch, text.split(",")))
+                for match in filter(None, (re.fullmatch(_ENDPOINT, item) for item in text.split(",")))
             ]
         elif text.isdecimal() and (int(text) or not entry.get("ignoresZero")):
             socket = socket._replace(port=int(text), at=at)

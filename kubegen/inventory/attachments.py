@@ -21,8 +21,8 @@ from kubegen.inventory.types.freeform import Json, nix_safe, resolve
 from kubegen.inventory.types.values import Invalid, recipient, secret_file, shown, text
 from kubegen.support.files import with_unix_line_ends
 
-_LOOKS_LIKE_A_KEY = re.compile(r"^\s*(age1\w{20}|(ssh|ecdsa|sk)-\S+\s|AAAA)|AGE-SECRET-KEY|PRIVATE KEY")
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----")
+_LOOKS_LIKE_A_KEY = r"^\s*(age1\w{20}|(ssh|ecdsa|sk)-\S+\s|AAAA)|AGE-SECRET-KEY|PRIVATE KEY"
+_CERTIFICATE = r"-----BEGIN CERTIFICATE-----[A-Za-z0-9+/=\s]+-----END CERTIFICATE-----"
 _IF_EMPTY = "That would delete the objects that it had. Restore them, or remove it altogether."
 
 
@@ -262,14 +262,14 @@ def _policy(documents: list[Any]) -> Json:
 def _certificates(content: bytes) -> str:
     if b"PRIVATE KEY" in content:
         raise Invalid("the file holds a private key", "Give the CA's certificate alone.")
-    if not (certificates := _CERTIFICATE.findall(content.decode(errors="replace").replace("\r", ""))):
+    if not (certificates := re.findall(_CERTIFICATE, content.decode(errors="replace").replace("\r", ""))):
         raise Invalid("the file holds no certificate", "Give it in PEM form.")
     return "\n".join(certificates) + "\n"
 
 
 def _recipients(written: str, source: Source) -> list[str]:
     """Read one key, or those in a file. No message repeats what may be a private key."""
-    if _LOOKS_LIKE_A_KEY.search(written):
+    if re.search(_LOOKS_LIKE_A_KEY, written):
         return [recipient(written)]
     try:
         content = read_limited(source.beside(written)).decode("utf-8-sig")

@@ -19,7 +19,7 @@ Part = Literal["control-plane", "kubelet", "etcd", "all"]
 
 _AGE = (b"age-encryption.org/", b"-----BEGIN AGE ENCRYPTED FILE-----")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
-_SOPS_MAC = re.compile(rb"""mac["']? *[:=] *["']?ENC\[""")
+_SOPS_MAC = rb"""mac["']? *[:=] *["']?ENC\["""
 _SOPS_FORMATS = {"yaml": rb"(?m)^sops:", "ini": rb"(?m)^\[sops\]", "dotenv": rb"(?m)^sops_mac="}
 
 
@@ -38,7 +38,7 @@ class Ciphertext:
         text = with_unix_line_ends(content.removeprefix(_BYTE_ORDER_MARK))
         if is_age(text):
             return cls(file, "age", text.strip() + b"\n")
-        kind = _sops_format(file, text) if b"ENC[" in text and _SOPS_MAC.search(text) else None
+        kind = _sops_format(file, text) if b"ENC[" in text and re.search(_SOPS_MAC, text) else None
         return cls(file, kind, text) if kind else None
 
     @classmethod

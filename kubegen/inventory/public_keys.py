@@ -10,8 +10,8 @@ from kubegen.inventory.types.values import Invalid
 
 _MAX_BYTES = 1 << 20
 # sshd takes neither DSA keys nor, in this place, certificates.
-_UNUSABLE = re.compile(r"ssh-dss|.*-cert-")
-_LOOKS_LIKE_A_KEY = re.compile(r"(^|\s)(ssh|ecdsa|sk)-\S+\s|^AAAA|PRIVATE KEY")
+_UNUSABLE = r"ssh-dss|.*-cert-"
+_LOOKS_LIKE_A_KEY = r"(^|\s)(ssh|ecdsa|sk)-\S+\s|^AAAA|PRIVATE KEY"
 _REMEDY = "Give the whole line of a file such as ~/.ssh/id_ed25519.pub, without options."
 
 
@@ -23,7 +23,7 @@ def read(source: Source, nodes: Sequence[ListedNode]) -> dict[str, tuple[str, ..
         for index, entry in enumerate(node.settings.ssh.authorized_keys):
             if entry not in keys:
                 try:
-                    is_key = _LOOKS_LIKE_A_KEY.search(entry)
+                    is_key = re.search(_LOOKS_LIKE_A_KEY, entry)
                     keys[entry] = _keys(entry) if is_key else _from_file(source, entry)
                 except Invalid as error:
                     keys[entry] = ()
@@ -70,6 +70,6 @@ def _is_whole(kind: str, encoded: str) -> bool:
     from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
     try:
-        return not _UNUSABLE.match(kind) and bool(load_ssh_public_key(f"{kind} {encoded}".encode()))
+        return not re.match(_UNUSABLE, kind) and bool(load_ssh_public_key(f"{kind} {encoded}".encode()))
     except (ValueError, UnsupportedAlgorithm, NotImplementedError):
         return False

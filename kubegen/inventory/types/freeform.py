@@ -8,21 +8,21 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeAlias
 
-from pydantic import BeforeValidator, GetPydanticSchema, PlainValidator, WithJsonSchema
+from pydantic import GetPydanticSchema, PlainValidator, WithJsonSchema
 
 from kubegen.inventory.reader.document import Map, Plain, is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.section import Removable, listed_as_map
-from kubegen.inventory.types.values import Invalid, Many, Text, scalar, shown, text
+from kubegen.inventory.types.values import Invalid, Many, Text, before, scalar, shown, text
 from kubegen_node.agent import kube_yaml
 
 Json: TypeAlias = dict[str, Any]
 # This maps each flag to its values. `None` takes a default flag away.
 Arguments: TypeAlias = dict[str, tuple[str, ...] | None]
 
-_INTEGER = re.compile(r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+")
-_FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_NOT_FINITE = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
+_INTEGER = r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+"
+_FLOAT = r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?"
+_NOT_FINITE = r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 # Nix's module system and `toJSON` act on these names, so they would not stay data.
 _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
 # Most flags take a map as `a=1,b=2`. These take `a<1,b<2`, and those are repeated for each pair.
@@ -75,11 +75,11 @@ def _by_core_schema(written: Plain) -> Any:
         return None
     if written in ("true", "True", "TRUE", "false", "False", "FALSE"):
         return written.lower() == "true"
-    if _INTEGER.fullmatch(written):
+    if re.fullmatch(_INTEGER, written):
         return int(written, 0 if written[1:2] in ("o", "x") else 10)
-    if _NOT_FINITE.fullmatch(written):
+    if re.fullmatch(_NOT_FINITE, written):
         return math.inf
-    return float(written) if _FLOAT.fullmatch(written) else str(written)
+    return float(written) if re.fullmatch(_FLOAT, written) else str(written)
 
 
 def _fits_nix(value: object) -> bool:
@@ -182,9 +182,9 @@ def flags_without(owned: Mapping[str, str]) -> Any:
     name = Annotated[str, scalar(flag), WithJsonSchema({"type": "string"})]
     flags = Annotated[
         dict[name, Removable[Many[Text]]],
-        BeforeValidator(distinct),
-        BeforeValidator(listed_as_map(split, repeatable=True)),
-        BeforeValidator(expand),
+        before(distinct),
+        before(listed_as_map(split, repeatable=True)),
+        before(expand),
         GetPydanticSchema(None, lambda _core, _handler: _FLAGS_SCHEMA.copy()),
     ]
     return GetPydanticSchema(lambda _source, handler: handler.generate_schema(flags))

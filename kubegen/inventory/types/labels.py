@@ -3,11 +3,20 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, WithJsonSchema
+from pydantic import WithJsonSchema
 
 from kubegen.inventory.reader.source import suggest
 from kubegen.inventory.types.section import MapOrList, Removable, listed_as_map
-from kubegen.inventory.types.values import DNS_NAME, Invalid, Many, matching, pattern_parser, scalar, shown
+from kubegen.inventory.types.values import (
+    DNS_NAME,
+    Invalid,
+    Many,
+    before,
+    matching,
+    pattern_parser,
+    scalar,
+    shown,
+)
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -52,13 +61,13 @@ def _quantity(units: str, example: str) -> object:
 Key = Annotated[str, scalar(_key), WithJsonSchema({"type": "string"})]
 Labels = Annotated[
     dict[Key, Removable[Annotated[str, scalar(_value)]]],
-    BeforeValidator(listed_as_map(_split_label, repeatable=False)),
+    before(listed_as_map(_split_label, repeatable=False)),
     MapOrList,
 ]
 # A key may be there once for each effect; each entry is (value, effect).
 Taints = Annotated[
     dict[Key, Removable[Many[Annotated[tuple[str, str], scalar(_taint)]]]],
-    BeforeValidator(listed_as_map(_split_taint, repeatable=True)),
+    before(listed_as_map(_split_taint, repeatable=True)),
     MapOrList,
 ]
 Cores = Annotated[str, _quantity("m", "100m or 2")]

@@ -6,7 +6,6 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import (
     BaseModel,
-    BeforeValidator,
     ConfigDict,
     Field,
     GetPydanticSchema,
@@ -17,7 +16,7 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import SkipJsonSchema
 
 from kubegen.inventory.reader.document import is_blank, is_null
-from kubegen.inventory.types.values import Invalid, as_list, shown, text
+from kubegen.inventory.types.values import Invalid, as_list, before, shown, text
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Section")
@@ -55,7 +54,7 @@ class Section(BaseModel):
     """A section has fixed keys. A blank value counts as absent; `null` also undoes an earlier level."""
 
     model_config = ConfigDict(
-        alias_generator=to_camel,
+        alias_generator=cache(to_camel),
         extra="forbid",
         frozen=True,
         defer_build=True,
@@ -167,4 +166,4 @@ def _or_listed(core: Any, handler: Any) -> dict[str, Any]:
 
 
 MapOrList = GetPydanticSchema(None, _or_listed)
-Removable = Annotated[T | None, BeforeValidator(lambda value: None if is_null(value) else value)]
+Removable = Annotated[T | None, before(lambda value: None if is_null(value) else value)]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BeforeValidator, GetPydanticSchema
-from pydantic_core.core_schema import no_info_plain_validator_function
+from pydantic import GetPydanticSchema
+from pydantic_core.core_schema import no_info_before_validator_function, no_info_plain_validator_function
 
 from kubegen.inventory.reader.document import is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath, suggest
@@ -50,6 +50,13 @@ def scalar(parse: Callable[[str], object], schema: dict[str, Any] = ANY_SCALAR) 
     """Return the annotation for a field that `parse` reads from text."""
     core = no_info_plain_validator_function(lambda value: parse(text(value)))
     return GetPydanticSchema(lambda _source, _handler: core.copy(), lambda _core, _handler: schema.copy())
+
+
+def before(convert: Callable[[Any], object]) -> Any:
+    """Do as `BeforeValidator` does, without its slow look at the function's signature for every field."""
+    return GetPydanticSchema(
+        lambda source, handler: no_info_before_validator_function(convert, handler(source))
+    )
 
 
 def pattern_parser(pattern: str, what: str, remedy: str) -> Callable[[str], str]:
@@ -179,4 +186,4 @@ HostPath = Annotated[str, scalar(host_path)]
 SecretFile = Annotated[str, scalar(secret_file)]
 LastingPath = Annotated[str, scalar(lasting_path)]
 LocalPath = Annotated[str, matching(r"[^\x00]+", "a path", "Give a path, relative to the inventory.")]
-Many = Annotated[tuple[T, ...], BeforeValidator(_without_gaps), GetPydanticSchema(None, _one_or_many)]
+Many = Annotated[tuple[T, ...], before(_without_gaps), GetPydanticSchema(None, _one_or_many)]

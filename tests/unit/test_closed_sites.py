@@ -1,14 +1,15 @@
 """Tests mirrors for charts and images, the list of what to mirror, and manifests from folders."""
 
 import json
-import runpy
 import tomllib
 
 import pytest
 
 from kubegen.project import Project, images
+from kubegen_node.containers.registries import Settings
+from kubegen_node.containers.registries import main as write_registries
 from tests.lab.addons.servers import CA
-from tests.site import ROOT, described
+from tests.site import described
 
 
 def config_map(name):
@@ -89,8 +90,7 @@ def test_the_mirror_for_all_also_serves_a_registry_that_has_only_a_login(tmp_pat
         "own-ca.example.org": plain | {"ca": "/other.pem"},
         "quay.io": plain | {"mirrors": ["https://other.example.org"]},
     }
-    (tmp_path / "in.json").write_text(json.dumps(registries))
-    runpy.run_path(str(ROOT / "modules/node/registries/write.py"))["main"](tmp_path / "in.json", tmp_path)
+    write_registries(Settings(registries, tmp_path))
     hosts = {path.parent.name: tomllib.loads(path.read_text())["host"] for path in tmp_path.glob("hosts/*/*")}
     assert hosts["_default"] == hosts["own-ca.example.org"]
     assert hosts["ghcr.io"] == {}

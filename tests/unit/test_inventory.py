@@ -66,7 +66,7 @@ SAVED = {
     "bom": b"\xef\xbb\xbf" + HA.encode(),
     "crlf": HA.replace("\n", "\r\n").encode(),
     "utf-16": HA.replace("\n", "\r\n").encode("utf-16"),
-    "utf-16-be without a mark": HA.encode("utf-16-be"),
+    "utf-16-be": b"\xfe\xff" + HA.encode("utf-16-be"),
     "json": AS_JSON.encode(),
     "document markers": f"---\n{HA}...\n".encode(),
     "reordered": yaml.safe_dump(

@@ -1,6 +1,7 @@
 """Output is safe to regenerate."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -32,7 +33,8 @@ def test_only_the_lock_depends_on_the_keys_and_nothing_holds_one(ha):
     assert "holds another one named ha" in other.render()
     assert changed(snapshot(ha.folder), snapshot(other.folder)) == {"cluster.lock.json"}
     everything = b"".join(snapshot(ha.folder).values())
-    assert b"-----BEGIN" not in everything
+    # The node's program has the bare marker in a pattern, but no PEM data follows it there.
+    assert not re.search(rb"-----BEGIN [A-Z ]+-----(?!\.\*)", everything)
     assert (ha.store / "authority/secrets.key").read_bytes().strip() not in everything
 
 
@@ -122,7 +124,7 @@ def test_an_untouched_flake_and_its_lock_gain_an_input_together(ha):
 
 
 def test_line_ends_converted_by_git_are_no_edit(ha):
-    file = ha / "modules/etcd/start.sh"
+    file = ha / "modules/keys/install.sh"
     original = file.read_bytes()
     file.write_bytes(original.replace(b"\n", b"\r\n"))
     ha.render()

@@ -12,7 +12,9 @@ python3Packages.buildPythonApplication {
 
   build-system = [ python3Packages.hatchling ];
   nativeBuildInputs = [ installShellFiles ];
-  dependencies = with python3Packages; [ ansible-core click cryptography jinja2 pydantic pyyaml rich ruamel-yaml ];
+  # nixpkgs adds all of Ansible's collections to its core, and `kubegen import` needs none of them.
+  dependencies = with python3Packages;
+    [ (ansible-core.override { ansible = null; }) click cryptography jinja2 pydantic pyyaml rich ruamel-yaml ];
   pythonImportsCheck = [ "kubegen.cli" "kubegen.project.job" ];
 
   postInstall = ''

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Any
 
 from kubegen_node import https, nixos, process, settings, systemd
+from kubegen_node.process import Failed
 
 
 class Fault(StrEnum):
@@ -48,9 +49,12 @@ def troubles() -> list[Trouble]:
     if not (file := nixos.CURRENT / "etc/kubegen/health.json").exists():
         return []
     checks = settings.load(Checks, file)
-    wanted = [*checks.units, *systemd.value("kubernetes.target", "Wants").split()]
-    services = [unit for unit in wanted if unit.endswith(".service")]
-    states = systemd.show("--property=Id,Type,ActiveState,SubState", *services) if services else []
+    try:
+        (target,) = systemd.show("--property=Wants", "kubernetes.target")
+        services = [unit for unit in (*checks.units, *target["Wants"].split()) if unit.endswith(".service")]
+        states = systemd.show("--property=Id,Type,ActiveState,SubState", *services) if services else []
+    except Failed:
+        return [Trouble("systemd", Fault.SILENT)]
     faults = {state["Id"].removesuffix(".service"): fault_of(state) for state in states}
     return [*(Trouble(service, fault) for service, fault in faults.items() if fault), *_silent(checks)]
 

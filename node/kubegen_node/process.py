@@ -2,7 +2,8 @@
 
 import os
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -26,19 +27,32 @@ class Failed(Refusal):
 
 
 def capture(
-    *command: Word, stdin: bytes = b"", output: IO[Any] | None = None, env: Mapping[str, str] | None = None
+    *command: Word,
+    stdin: bytes = b"",
+    output: IO[Any] | None = None,
+    env: Mapping[str, str] | None = None,
+    meanwhile: Callable[[], None] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Run a program to its end. One that is missing has the status 127, as in a shell."""
+    """Run a program to its end. One that is missing has the status 127, as in a shell.
+
+    `meanwhile` is called twice a second, and ends the program if it raises.
+    """
+    pipe, variables = subprocess.PIPE, {**os.environ, **(env or {})}
     try:
-        return subprocess.run(
-            command,
-            input=stdin,
-            stdout=output or subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={**os.environ, **(env or {})},
-        )
+        child = subprocess.Popen(command, stdin=pipe, stdout=output or pipe, stderr=pipe, env=variables)
     except FileNotFoundError:
         return subprocess.CompletedProcess(command, 127, b"", f"{command[0]}: command not found".encode())
+    with child:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    printed = child.communicate(stdin, 0.5 if meanwhile else None)
+                    return subprocess.CompletedProcess(command, child.returncode, *printed)
+                assert meanwhile
+                meanwhile()
+                stdin = b""
+        finally:
+            child.kill()
 
 
 def run(*command: Word, **options: Any) -> str:

@@ -5,7 +5,7 @@ from kubegen_node import process
 
 def show(*arguments: str) -> list[dict[str, str]]:
     """Return the properties of each unit that `systemctl show` prints for these arguments."""
-    blocks = filter(None, process.output("systemctl", "show", *arguments).split("\n\n"))
+    blocks = filter(None, process.run("systemctl", "show", *arguments).split("\n\n"))
     return [dict(line.split("=", 1) for line in block.splitlines() if "=" in line) for block in blocks]
 
 

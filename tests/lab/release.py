@@ -1,4 +1,4 @@
-"""A site that the first release has deployed, with its own code and nixos-rebuild."""
+"""A site that a release has deployed with its own code."""
 
 import os
 import subprocess
@@ -10,7 +10,7 @@ from tests.toolbox import nix
 
 from .site import Site
 
-RELEASE = "77a4de3"
+FIRST, LATEST = "77a4de3", "ec672b4"
 
 
 class _OfTheRelease(Site):
@@ -32,9 +32,9 @@ def unpacked(commit, folder):
 
 
 @contextmanager
-def deployed_by_the_release(inventory, folder):
+def deployed_by_the_release(inventory, folder, commit=FIRST):
     """From then on, its kubegen is today's."""
-    with _OfTheRelease(inventory, unpacked(RELEASE, folder)) as site:
+    with _OfTheRelease(inventory, unpacked(commit, folder)) as site:
         site.machines(*site.inventory["nodes"])
         site.deploy()
         site.tree = None

@@ -3,15 +3,14 @@
 import json
 import os
 import re
-import subprocess
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 
+from kubegen_node import process
 from kubegen_node.agent import host_files
 from kubegen_node.agent.api import Json
 
@@ -113,21 +112,10 @@ class Helm:
         return chart["chart"], None
 
     def run(self, *arguments: str, home: str | None = None, stdin: bytes = b"") -> bytes:
-        env = os.environ | ({"HOME": home} if home else {})
-        with TemporaryFile() as source, TemporaryFile() as output, TemporaryFile() as errors:
-            source.write(stdin)
-            source.seek(0)
-            helm = subprocess.Popen(["helm", *arguments], env=env, stdin=source, stdout=output, stderr=errors)
-            try:
-                while helm.poll() is None:
-                    self.renew_lease()
-                    time.sleep(0.02)
-            finally:
-                helm.kill()
-                helm.wait()
-            errors.seek(0)
-            if helm.returncode:
-                text = errors.read().decode(errors="replace")
-                raise HelmError(" ".join(text[max(text.find("Error:"), 0) :].split()))
-            output.seek(0)
-            return output.read()
+        self.renew_lease()
+        env = {"HOME": home} if home else None
+        result = process.capture("helm", *arguments, stdin=stdin, env=env, meanwhile=self.renew_lease)
+        if result.returncode:
+            text = process.text(result.stderr)
+            raise HelmError(" ".join(text[max(text.find("Error:"), 0) :].split()))
+        return result.stdout

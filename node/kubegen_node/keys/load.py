@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubegen_node import files, process, systemd
 from kubegen_node.keys import epoch
-from kubegen_node.process import Refusal
+from kubegen_node.process import Failed, Refusal
 
 RUN = Path("/run")
 
@@ -97,6 +97,8 @@ def _watch(settings: Settings) -> None:
         if now == before and now != loaded:
             try:
                 load(settings)
+            except Failed:  # systemd does not answer
+                continue
             except Refusal as refusal:
                 print(refusal, file=sys.stderr)
             loaded = now

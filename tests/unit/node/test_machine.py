@@ -55,6 +55,9 @@ def test_health_counts_states_and_silent_ports(tmp_path, programs, monkeypatch):
         "e oneshot inactive dead",
     ]
     shown = "Id={}.service\nType={}\nActiveState={}\nSubState={}\n"
+    programs.on("show", 1)
+    assert list(map(str, health.troubles())) == ["systemd does not answer"]
+    programs.on("show kubernetes.target", "Wants=")
     programs.on("show a.service", "\n".join(shown.format(*state.split()) for state in states))
     for word in ("yes", "no"):
         programs.on(word, word)

@@ -7,8 +7,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 from collections import defaultdict
 from graphlib import TopologicalSorter
+from importlib import import_module
 from importlib.machinery import PathFinder
 
 import kubegen
@@ -146,13 +148,52 @@ def test_a_new_action_is_one_class(site, monkeypatch):
 
 
 def test_the_manuals_program_renders_a_cluster(site):
-    (program,) = blocks(ROOT / "docs/python.md", "python")
+    program, _ = blocks(ROOT / "docs/python.md", "python")
     output = python(site.write(described()), ROOT, "-c", program)
     assert output.splitlines()[0] == "cp1 192.0.2.11 10.244.0.0/24"
     site.render("--check")
 
 
+def test_the_manuals_program_deploys_a_cluster(site, monkeypatch, capsys):
+    site.write(inventory(planes=1)).render()
+    fleet = Fleet(site, monkeypatch)
+    monkeypatch.chdir(site.folder)
+    exec(blocks(ROOT / "docs/python.md", "python")[1], {})
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[:2] == ["Plan:", " 1. cp1: keep keys, switch"]
+    assert lines[-3:] == ["cp1 switched, healthy", "w1 switched, healthy", "Nothing needs attention."]
+    assert [event for event in fleet.events if event.startswith("switch")] == ["switch cp1", "switch w1"]
+
+
 def test_the_manual_lists_the_whole_api_and_nothing_else():
-    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
-    assert sorted(listed) == sorted(kubegen.__all__)
-    assert [getattr(kubegen, name).__name__ for name in kubegen.__all__] == kubegen.__all__
+    listed = re.findall(r"^\| `([\w.]+)", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
+    modules = {"": kubegen, "deploy.": import_module("kubegen.deploy"), "status.": import_module("kubegen.status")}
+    public = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
+    assert sorted(listed) == sorted(public)
+    assert all(name.endswith(value.__name__) for name, value in public.items())
+
+
+def test_the_page_on_a_deployment_names_the_files_that_run(site, monkeypatch):
+    """The node's files are named too. The stand-in machines do not run those, and the lab does."""
+    page = (ROOT / "docs/architecture.md").read_text().partition("## One deployment")[2].partition("\n## ")[0]
+    named = set(re.findall(r"`((?:kubegen|node|modules)/[\w/.]+)`", page))
+    assert all((ROOT / path).is_file() for path in named)
+    site.write(inventory(planes=1)).render()
+    Fleet(site, monkeypatch)
+    ran = set()
+    threading.setprofile(note := lambda frame, *_: frame.f_code.co_name != "<module>" and ran.add(frame.f_code.co_filename))
+    sys.setprofile(note)
+    try:
+        site.run("deploy")
+    finally:
+        sys.setprofile(None)
+        threading.setprofile(None)
+    stand_ins = {path for path in named if path.startswith("kubegen/nix/")}
+    ours = {path for path in named - stand_ins if re.fullmatch(r"kubegen/.*\.py", path)}
+    assert len(ours) > 10 and {path for path in ours if str(ROOT / path) not in ran} == set()
+
+
+def test_one_module_on_each_side_starts_programs():
+    files = (file for top in ("kubegen", "node") for file in (ROOT / top).rglob("*.py"))
+    starting = re.compile(r"subprocess\.(Popen|run|call|check_\w+)\(|os\.(system|exec\w+|spawn\w+)\(")
+    assert [file.name for file in files if starting.search(file.read_text())] == ["process.py"] * 2

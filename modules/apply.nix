@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) amongKeys constants credential escapeSpecifiers json keyFile kubeconfig localAPI nodeProgram pair paths script unprivileged;
+  inherit (kubegenLib) amongKeys constants credential escapeSpecifiers internalOption json keyFile kubeconfig localAPI nodeProgram nullableOption pair paths script unprivileged;
   inherit (config.kubegen) cluster load-balancer node;
   cfg = config.kubegen.manifests;
 
@@ -20,30 +20,14 @@ let
         example = "oci://registry.example.org/charts/app";
         description = "Its name in the repository, or an oci:// reference.";
       };
-      repository = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "https://charts.example.org";
-        description = "The Helm repository.";
-      };
-      version = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "1.2.3";
-        description = "The chart's version.";
-      };
-      path = mkOption {
-        type = types.nullOr types.path;
-        default = null;
-        example = lib.literalExpression "./charts/app";
-        description = "A local chart, in place of `repository`, `chart` and `version`.";
-      };
-      digest = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        internal = true;
-        description = "A hash of the local chart; the lock's serial follows it.";
-      };
+      repository = nullableOption types.str "https://charts.example.org"
+        "The Helm repository.";
+      version = nullableOption types.str "1.2.3"
+        "The chart's version.";
+      path = nullableOption types.path (lib.literalExpression "./charts/app")
+        "A local chart, in place of `repository`, `chart` and `version`.";
+      digest = internalOption (types.nullOr types.str) null
+        "A hash of the local chart; the lock's serial follows it.";
       namespace = mkOption {
         type = types.str;
         default = constants.defaults.chart.namespace;
@@ -56,24 +40,12 @@ let
         example = { replicaCount = 2; };
         description = "The chart's values. They enter the Nix store, so no secrets.";
       };
-      valuesFile = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "/run/secrets/app.yaml";
-        description = "A file with more values: on the host, or if relative, among its keys.";
-      };
-      credentialsFile = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "/run/secrets/charts";
-        description = "Such a file that holds `user:password` for the repository.";
-      };
-      ca = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = lib.literalExpression "builtins.readFile ./charts-ca.pem";
-        description = "The repository's CA, as PEM text.";
-      };
+      valuesFile = nullableOption types.str "/run/secrets/app.yaml"
+        "A file with more values: on the host, or if relative, among its keys.";
+      credentialsFile = nullableOption types.str "/run/secrets/charts"
+        "Such a file that holds `user:password` for the repository.";
+      ca = nullableOption types.str (lib.literalExpression "builtins.readFile ./charts-ca.pem")
+        "The repository's CA, as PEM text.";
       needs = mkOption {
         type = types.listOf types.str;
         default = [ ];
@@ -160,18 +132,10 @@ in
       description = "Helm releases.";
     };
     helm = lib.mkPackageOption pkgs "kubernetes-helm" { };
-    traefikNamespace = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "traefik";
-      description = "Where Traefik runs, if it is to redirect plain HTTP for each Ingress with `tls`.";
-    };
-    approveKubelets = mkOption {
-      type = types.bool;
-      default = false;
-      internal = true;
-      description = "Whether to approve the kubelets' requests that match the node table.";
-    };
+    traefikNamespace = nullableOption types.str "traefik"
+      "Where Traefik runs, if it is to redirect plain HTTP for each Ingress with `tls`.";
+    approveKubelets = internalOption types.bool false
+      "Whether to approve the kubelets' requests that match the node table.";
   };
 
   config = lib.mkIf cfg.enable {

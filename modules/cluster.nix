@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants ports url;
+  inherit (kubegenLib) constants nullableOption ports url;
   inherit (config) kubegen;
   inherit (kubegen) cluster;
 
@@ -32,18 +32,10 @@ in
         example = "production";
         description = "The cluster's name.";
       };
-      kubernetesVersion = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "1.36";
-        description = "The minor version that the packages must have.";
-      };
-      kubernetesRelease = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "1.36.4";
-        description = "The very release that the packages must be. Any of that minor version will do when null.";
-      };
+      kubernetesVersion = nullableOption types.str "1.36"
+        "The minor version that the packages must have.";
+      kubernetesRelease = nullableOption types.str "1.36.4"
+        "The very release that the packages must be. Any of that minor version will do when null.";
       serial = mkOption {
         type = types.ints.positive;
         default = 1;
@@ -87,12 +79,8 @@ in
           example = [ "10.96.0.0/16" "fd00:10:96::/112" ];
           description = "The service range of each family, in the same order.";
         };
-        dns = mkOption {
-          type = types.nullOr types.str;
-          default = null;
-          example = "10.96.0.10";
-          description = "The address of the cluster's DNS Service.";
-        };
+        dns = nullableOption types.str "10.96.0.10"
+          "The address of the cluster's DNS Service.";
         domain = mkOption {
           type = types.str;
           default = constants.defaults.domain;
@@ -117,12 +105,8 @@ in
           example = "routed";
           description = "The pod network.";
         };
-        tunnel = mkOption {
-          type = types.nullOr (types.enum [ "vxlan" "wireguard" ]);
-          default = null;
-          example = "vxlan";
-          description = "How the `routed` network reaches nodes on other links. WireGuard also encrypts, between all nodes.";
-        };
+        tunnel = nullableOption (types.enum [ "vxlan" "wireguard" ]) "vxlan"
+          "How the `routed` network reaches nodes on other links. WireGuard also encrypts, between all nodes.";
         reachableFrom = mkOption {
           type = strings;
           default = [ ];
@@ -154,12 +138,8 @@ in
         example = [ "10.244.0.0/24" ];
         description = "Its share of each pod range.";
       };
-      interface = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "enp1s0";
-        description = "The network interface to the other nodes; detected when null.";
-      };
+      interface = nullableOption types.str "enp1s0"
+        "The network interface to the other nodes; detected when null.";
       apiServer = mkOption {
         type = types.nullOr types.str;
         default =

@@ -29,6 +29,9 @@ rec {
 
   localAPI = url "127.0.0.1" ports.api.port;
 
+  nullableOption = type: example: description: lib.mkOption { inherit description example; type = types.nullOr type; default = null; };
+  internalOption = type: default: description: lib.mkOption { inherit default description type; internal = true; };
+
   # A user's one key merges into the defaults, and `null` takes a default away.
   # `defaults` may be a function of the user's settings.
   settingsOption = kind: example: defaults: lib.mkOption {
@@ -125,12 +128,13 @@ rec {
   };
 
   # What etcdctl needs to reach a member. `locate` turns a key file's name into its path.
-  etcdctlEnvironment = locate: let inherit (config.kubegen.etcd.keys) client; in {
-    ETCDCTL_CACERT = locate paths.etcd-ca;
-    ETCDCTL_CERT = locate "${client}.pem";
-    ETCDCTL_KEY = locate "${client}-key.pem";
-    NO_PROXY = "*"; # a login has the host's proxy
-  };
+  etcdctlEnvironment = locate:
+    let inherit (config.kubegen.etcd.keys) client; in {
+      ETCDCTL_CACERT = locate paths.etcd-ca;
+      ETCDCTL_CERT = locate "${client}.pem";
+      ETCDCTL_KEY = locate "${client}-key.pem";
+      NO_PROXY = "*"; # a login has the host's proxy
+    };
 
   # Key files are named by their path under `kubegen.keys.dir`. A unit reads them as credentials.
   pair = stem: [ "${stem}.pem" "${stem}-key.pem" ];

@@ -1,7 +1,7 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) amongKeys looksLikeCode portsFor secretFile;
+  inherit (kubegenLib) amongKeys looksLikeCode nullableOption portsFor secretFile;
   inherit (config) kubegen;
   cfg = kubegen.tailscale;
   decrypted = amongKeys [ cfg.authKeyFile ];
@@ -22,12 +22,8 @@ in
       defaultText = lib.literalMD "once `authKeyFile` is set";
       description = "Whether this host joins a tailnet.";
     };
-    authKeyFile = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "/run/secrets/tailscale";
-      description = "A file on the host that holds the key.";
-    };
+    authKeyFile = nullableOption types.str "/run/secrets/tailscale"
+      "A file on the host that holds the key.";
     extraUpFlags = mkOption {
       type = types.listOf types.str;
       default = [ ];

@@ -3,7 +3,7 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     adminKubectl adminsBinding catalogue clusterRoleBinding commas credential extraArgsOption flagItems flags given isIPv6 paths
-    ports portsFor sandbox service url;
+    ports portsFor sandbox service url internalOption;
   inherit (config.kubegen) cluster etcd node packages;
   cfg = config.kubegen.kube-apiserver;
 
@@ -118,12 +118,8 @@ in
         example = { PodSecurity = { apiVersion = "pod-security.admission.config.k8s.io/v1"; kind = "PodSecurityConfiguration"; defaults.enforce = "baseline"; }; };
         description = "Each plug-in's configuration, under its name.";
       };
-      defaults = mkOption {
-        type = types.lazyAttrsOf types.raw;
-        default = { };
-        internal = true;
-        description = "The plug-ins that kubegen adds, each with its configuration or null.";
-      };
+      defaults = internalOption (types.lazyAttrsOf types.raw) { }
+        "The plug-ins that kubegen adds, each with its configuration or null.";
     };
     extraArgs = extraArgsOption { max-requests-inflight = 800; };
   };

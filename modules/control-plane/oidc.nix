@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) clusterRoleBinding constants group;
+  inherit (kubegenLib) clusterRoleBinding constants group nullableOption;
   cfg = config.kubegen.oidc;
 in
 {
@@ -13,12 +13,8 @@ in
       defaultText = lib.literalMD "once `issuer` is set";
       description = "Whether the API server accepts the issuer's tokens.";
     };
-    issuer = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "https://login.example.org";
-      description = "The issuer's URL.";
-    };
+    issuer = nullableOption types.str "https://login.example.org"
+      "The issuer's URL.";
     clientID = mkOption {
       type = types.str;
       default = "kubernetes";
@@ -55,12 +51,8 @@ in
       example = [ "admins" ];
       description = "Groups, as the token names them, that become cluster-admin.";
     };
-    ca = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = lib.literalExpression "builtins.readFile ./issuer-ca.pem";
-      description = "The issuer's CA, as PEM text.";
-    };
+    ca = nullableOption types.str (lib.literalExpression "builtins.readFile ./issuer-ca.pem")
+      "The issuer's CA, as PEM text.";
     authenticator = mkOption {
       type = types.raw;
       default = {

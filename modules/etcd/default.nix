@@ -3,7 +3,7 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     commas credential escapeSpecifiers etcdctlEnvironment extraArgsOption flagValues keyFile nodeCommand pair
-    paths ports portsFor sandbox url;
+    nullableOption paths ports portsFor sandbox url;
   inherit (config.kubegen) cluster node packages;
   inherit (config.services.etcd) dataDir;
   cfg = config.kubegen.etcd;
@@ -33,12 +33,8 @@ in
 {
   options.kubegen.etcd = {
     enable = lib.mkEnableOption "an etcd member";
-    version = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "3.6";
-      description = "The minor version that the package must have.";
-    };
+    version = nullableOption types.str "3.6"
+      "The minor version that the package must have.";
     addresses = mkOption {
       type = types.listOf types.str;
       default = lib.take 1 node.addresses;

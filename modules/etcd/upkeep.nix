@@ -1,8 +1,8 @@
 # How large etcd may grow, and what makes it small again.
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) mkOption types;
-  inherit (kubegenLib) checkSchedule constants escapeSpecifiers etcdctlEnvironment given keyFile nodeCommand sandbox;
+  inherit (lib) types;
+  inherit (kubegenLib) checkSchedule constants escapeSpecifiers etcdctlEnvironment given keyFile nodeCommand nullableOption sandbox;
   inherit (config.kubegen) etcd packages programs;
 
   quota = toString (given programs.etcd [ "--quota-backend-bytes" ]);
@@ -23,18 +23,10 @@ let
 in
 {
   options.kubegen.etcd = {
-    quota = mkOption {
-      type = types.nullOr types.ints.positive;
-      default = null;
-      example = lib.literalExpression "4 * 1024 * 1024 * 1024";
-      description = "The size of a member's file, in bytes, at which etcd stops all writes. 2 GiB when null.";
-    };
-    defragment = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "weekly";
-      description = "When to defragment, as a systemd calendar expression. Give every member the same.";
-    };
+    quota = nullableOption types.ints.positive (lib.literalExpression "4 * 1024 * 1024 * 1024")
+      "The size of a member's file, in bytes, at which etcd stops all writes. 2 GiB when null.";
+    defragment = nullableOption types.str "weekly"
+      "When to defragment, as a systemd calendar expression. Give every member the same.";
   };
 
   config = lib.mkMerge [

@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) amongKeys nodeCommand sandbox secretFile;
+  inherit (kubegenLib) amongKeys nodeCommand nullableOption sandbox secretFile;
   inherit (config.kubegen) cluster etcd node;
   cfg = etcd.snapshots.upload;
 
@@ -27,12 +27,8 @@ let
 in
 {
   options.kubegen.etcd.snapshots.upload = {
-    to = mkOption {
-      type = types.nullOr (types.strMatching "[^:,]+:.*");
-      default = null;
-      example = "backups:prod/etcd";
-      description = "An rclone remote and a folder on it, as `remote:folder`. Nothing is uploaded when null.";
-    };
+    to = nullableOption (types.strMatching "[^:,]+:.*") "backups:prod/etcd"
+      "An rclone remote and a folder on it, as `remote:folder`. Nothing is uploaded when null.";
     configFile = mkOption {
       type = types.str;
       example = "/run/secrets/rclone.conf";

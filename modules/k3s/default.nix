@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) adminKubectl adminsBinding constants credential json keyFile pathsIn portsFor settingsOption;
+  inherit (kubegenLib) adminKubectl adminsBinding constants credential json keyFile nullableOption pathsIn portsFor settingsOption;
   inherit (config.kubegen) cluster node;
   featureGates = config.kubegen.programs.kubelet.gates;
   cfg = config.kubegen.k3s;
@@ -50,12 +50,8 @@ in
       example = lib.literalExpression "pkgs.k3s_1_35";
       description = "The k3s package.";
     };
-    founder = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "cp1";
-      description = "A server that starts an empty cluster by itself if it is new and reaches no other, as after a reinstall too.";
-    };
+    founder = nullableOption types.str "cp1"
+      "A server that starts an empty cluster by itself if it is new and reaches no other, as after a reinstall too.";
     disable = mkOption {
       type = types.listOf types.str;
       default = [ "traefik" ];

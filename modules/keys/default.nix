@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants credentialName escapeSpecifiers keyFile nodeCommand service;
+  inherit (kubegenLib) constants credentialName escapeSpecifiers internalOption keyFile nodeCommand service;
   inherit (config.kubegen) persistence;
   cfg = config.kubegen.keys;
 
@@ -35,18 +35,10 @@ in
       example = "/persist/keys";
       description = "Where this node's keys are. A string, since a Nix path would copy them to the store.";
     };
-    consumers = mkOption {
-      type = types.attrsOf (types.listOf types.str);
-      default = { };
-      internal = true;
-      description = "The files under `dir` that each service gets as credentials.";
-    };
-    secrets = mkOption {
-      type = types.listOf types.str;
-      default = [ ];
-      internal = true;
-      description = "The decrypted files under `dir` that this system reads. They stay for as long as it does.";
-    };
+    consumers = internalOption (types.attrsOf (types.listOf types.str)) { }
+      "The files under `dir` that each service gets as credentials.";
+    secrets = internalOption (types.listOf types.str) [ ]
+      "The decrypted files under `dir` that this system reads. They stay for as long as it does.";
   };
 
   config = lib.mkMerge [

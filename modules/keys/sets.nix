@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) constants nodeCommand script;
+  inherit (kubegenLib) constants nodeCommand nullableOption script;
   cfg = config.kubegen.keys;
 
   isSealed = cfg.sealed != null && builtins.pathExists cfg.sealed;
@@ -22,18 +22,10 @@ let
 in
 {
   options.kubegen.keys = {
-    sealed = mkOption {
-      type = types.nullOr types.path;
-      default = null;
-      example = lib.literalExpression "./keys.age";
-      description = "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
-    };
-    archive = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "/run/secrets/kubegen";
-      description = "In place of `sealed`: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
-    };
+    sealed = nullableOption types.path (lib.literalExpression "./keys.age")
+      "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
+    archive = nullableOption types.str "/run/secrets/kubegen"
+      "In place of `sealed`: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
     identities = mkOption {
       type = types.listOf types.str;
       default = map (key: toString key.path) (lib.filter (key: lib.elem key.type [ "ed25519" "rsa" ]) config.services.openssh.hostKeys);

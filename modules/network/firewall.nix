@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily commas nftSet ports;
+  inherit (kubegenLib) byFamily commas internalOption nftSet nullableOption ports;
   inherit (config.kubegen) cluster sockets;
   inherit (config.networking) firewall nftables;
   cfg = config.kubegen.firewall;
@@ -56,12 +56,8 @@ in
       defaultText = lib.literalExpression "config.kubegen.enable";
       description = "Whether to open the cluster's ports in the NixOS firewall.";
     };
-    open = mkOption {
-      type = types.listOf (types.enum (lib.attrNames ports));
-      default = [ ];
-      internal = true;
-      description = "Entries of ports.toml; each component adds its own.";
-    };
+    open = internalOption (types.listOf (types.enum (lib.attrNames ports))) [ ]
+      "Entries of ports.toml; each component adds its own.";
     allow = mkOption {
       type = types.listOf (types.submodule {
         options.ports = mkOption {
@@ -76,12 +72,8 @@ in
           example = "udp";
           description = "The protocol's name or number.";
         };
-        options.from = mkOption {
-          type = types.nullOr (types.listOf types.str);
-          default = null;
-          example = [ "192.0.2.0/24" "pods" ];
-          description = "Addresses, ranges and the groups of ports.toml; anywhere when null.";
-        };
+        options.from = nullableOption (types.listOf types.str) [ "192.0.2.0/24" "pods" ]
+          "Addresses, ranges and the groups of ports.toml; anywhere when null.";
       });
       default = [ ];
       example = [{ ports = 9100; from = [ "192.0.2.0/24" ]; }];

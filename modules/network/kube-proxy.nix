@@ -1,9 +1,9 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (lib) mkOption types;
+  inherit (lib) types;
   inherit (kubegenLib)
     commas credential extraArgsOption flags isIPv6 json kubeconfig kubectlAnswers pair paths script service
-    settingsOption;
+    settingsOption nullableOption;
   inherit (config.kubegen) cluster node packages;
   featureGates = config.kubegen.programs.kube-proxy.gates;
   cfg = config.kubegen.kube-proxy;
@@ -24,12 +24,8 @@ in
 {
   options.kubegen.${name} = {
     enable = lib.mkEnableOption name;
-    kubeconfig = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "kube/kube-proxy.kubeconfig";
-      description = "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificate that kubegen issues.";
-    };
+    kubeconfig = nullableOption types.str "kube/kube-proxy.kubeconfig"
+      "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificate that kubegen issues.";
     settings = settingsOption "KubeProxyConfiguration" { mode = "iptables"; } ({
       apiVersion = "kubeproxy.config.k8s.io/v1alpha1";
       kind = "KubeProxyConfiguration";

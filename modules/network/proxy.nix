@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) commas escapeSpecifiers;
+  inherit (kubegenLib) commas escapeSpecifiers nullableOption;
   inherit (config) kubegen;
   inherit (kubegen.cluster) network nodes;
   cfg = kubegen.proxy;
@@ -20,12 +20,8 @@ let
 in
 {
   options.kubegen.proxy = {
-    http = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "http://proxy.example.org:3128";
-      description = "Sets `networking.proxy`, which containerd and Helm follow however it is set.";
-    };
+    http = nullableOption types.str "http://proxy.example.org:3128"
+      "Sets `networking.proxy`, which containerd and Helm follow however it is set.";
     https = mkOption {
       type = types.nullOr types.str;
       default = cfg.http;

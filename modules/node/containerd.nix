@@ -1,7 +1,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) nodeCommand settingsOption;
+  inherit (kubegenLib) internalOption nodeCommand settingsOption;
   inherit (config.kubegen) kubelet packages;
   cfg = config.kubegen.containerd;
 
@@ -39,12 +39,8 @@ in
       example = lib.literalExpression ''{ app = pkgs.dockerTools.buildImage { name = "example.org/app"; tag = "1"; compressor = "none"; }; }'';
       description = "Uncompressed results of `dockerTools.buildImage`, with fully qualified names, to load at boot and pin.";
     };
-    restart = mkOption {
-      type = types.attrsOf types.str;
-      default = { };
-      internal = true;
-      description = "For some of `images`, the name of the containers in kube-system that a new version restarts.";
-    };
+    restart = internalOption (types.attrsOf types.str) { }
+      "For some of `images`, the name of the containers in kube-system that a new version restarts.";
   };
 
   config = lib.mkIf cfg.enable {

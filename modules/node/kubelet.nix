@@ -3,7 +3,7 @@ let
   inherit (lib) mkOption types;
   inherit (kubegenLib)
     commas constants credential escapePath extraArgsOption flags json kubeconfig pair paths portsFor resolvConf
-    service settingsOption;
+    service settingsOption nullableOption;
   inherit (config.kubegen) cluster node packages;
   featureGates = config.kubegen.programs.kubelet.gates;
   inherit (cluster) network;
@@ -46,12 +46,8 @@ in
       example = lib.literalExpression "inputs.nixpkgs-previous.legacyPackages.x86_64-linux.kubernetes";
       description = "The package that holds this node's kubelet.";
     };
-    kubeconfig = mkOption {
-      type = types.nullOr types.str;
-      default = null;
-      example = "kube/kubelet.kubeconfig";
-      description = "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificates that kubegen issues.";
-    };
+    kubeconfig = nullableOption types.str "kube/kubelet.kubeconfig"
+      "A whole kubeconfig under `kubegen.keys.dir`, in place of the certificates that kubegen issues.";
     settings = settingsOption "KubeletConfiguration" { maxPods = 200; } (given: {
       apiVersion = "kubelet.config.k8s.io/v1beta1";
       kind = "KubeletConfiguration";

@@ -2,7 +2,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) commas constants hostPort nodeProgram nodeWords script;
+  inherit (kubegenLib) commas constants hostPort internalOption nodeProgram nodeWords script;
   inherit (config) kubegen;
   inherit (kubegen) cluster node;
   inherit (config.services) k3s;
@@ -37,30 +37,14 @@ in
     example = 95;
     description = "How full one of this host's disks is when `kubegen status` reports it.";
   };
-  options.kubegen.operations.facts = mkOption {
-    type = types.attrsOf types.str;
-    default = { };
-    internal = true;
-    description = "What `kubegen deploy` compares between the running system and the next.";
-  };
-  options.kubegen.operations.effects = mkOption {
-    type = types.attrsOf types.str;
-    default = { };
-    internal = true;
-    description = "What this system does that may cut something off. A plan says each when it is new to a node.";
-  };
-  options.kubegen.operations.probes = mkOption {
-    type = types.listOf types.attrs;
-    default = [ ];
-    internal = true;
-    description = "More ports that `kubegen-health` asks.";
-  };
-  options.kubegen.operations.rendered = mkOption {
-    type = types.attrsOf types.str;
-    default = { };
-    internal = true;
-    description = "Digests of the generated files, by which `kubegen status` knows what this host runs.";
-  };
+  options.kubegen.operations.facts = internalOption (types.attrsOf types.str) { }
+    "What `kubegen deploy` compares between the running system and the next.";
+  options.kubegen.operations.effects = internalOption (types.attrsOf types.str) { }
+    "What this system does that may cut something off. A plan says each when it is new to a node.";
+  options.kubegen.operations.probes = internalOption (types.listOf types.attrs) [ ]
+    "More ports that `kubegen-health` asks.";
+  options.kubegen.operations.rendered = internalOption (types.attrsOf types.str) { }
+    "Digests of the generated files, by which `kubegen status` knows what this host runs.";
 
   config = lib.mkIf kubegen.enable {
     kubegen.operations.facts = {

@@ -3,7 +3,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) amongKeys nodeWords secretFile;
+  inherit (kubegenLib) amongKeys nodeWords nullableOption secretFile;
   inherit (config.kubegen) containerd k3s kubelet registries;
 
   folder = "/run/kubegen-registries";
@@ -25,18 +25,10 @@ in
         example = [ "https://mirror.example.org" ];
         description = "URLs to try before the registry itself.";
       };
-      options.ca = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = lib.literalExpression "builtins.readFile ./registry-ca.pem";
-        description = "The CA of the registry and its mirrors, as PEM text.";
-      };
-      options.credentialsFile = mkOption {
-        type = types.nullOr types.str;
-        default = null;
-        example = "/run/secrets/registry";
-        description = "A file that holds `user:password`: on the host, or if relative, among its keys.";
-      };
+      options.ca = nullableOption types.str (lib.literalExpression "builtins.readFile ./registry-ca.pem")
+        "The CA of the registry and its mirrors, as PEM text.";
+      options.credentialsFile = nullableOption types.str "/run/secrets/registry"
+        "A file that holds `user:password`: on the host, or if relative, among its keys.";
     });
     default = { };
     example = { "docker.io".mirrors = [ "https://mirror.example.org" ]; };

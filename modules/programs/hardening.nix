@@ -1,7 +1,7 @@
 # Defines the `cis` profile. It sets only defaults, so a user's own flag or setting wins.
 { config, kubegenLib, lib, ... }:
 let
-  inherit (kubegenLib) commas json;
+  inherit (kubegenLib) commas json nullableOption;
   inherit (config) kubegen;
   inherit (kubegen) oidc;
   inherit (kubegen.kube-apiserver) extraArgs;
@@ -24,12 +24,8 @@ let
   };
 in
 {
-  options.kubegen.hardening = lib.mkOption {
-    type = lib.types.nullOr (lib.types.enum [ "cis" ]);
-    default = null;
-    example = "cis";
-    description = "Stricter defaults, based on the CIS benchmark for Kubernetes.";
-  };
+  options.kubegen.hardening = nullableOption (lib.types.enum [ "cis" ]) "cis"
+    "Stricter defaults, based on the CIS benchmark for Kubernetes.";
 
   # nixpkgs writes 1, which audit tools do not take for true.
   config.services.etcd.extraConf = lib.mkIf (kubegen.hardening == "cis" && kubegen.etcd.enable)

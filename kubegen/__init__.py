@@ -1,4 +1,4 @@
-"""One YAML inventory in; a NixOS flake, its keys and a Kubernetes cluster out.
+"""kubegen turns one YAML inventory into a NixOS flake, its keys and a Kubernetes cluster.
 
 The names in `__all__` are the public API, which docs/python.md describes. Each is loaded on first use.
 """

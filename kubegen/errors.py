@@ -1,16 +1,19 @@
-"""The one error type, and the problems that it carries."""
+"""Defines the one error type, and the problems that it carries."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from kubegen.secrecy import masked
 
+SEE_STATUS = "Run `kubegen status` for details."
+
 
 @dataclass(frozen=True)
 class Problem:
-    """What is wrong, how to fix it, and where it is."""
+    """A problem says what is wrong, how to fix it, and where it is."""
 
     message: str
     remedy: str = ""
@@ -18,7 +21,7 @@ class Problem:
     line: int | None = None
     warning: bool = False
     key: str = ""
-    """The inventory's key that is at fault, with which the message then starts."""
+    """This key of the inventory is at fault, and the message starts with it."""
 
     def __post_init__(self) -> None:
         for field in ("message", "remedy"):
@@ -56,7 +59,16 @@ class KubegenError(Exception):
         return "\n".join(map(str, self.problems))
 
 
+@contextmanager
+def followed_by(message: str, remedy: str) -> Iterator[None]:
+    """Add this problem to any error in the block."""
+    try:
+        yield
+    except KubegenError as error:
+        raise KubegenError.of([*error.problems, Problem(message, remedy)]) from None
+
+
 def some(names: Sequence[str], at_most: int = 8) -> str:
-    """Lists the first names for a message, and counts the rest."""
+    """List the first names for a message, and count the rest."""
     more = len(names) - at_most
     return ", ".join(names[:at_most]) + (f" and {more} more" if more > 0 else "")

@@ -24,19 +24,19 @@ from kubegen.support import files
 class Merged:
     result: RenderResult
     moved: list[str]
-    """The nodes that have given their pod ranges up."""
+    """These nodes have given their pod ranges up."""
 
 
 def merge(project: Project, keep: Collection[str] = (), *, keys: bool = True) -> Merged:
-    """git keeps both sides until `git add`, so this can be repeated."""
+    """Join the two sides, and render. git keeps both until `git add`, so this can be repeated."""
     conflicts = git.conflicts(project.out) | git.conflicts(project.inventory.source.file.parent)
     file = (project.out / lock.FILE).resolve()
     joined = _lock(file, conflicts.get(file))
-    found = branches.clashes(joined)
-    cluster = derive(project.inventory, branches.settled(joined, [clash.theirs for clash in found]))
-    moved = list(_moving(cluster, found, keep))
-    own = {path: each for path, each in conflicts.items() if path.is_relative_to(file.parent)}
-    contents = {path: side for path, each in own.items() if (side := _generated(each))}
+    clashes = branches.clashes(joined)
+    cluster = derive(project.inventory, branches.settled(joined, [clash.theirs for clash in clashes]))
+    moved = list(_moving(cluster, clashes, keep))
+    own = {path: conflict for path, conflict in conflicts.items() if path.is_relative_to(file.parent)}
+    contents = {path: side for path, conflict in own.items() if (side := _generated(conflict))}
     contents[file] = branches.settled(joined, moved).dump()
 
     if joined.id:
@@ -53,7 +53,7 @@ def merge(project: Project, keep: Collection[str] = (), *, keys: bool = True) ->
 
 def _lock(file: Path, conflict: Conflict | None) -> Lock:
     if conflict is None:
-        return Lock.parse(file.read_bytes(), file, clashes=True)  # git or the user has joined it
+        return Lock.parse(file.read_bytes(), file, clashes=True)  # git or the user has joined it.
     if not (conflict.ours and conflict.theirs):
         raise KubegenError("one branch has deleted the lock", lock.RESTORE, file)
     base = Lock.parse(conflict.base, file) if conflict.base else None
@@ -61,7 +61,7 @@ def _lock(file: Path, conflict: Conflict | None) -> Lock:
 
 
 def _generated(conflict: Conflict) -> bytes | None:
-    """Either side of a file that nobody has edited on any: the render replaces it."""
+    """Return either side of a file that nobody has edited on any. The render then replaces it."""
     sides = [side for side in (conflict.ours, conflict.theirs) if side is not None]
     return sides[0] if sides and all(stamp.origin(side) is Origin.OURS for side in sides) else None
 
@@ -76,7 +76,7 @@ def _join_keys(store: EncryptedStore, conflict: Conflict) -> None:
 
 
 def _moving(cluster: Cluster, clashes: list[Clash], keep: Collection[str]) -> Iterator[str]:
-    """Of each pair, the node that the cluster has not given this range."""
+    """Yield, of each pair, the node to which the cluster has not given the range."""
     listed = {node.name for node in cluster.nodes}
     for name in keep:
         cluster.node(name)
@@ -95,10 +95,10 @@ def _moving(cluster: Cluster, clashes: list[Clash], keep: Collection[str]) -> It
 
 
 def _running_ranges(cluster: Cluster, clash: Clash) -> dict[str, tuple[str, ...]]:
-    seen = probe_all(cluster, (), cluster.control_planes)
-    if any(machine.api_ready for machine in seen.values()):
-        return {name: found.pod_ranges for name, found in Api.of(cluster, seen).nodes().items()}
-    if any(machine.error or machine.facts for machine in seen.values()):
+    machines = probe_all(cluster, (), cluster.control_planes)
+    if any(machine.api_ready for machine in machines.values()):
+        return {name: node.pod_ranges for name, node in Api.through(cluster, machines).nodes().items()}
+    if any(machine.error or machine.facts for machine in machines.values()):
         raise KubegenError(
             f"{clash.ours} and {clash.theirs} both have the pod range {clash.range}, "
             "and no API server answers to say which of them was deployed",

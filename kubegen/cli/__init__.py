@@ -1,4 +1,4 @@
-"""The command line. Each command imports its work when it runs, so that --help and completion are quick."""
+"""This is the command line. A command imports its work when it runs, to keep --help and completion quick."""
 
 import atexit
 import gc
@@ -14,12 +14,12 @@ from kubegen.errors import KubegenError
 
 
 class _Group(click.Group):
-    """The one place where errors are caught."""
+    """This is the one place where errors are caught."""
 
     def invoke(self, ctx: click.Context) -> Any:
         # Nearly all that a command makes lives until it ends, so frequent collections would find nothing.
         gc.set_threshold(200_000)
-        atexit.register(gc.freeze)  # nor would the last one, at exit
+        atexit.register(gc.freeze)  # Nor would the last one, at exit.
         # Looking for plug-ins reads every package's metadata.
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
         try:
@@ -40,9 +40,8 @@ def _explained(error: Exception) -> KubegenError:
         case OSError(strerror=str(reason)):
             where = f": {error.filename2 or error.filename}" if error.filename else ""
             return KubegenError(f"{reason}{where}", "Fix that, then run the same command again.")
-    return KubegenError(
-        f"this is a fault in kubegen: {error!r}", "Run it with --debug, and report the output."
-    )
+    remedy = "Run it with --debug, and report the output."
+    return KubegenError(f"this is a fault in kubegen: {error!r}", remedy)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -1,22 +1,22 @@
-"""The options that commands share, and what they become."""
-
-from __future__ import annotations
+"""Defines the options that commands share, and what they become."""
 
 import logging
 import shlex
-from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from collections.abc import Callable
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
-    from kubegen.pki.store.directory import Store
-    from kubegen.project import Project
-    from kubegen.support.ownership import IsOurs
+    from kubegen.project import Project as Project
+else:
+    Project = Any  # Commands name it only in annotations, and importing it would slow --help down.
 
 Function = Callable[..., None]
+Decorator = Callable[[Function], Function]
+Names = tuple[str, ...]
 
 PATH = click.Path(path_type=Path)
 FILE = click.Path(path_type=Path, dir_okay=False, allow_dash=True, readable=False)
@@ -26,7 +26,7 @@ _YAML = (".yaml", ".yml")
 
 
 class PassesOn(click.Command):
-    """Gives the command whatever follows `--`, as `passed`."""
+    """It gives the command whatever follows `--`, as `passed`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         end = args.index("--") if "--" in args else len(args)
@@ -40,7 +40,7 @@ def _remember_debug(ctx: click.Context, _parameter: click.Parameter, value: bool
         ctx.meta["debug"] = True
 
 
-def _show_commands(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
+def _log_commands(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
     logger = logging.getLogger("kubegen")
     if value and not ctx.meta.get("verbose"):
         ctx.meta["verbose"] = True
@@ -49,13 +49,26 @@ def _show_commands(ctx: click.Context, _parameter: click.Parameter, value: bool)
         ctx.find_root().call_on_close(lambda: logger.removeHandler(handler))
 
 
-def diagnostic_options(function: Function) -> Function:
-    flag = partial(click.option, is_flag=True, expose_value=False)
-    function = flag("--debug", callback=_remember_debug, help="Show tracebacks.")(function)
-    return flag("--verbose", "-v", callback=_show_commands, help="Show each command that is run.")(function)
+def combined(*decorators: Decorator) -> Decorator:
+    """Return one decorator that works like these, written one above the other."""
+    return lambda function: reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
 
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+def flag(*names: str, help: str, **more: Any) -> Decorator:
+    return click.option(*names, is_flag=True, help=help, **more)
+
+
+def negative_flag(name: str, help: str) -> Decorator:
+    return click.option(f"--no-{name}", name, flag_value=False, default=True, help=help)
+
+
+diagnostic_options = combined(
+    flag(
+        "--verbose", "-v", expose_value=False, callback=_log_commands, help="Show each command that is run."
+    ),
+    flag("--debug", expose_value=False, callback=_remember_debug, help="Show tracebacks."),
+)
+json_option = flag("--json", "as_json", help="Report as JSON.")
 timeout_option = click.option(
     "--timeout",
     type=click.IntRange(1),
@@ -64,14 +77,11 @@ timeout_option = click.option(
     metavar="SECONDS",
     help="How long to wait for each step, such as a node's drain or its health.",
 )
-snapshot_option = click.option(
-    "--no-snapshot",
-    "snapshot",
-    flag_value=False,
-    default=True,
-    help="Take no snapshot of etcd before a step that cannot be undone.",
-)
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+snapshot_option = negative_flag("snapshot", "Take no snapshot of etcd before a step that cannot be undone.")
+downtime_option = flag("--allow-downtime", help="Restart etcd even if that pauses the API.")
+yes_option = flag("--yes", "-y", help="Do not ask for confirmation.")
+
+irreversible_options = combined(snapshot_option, timeout_option, yes_option)
 
 
 class _Undocumented(click.Argument):
@@ -80,7 +90,7 @@ class _Undocumented(click.Argument):
 
 
 def _take_inventory(ctx: click.Context, _parameter: click.Parameter, path: Path | None) -> None:
-    """Treats a bare path as -i, which click has read by now."""
+    """Treat a bare path as -i, which click has read by now."""
     if path is None or ctx.resilient_parsing:
         return
     if (named := ctx.params.get("inventory")) and named != path:
@@ -91,10 +101,8 @@ def _take_inventory(ctx: click.Context, _parameter: click.Parameter, path: Path 
     ctx.params["inventory"] = named or path
 
 
-def without_inventory(
-    ctx: click.Context, parameter: click.Parameter, words: Sequence[str]
-) -> tuple[str, ...]:
-    """The callback of a list of names. No name has a dot or a slash, so a path is the inventory."""
+def without_inventory(ctx: click.Context, parameter: click.Parameter, words: Names) -> Names:
+    """Take the inventory out of a list of names. No name has a dot or a slash, so a path is that."""
 
     def is_path(word: str) -> bool:
         return "/" in word or word.endswith(_YAML) or ("." in word and Path(word).exists())
@@ -107,10 +115,8 @@ def without_inventory(
     return names
 
 
-def unless_inventory(
-    ctx: click.Context, parameter: click.Parameter, word: str | Path | None
-) -> str | Path | None:
-    """The callback of an optional argument that cannot be an existing YAML file: that is the inventory."""
+def unless_inventory(ctx: click.Context, parameter: click.Parameter, word: str | Path | None) -> object:
+    """Take an optional argument for the inventory, if it is an existing YAML file."""
     if word and str(word).endswith(_YAML) and Path(word).is_file():
         _take_inventory(ctx, parameter, Path(word))
         return None
@@ -120,34 +126,22 @@ def unless_inventory(
 names_argument = click.argument("names", nargs=-1, metavar="[NODE or POOL]...", callback=without_inventory)
 
 
-def inventory_options(*, positional: bool = True, keys: bool = True) -> Callable[[Function], Function]:
-    """Adds --inventory, --out and --keys, which `open_project` takes.
+def inventory_options(*, positional: bool = True, keys: bool = True) -> Decorator:
+    """Add --inventory, --out and --keys, which `open_project` takes.
 
-    `positional`: the inventory may also follow the arguments that are declared above this decorator.
+    With `positional`, the inventory may also follow the arguments that are declared above this decorator.
     """
     last = click.argument(
         "path", cls=_Undocumented, type=PATH, required=False, expose_value=False, callback=_take_inventory
     )
-    parameters: list[Callable[[Function], Function]] = [
+    where = "The inventory, or its folder. By default cluster.yaml, here or in this flake's sub-folder."
+    return combined(
         *([last] if positional else []),
-        click.option(
-            "--inventory",
-            "-i",
-            type=PATH,
-            is_eager=True,
-            help="The inventory, or its folder. By default cluster.yaml, here or in this flake's sub-folder.",
-        ),
+        click.option("--inventory", "-i", type=PATH, is_eager=True, help=where),
         click.option("--out", type=FOLDER, help="The output folder; by default the inventory's."),
         *([click.option("--keys", type=FOLDER, help="The key store's folder.")] if keys else []),
         diagnostic_options,
-    ]
-
-    def decorate(function: Function) -> Function:
-        for parameter in reversed(parameters):
-            function = parameter(function)
-        return function
-
-    return decorate
+    )
 
 
 def open_project(inventory: Path | None, out: Path | None, keys: Path | None = None) -> Project:
@@ -160,8 +154,8 @@ def open_project(inventory: Path | None, out: Path | None, keys: Path | None = N
     return Project.open(file, out, keys)
 
 
-def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Function], Function]:
-    """Adds the `inventory_options`, and passes the opened project as the first argument."""
+def with_project(*, positional: bool = True, keys: bool = True) -> Decorator:
+    """Add the `inventory_options`, and pass the opened project as the first argument."""
 
     def decorate(function: Function) -> Function:
         @wraps(function)
@@ -174,7 +168,7 @@ def with_project(*, positional: bool = True, keys: bool = True) -> Callable[[Fun
 
 
 def format_command(project: Project, *words: str, keys: bool = True) -> str:
-    """A kubegen command for this project, with the options that it needs in the current folder."""
+    """Return a kubegen command for this project, with the options that it needs in the current folder."""
     from kubegen.project import finding
 
     file = project.inventory.source.file
@@ -186,28 +180,11 @@ def format_command(project: Project, *words: str, keys: bool = True) -> str:
     return shlex.join(["kubegen", *words, *where])
 
 
-def write_secret(
-    project: Project, secret: bytes, file: Path, store: Store, is_ours: IsOurs, remedy: str, *, force: bool
-) -> None:
-    """To standard output for `-`, to a stream, or to a private file outside the flake.
-
-    The store must not be locked: a stream may wait for its reader, and the file may be in the store.
-    """
-    from kubegen.support import ownership
-
-    if str(file) == "-":
-        return click.echo(secret, nl=False)
-    if not ownership.is_stream(file):
-        project.refuse_inside(file, "the file")
-        store.refuse_own(file)
-    return ownership.emit(file, secret, is_ours, remedy, force=force)
-
-
 def warn(line: str) -> None:
     click.echo(line, err=True)
 
 
-def confirmation(question: str, *, yes: bool) -> Callable[[], None]:
+def confirmation(question: str, yes: bool) -> Callable[[], None]:
     def confirm() -> None:
         if not yes:
             click.confirm(question, abort=True)

@@ -1,4 +1,4 @@
-"""The commands that roll a change through the cluster."""
+"""These commands roll a change through the cluster."""
 
 from __future__ import annotations
 
@@ -13,10 +13,15 @@ import click
 
 from kubegen.cli import terminal
 from kubegen.cli.common import (
-    Function,
+    Names,
     PassesOn,
+    Project,
+    combined,
+    downtime_option,
+    flag,
     json_option,
     names_argument,
+    negative_flag,
     snapshot_option,
     timeout_option,
     with_project,
@@ -25,55 +30,36 @@ from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
     from kubegen.deploy.rollout import Rollout
-    from kubegen.project import Project
 
 
-def _negative(flag: str, text: str) -> Callable[[Function], Function]:
-    return click.option(f"--no-{flag}", flag, flag_value=False, default=True, help=text)
-
-
-def _rolling(function: Function) -> Function:
-    for option in (
-        json_option,
-        click.option(
-            "--dry-run", is_flag=True, help="Check everything and print the plan; change nothing that runs."
-        ),
-        click.option("--allow-downtime", is_flag=True, help="Restart etcd even if that pauses the API."),
-        timeout_option,
-        click.option(
-            "--batch", type=click.IntRange(1), help="Workers at a time. Default: a tenth, at most 10."
-        ),
-        click.option("--except", "without", multiple=True, metavar="NAME", help="Leave out a node or pool."),
-        with_project(positional=False),
-        names_argument,
-    ):
-        function = option(function)
-    return function
-
-
-def _switching(function: Function) -> Function:
-    for option in (
-        click.option(
-            "--allow-downgrade", is_flag=True, help="Let a machine go back to an earlier NixOS release."
-        ),
-        click.option(
-            "--reboot/--no-reboot",
-            default=None,
-            help="Also reboot for a new kernel, or never reboot. Default: only if NixOS cannot switch live.",
-        ),
-        _negative("rollback", "Leave a node that fails as it is, for debugging."),
-        snapshot_option,
-    ):
-        function = option(function)
-    return function
+_rolling = combined(
+    names_argument,
+    with_project(positional=False),
+    click.option("--except", "without", multiple=True, metavar="NAME", help="Leave out a node or pool."),
+    click.option("--batch", type=click.IntRange(1), help="Workers at a time. Default: a tenth, at most 10."),
+    timeout_option,
+    downtime_option,
+    flag("--dry-run", help="Check everything and print the plan; change nothing that runs."),
+    json_option,
+)
+_switching = combined(
+    snapshot_option,
+    negative_flag("rollback", "Leave a node that fails as it is, for debugging."),
+    click.option(
+        "--reboot/--no-reboot",
+        default=None,
+        help="Also reboot for a new kernel, or never reboot. Default: only if NixOS cannot switch live.",
+    ),
+    flag("--allow-downgrade", help="Let a machine go back to an earlier NixOS release."),
+)
 
 
 @click.command(cls=PassesOn)
 @_rolling
 @_switching
-@_negative("bootstrap", "Do not bootstrap etcd, as before a restore.")
-@click.option("--allow-behind", is_flag=True, help="Deploy a checkout that lacks what was last deployed.")
-def deploy(project: Project, passed: tuple[str, ...], **given: Any) -> None:
+@negative_flag("bootstrap", "Do not bootstrap etcd, as before a restore.")
+@flag("--allow-behind", help="Deploy a checkout that lacks what was last deployed.")
+def deploy(project: Project, passed: Names, **given: Any) -> None:
     """Build all systems, then switch the nodes in a safe order. A node that fails is rolled back.
 
     After --, give flags of nixos-rebuild, such as --build-host.
@@ -95,8 +81,8 @@ def rollback(project: Project, **given: Any) -> None:
 
 @click.command()
 @_rolling
-@click.option("--if-needed", is_flag=True, help="Only nodes that `status` shows as needing a reboot.")
-@_negative("rollback", "Boot a new kernel as the default, without a trial.")
+@flag("--if-needed", help="Only nodes that `status` shows as needing a reboot.")
+@negative_flag("rollback", "Boot a new kernel as the default, without a trial.")
 def reboot(project: Project, if_needed: bool, **given: Any) -> None:
     """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
     from kubegen.nodes.reboot import reboot
@@ -118,36 +104,35 @@ def _roll(
 ) -> None:
     from kubegen.deploy import DeployOptions
 
-    def say(line: str) -> None:
-        click.echo(line, file=sys.stderr if as_json else sys.stdout)  # a live table replaces the latter
+    def log(line: str) -> None:
+        click.echo(line, file=sys.stderr if as_json else sys.stdout)  # A live table replaces the latter.
 
     @contextmanager
     def watch(rollout: Rollout) -> Iterator[None]:
         dry_run = rollout.options.dry_run
         if not (dry_run and as_json):
-            say(str(rollout.plan()))
+            log(str(rollout.plan()))
         try:
             with terminal.live(("NODE", "STATE", "NOW"), partial(_progress, rollout), off=as_json or dry_run):
                 yield
         except (KubegenError, KeyboardInterrupt):
             if not dry_run:
                 advice = "Run the same command again to continue." if repeatable else _rest(rollout)
-                say(f"\nStopped. {advice}")
+                log(f"\nStopped. {advice}")
             raise
         finally:
             if as_json:
-                terminal.print_json(
-                    {key: value for key, value in asdict(rollout.plan()).items() if key != "text"}
-                )
+                plan = asdict(rollout.plan())
+                terminal.print_json({key: value for key, value in plan.items() if key != "text"})
             elif not dry_run:
                 click.echo()
                 terminal.print_table(("NODE", "STATE"), rollout.report())
 
-    operate(project, DeployOptions(**options), say, watch)
+    operate(project, DeployOptions(**options), log, watch)
 
 
 def _progress(rollout: Rollout) -> list[tuple[str, str, str]]:
-    """The nodes at work come first, since a large cluster does not fit on the screen."""
+    # The nodes at work come first, since a large cluster does not fit on the screen.
     rows = [(name, state, rollout.targets[name].doing) for name, state in rollout.report()]
     return sorted(rows, key=lambda row: not row[2])
 

@@ -1,65 +1,51 @@
-"""Commands for finding out what is wrong."""
+"""These commands find out what is wrong."""
 
-from __future__ import annotations
-
-import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from kubegen.cli.common import PATH, names_argument, unless_inventory, with_project
-
-if TYPE_CHECKING:
-    from kubegen.project import Project
+from kubegen.cli.common import PATH, Names, Project, flag, names_argument, unless_inventory, with_project
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("node")
 @click.argument("command", nargs=-1)
 @with_project(positional=False, keys=False)
-def ssh(project: Project, node: str, command: tuple[str, ...]) -> None:
+def ssh(project: Project, node: str, command: Names) -> None:
     """Log in to NODE, or run COMMAND there. The user is `ssh.user`. kubegen's options go before NODE."""
     from kubegen.nodes import login
 
     words = command[command[:1] == ("--",) :]
     if words and words[0].startswith("-"):
         raise click.UsageError(f"Put {words[0]} before NODE. Options for ssh itself go in $NIX_SSHOPTS.")
-    login.hand_over(login.host(project.cluster(), node), " ".join(words))
+    login.log_in(project.cluster(), node, " ".join(words))
 
 
 @click.command()
 @click.argument("node")
 @click.argument("unit", required=False, callback=unless_inventory)
 @with_project(keys=False)
-@click.option("--follow", "-f", is_flag=True, help="Keep showing new lines.")
+@flag("--follow", "-f", help="Keep showing new lines.")
 @click.option(
     "--lines", "-n", type=click.IntRange(0), help="How many lines. Default: 200, or all with --since."
 )
 @click.option(
     "--since", metavar="TIME", help="As journalctl reads it: `yesterday`, `-2h`, `2030-01-31 08:00`."
 )
-def logs(
-    project: Project, node: str, unit: str | None, follow: bool, lines: int | None, since: str | None
-) -> None:
+def logs(project: Project, **given: Any) -> None:
     """Show NODE's journal. Without UNIT, show all the units of Kubernetes, etcd and kubegen."""
     from kubegen.nodes import login
 
-    cluster = project.cluster()
-    units = [unit] if unit else ["kube*", "containerd", cluster.distribution.etcd_unit]
-    words = ["journalctl", "--no-pager", *(f"--unit={each}" for each in units), *["--follow"] * follow]
-    words += [f"--since={since}"] if since else []
-    words.append(f"--lines={lines if lines is not None else 'all' if since else 200}")
-    host = login.host(cluster, node)
-    login.hand_over(host, shlex.join(["sudo", "-n"] * host.needs_sudo + words))
+    login.show_journal(project.cluster(), **given)
 
 
 @click.command()
 @names_argument
 @with_project(positional=False)
 @click.option("--output", "-o", type=PATH, default=Path(), help="The archive, or its folder.")
-@click.option("--whole-logs", is_flag=True, help="With the API down, keep log lines that may quote a Secret.")
-def support(project: Project, names: tuple[str, ...], output: Path, whole_logs: bool) -> None:
+@flag("--whole-logs", help="With the API down, keep log lines that may quote a Secret.")
+def support(project: Project, names: Names, output: Path, whole_logs: bool) -> None:
     """Collect logs and state in one archive, for a bug report. Keys, tokens and Secrets are left out."""
     from kubegen.status import support
 

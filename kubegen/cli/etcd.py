@@ -1,17 +1,17 @@
-"""Commands for etcd's life."""
-
-from __future__ import annotations
+"""These commands look after etcd."""
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from kubegen.cli import terminal
 from kubegen.cli.common import (
     PATH,
+    Project,
     confirmation,
+    flag,
     json_option,
     timeout_option,
     unless_inventory,
@@ -20,13 +20,10 @@ from kubegen.cli.common import (
 )
 from kubegen.errors import KubegenError
 
-if TYPE_CHECKING:
-    from kubegen.project import Project
-
 
 @click.command()
 @with_project()
-@click.option("--force", is_flag=True, help="Bootstrap an empty cluster where one has lost its data.")
+@flag("--force", help="Bootstrap an empty cluster where one has lost its data.")
 @timeout_option
 def bootstrap(project: Project, force: bool, timeout: int) -> None:
     """Start a new etcd cluster. `deploy` does this for you; run it after any other deployment tool."""
@@ -48,8 +45,8 @@ def snapshot(project: Project, file: Path | None) -> None:
     from kubegen.etcd import snapshot
     from kubegen.support import ownership
 
-    found = snapshot.fetch(project, file, click.echo)
-    click.echo(found, err=ownership.is_stream(found.file))
+    fetched = snapshot.fetch(project, file, click.echo)
+    click.echo(fetched, err=ownership.is_stream(fetched.file))
 
 
 @etcd.command("list")
@@ -60,16 +57,16 @@ def list_snapshots(project: Project, as_json: bool) -> None:
     from kubegen.etcd import backups
     from kubegen.inventory.types.sizes import format_size
 
-    found = backups.everywhere(project, click.echo)
+    listing = backups.list_all(project, click.echo)
     if as_json:
-        terminal.print_json([asdict(each) for each in found.backups])
-    elif found.backups:
-        rows = ((f"{each.taken:%Y-%m-%d %H:%M}", format_size(each.size), each.name) for each in found.backups)
+        terminal.print_json(list(map(asdict, listing.backups)))
+    elif listing.backups:
+        rows = ((f"{b.taken:%Y-%m-%d %H:%M}", format_size(b.size), b.name) for b in listing.backups)
         terminal.print_table(("TAKEN (UTC)", "SIZE", "SNAPSHOT"), rows)
-    elif not found.problems:
+    elif not listing.problems:
         click.echo("There is no snapshot yet. `kubegen etcd snapshot` takes one.")
-    if found.problems:
-        raise KubegenError.of(found.problems)
+    if listing.problems:
+        raise KubegenError.of(listing.problems)
 
 
 @etcd.command()
@@ -93,38 +90,16 @@ def _file_or_name(ctx: click.Context, parameter: click.Parameter, value: str) ->
     type=click.Path(path_type=Path, exists=True, dir_okay=False),
     help="For another tool's snapshot: its EncryptionConfiguration, or Talos' secrets file.",
 )
-@click.option(
-    "--allow-plain",
-    is_flag=True,
-    help="For another tool's snapshot: accept that only Secrets stay encrypted.",
-)
-@click.option("--force", is_flag=True, help="Go on even though most members do not answer.")
+@flag("--allow-plain", help="For another tool's snapshot: accept that only Secrets stay encrypted.")
+@flag("--force", help="Go on even though most members do not answer.")
 @timeout_option
 @yes_option
-def restore(
-    project: Project,
-    file: str,
-    force: bool,
-    timeout: int,
-    yes: bool,
-    encryption: Path | None,
-    allow_plain: bool,
-) -> None:
+def restore(project: Project, file: str, yes: bool, **given: Any) -> None:
     """Replace all that the cluster holds with SNAPSHOT.
 
     That is a file, or a name from `etcd list`. The old data are kept on the members.
     After `keys import`, it may be a snapshot of the cluster that those keys came from.
     """
-    from kubegen.etcd import restore
+    from kubegen.etcd.restore import RestoreOptions, restore
 
-    confirm = confirmation("Restore it?", yes=yes)
-    restore.restore(
-        project,
-        file,
-        confirm,
-        click.echo,
-        force=force,
-        timeout=timeout,
-        encryption=encryption,
-        allow_plain=allow_plain,
-    )
+    restore(project, file, RestoreOptions(**given), confirmation("Restore it?", yes), click.echo)

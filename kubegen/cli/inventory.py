@@ -1,28 +1,23 @@
-"""Commands that start, describe and check an inventory."""
-
-from __future__ import annotations
+"""These commands start, describe and check an inventory."""
 
 import shlex
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from kubegen.cli import terminal
 from kubegen.cli.common import (
     FOLDER,
+    Project,
     diagnostic_options,
+    flag,
     inventory_options,
     json_option,
     open_project,
     with_project,
 )
 from kubegen.errors import KubegenError
-
-if TYPE_CHECKING:
-    from kubegen.cluster import Cluster
-    from kubegen.project import Project
 
 
 @click.command()
@@ -48,7 +43,7 @@ def schema() -> None:
 
 @click.command()
 @inventory_options(keys=False)
-@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@flag("--strict", help="Fail on warnings too.")
 @json_option
 def validate(inventory: Path | None, out: Path | None, as_json: bool, strict: bool = False) -> None:
     """Report every problem of the inventory, and write nothing."""
@@ -59,10 +54,10 @@ def validate(inventory: Path | None, out: Path | None, as_json: bool, strict: bo
     except KubegenError as error:
         if not as_json:
             raise
-        terminal.print_json({"valid": False, "problems": [asdict(each) for each in error.problems]})
+        terminal.print_json({"valid": False, "problems": list(map(asdict, error.problems))})
         raise click.exceptions.Exit(1) from None
     if as_json:
-        terminal.print_json({"valid": True, "problems": [asdict(each) for each in cluster.warnings]})
+        terminal.print_json({"valid": True, "problems": list(map(asdict, cluster.warnings))})
         return
     terminal.print_problems(cluster.warnings)
     file = cluster.inventory.source.file
@@ -71,8 +66,8 @@ def validate(inventory: Path | None, out: Path | None, as_json: bool, strict: bo
 
 @click.command()
 @with_project(keys=False)
-@click.option("--mermaid", is_flag=True, help="Print a Mermaid diagram.")
-@click.option("--images", is_flag=True, help="List the images and charts to mirror for offline use.")
+@flag("--mermaid", help="Print a Mermaid diagram.")
+@flag("--images", help="List the images and charts to mirror for offline use.")
 @json_option
 def show(project: Project, mermaid: bool, as_json: bool, images: bool = False) -> None:
     """Show the nodes and ranges that the inventory describes."""
@@ -83,39 +78,29 @@ def show(project: Project, mermaid: bool, as_json: bool, images: bool = False) -
         raise click.UsageError("Give --mermaid or --images, not both.")
     cluster = project.cluster()
     if images:
-        return _show_images(cluster, as_json)
+        return _show_images(project, as_json)
     if as_json:
         return terminal.print_json(overview.data(cluster))
     if mermaid:
         return click.echo("\n".join(overview.mermaid(cluster)))
     network = cluster.network
     click.echo(f"{cluster.name}: {cluster.spec.distribution} {cluster.version} at {cluster.server}")
-    click.echo(
-        f"pods {listed(network.pods)}; services {listed(network.services)}; DNS {network.dns_address}\n"
+    ranges = f"pods {listed(network.pods)}; services {listed(network.services)}"
+    click.echo(f"{ranges}; DNS {network.dns_address}\n")
+    rows = (
+        (n.name, n.role, "yes" * n.runs_etcd, n.pool or "", listed(n.addresses), listed(n.pod_ranges))
+        for n in cluster.nodes
     )
-    return terminal.print_table(
-        ("NODE", "ROLE", "ETCD", "POOL", "ADDRESSES", "POD RANGES"),
-        (
-            (
-                n.name,
-                n.role,
-                "yes" if n.runs_etcd else "",
-                n.pool or "",
-                listed(n.addresses),
-                listed(n.pod_ranges),
-            )
-            for n in cluster.nodes
-        ),
-    )
+    return terminal.print_table(("NODE", "ROLE", "ETCD", "POOL", "ADDRESSES", "POD RANGES"), rows)
 
 
-def _show_images(cluster: Cluster, as_json: bool) -> None:
-    """Only the images go to the standard output, so that a loop can read them."""
+def _show_images(project: Project, as_json: bool) -> None:
+    # Only the images go to the standard output, so that a loop can read them.
     from kubegen.project import images
 
-    wanted = images.of(cluster)
+    wanted = images.to_mirror(project.cluster())
     if as_json:
-        problems = [asdict(each) for each in wanted.unknown]
+        problems = list(map(asdict, wanted.unknown))
         terminal.print_json({"images": wanted.images, "charts": wanted.charts, "problems": problems})
     else:
         for image in wanted.images:
@@ -124,7 +109,7 @@ def _show_images(cluster: Cluster, as_json: bool) -> None:
             place = f" from {chart['repository']}" if chart["repository"] else ""
             click.echo(f"also the chart {chart['chart']} {chart['version']}{place}", err=True)
         terminal.print_problems(wanted.unknown)
-    if not all(each.warning for each in wanted.unknown):
+    if not all(problem.warning for problem in wanted.unknown):
         raise click.exceptions.Exit(1)
 
 

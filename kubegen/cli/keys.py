@@ -1,20 +1,30 @@
-"""Commands for the PKI's life."""
-
-from __future__ import annotations
+"""These commands look after the keys."""
 
 import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from kubegen.cli import deploy, key_import, rotate, terminal
-from kubegen.cli.common import FILE, FOLDER, json_option, with_project, write_secret
+from kubegen.cli import deploy, key_import, terminal
+from kubegen.cli.common import (
+    FILE,
+    FOLDER,
+    Names,
+    Project,
+    confirmation,
+    downtime_option,
+    flag,
+    irreversible_options,
+    json_option,
+    warn,
+    with_project,
+    without_inventory,
+)
 
-if TYPE_CHECKING:
-    from kubegen.project import Project
+_KEY = click.Choice(("kubernetes-ca", "etcd-ca", "front-proxy-ca", "service-account", "secrets", "wireguard"))
 
 
 @click.group()
@@ -37,19 +47,13 @@ def status(project: Project, as_json: bool) -> None:
         terminal.print_json({"store": keyring.store, "certificates": [asdict(row) for row in rows]})
     else:
         click.echo(f"Key store: {keyring.store}\n")
-        terminal.print_table(
-            ("NODE", "CERTIFICATE", "EXPIRES", "STATE"),
-            ((r.node or "", r.certificate, str(r.expires or "")[:10], r.state) for r in rows),
-        )
+        lines = ((row.node or "", row.certificate, str(row.expires or "")[:10], row.state) for row in rows)
+        terminal.print_table(("NODE", "CERTIFICATE", "EXPIRES", "STATE"), lines)
     if due > waiting:
-        click.echo(
-            f"{terminal.counted(due - waiting, 'certificate')} due. Run `kubegen keys renew`.", err=True
-        )
+        warn(f"{terminal.counted(due - waiting, 'certificate')} due. Run `kubegen keys renew`.")
     if waiting:
-        click.echo(
-            f"{terminal.counted(waiting, 'certificate')} to deliver. Run `kubegen keys push`.", err=True
-        )
-        click.echo("If a deployment has delivered them, run `kubegen status` to record that.", err=True)
+        warn(f"{terminal.counted(waiting, 'certificate')} to deliver. Run `kubegen keys push`.")
+        warn("If a deployment has delivered them, run `kubegen status` to record that.")
     if due:
         raise click.exceptions.Exit(1)
 
@@ -72,35 +76,42 @@ def renew(project: Project) -> None:
 @with_project()
 @click.option("--to", "folder", type=FOLDER, help="Write the files into this folder.")
 @click.option("--tar", type=FILE, help="Write a tar archive; - for standard output.")
-@click.option("--force", is_flag=True, help="With --tar: replace a file that is not an earlier export.")
+@flag("--force", help="With --tar: replace a file that is not an earlier export.")
 def export(project: Project, node: str, folder: Path | None, tar: Path | None, force: bool) -> None:
     """Export NODE's key files. They are laid out as in its `keyDir`."""
-    from kubegen.pki import deliveries, export
-    from kubegen.pki.store import archive
-    from kubegen.support import files
+    from kubegen.keys.export import export_keys
 
-    if (folder is None) == (tar is None):
+    if not (path := folder or tar) or (folder and tar):
         raise click.UsageError("Give either --to DIR or --tar FILE.")
     if str(tar) == "-" and sys.stdout.isatty():
         raise click.UsageError("A tar archive of keys does not belong on a terminal. Pipe it somewhere.")
-    with project.keyring() as keyring:
-        chosen = keyring.cluster.node(node)
-        contents = keyring.node_files(chosen)
-    if folder:
-        project.refuse_inside(folder, "the folder")
-        keyring.store.refuse_own(folder)
-        export.to_folder(contents, folder)
-    elif tar:
-        is_ours = partial(export.is_earlier_archive, contents=contents)
-        remedy = "Choose another name, or replace it with --force."
-        write_secret(project, archive.pack(contents), tar, keyring.store, is_ours, remedy, force=force)
-    with files.locked(keyring.store.root):
-        deliveries.record(keyring.store, node, contents)
-    click.echo(f"Exported {len(contents)} files. They belong under {chosen.key_dir} on {node}.", err=True)
+    target = partial(click.echo, nl=False) if str(tar) == "-" else path
+    export_keys(project, node, target, warn, as_tar=bool(tar), force=force)
+
+
+def _keys(ctx: click.Context, parameter: click.Parameter, words: Names) -> Names:
+    return tuple(_KEY.convert(word, parameter, ctx) for word in without_inventory(ctx, parameter, words))
+
+
+@keys.command()
+@click.argument("chosen", nargs=-1, metavar="[KEY]...", callback=_keys, shell_complete=_KEY.shell_complete)
+@with_project(positional=False)
+@flag("--dry-run", help="Check everything and print the steps; change nothing.")
+@downtime_option
+@irreversible_options
+def rotate(project: Project, chosen: Names, dry_run: bool, yes: bool, **given: Any) -> None:
+    """Replace keys on the running cluster. This also resumes a rotation, and recovers a lost store.
+
+    KEY is kubernetes-ca, etcd-ca, front-proxy-ca, service-account, secrets or wireguard; all by default.
+    """
+    from kubegen.deploy import DeployOptions
+    from kubegen.keys import rotate
+
+    confirm = click.get_current_context().exit if dry_run else confirmation("Continue?", yes)
+    rotate.rotate(project, DeployOptions(names=chosen, **given), confirm, click.echo)
 
 
 keys.add_command(key_import.import_keys)
 keys.add_command(deploy.push)
-keys.add_command(rotate.rotate)
 
 COMMANDS = (keys,)

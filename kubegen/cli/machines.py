@@ -1,18 +1,22 @@
-"""Commands for machines."""
-
-from __future__ import annotations
+"""These commands prepare machines."""
 
 import re
 from collections.abc import Callable
-from typing import IO, TYPE_CHECKING
+from typing import IO, Any
 
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import PassesOn, confirmation, with_project, without_inventory, yes_option
-
-if TYPE_CHECKING:
-    from kubegen.project import Project
+from kubegen.cli.common import (
+    Names,
+    PassesOn,
+    Project,
+    confirmation,
+    flag,
+    with_project,
+    without_inventory,
+    yes_option,
+)
 
 
 def _like(pattern: str) -> Callable[[str], str]:
@@ -37,13 +41,11 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
         click.echo("Nothing to sync: the inventory already gives every address of this cluster.")
         return
     terminal.print_problems(result.warnings)
-    terminal.print_table(
-        ("NODE", "PUBLIC ADDRESS", "VOLUME"),
-        (
-            (node.name, ", ".join(map(str, node.machine.public_addresses)), node.machine.volume_id or "")
-            for node in result.cluster.nodes
-        ),
+    rows = (
+        (node.name, ", ".join(map(str, node.machine.public_addresses)), node.machine.volume_id or "")
+        for node in result.cluster.nodes
     )
+    terminal.print_table(("NODE", "PUBLIC ADDRESS", "VOLUME"), rows)
     if result.issued:
         reissued = terminal.counted(len(result.issued), "certificate")
         click.echo(f"\nReissued {reissued}, which an installation or `kubegen deploy` delivers.")
@@ -57,40 +59,20 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
 )
 @click.option("--user", type=_like(r"\w[\w.-]*"), metavar="NAME", help="Its SSH user before the install.")
 @click.option("--port", type=click.IntRange(1, 65535), help="Its SSH port before the install.")
-@click.option("--replace", is_flag=True, help="Erase a machine even if it is a member of a cluster.")
-@click.option("--force", is_flag=True, help="With --replace: even if etcd's quorum needs it.")
-@click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
+@flag("--replace", help="Erase a machine even if it is a member of a cluster.")
+@flag("--force", help="With --replace: even if etcd's quorum needs it.")
+@flag("--dry-run", help="Only show what would be erased.")
 @yes_option
-def install(
-    project: Project,
-    nodes: tuple[str, ...],
-    host: str | None,
-    user: str | None,
-    port: int | None,
-    replace: bool,
-    force: bool,
-    dry_run: bool,
-    yes: bool,
-    passed: tuple[str, ...],
-) -> None:
+def install(project: Project, nodes: Names, yes: bool, **given: Any) -> None:
     """Erase machines, and install NixOS and their keys. Arguments after -- go to nixos-anywhere."""
     from kubegen.nodes.install import anywhere, job
 
-    if host and len(set(nodes)) > 1:
+    options = job.InstallOptions(**given)
+    if options.host and len(set(nodes)) > 1:
         raise click.UsageError("--host is one machine's address. Install one node at a time.")
-    if owned := [word for word in passed if word in anywhere.OWNED_FLAGS]:
+    if owned := [word for word in options.passed if word in anywhere.OWNED_FLAGS]:
         raise click.UsageError(f"kubegen sets nixos-anywhere's {owned[0]} itself.")
-    plans = job.plan(
-        project, nodes, job.Contact(host, user, port), replacing=replace, force=force, passed=passed
-    )
-    click.echo("\n".join(line for plan in plans for line in plan.describe()))
-    if dry_run:
-        return
-    confirmation("Erase these disks?", yes=yes)()
-    for plan in plans:
-        job.carry_out(project, plan, passed)
-        click.echo(f"Installed {plan.host.name}.")
-    click.echo("Commit the lock and hosts/, which now name the disks. Then run `kubegen deploy`.")
+    job.install_all(project, nodes, options, confirmation("Erase these disks?", yes), click.echo)
 
 
 COMMANDS = (sync, install)

@@ -1,37 +1,31 @@
-"""Commands that operate a cluster."""
+"""These commands operate a cluster."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
 from kubegen.cli import deploy, diagnostics, etcd, terminal
 from kubegen.cli.common import (
+    Names,
     PassesOn,
+    Project,
     confirmation,
+    flag,
+    irreversible_options,
     names_argument,
-    snapshot_option,
-    timeout_option,
     warn,
     with_project,
     without_inventory,
-    yes_option,
 )
 from kubegen.cli.status import status
 
-if TYPE_CHECKING:
-    from kubegen.project import Project
-
-_force_option = click.option(
-    "--force", is_flag=True, help="Also delete pods that no controller would bring back."
-)
+_force_option = flag("--force", help="Also delete pods that no controller would bring back.")
 
 
 @click.command(cls=PassesOn)
 @names_argument
 @with_project(positional=False, keys=False)
-def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) -> None:
+def hardware(project: Project, names: Names, passed: Names) -> None:
     """Copy each machine's /etc/nixos into hosts/.
 
     Without names, it takes every node whose configuration.nix is still the placeholder.
@@ -55,81 +49,61 @@ def hardware(project: Project, names: tuple[str, ...], passed: tuple[str, ...]) 
 @click.argument("node")
 @with_project()
 @_force_option
-@snapshot_option
-@timeout_option
-@yes_option
-def remove(project: Project, node: str, force: bool, snapshot: bool, timeout: int, yes: bool) -> None:
+@irreversible_options
+def remove(project: Project, node: str, yes: bool, **given: Any) -> None:
     """Remove NODE from the cluster, even if dead. This drains it, and deletes its etcd member and Node."""
-    from kubegen.nodes.removal import remove
+    from kubegen.nodes.removal.remove import RemovalOptions, remove
 
-    confirm = confirmation(f"Remove {node}?", yes=yes)
-    remove.remove(project, node, confirm, click.echo, force=force, timeout=timeout, take_snapshot=snapshot)
+    remove(project, node, RemovalOptions(**given), confirmation(f"Remove {node}?", yes), click.echo)
 
 
 @click.command()
 @names_argument
 @with_project(positional=False)
-@click.option("--all", "every", is_flag=True, help="Reset every node. This destroys the cluster.")
+@flag("--all", "every", help="Reset every node. This destroys the cluster.")
 @click.option(
     "--except", "without", multiple=True, metavar="NAME", help="With --all: leave out a node or pool."
 )
 @_force_option
-@snapshot_option
-@timeout_option
-@yes_option
-def reset(
-    project: Project,
-    names: tuple[str, ...],
-    every: bool,
-    without: tuple[str, ...],
-    force: bool,
-    snapshot: bool,
-    timeout: int,
-    yes: bool,
-) -> None:
+@irreversible_options
+def reset(project: Project, every: bool, yes: bool, **given: Any) -> None:
     """Remove Kubernetes from machines.
 
     This deletes their pods, mounts, network interfaces, firewall rules and keys. etcd's data are moved aside.
     """
-    from kubegen.nodes.removal import reset
+    from kubegen.nodes.removal import remove, reset
 
-    if every == bool(names) or (without and not every):
+    options = remove.RemovalOptions(**given)
+    if every == bool(options.names) or (options.without and not every):
         raise click.UsageError("Give either some nodes, or --all and any --except.")
-    confirm = confirmation("Reset these machines?", yes=yes)
-    if every:
-        reset.everything(project, without, confirm, click.echo, take_snapshot=snapshot)
-    else:
-        reset.some(project, names, confirm, click.echo, force=force, timeout=timeout, take_snapshot=snapshot)
+    operate = reset.reset_all if every else reset.reset_nodes
+    operate(project, options, confirmation("Reset these machines?", yes), click.echo)
 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[MANIFEST or CHART]...", callback=without_inventory)
 @with_project(positional=False)
-@click.option("--dry-run", is_flag=True, help="Only show what would be deleted.")
-@snapshot_option
-@timeout_option
-@yes_option
-def prune(
-    project: Project, names: tuple[str, ...], dry_run: bool, snapshot: bool, timeout: int, yes: bool
-) -> None:
+@flag("--dry-run", help="Only show what would be deleted.")
+@irreversible_options
+def prune(project: Project, dry_run: bool, yes: bool, **given: Any) -> None:
     """Delete the data that removed lines have left behind. It lists them with their sizes, and asks.
 
     With names, it deletes only what those manifests and charts have left.
     """
-    from kubegen.deploy import prune
+    from kubegen.deploy import DeployOptions, prune
 
-    def confirm(found: list[prune.Leftover]) -> None:
-        going = [(old.name, old.size, old.origin) for old in found if not old.spared]
+    def confirm(leftovers: list[prune.Leftover]) -> None:
+        going = [(old.name, old.size, old.origin) for old in leftovers if not old.spared]
         if going:
             terminal.print_table(("TO DELETE", "SIZE", "LEFT BY"), going)
-        for old in (old for old in found if old.spared):
+        for old in (old for old in leftovers if old.spared):
             click.echo(f"{old.name} stays, since {old.spared}.")
         if not going:
             click.echo("There is nothing to delete.")
         elif not dry_run:
-            confirmation("Delete these, with their data, for good?", yes=yes)()
+            confirmation("Delete these, with their data, for good?", yes)()
 
-    prune.prune(project, names, confirm, click.echo, dry_run=dry_run, take_snapshot=snapshot, timeout=timeout)
+    prune.prune(project, DeployOptions(dry_run=dry_run, **given), confirm, click.echo)
 
 
 COMMANDS: tuple[click.Command, ...] = (

@@ -1,31 +1,28 @@
-"""Commands that write the flake and evaluate it."""
-
-from __future__ import annotations
+"""These commands write the flake and evaluate it."""
 
 import shlex
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from kubegen.cli import terminal
-from kubegen.cli.common import PassesOn, json_option, warn, with_project
+from kubegen.cli.common import Names, PassesOn, Project, flag, json_option, warn, with_project
 
-if TYPE_CHECKING:
-    from kubegen.project import Project
+_no_keys_option = flag("--no-keys", help="Neither read nor write the key store.")
 
 
 @click.command()
 @with_project()
-@click.option("--no-keys", is_flag=True, help="Neither read nor write the key store.")
-@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if a render would change anything.")
-@click.option("--diff", is_flag=True, help="Write nothing; show what would change.")
-@click.option("--fresh", is_flag=True, help="Allow changes that only a cluster that never ran can take.")
+@_no_keys_option
+@flag("--check", help="Write nothing; exit with 1 if a render would change anything.")
+@flag("--diff", help="Write nothing; show what would change.")
+@flag("--fresh", help="Allow changes that only a cluster that never ran can take.")
 @click.option(
     "--forget", multiple=True, metavar="NODE", help="Let an etcd member that never joined move or be removed."
 )
-@click.option("--new-cluster", is_flag=True, help="Start a separate cluster here, with a new id and keys.")
-@click.option("--force", is_flag=True, help="Overwrite files that were edited or are not kubegen's.")
+@flag("--new-cluster", help="Start a separate cluster here, with a new id and keys.")
+@flag("--force", help="Overwrite files that were edited or are not kubegen's.")
 @json_option
 def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: Any) -> None:
     """Write the flake, its hosts and their keys."""
@@ -55,8 +52,8 @@ def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bo
     metavar="NODE",
     help="Let this node keep its pod range, without asking the cluster.",
 )
-@click.option("--no-keys", is_flag=True, help="Neither read nor write the key store.")
-def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
+@_no_keys_option
+def merge(project: Project, keep: Names, no_keys: bool) -> None:
     """Finish a git merge of two branches that both rendered. Resolve the inventory first.
 
     Where both gave the same pod range to a new node, the cluster is asked which of them has it.
@@ -76,9 +73,9 @@ def merge(project: Project, keep: tuple[str, ...], no_keys: bool) -> None:
 
 @click.command(cls=PassesOn)
 @with_project(keys=False)
-@click.option("--all", "every", is_flag=True, help="Evaluate every host, even those that are alike.")
+@flag("--all", "every", help="Evaluate every host, even those that are alike.")
 @json_option
-def check(project: Project, every: bool, as_json: bool, passed: tuple[str, ...]) -> None:
+def check(project: Project, every: bool, as_json: bool, passed: Names) -> None:
     """Evaluate the hosts with Nix, without building them.
 
     Of hosts that differ only in name and address, one is evaluated. Arguments after -- go to `nix eval`."""

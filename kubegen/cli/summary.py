@@ -1,4 +1,4 @@
-"""What `render` tells the user."""
+"""Words what `render` tells the user."""
 
 import os
 import shlex
@@ -8,7 +8,6 @@ from functools import partial
 from kubegen.cli.common import format_command
 from kubegen.cli.terminal import counted
 from kubegen.inventory.types.freeform import Json
-from kubegen.pki.issuing import Finding
 from kubegen.pki.store.directory import nodes_in
 from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project import Project, git
@@ -47,7 +46,7 @@ def preview(result: RenderResult) -> Iterator[str]:
 
 
 def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> Iterator[str]:
-    """`moving_in`: the keys are another cluster's, whose data will follow."""
+    """Describe a finished render. With `moving_in`, the keys are of another cluster, whose data follow."""
     cluster, written, deleted = result.cluster, result.written, result.deleted
     what = f"wrote {counted(len(written), 'file')}" if written or deleted else "no file changed"
     if deleted:
@@ -55,11 +54,8 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
     yield f"Rendered {cluster.name} ({counted(len(cluster.nodes), 'node')}) in {project.out}: {what}."
     if result.store and result.new_keys:
         yield f"\nThe cluster's keys are in {result.store}"
-        kept = (
-            "Commit it, and make a backup of your identity"
-            if cluster.spec.keys.recipients
-            else "Make a backup of that folder"
-        )
+        in_git = cluster.spec.keys.recipients
+        kept = "Commit it, and make a backup of your identity" if in_git else "Make a backup of that folder"
         yield f"{kept} now: without it the cluster cannot be renewed or restored."
     elif result.issued:
         yield from _issued(result)
@@ -78,7 +74,7 @@ def done(project: Project, result: RenderResult, *, moving_in: bool = False) -> 
 
 
 def _for_other_clones(project: Project, result: RenderResult) -> set[str]:
-    """Nix reads none of these, but a clone without them has no keys or secrets."""
+    # Nix reads none of these, but a clone without them has no keys or secrets.
     wanted = {use.ciphertext.file for use in project.inventory.attachments.encrypted}
     wanted |= {result.store.file} if isinstance(result.store, EncryptedStore) else set()
     wanted |= {project.out / path for path in line_ends.SEEDS}
@@ -86,7 +82,7 @@ def _for_other_clones(project: Project, result: RenderResult) -> set[str]:
 
 
 def _briefly(paths: list[str]) -> list[str]:
-    """A whole copy of the modules would push all else off the screen."""
+    # A whole copy of the modules would push all else off the screen.
     modules = {path for path in paths if path.startswith("modules/")}
     if len(modules) > _NAMED_AT_MOST:
         paths = [path for path in paths if path not in modules]
@@ -96,14 +92,14 @@ def _briefly(paths: list[str]) -> list[str]:
 
 
 def _retired(result: RenderResult) -> list[str]:
-    """A node that has left is named once, by its folder."""
+    # A node that has left is named once, by its folder.
     gone = nodes_in(result.retired) - {node.name for node in result.cluster.nodes}
     folders = (f"hosts/{name}/" if (name := path.split("/")[1]) in gone else path for path in result.retired)
     return list(dict.fromkeys(folders))
 
 
 def _issued(result: RenderResult) -> Iterator[str]:
-    reissued: list[Finding] = [each for each in result.issued if each.node not in result.new_nodes]
+    reissued = [finding for finding in result.issued if finding.node not in result.new_nodes]
     if result.new_nodes:
         yield f"Issued the keys of {', '.join(sorted(result.new_nodes))}."
     yield from (f"Reissued {finding.path}.pem: {finding.fault}" for finding in reissued)
@@ -111,9 +107,8 @@ def _issued(result: RenderResult) -> Iterator[str]:
 
 
 def _imports(project: Project, result: RenderResult) -> Iterator[str]:
-    added = [
-        node for node in result.cluster.nodes if f"hosts/{node.name}/default.nix" in result.changes.created
-    ]
+    created = result.changes.created
+    added = [node for node in result.cluster.nodes if f"hosts/{node.name}/default.nix" in created]
     hosts = nix.dumps(nix.Path(os.path.relpath(project.out.resolve() / "hosts", project.flake.resolve())))
     if added:
         yield f"\nIn {os.path.normpath(project.flake / 'flake.nix')}, add to the `modules` of each host:"

@@ -1,4 +1,4 @@
-"""Tables, JSON and progress."""
+"""Prints tables, JSON and progress."""
 
 import json
 import sys
@@ -16,24 +16,23 @@ if TYPE_CHECKING:
     from rich.table import Table
 
 T = TypeVar("T")
+Rows = Iterable[Sequence[str]]
 
 
 def print_json(data: object) -> None:
-    def spelt(value: object) -> str:
+    def encode(value: object) -> str:
         return value.isoformat() if isinstance(value, datetime) else str(value)
 
-    click.echo(json.dumps(data, indent=2, default=spelt))
+    click.echo(json.dumps(data, indent=2, default=encode))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(headings: Sequence[str], rows: Rows) -> None:
     _console().print(_table(headings, rows, overflow="fold"))
 
 
 @contextmanager
-def live(
-    headings: Sequence[str], rows: Callable[[], Iterable[Sequence[str]]], *, off: bool
-) -> Iterator[None]:
-    """On a terminal, keeps a table up to date below whatever is printed meanwhile."""
+def live(headings: Sequence[str], rows: Callable[[], Rows], *, off: bool) -> Iterator[None]:
+    """On a terminal, keep a table up to date below whatever is printed meanwhile."""
     if off or not sys.stdout.isatty():
         yield
         return
@@ -52,7 +51,7 @@ def _console() -> "Console":
     return Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 400)
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], **columns: Any) -> "Table":
+def _table(headings: Sequence[str], rows: Rows, **columns: Any) -> "Table":
     from rich.table import Column, Table
 
     table = Table(*(Column(heading, **columns) for heading in headings), box=None, pad_edge=False)
@@ -77,7 +76,7 @@ def progress(items: Sequence[T], description: str) -> Iterable[T]:
 
 @contextmanager
 def activity(verb: str) -> Iterator[Callable[[str], None]]:
-    """On a terminal, a spinner. It gives the function that names what is being worked on."""
+    """On a terminal, show a spinner. Give the function that names what is being worked on."""
     from rich.console import Console
 
     with Console(stderr=True, markup=False, quiet=not sys.stderr.isatty()).status(verb) as status:

@@ -1,13 +1,13 @@
-"""`check`: evaluates hosts, and builds nothing."""
+"""Evaluates hosts for `check`, and builds nothing."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kubegen.cluster import Cluster, Node
 from kubegen.nix import arguments, evaluation, preview
 from kubegen.nix.preview import Preview
-from kubegen.operation.context import Say
+from kubegen.operation.context import Log
 from kubegen.project import Project
 from kubegen.render import nix, options, stamp
 
@@ -22,21 +22,19 @@ class Verdict:
     """It evaluates, but has no machine's configuration, and so cannot be deployed."""
 
 
-def check(
-    project: Project, flags: Sequence[str], say: Say, show: Say, *, every: bool = False
-) -> list[Verdict]:
+def check(project: Project, flags: Sequence[str], log: Log, show: Log, *, every: bool) -> list[Verdict]:
     """Evaluate every host, or one of each shape. `show` gets each node's name as its turn comes."""
     arguments.require_current(project)
-    for note in arguments.notes(project, flags):
-        say(note)
+    arguments.announce(project, flags, log)
     nodes = project.cluster().nodes if every else one_of_each_shape(project.cluster(), project.out)
-    with evaluation.telling_of_the_lock(project.flake, say):
-        return evaluate_all(project.flake, nodes, arguments.of(project, flags), show)
+    with evaluation.reporting_lock_changes(project.flake, log):
+        return evaluate_all(project.flake, nodes, arguments.with_local_inputs(project, flags), show)
 
 
 def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
-    """Nodes have one shape when their options differ only in name and addresses, and their own files agree.
+    """Pick one node of each shape.
 
+    Nodes have one shape when their options differ only in name and addresses, and their own files agree.
     Those files are under `out`. In a flake of the user's own, any host may differ.
     """
     shapes: dict[object, Node] = {}
@@ -44,27 +42,17 @@ def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
         values, settings = options.host(cluster, node), node.settings
         del values["node"]["name"]
         own = out and (node.name if cluster.spec.flake else _own_files(out / "hosts" / node.name))
-        shapes.setdefault(
-            (nix.dumps(values), settings.system, settings.modules, settings.machine is None, own), node
-        )
+        shape = (nix.dumps(values), settings.system, settings.modules, settings.machine is None, own)
+        shapes.setdefault(shape, node)
     return list(shapes.values())
 
 
-def evaluate(flake: Path, node: Node, nix_arguments: Sequence[str] = ()) -> Verdict:
-    return evaluate_all(flake, [node], nix_arguments)[0]
-
-
-def evaluate_all(
-    flake: Path,
-    nodes: Sequence[Node],
-    nix_arguments: Sequence[str],
-    show: Callable[[str], None] = lambda _: None,
-) -> list[Verdict]:
-    """A host that fails does not hide the verdicts of the others."""
+def evaluate_all(flake: Path, nodes: Sequence[Node], flags: Sequence[str], show: Log) -> list[Verdict]:
+    """Evaluate these hosts. One that fails does not hide the verdicts of the others."""
     verdicts: dict[str, Verdict] = {}
     while left := [node for node in nodes if node.name not in verdicts]:
         try:
-            previews = preview.of_all(flake, left, nix_arguments, show)
+            previews = preview.of_all(flake, left, flags, show)
         except preview.HostFails as error:
             verdicts[error.node.name] = Verdict(error.node.name, None, error=f"error: {error.reason}")
         else:
@@ -72,11 +60,11 @@ def evaluate_all(
     return [verdicts[node.name] for node in nodes]
 
 
-def _verdict(node: Node, found: Preview) -> Verdict:
-    if not found.system:
+def _verdict(node: Node, host: Preview) -> Verdict:
+    if not host.system:
         error = f"error: the host {node.flake_attr} does not import nixosModules.{nix.name(node.name)}"
         return Verdict(node.name, None, error=error)
-    return Verdict(node.name, found.system.derivation, found.warnings, placeholder=found.placeholder)
+    return Verdict(node.name, host.system.derivation, host.warnings, placeholder=host.placeholder)
 
 
 def _own_files(folder: Path) -> frozenset[tuple[Path, bytes]]:

@@ -1,4 +1,4 @@
-"""Whether a machine and its next system suit each other."""
+"""Checks whether a machine and its next system suit each other."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from kubegen.errors import Problem
 from kubegen.health import maintenance
+from kubegen.health.maintenance import Measured
 from kubegen.inventory.types.sizes import format_size
 from kubegen.nix.preview import Preview, System
 from kubegen.operation.context import Operation
@@ -20,19 +21,17 @@ def clock(machine: Machine) -> Iterator[Problem]:
     if abs(ahead := machine.clock_ahead) > CLOCK_SECONDS:
         side = "ahead of" if ahead > 0 else "behind"
         remedy = "Set the one that is wrong, and keep it right with NTP: see `timedatectl`."
-        yield Problem(f"the clock on {machine.name} is {abs(ahead):.0f} s {side} this machine's", remedy)
+        message = f"the clock on {machine.name} is {abs(ahead):.0f} s {side} this machine's"
+        yield Measured(message, remedy, subject=("clock", side))
 
 
 def quota(machine: Machine, facts: Mapping[str, str]) -> Iterator[Problem]:
-    """`facts` are those of its next system."""
+    """Check that etcd's data fit the quota in `facts`, which are those of the next system."""
     wanted = maintenance.declared_quota(facts)
     if machine.etcd and wanted <= machine.etcd.size and wanted < maintenance.quota(machine):
-        message = (
-            f"etcd on {machine.name} holds {format_size(machine.etcd.size)}: a quota of {format_size(wanted)}"
-        )
-        yield Problem(
-            f"{message} would stop all writes", "Raise `etcd.quota`, or run `kubegen etcd defragment`."
-        )
+        size, limit = format_size(machine.etcd.size), format_size(wanted)
+        message = f"etcd on {machine.name} holds {size}: a quota of {limit} would stop all writes"
+        yield Problem(message, "Raise `etcd.quota`, or run `kubegen etcd defragment`.")
 
 
 def architecture(machine: Machine, system: System) -> Iterator[Problem]:
@@ -44,28 +43,22 @@ def architecture(machine: Machine, system: System) -> Iterator[Problem]:
 
 
 def memory_cgroup(machine: Machine, system: System, *, reboots: bool) -> Iterator[Problem]:
-    """Some boards boot with it off, and the kubelet then does not start."""
+    # Some boards boot with it off, and the kubelet then does not start.
     parameter = "cgroup_enable=memory"
-    if (
-        machine.lacks_memory_cgroup
-        and machine.node.runs_kubelet
-        and not (reboots and parameter in system.kernel_params)
-    ):
-        remedy = (
-            f'Set `boot.kernelParams = [ "{parameter}" ];` in its host, and run `kubegen deploy --reboot`.'
-        )
-        yield Problem(f"{machine.name} has booted without the memory cgroup, which the kubelet needs", remedy)
+    is_enabled_by_reboot = reboots and parameter in system.kernel_params
+    if machine.lacks_memory_cgroup and machine.node.runs_kubelet and not is_enabled_by_reboot:
+        message = f"{machine.name} has booted without the memory cgroup, which the kubelet needs"
+        setting = f'boot.kernelParams = [ "{parameter}" ];'
+        yield Problem(message, f"Set `{setting}` in its host, and run `kubegen deploy --reboot`.")
 
 
-def release(
-    machine: Machine, next_release: str, next_version: str = "", *, allow_downgrade: bool
-) -> Iterator[Problem]:
-    """Services do not promise to read what their later versions have written.
+def release(machine: Machine, next_release: str, next_version: str = "") -> Iterator[Problem]:
+    """Refuse a downgrade, since services do not promise to read what their later versions have written.
 
     Until its month, a release's number stands for nixos-unstable, where services' versions still change.
     """
     now, wanted = minor_version(machine.release), minor_version(next_release)
-    if allow_downgrade or not (now and wanted):
+    if not (now and wanted):
         return
     remedy = "Name a later `nixpkgs` in the inventory, or add --allow-downgrade."
     if wanted < now:
@@ -82,7 +75,7 @@ def _month(release: str) -> str:
 
 
 def _date(version: str) -> str:
-    """Returns the earliest date that this NixOS can have, like 20260718, or nothing if it does not tell."""
+    """Return the earliest date that this NixOS can have, like 20260718, or nothing if it does not tell."""
     if dated := re.match(r"[0-9.]{5}\.(20[0-9]{6})\.", version):
         return dated[1]
     # A stable channel counts its commits.
@@ -91,11 +84,11 @@ def _date(version: str) -> str:
 
 def warnings(operation: Operation, previews: Mapping[str, Preview]) -> Iterator[str]:
     systems = {name: preview.system for name, preview in previews.items() if preview.system}
-    said = defaultdict(list)
+    by_warning = defaultdict(list)
     for name, preview in previews.items():
         for warning in preview.warnings:
-            said[warning.strip()].append(name)
-    yield from (f"{', '.join(names)}: {warning}" for warning, names in said.items())
+            by_warning[warning.strip()].append(name)
+    yield from (f"{', '.join(names)}: {warning}" for warning, names in by_warning.items())
     for name in (name for name, system in systems.items() if system.upgrades_itself):
         yield f"`system.autoUpgrade` will rebuild {name} from /etc/nixos, without the cluster. Turn it off."
     planes = [node.name for node in operation.cluster.control_planes if node.name in systems]
@@ -105,7 +98,7 @@ def warnings(operation: Operation, previews: Mapping[str, Preview]) -> Iterator[
 
 
 def clones(operation: Operation) -> Iterator[str]:
-    for names in _alike(list(operation.seen), lambda name: operation.seen[name].machine_id):
+    for names in _alike(list(operation.machines), lambda name: operation.machines[name].machine_id):
         yield f"{names} have one /etc/machine-id, as clones do. Delete it on all but one, and reboot them."
 
 

@@ -1,11 +1,11 @@
-"""What a system would do to the objects and charts, as its own agent finds on a control plane."""
+"""Asks a system's own agent, on a control plane, what that system would do to the objects and charts."""
 
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
-from kubegen.errors import KubegenError, Problem
+from kubegen.errors import SEE_STATUS, KubegenError, Problem
 from kubegen.operation.context import Operation
 from kubegen.operation.probe import Machine
 from kubegen.pki import decrypted
@@ -20,7 +20,7 @@ _SECONDS = 900
 
 @dataclass(frozen=True)
 class Difference:
-    """What the next state would do to one object or chart."""
+    """This is what the next state would do to one object or chart."""
 
     change: str
     kind: str
@@ -37,12 +37,14 @@ class Difference:
 class Forecast:
     differences: list[Difference] = field(default_factory=list)
     unknown: str | None = None
-    """Why there is none. That stops no deployment, which may be the repair."""
+    """This says why there is no forecast. That stops no deployment, which may be the repair."""
 
     @classmethod
-    def of(cls, operation: Operation, systems: Mapping[str, str], *, dry_run: bool) -> Self:
-        """While no API server is ready, a dry run can still have the charts rendered."""
-        planes = [operation.seen[name] for name in systems if operation.seen[name].node.is_control_plane]
+    def ask(cls, operation: Operation, systems: Mapping[str, str], *, dry_run: bool) -> Self:
+        """Ask one control plane. While no API server is ready, a dry run can still have charts rendered."""
+        planes = [
+            operation.machines[name] for name in systems if operation.machines[name].node.is_control_plane
+        ]
         ready = [machine for machine in planes if machine.api_ready and "STATE" in machine.facts]
         if not (ready or (planes and dry_run and operation.cluster.charts)):
             return cls()
@@ -54,18 +56,22 @@ class Forecast:
 
     @property
     def has_changes(self) -> bool:
-        return any(found.change != Change.LEFT_BEHIND for found in self.differences)
+        return any(difference.change != Change.LEFT_BEHIND for difference in self.differences)
 
     def lines(self) -> Iterator[str]:
         if self.differences:
             yield "\n    ".join(["In the cluster:", *map(str, self.differences)])
-        if any(found.change in (Change.LEAVE_BEHIND, Change.LEFT_BEHIND) for found in self.differences):
+        if any(
+            difference.change in (Change.LEAVE_BEHIND, Change.LEFT_BEHIND) for difference in self.differences
+        ):
             yield "What is left behind holds data. Its line takes it back, and `kubegen prune` deletes it."
 
     def failures(self) -> Iterator[Problem]:
         if self.unknown:
-            yield Problem(self.unknown, "Run `kubegen status` for details.")
-        yield from (Problem(str(found)) for found in self.differences if found.change in _FAILURES)
+            yield Problem(self.unknown, SEE_STATUS)
+        yield from (
+            Problem(str(difference)) for difference in self.differences if difference.change in _FAILURES
+        )
 
 
 def _ask(operation: Operation, machine: Machine, system: str, *, offline: bool) -> list[Difference]:

@@ -1,4 +1,4 @@
-"""Puts the nodes of a rollout in a safe order. No I/O."""
+"""Puts the nodes of a rollout in a safe order. It does no I/O."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -48,21 +48,21 @@ def require_quorum(quorum: Quorum, step: Step, options: DeployOptions) -> None:
 
 
 def _rolling(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> Iterator[Stage]:
-    quorum, switched = operation.quorum, {each.node.name for each in steps if each.starts_system}
-    for each in steps:
-        require_quorum(quorum, each, options)
-        if each.starts_system and each.node.runs_etcd:
-            _require_admitted(operation, each.node, switched)
-        gate = _gate(operation, [each])
-        if gate and each.node.runs_etcd:
-            quorum = quorum.joined_by(each.node.name)
-        yield Stage((each,), gate)
+    quorum, switched = operation.quorum, {step.node.name for step in steps if step.starts_system}
+    for step in steps:
+        require_quorum(quorum, step, options)
+        if step.starts_system and step.node.runs_etcd:
+            _require_admitted(operation, step.node, switched)
+        gate = _gate(operation, [step])
+        if gate and step.node.runs_etcd:
+            quorum = quorum.joined_by(step.node.name)
+        yield Stage((step,), gate)
 
 
 def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> None:
-    """A member's firewall admits only the members that it was deployed with."""
+    # A member's firewall admits only the members that it was deployed with.
     for name in sorted(operation.quorum.healthy - switched):
-        if node.name not in operation.seen[name].facts.get("MEMBERS", node.name).split(","):
+        if node.name not in operation.machines[name].facts.get("MEMBERS", node.name).split(","):
             raise KubegenError(
                 f"{name} does not know the new member {node.name}",
                 "Deploy the other etcd members in the same run.",
@@ -70,9 +70,9 @@ def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> N
 
 
 def _without_quorum(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> Iterator[Stage]:
-    """There is no health to protect, and none to wait for until enough members have had their turn."""
-    members = [operation.seen[node.name] for node in operation.cluster.etcd_members]
-    switching = [each.node for each in steps if each.starts_system and each.node.runs_etcd]
+    # There is no health to protect, and none to wait for until enough members have had their turn.
+    members = operation.machines_for(operation.cluster.etcd_members)
+    switching = [step.node for step in steps if step.starts_system and step.node.runs_etcd]
     empty = not any(machine.has_data for machine in members)
     first_member = None
     if empty and switching and options.bootstrap:
@@ -84,10 +84,10 @@ def _without_quorum(operation: Operation, steps: Sequence[Step], options: Deploy
             raise KubegenError(f"{founder} starts this cluster, and has not run yet", "Deploy it as well.")
         yield from (Stage((s,), (s.node,), first_member if s.node == first_member else None) for s in steps)
         return
-    chosen = {each.node.name for each in steps}
+    chosen = {step.node.name for step in steps}
     returning = sum(machine.has_data and machine.name in chosen for machine in members)
     heals = first_member or returning >= operation.quorum.needed
-    planned = [Stage((each,)) for each in steps]
+    planned = [Stage((step,)) for step in steps]
     if planned and heals:
         planned[-1] = replace(planned[-1], gate=_gate(operation, steps), bootstraps=first_member)
     yield from planned
@@ -112,39 +112,31 @@ def _require_new(members: Sequence[Machine], *, started: bool | None) -> None:
 
 
 def _gate(operation: Operation, steps: Sequence[Step]) -> tuple[Node, ...]:
-    """Keys alone start nothing on a machine that has no units yet."""
-    return tuple(
-        s.node for s in steps if s.starts_system or (not s.idle and operation.seen[s.node.name].facts)
-    )
+    # Keys alone start nothing on a machine that has no units yet.
+    has_units = {name for name, machine in operation.machines.items() if machine.facts}
+    return tuple(s.node for s in steps if s.starts_system or (not s.idle and s.node.name in has_units))
 
 
 def _rank(operation: Operation, node: Node) -> tuple[object, ...]:
-    """etcd before the API servers. What is down costs nothing, so it goes first. Newcomers go last, when
-    the others let them in; and the leader late, so that it changes once."""
-    machine = operation.seen[node.name]
+    """Put etcd before the API servers. What is down costs nothing, so it goes first.
+
+    Newcomers go last, when the others let them in. The leader goes late, so that it changes once.
+    """
+    machine = operation.machines[node.name]
     known = node.name in operation.quorum.voters if node.runs_etcd else bool(machine.facts)
     works = node.name in operation.quorum.healthy if node.runs_etcd else machine.api_ready
     well = not machine.problems(operation.distribution)
     leads = bool(machine.etcd and machine.etcd.leads)
-    return (
-        not node.runs_etcd,
-        not known,
-        works,
-        well,
-        leads,
-        node.name != operation.cluster.founder,
-        node.name,
-    )
+    is_founder = node.name == operation.cluster.founder
+    return not node.runs_etcd, not known, works, well, leads, not is_founder, node.name
 
 
-def _batches(
-    operation: Operation, steps: Sequence[Step], options: DeployOptions
-) -> Iterator[tuple[Step, ...]]:
-    """One node tries the change first: one that an earlier run left broken, if there is any."""
+def _batches(operation: Operation, steps: list[Step], options: DeployOptions) -> Iterator[tuple[Step, ...]]:
+    """Let one node try the change first: one that an earlier run left broken, if there is any."""
 
-    def urgency(each: Step) -> tuple[bool, bool]:
-        machine = operation.seen[each.node.name]
-        return each.idle, not (machine.facts and machine.service_problems)
+    def urgency(step: Step) -> tuple[bool, bool]:
+        machine = operation.machines[step.node.name]
+        return step.idle, not (machine.facts and machine.service_problems)
 
     ordered = sorted(steps, key=urgency)
     workers = sum(not is_core(node) for node in operation.cluster.nodes)

@@ -49,15 +49,11 @@ class Plan:
         return self.text
 
 
-def of_node(step: Step, machine: Machine, stage: int, state: str) -> NodePlan:
+def plan_node(step: Step, machine: Machine, stage: int, state: str) -> NodePlan:
     change = step.change or Change(machine.system, release=machine.release, unloaded=machine.unloaded)
-    units = {
-        "restarts": change.restarts,
-        "reloads": change.reloads,
-        "starts": change.starts,
-        "stops": change.stops,
-    }
+    kinds = ("restarts", "reloads", "starts", "stops")
     effects = {name: text for name, text in change.facts.items() if name.startswith("EFFECT_")}
+    pushes = (action for action in step.actions if isinstance(action, PushKeys))
     return NodePlan(
         node=step.node.name,
         stage=stage,
@@ -65,10 +61,8 @@ def of_node(step: Step, machine: Machine, stage: int, state: str) -> NodePlan:
         actions=[action.describe() for action in step.actions],
         system={"from": machine.system, "to": change.system},
         release={"from": machine.release, "to": change.release},
-        keys=sorted(
-            path for action in step.actions if isinstance(action, PushKeys) for path in action.changed
-        ),
-        units=dict.fromkeys(units, ()) if step.reboots else units,
+        keys=sorted(path for push in pushes for path in push.changed),
+        units={kind: () if step.reboots else getattr(change, kind) for kind in kinds},
         packages=change.packages,
         effects=[text for name, text in effects.items() if machine.facts and machine.facts.get(name) != text],
         drained=step.drains,

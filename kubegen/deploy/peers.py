@@ -1,65 +1,59 @@
-"""What a deployment of some nodes means for the others, which it leaves as they are."""
+"""Checks what a deployment of some nodes means for the others, which it leaves as they are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubegen.cluster import Node
 from kubegen.errors import Problem, some
 from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.kubectl import NodeObject, NodeObjects
 from kubegen.operation.probe import probe_all
 
 
 def knows(facts: Mapping[str, str], node: Node) -> bool:
-    """Whether a system has the routes to this node's pods, and lets the node through its firewall."""
+    """Return whether a system has the routes to this node's pods, and lets the node through its firewall."""
     return f"{node.name}/{node.address}" in facts.get("PEERS", "").split(",")
 
 
-def forgotten(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[Problem]:
+def forgotten(operation: Operation, objects: NodeObjects) -> Iterator[Problem]:
     listed = {node.name for node in operation.cluster.nodes if node.runs_kubelet}
-    for name in (name for name, found in objects.items() if found.given is not None and name not in listed):
+    for name in (name for name, known in objects.items() if known.given is not None and name not in listed):
         message = f"the Node {name} is not in the inventory, and its pods would be cut off from the others"
         yield Problem(message, f"Put it back, or first run `kubegen remove {name}`.")
 
 
-def left_out(
-    operation: Operation, nodes: Sequence[Node], objects: Mapping[str, NodeObject]
-) -> Iterator[Problem]:
-    """A node that is new, or has moved, works only if all others know it. One that is down can wait."""
+def left_out(operation: Operation, nodes: Sequence[Node], objects: NodeObjects) -> Iterator[Problem]:
+    # A node that is new, or has moved, works only if all others know it. One that is down can wait.
     chosen, cluster = {node.name for node in nodes}, operation.cluster
     new = [node for node in nodes if node.runs_kubelet and not _is_there(node, objects.get(node.name))]
-    others = [
-        n for n in cluster.nodes if n.name not in chosen and n.name in objects and objects[n.name].ready
-    ]
-    seen = probe_all(cluster, (), (node for node in others if new and node.name not in operation.seen))
-    seen |= operation.seen
-    machines = [seen[other.name] for other in others] if new else []
+    ready = {name for name, known in objects.items() if known.ready} - chosen
+    others = [node for node in cluster.nodes if new and node.name in ready]
+    probed = probe_all(cluster, (), (node for node in others if node.name not in operation.machines))
+    probed |= operation.machines
+    machines = [probed[other.name] for other in others]
     yield from (machine.error for machine in machines if machine.error)
     for node in new:
-        if unaware := [
-            machine.name for machine in machines if not (machine.error or knows(machine.facts, node))
-        ]:
-            message = (
-                f"the pods on {node.name} would be out of reach, since {some(unaware)} would not know it"
-            )
-            yield Problem(message, "Deploy those in the same run, or before it.")
+        if unaware := [peer.name for peer in machines if not (peer.error or knows(peer.facts, node))]:
+            message = f"the pods on {node.name} would be out of reach"
+            remedy = "Deploy those in the same run, or before it."
+            yield Problem(f"{message}, since {some(unaware)} would not know it", remedy)
 
 
-def unapplied(nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> Iterator[str]:
-    """Yields a warning if these nodes have new labels or taints, which only a control plane would set."""
+def unapplied(nodes: Sequence[Node], objects: NodeObjects) -> Iterator[str]:
+    """Yield a warning if these nodes have new labels or taints, which only a control plane would set."""
     behind = [node.name for node in nodes if node.name in objects and _differs(node, objects[node.name])]
     if behind and not any(node.is_control_plane for node in nodes):
         yield f"the labels and taints of {some(behind)} stay as they are until you deploy a control plane"
 
 
-def _is_there(node: Node, found: NodeObject | None) -> bool:
-    return bool(found and found.address in (None, str(node.address)))
+def _is_there(node: Node, known: NodeObject | None) -> bool:
+    return bool(known and known.address in (None, str(node.address)))
 
 
-def _differs(node: Node, found: NodeObject) -> bool:
-    """A start-up taint may have been lifted, so one that is absent is no sign."""
+def _differs(node: Node, known: NodeObject) -> bool:
+    # A start-up taint may have been lifted, so one that is absent is no sign.
     names = {"labels": sorted(node.labels), "taints": sorted(f"{t.key}:{t.effect}" for t in node.taints)}
-    values = {(taint.key, taint.effect): taint.value for taint in found.taints}
-    is_same = node.labels.items() <= found.labels.items() and all(
+    values = {(taint.key, taint.effect): taint.value for taint in known.taints}
+    is_same = node.labels.items() <= known.labels.items() and all(
         values.get((taint.key, taint.effect), taint.value) == taint.value for taint in node.taints
     )
-    return found.given is not None and not (is_same and found.given == names)
+    return known.given is not None and not (is_same and known.given == names)

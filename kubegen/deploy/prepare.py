@@ -6,23 +6,23 @@ from dataclasses import replace
 from functools import partial
 
 from kubegen.cluster import Node
-from kubegen.deploy import fitness, peers, program
+from kubegen.deploy import fitness, peers
 from kubegen.deploy.forecast import Forecast
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.outline import Plan
 from kubegen.deploy.rollout import Rollout, Watch
-from kubegen.deploy.steps import Step, Steps
+from kubegen.deploy.steps import Planner, Step
 from kubegen.errors import some
 from kubegen.etcd import bootstrap
 from kubegen.health import links
 from kubegen.nix import arguments, evaluation, preview
-from kubegen.nix.building import Shipment
+from kubegen.nix.building import Builder
 from kubegen.nix.flags import Flags
 from kubegen.nix.preview import Preview, System
-from kubegen.operation import barring, delivery, preflight
+from kubegen.operation import blocking, delivery, preflight
 from kubegen.operation.checkout import Checkout
-from kubegen.operation.context import Operation, Say, begin, quiet, select
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.context import Log, Operation, begin, quiet, select
+from kubegen.operation.kubectl import NodeObjects
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
 from kubegen.support import files
@@ -31,53 +31,53 @@ from kubegen_node.changes import Change
 from kubegen_node.trial.rules import TrialOptions
 
 PLACEHOLDER = b"modules/flake/placeholder.nix"
+Files = Mapping[str, bytes]
 
 
-def plan(project: Project, options: DeployOptions = DeployOptions(), say: Say = quiet) -> Plan:
+def plan(project: Project, options: DeployOptions = DeployOptions(), say: Log = quiet) -> Plan:
     """Return what `deploy` would do. The systems are built and copied, but nothing that runs changes."""
     return deploy(project, replace(options, dry_run=True), say)
 
 
 def deploy(
-    project: Project, options: DeployOptions = DeployOptions(), say: Say = quiet, watch: Watch = nullcontext
+    project: Project, options: DeployOptions = DeployOptions(), say: Log = quiet, watch: Watch = nullcontext
 ) -> Plan:
     """Bring the nodes to what was rendered, and return the plan with the state in which each has ended."""
     arguments.require_current(project)
-    flags = Flags.parse(arguments.of(project, options.nix_flags))
+    flags = Flags.parse(arguments.with_local_inputs(project, options.nix_flags))
     _renew(project, say, dry_run=options.dry_run)
     keyring, nodes, keys = _keys(project, options)
     preflight.require(preflight.placeholder(node) for node in nodes if is_placeholder(project, node))
 
     with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
-        preflight.identified(operation, nodes)
-        objects, checkout = operation.node_objects(), Checkout.of(project, operation)
+        preflight.require_identified(operation, nodes)
+        objects, checkout = operation.node_objects(), Checkout.read(project, operation)
         preflight.require(() if options.allow_behind else checkout.problems(operation))
         _check_cluster(operation, nodes, objects)
-        previews = _evaluate(project, operation, nodes, flags)
+        with evaluation.reporting_lock_changes(project.flake, say):
+            previews = preview.of_all(project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}"))
         _check_hosts(operation, previews, objects, options)
-        systems = {name: found.system for name, found in previews.items() if found.system}
-        new = {name: system for name, system in systems.items() if system.path != operation.seen[name].system}
+        systems = {name: host.system for name, host in previews.items() if host.system}
+        new = {
+            name: system for name, system in systems.items() if system.path != operation.machines[name].system
+        }
         hosts = {node.name: operation.host(node) for node in nodes}
-        Shipment(hosts, new, flags, say, options.dry_run).deliver()
+        Builder(hosts, new, flags, say, options.dry_run).build_and_copy()
         if new:
-            operation = operation.refreshed()  # a build may take hours
+            operation = operation.refreshed()  # A build may take hours.
             objects = operation.node_objects()
 
-        planner = Steps(
-            operation, objects, options.reboot, options.rollback, _barred(operation, nodes, objects)
-        )
-        steps = parallel_map(
-            lambda node: _step(planner, node, keys[node.name], systems[node.name], flags), nodes
-        )
+        planner = _planner(operation, nodes, objects, options)
+        steps = parallel_map(lambda n: _step(planner, n, keys[n.name], systems[n.name], flags), nodes)
         if not options.dry_run:
-            delivery.note(keyring.store, (operation.seen[step.node.name] for step in steps if step.idle))
+            delivery.record(keyring.store, operation.machines_for(step.node for step in steps if step.idle))
         copies = arguments.local_inputs(project, options.nix_flags).items()
-        return Rollout.of(
-            *(operation, steps, options, objects),
+        paths = {name: system.path for name, system in systems.items()}
+        return Rollout.ordered(
+            planner,
+            steps,
             applies_state=True,
-            forecast=Forecast.of(
-                operation, {name: s.path for name, s in systems.items()}, dry_run=options.dry_run
-            ),
+            forecast=Forecast.ask(operation, paths, dry_run=options.dry_run),
             warnings=[
                 *fitness.warnings(operation, previews),
                 *peers.unapplied(nodes, objects),
@@ -85,51 +85,51 @@ def deploy(
             ],
             on_keep=partial(checkout.record, operation),
             on_start=partial(bootstrap.note_start, project, operation),
-        ).carry_out(watch)
+        ).execute(watch)
 
 
-def push_keys(project: Project, options: DeployOptions, say: Say, watch: Watch = nullcontext) -> Plan:
+def push_keys(project: Project, options: DeployOptions, log: Log, watch: Watch = nullcontext) -> Plan:
     keyring, nodes, keys = _keys(project, options)
-    with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
-        preflight.identified(operation, nodes)
-        objects = operation.node_objects()
-        planner = Steps(operation, objects, barred=_barred(operation, nodes, objects))
+    with begin(keyring, nodes, log, lock=not options.dry_run) as operation:
+        preflight.require_identified(operation, nodes)
+        planner = _planner(operation, nodes, operation.node_objects(), options)
         steps = [planner.pushing(node, keys[node.name]) for node in nodes]
-        return Rollout.of(operation, steps, options, objects).carry_out(watch)
+        return Rollout.ordered(planner, steps).execute(watch)
 
 
-def _keys(
-    project: Project, options: DeployOptions
-) -> tuple[Keyring, list[Node], dict[str, dict[str, bytes]]]:
+def _keys(project: Project, options: DeployOptions) -> tuple[Keyring, list[Node], dict[str, Files]]:
     """Return the chosen nodes with their key files, all read under one lock of the store."""
     with project.keyring() as keyring:
         nodes = select(keyring.cluster, options.names, options.without)
         return keyring, nodes, {node.name: keyring.node_files(node) for node in nodes}
 
 
-def _barred(operation: Operation, nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> set[str]:
+def _planner(
+    operation: Operation, nodes: list[Node], objects: NodeObjects, options: DeployOptions
+) -> Planner:
     is_absent = operation.api_ready and any(node.runs_kubelet and node.name not in objects for node in nodes)
-    return barring.barred(operation.api) if is_absent else set()
+    return Planner(operation, objects, options, blocking.blocked(operation.api) if is_absent else ())
 
 
-def _renew(project: Project, say: Say, *, dry_run: bool) -> None:
-    """A cluster that is deployed now and then stays alive, whether or not anybody renders."""
+def _renew(project: Project, log: Log, *, dry_run: bool) -> None:
+    """Renew what is due, so that a cluster that is deployed now and then stays alive without a render."""
     with project.keyring() as keyring:
         due = [finding for finding in keyring.inspect() if finding.fault and finding.expires]
-    what = f"the certificates of {some(sorted({each.node for each in due}))} that are past half their life"
+    names = some(sorted({finding.node for finding in due}))
+    what = f"the certificates of {names} that are past half their life"
     if due and dry_run:
-        say(f"A real run would also renew {what}, and restart the programs that use them.")
+        log(f"A real run would also renew {what}, and restart the programs that use them.")
     elif due:
         changed = project.render().written
-        say(f"Renewed {what}." + (f" Commit {some(changed)}." if changed else ""))
+        log(f"Renewed {what}." + (f" Commit {some(changed)}." if changed else ""))
 
 
-def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping[str, NodeObject]) -> None:
-    seen = operation.seen.values()
+def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: NodeObjects) -> None:
+    machines = operation.machines.values()
     preflight.require(
-        *(fitness.clock(operation.seen[node.name]) for node in nodes),
-        *(preflight.same_ranges(operation, machine, objects.get(machine.name)) for machine in seen),
-        *(preflight.same_network(operation, machine) for machine in seen),
+        *map(fitness.clock, operation.machines_for(nodes)),
+        *(preflight.same_ranges(operation, machine, objects.get(machine.name)) for machine in machines),
+        *(preflight.same_network(operation, machine) for machine in machines),
         preflight.free_ranges(operation, objects),
         preflight.same_members(operation, nodes),
         peers.forgotten(operation, objects),
@@ -137,48 +137,31 @@ def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: Mapping
         links.problems(operation),
     )
     for note in links.notes(operation):
-        operation.say(note)
-
-
-def _evaluate(
-    project: Project, operation: Operation, nodes: Sequence[Node], flags: Flags
-) -> dict[str, Preview]:
-    with evaluation.telling_of_the_lock(project.flake, operation.say):
-        return preview.of_all(
-            project.flake, nodes, flags.evaluate, lambda n: operation.say(f"Evaluating {n}")
-        )
+        operation.log(note)
 
 
 def _check_hosts(
-    operation: Operation,
-    previews: Mapping[str, Preview],
-    objects: Mapping[str, NodeObject],
-    options: DeployOptions,
+    operation: Operation, previews: Mapping[str, Preview], objects: NodeObjects, options: DeployOptions
 ) -> None:
-    pairs = [(operation.seen[name], found) for name, found in previews.items()]
-    preflight.require(*(preflight.deployable(operation, machine.node, found) for machine, found in pairs))
-    systems = [(machine, found.system) for machine, found in pairs if found.system]
+    pairs = [(operation.machines[name], host) for name, host in previews.items()]
+    preflight.require(*(preflight.deployable(operation, machine.node, host) for machine, host in pairs))
+    systems = [(machine, host.system) for machine, host in pairs if host.system]
+    downgrades = (fitness.release(machine, system.release, system.version) for machine, system in systems)
+    reboots = bool(options.reboot)
     preflight.require(
         *(fitness.architecture(machine, system) for machine, system in systems),
-        *(
-            fitness.release(m, system.release, system.version, allow_downgrade=options.allow_downgrade)
-            for m, system in systems
-        ),
-        *(
-            fitness.memory_cgroup(machine, system, reboots=bool(options.reboot))
-            for machine, system in systems
-        ),
-        *(fitness.quota(machine, found.facts) for machine, found in pairs),
-        preflight.skew(operation, {name: found.facts for name, found in previews.items()}, objects),
+        *(() if options.allow_downgrade else downgrades),
+        *(fitness.memory_cgroup(machine, system, reboots=reboots) for machine, system in systems),
+        *(fitness.quota(machine, host.facts) for machine, host in pairs),
+        preflight.skew(operation, {name: host.facts for name, host in previews.items()}, objects),
     )
 
 
-def _step(planner: Steps, node: Node, keys: Mapping[str, bytes], system: System, flags: Flags) -> Step:
-    operation, node_program = planner.operation, program.in_system(system.path)
-    due = sorted(delivery.changed(keys, operation.seen[node.name]))
-    inspect = partial(
-        operation.host(node).ask, Change, node_program, "changes", system.path, str(system.boot_entries), *due
-    )
+def _step(planner: Planner, node: Node, keys: Files, system: System, flags: Flags) -> Step:
+    operation, node_program = planner.operation, f"{system.path}/sw/bin/kubegen-node"
+    due = sorted(delivery.changed(keys, operation.machines[node.name]))
+    command = (node_program, "changes", system.path, str(system.boot_entries), *due)
+    inspect = partial(operation.host(node).ask, Change, *command)
     if planner.is_settled(node, system.path) and not flags.install_bootloader:
         return planner.staying(node, keys, inspect() if due else None)
     options = TrialOptions(system.path, profile=flags.profile, install_bootloader=flags.install_bootloader)

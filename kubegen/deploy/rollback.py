@@ -1,17 +1,17 @@
-"""`rollback`: takes nodes back by one generation, through the same gates as a deployment."""
+"""Takes nodes back by one generation, through the same gates as a deployment."""
 
-from collections.abc import Collection, Iterator
-from contextlib import nullcontext
+from collections.abc import Iterator
 
 from kubegen.deploy import fitness, peers, program
 from kubegen.deploy.forecast import Forecast
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.outline import Plan
-from kubegen.deploy.rollout import Rollout, Watch
-from kubegen.deploy.steps import Steps
+from kubegen.deploy.rollout import Rollout, Watch, on_deployed
+from kubegen.deploy.steps import Planner
 from kubegen.errors import KubegenError, Problem
 from kubegen.operation import preflight
-from kubegen.operation.context import Operation, Say, begin, keyring_of, select
+from kubegen.operation.context import Log, Operation
+from kubegen.operation.kubectl import NodeObjects
 from kubegen.operation.probe import Machine, is_core
 from kubegen.project import Project
 from kubegen.ssh.host import Host, parse_json
@@ -23,31 +23,23 @@ from kubegen_node.trial.rules import TrialOptions
 _FIXED = ("NODE", "CLUSTER", "KEY_DIR", "PODS", "SERVICES", "DOMAIN")
 
 
-def rollback(project: Project, options: DeployOptions, say: Say, watch: Watch = nullcontext) -> Plan:
-    keyring = keyring_of(project)
-    nodes = select(keyring.cluster, options.names, options.without)
-    with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
-        preflight.identified(operation, nodes)
-        preflight.require(preflight.deployed(operation, nodes))
-        objects, machines = operation.node_objects(), [operation.seen[node.name] for node in nodes]
-        programs = program.on(project, operation, machines)
+def rollback(project: Project, options: DeployOptions, log: Log, watch: Watch) -> Plan:
+    with on_deployed(project, options, log) as (operation, nodes):
+        objects, machines = operation.node_objects(), operation.machines_for(nodes)
+        programs = program.provide(project, operation, machines)
         changes = parallel_map(lambda node: _previous(operation.host(node), programs[node.name]), nodes)
         pairs = list(zip(machines, changes, strict=True))
         preflight.require(*(_fits(operation, machine, change, objects) for machine, change in pairs))
-        preflight.require(
-            *(fitness.release(m, c.release, allow_downgrade=options.allow_downgrade) for m, c in pairs),
-            preflight.skew(operation, {machine.name: change.facts for machine, change in pairs}, objects),
-        )
-        planner, steps = Steps(operation, objects, options.reboot, options.rollback), []
+        downgrades = (fitness.release(machine, change.release) for machine, change in pairs)
+        skew = preflight.skew(operation, {machine.name: change.facts for machine, change in pairs}, objects)
+        preflight.require(*(() if options.allow_downgrade else downgrades), skew)
+        planner, steps = Planner(operation, objects, options), []
         for machine, change in pairs:
             trial = TrialOptions(change.system, generation=change.generation)
             steps.append(planner.switching(machine.node, None, change, trial, programs[machine.name]))
-        forecast = Forecast.of(
-            operation, {machine.name: change.system for machine, change in pairs}, dry_run=False
-        )
-        return Rollout.of(
-            operation, steps, options, objects, applies_state=True, forecast=forecast
-        ).carry_out(watch)
+        systems = {machine.name: change.system for machine, change in pairs}
+        forecast = Forecast.ask(operation, systems, dry_run=False)
+        return Rollout.ordered(planner, steps, applies_state=True, forecast=forecast).execute(watch)
 
 
 def _previous(host: Host, node_program: str) -> Change:
@@ -56,9 +48,7 @@ def _previous(host: Host, node_program: str) -> Change:
     return parse_json(Change, answer)
 
 
-def _fits(
-    operation: Operation, machine: Machine, change: Change, present: Collection[str]
-) -> Iterator[Problem]:
+def _fits(operation: Operation, machine: Machine, change: Change, present: NodeObjects) -> Iterator[Problem]:
     name, now, then = machine.name, machine.facts, change.facts
     remedy = f"Deploy what you want it to run, or go on without it: --except {name}."
     if not then:

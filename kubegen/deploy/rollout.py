@@ -1,23 +1,25 @@
 """Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from kubegen.cluster import Node
 from kubegen.deploy import ordering, outline
 from kubegen.deploy.actions import Action, Target
 from kubegen.deploy.forecast import Forecast
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.ordering import Stage
-from kubegen.deploy.outline import Plan
-from kubegen.deploy.steps import Step
-from kubegen.errors import KubegenError, Problem
+from kubegen.deploy.outline import NodePlan, Plan
+from kubegen.deploy.steps import Planner, Step
+from kubegen.errors import SEE_STATUS, KubegenError, Problem
 from kubegen.etcd import bootstrap, snapshot
 from kubegen.health import dns, state, workloads
 from kubegen.operation import preflight
-from kubegen.operation.context import Operation, Unhealthy
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.context import Log, Operation, Unhealthy, begin, select
+from kubegen.operation.kubectl import NodeObjects
+from kubegen.project import Project
 from kubegen.ssh.host import NoAnswer
 from kubegen.support.waiting import parallel_map
 from kubegen_node.trial.rules import Phase
@@ -33,20 +35,18 @@ class Rollout:
     operation: Operation
     stages: Sequence[Stage]
     options: DeployOptions
-    objects: Mapping[str, NodeObject]
-    applies_state: bool = field(default=False, kw_only=True)
-    """Whether the in-cluster state is waited for, even if no node changes."""
-    forecast: Forecast = field(default_factory=Forecast, kw_only=True)
-    on_keep: Callable[[], None] = field(default=lambda: None, kw_only=True)
-    """Called once: before the first node keeps what it has been given, or at the end."""
-    on_start: Callable[[], None] = field(default=lambda: None, kw_only=True)
-    """Called once etcd is known to have data."""
-    warnings: Sequence[str] = field(default=(), kw_only=True)
-    targets: dict[str, Target] = field(init=False)
-    _had_quorum: bool = field(init=False)
+    objects: NodeObjects
+    applies_state: bool = False
+    """If so, the in-cluster state is waited for even if no node changes."""
+    forecast: Forecast = field(default_factory=Forecast)
+    on_keep: Callable[[], None] = field(default=lambda: None)
+    """It is called once: before the first node keeps what it has been given, or at the end."""
+    on_start: Callable[[], None] = field(default=lambda: None)
+    """It is called once etcd is known to have data."""
+    warnings: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        drained = {name for name, found in self.objects.items() if found.drained}
+        drained = {name for name, known in self.objects.items() if known.drained}
         self.targets = {
             node.name: Target(self.operation, node, self.options.timeout, cordoned=node.name in drained)
             for node in (step.node for step in self.steps)
@@ -63,45 +63,29 @@ class Rollout:
         return is_final and self.options.snapshot
 
     @classmethod
-    def of(
-        cls,
-        operation: Operation,
-        steps: Sequence[Step],
-        options: DeployOptions,
-        objects: Mapping[str, NodeObject],
-        **more: Any,
-    ) -> Self:
-        return cls(operation, ordering.stages(operation, steps, options), options, objects, **more)
+    def ordered(cls, planner: Planner, steps: Sequence[Step], **more: Any) -> Self:
+        operation, options = planner.operation, planner.options
+        return cls(operation, ordering.stages(operation, steps, options), options, planner.objects, **more)
 
     def plan(self) -> Plan:
         """Return what the rollout does, with the state that each node has reached so far."""
-        states, numbered = dict(self.report()), list(enumerate(self.stages, 1))
-        nodes = {
-            step.node.name: outline.of_node(
-                step, self.operation.seen[step.node.name], number, states[step.node.name]
-            )
-            for number, stage in numbered
-            for step in stage.steps
-        }
-        warnings = list(filter(None, (*self.warnings, self.forecast.unknown)))
-        lines = ["Plan:"]
+        states, nodes, lines = dict(self.report()), dict[str, NodePlan](), ["Plan:"]
         if self.takes_snapshot and self.operation.quorum.stands:
             lines.append("First, take a snapshot of etcd and keep it in the key store.")
-        lines += (
-            f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, nodes)) for number, stage in numbered
-        )
-        lines += (*self.forecast.lines(), *(f"warning: {warning}" for warning in warnings))
-        return Plan(
-            list(nodes.values()), self.forecast.differences, warnings, self.takes_snapshot, "\n".join(lines)
-        )
+        for number, stage in enumerate(self.stages, 1):
+            for step in stage.steps:
+                name = step.node.name
+                nodes[name] = outline.plan_node(step, self.operation.machines[name], number, states[name])
+            lines.append(f"{number:2}. " + "\n    ".join(outline.stage_lines(stage, nodes)))
+        warnings = list(filter(None, (*self.warnings, self.forecast.unknown)))
+        text = "\n".join([*lines, *self.forecast.lines(), *(f"warning: {warning}" for warning in warnings)])
+        return Plan(list(nodes.values()), self.forecast.differences, warnings, self.takes_snapshot, text)
 
-    def carry_out(self, watch: Watch = nullcontext) -> Plan:
+    def execute(self, watch: Watch = nullcontext) -> Plan:
         """Run the rollout. A dry run only fails if the manifests or charts would."""
-        operation = self.operation
-        if not operation.quorum.stands and any(machine.has_data for machine in operation.seen.values()):
-            operation.say(
-                "No member that answers has a quorum, so none is waited for before the next is updated."
-            )
+        if not self.operation.quorum.stands and self.operation.has_data:
+            reason = "No member that answers has a quorum"
+            self.operation.log(f"{reason}, so none is waited for before the next is updated.")
         with watch(self):
             if self.options.dry_run:
                 preflight.require(self.forecast.failures())
@@ -115,23 +99,23 @@ class Rollout:
 
     def run(self) -> None:
         steps = {step.node.name: step for step in self.steps}
-        if any(machine.has_data for machine in self.operation.seen.values()):
+        if self.operation.has_data:
             self.on_start()
         if self.takes_snapshot:
-            snapshot.before(self.operation, "deploying")
+            snapshot.take_before(self.operation, "deploying")
         for stage in self.stages:
             self._check_quorum(stage)
-            # Members that can only become healthy together are not judged, or undone, one by one.
+            # Members that can only become healthy together are not checked, or undone, one by one.
             alone = {node.name for node in stage.gate} <= {step.node.name for step in stage.steps}
-            judged = {node.name for node in stage.gate if alone and not stage.bootstraps}
-            work = [(step, step.node.name in judged) for step in stage.steps]
-            parallel_map(lambda pair: self._take(*pair), work, len(work), self.operation.locks.give_up)
+            checked = {node.name for node in stage.gate if alone and not stage.bootstraps}
+            work = [(step, step.node.name in checked) for step in stage.steps]
+            parallel_map(lambda pair: self._run_step(*pair), work, len(work), self.operation.locks.give_up)
             if stage.bootstraps:
                 bootstrap.bootstrap_on(self.operation, stage.bootstraps)
                 self.on_start()
-            for step in (steps[node.name] for node in stage.gate if node.name not in judged):
+            for step in (steps[node.name] for node in stage.gate if node.name not in checked):
                 with self._undoing(step, []):
-                    self._judge(step)
+                    self._wait_until_healthy(step)
                 self._finish(step)
         self._note_kept()
         gated = [steps[node.name] for stage in self.stages for node in stage.gate]
@@ -141,24 +125,22 @@ class Rollout:
                 self._finish(step, late=True)
         if self.applies_state or any(step.starts_system for step in gated):
             self._wait_for_workloads()
-        self.operation.require_lock()
+        self.operation.locks.require()
 
     def _note_kept(self) -> None:
         on_keep, self.on_keep = self.on_keep, lambda: None
         on_keep()
 
     def _check_quorum(self, stage: Stage) -> None:
-        """A member may have failed since the plan was made."""
+        # A member may have failed since the plan was made.
         if self._had_quorum and not all(step.idle for step in stage.steps):
             quorum = self.operation.with_quorum().quorum
             if not quorum.stands and not self.options.allow_downtime:
-                raise KubegenError(
-                    "etcd has lost its quorum since the rollout began", "Run `kubegen status` for details."
-                )
+                raise KubegenError("etcd has lost its quorum since the rollout began", SEE_STATUS)
             ordering.require_quorum(quorum, stage.steps[0], self.options)
 
-    def _take(self, step: Step, judged: bool) -> None:
-        """One node's transaction."""
+    def _run_step(self, step: Step, checked: bool) -> None:
+        """Run one node's step, and undo it if it fails."""
         target, begun = self.targets[step.node.name], list[Action]()
         with self._undoing(step, begun):
             for action in step.actions:
@@ -166,13 +148,13 @@ class Rollout:
             for action in step.actions:
                 begun.append(action)
                 action.run(target)
-            if judged:
-                self._judge(step)
+            if checked:
+                self._wait_until_healthy(step)
             if not step.idle:
                 self._note_kept()
             for action in step.actions:
                 action.confirm(target)
-        if judged:
+        if checked:
             self._finish(step)
         target.state = target.state if step.actions else "unchanged"
         target.doing, target.done = "", True
@@ -183,7 +165,7 @@ class Rollout:
         try:
             yield
         except KubegenError as error:
-            with suppress(KubegenError):  # the first error is the one to tell; the report shows the rest
+            with suppress(KubegenError):  # The first error is raised, and the report shows the rest.
                 if isinstance(error, Unhealthy) and not target.trial:
                     last_lines = target.host.call("kubegen-node", "health", "last-lines", retry=False)
                     target.excerpt = last_lines.decode(errors="replace").strip()
@@ -200,12 +182,12 @@ class Rollout:
             raise
 
     def _is_known(self, step: Step) -> bool:
-        """A Node that never was Ready may need other nodes, or their pods, to become so: it waits."""
-        return step.node.name in self.objects and any(found.ready for found in self.objects.values())
+        # A Node that never was Ready may need other nodes, or their pods, to become so: it waits.
+        return step.node.name in self.objects and any(known.ready for known in self.objects.values())
 
-    def _judge(self, step: Step) -> None:
+    def _wait_until_healthy(self, step: Step) -> None:
         target = self.targets[step.node.name]
-        target.say("waiting until it is healthy")
+        target.log("waiting until it is healthy")
         before, target.state = target.state, f"{target.state}, not healthy"
         self.operation.wait_for(target.node, self.options.timeout, target.require_trial)
         target.state = f"{before}, healthy"
@@ -221,9 +203,9 @@ class Rollout:
 
     def _wait_until_ready(self, step: Step) -> None:
         node, name = step.node, step.node.name
-        target, found = self.targets[name], self.objects.get(name)
+        target, known = self.targets[name], self.objects.get(name)
         # Keys alone need not fix a Node that was not Ready before.
-        expected = step.starts_system or (found and found.ready)
+        expected = step.starts_system or (known and known.ready)
         if not (node.runs_kubelet and node.settings.kubelet.wait_for_ready and expected):
             return
 
@@ -244,17 +226,28 @@ class Rollout:
         target.state = before
 
     def _wait_for_workloads(self) -> None:
-        """The nodes are healthy. What runs in the cluster follows by itself, and may fail to."""
+        """Wait for what runs in the cluster, which follows the healthy nodes by itself and may fail to."""
         operation, timeout = self.operation.refreshed(), self.options.timeout
         if not operation.api_ready:
             return
         changed = self.forecast.has_changes or not all(step.idle for step in self.steps)
         state.wait_until_applied(operation, self.targets, timeout, afresh=changed)
         for warning in state.unmet_needs(operation) if changed else ():
-            operation.say(f"warning: {warning}")
+            operation.log(f"warning: {warning}")
         if self.applies_state and any(target.node.is_control_plane for target in self.targets.values()):
-            operation.say("Waiting until their workloads are ready")
+            operation.log("Waiting until their workloads are ready")
             workloads.wait(operation, operation.node_objects(), timeout, changed=changed)
         if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
             for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
-                operation.say(f"warning: {problem}")
+                operation.log(f"warning: {problem}")
+
+
+@contextmanager
+def on_deployed(project: Project, options: DeployOptions, log: Log) -> Iterator[tuple[Operation, list[Node]]]:
+    """Begin an operation on the chosen nodes, which must answer and must have been deployed."""
+    keyring = project.keys()
+    nodes = select(keyring.cluster, options.names, options.without)
+    with begin(keyring, nodes, log, lock=not options.dry_run) as operation:
+        preflight.require_identified(operation, nodes)
+        preflight.require(preflight.deployed(operation, nodes))
+        yield operation, nodes

@@ -1,18 +1,19 @@
-"""What is done to one node, given what it is like and what is to change. No I/O."""
+"""Decides what is done to one node, given what it is like and what is to change. It does no I/O."""
 
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from kubegen.cluster import Node
-from kubegen.deploy.actions import Action, Drain, PushKeys, Readmit, Unbar, Uncordon
+from kubegen.deploy.actions import Action, Drain, PushKeys, Readmit, Unblock, Uncordon
+from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.switching import Reboot, Switch, TrialBoot
 from kubegen.errors import KubegenError
 from kubegen.etcd import joining
 from kubegen.health import maintenance
 from kubegen.operation import delivery
 from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.kubectl import NodeObjects
 from kubegen.operation.probe import Machine
 from kubegen_node.changes import Change
 from kubegen_node.trial.rules import OnFailure, TrialOptions
@@ -21,7 +22,7 @@ from kubegen_node.versions import minor_version
 
 @dataclass(frozen=True)
 class Step:
-    """What is done to one node, in order."""
+    """A step is what is done to one node, in order."""
 
     node: Node
     actions: tuple[Action, ...] = ()
@@ -51,121 +52,92 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Steps:
-    """Makes the steps of one rollout."""
+class Planner:
+    """It makes the steps of one rollout."""
 
     operation: Operation
-    objects: Mapping[str, NodeObject]
-    reboot: bool | None = None
-    """True: wherever a part is new that only a reboot loads. None: only where no switch is possible."""
-    rollback: bool = True
-    barred: Collection[str] = ()
-    """The removed nodes that may not register."""
+    objects: NodeObjects
+    options: DeployOptions
+    blocked: Collection[str] = ()
+    """These removed nodes may not register."""
 
     def pushing(self, node: Node, files: Mapping[str, bytes], *, deploys: bool = False) -> Step:
-        """A deployment itself says when a cluster begins."""
+        """Return the step that pushes keys. One that `deploys` decides by itself when a cluster begins."""
         join_only = (joining.could_found if deploys else joining.must_not_found)(self.operation, node)
-        push = PushKeys(files, delivery.changed(files, self.operation.seen[node.name]), join_only)
-        unbar = [Unbar()] if node.name in self.barred else []
-        return Step(
-            node, (*unbar, push), node.runs_etcd and self.operation.distribution.restarts_etcd(push.changed)
-        )
+        push = PushKeys(files, delivery.changed(files, self.operation.machines[node.name]), join_only)
+        unblock = [Unblock()] if node.name in self.blocked else []
+        restarts_member = node.runs_etcd and self.operation.distribution.restarts_etcd(push.changed)
+        return Step(node, (*unblock, push), restarts_member)
 
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)
-        machine = self.operation.seen[node.name]
-        options = TrialOptions(machine.next_boot, True, profile=machine.profile, loader=machine.trial_loader)
-        action = (
-            TrialBoot(options, machine.program)
-            if machine.unloaded and options.loader and self.rollback
-            else Reboot()
-        )
+        machine = self.operation.machines[node.name]
+        trial = TrialOptions(machine.next_boot, True, profile=machine.profile, loader=machine.trial_loader)
+        has_way_back = machine.unloaded and trial.loader and self.options.rollback
+        action = TrialBoot(trial, machine.program) if has_way_back else Reboot()
         return Step(node, (*self._draining(node, needed=True), action), node.runs_etcd)
 
     def is_settled(self, node: Node, system: str) -> bool:
-        """Whether it runs and boots this system, and works. Another activation starts what has stopped."""
-        machine, found = self.operation.seen[node.name], self.objects.get(node.name)
+        """Return whether it runs and boots this system, and works. An activation starts what has stopped."""
+        machine, known = self.operation.machines[node.name], self.objects.get(node.name)
         awaited = node.runs_kubelet and node.settings.kubelet.wait_for_ready
-        ready = (found and found.ready) or not awaited or self.operation.cluster.spec.cni == "none"
+        ready = (known and known.ready) or not awaited or self.operation.cluster.spec.cni == "none"
         works = machine.cas and ready and not machine.problems(self.operation.distribution)
         return bool(works) and machine.system == machine.next_boot == system
 
     def staying(self, node: Node, files: Mapping[str, bytes], change: Change | None) -> Step:
-        """For a node that is settled on its system."""
+        """Return the step for a node that is settled on its system."""
         pushing = self.pushing(node, files)
         push = () if pushing.idle else pushing.actions
-        if self.reboot and self.operation.seen[node.name].unloaded:
+        if self.options.reboot and self.operation.machines[node.name].unloaded:
             rebooting = self.rebooting(node)
             return replace(rebooting, actions=(*push, *rebooting.actions), change=change)
-        found = self.objects.get(node.name)
-        uncordon = (Uncordon(),) if found and found.drained else ()
+        known = self.objects.get(node.name)
+        uncordon = (Uncordon(),) if known and known.drained else ()
         return replace(pushing, actions=(*uncordon, *push), change=change)
 
     def switching(
-        self,
-        node: Node,
-        files: Mapping[str, bytes] | None,
-        change: Change,
-        options: TrialOptions,
-        node_program: str,
+        self, node: Node, files: Mapping[str, bytes] | None, change: Change, trial: TrialOptions, program: str
     ) -> Step:
-        """Without `files`, the node's keys are left alone."""
-        machine, found = self.operation.seen[node.name], self.objects.get(node.name)
-        if change.inhibitors and self.reboot is False:
+        """Return the step that switches with this kubegen-node. Without `files`, the keys are left alone."""
+        machine, known = self.operation.machines[node.name], self.objects.get(node.name)
+        if change.inhibitors and self.options.reboot is False:
             message = f"{node.name} can take this system only by a reboot ({change.inhibitors[0]})"
             raise KubegenError(message, "Drop --no-reboot, or skip that node with --except.")
-        if by_reboot := bool(change.inhibitors or (self.reboot and change.unloaded)):
+        if by_reboot := bool(change.inhibitors or (self.options.reboot and change.unloaded)):
             self._require_remote(node)
         pushing = self.pushing(node, files, deploys=True) if files else Step(node)
         reason = self._no_way_back(machine, change, pushes=files is not None)
-        loader = (
-            replace(machine, boot_loader=change.boot_loader).trial_loader
-            if by_reboot and self.rollback
-            else ""
-        )
+        loader = replace(machine, boot_loader=change.boot_loader).trial_loader
+        loader = loader if by_reboot and self.options.rollback else ""
         _require_room_to_boot(node, change.boot_lacks - (0 if loader else change.boot_frees))
-        goes_back = self.rollback and (loader or machine.system != change.system)
-        options = replace(
-            options,
-            by_reboot=by_reboot,
-            loader=loader,
-            on_failure=OnFailure.COMMIT if reason else OnFailure.UNDO if goes_back else OnFailure.STAY,
-        )
-        upgrades = found and minor_version(machine.facts.get("KUBELET") or found.version) != minor_version(
-            change.facts["KUBELET"]
-        )
+        goes_back = self.options.rollback and (loader or machine.system != change.system)
+        on_failure = OnFailure.COMMIT if reason else OnFailure.UNDO if goes_back else OnFailure.STAY
+        trial = replace(trial, by_reboot=by_reboot, loader=loader, on_failure=on_failure)
+        kubelet = machine.facts.get("KUBELET") or (known.version if known else "")
+        upgrades = known is not None and minor_version(kubelet) != minor_version(change.facts["KUBELET"])
         # Running containers keep the CPUs and the memory that the old policy gave them.
         reassigns = machine.facts.get("MANAGERS", "") != change.facts.get("MANAGERS", "")
         interrupts = f"{self.operation.distribution.etcd_unit}.service" in (*change.restarts, *change.stops)
-        return Step(
-            node,
-            (
-                *self._draining(node, needed=by_reboot or bool(upgrades) or reassigns),
-                *self._readmitting(node),
-                *pushing.actions,
-                Switch(options, node_program, reason),
-            ),
-            pushing.restarts_member or (node.runs_etcd and (by_reboot or interrupts)),
-            change,
-        )
+        draining = self._draining(node, needed=by_reboot or upgrades or reassigns)
+        actions = (*draining, *self._readmitting(node), *pushing.actions, Switch(trial, program, reason))
+        restarts_member = pushing.restarts_member or (node.runs_etcd and (by_reboot or interrupts))
+        return Step(node, actions, restarts_member, change)
 
     def _draining(self, node: Node, *, needed: bool) -> list[Action]:
-        """Also where an earlier run did not finish."""
-        if (found := self.objects.get(node.name)) is None:
+        """Drain where that is `needed`, and also where an earlier run did not finish."""
+        if (known := self.objects.get(node.name)) is None:
             return []
-        if len(self.objects) == 1:  # its pods have nowhere else to go
-            return [Uncordon()] if found.drained else []
-        return [Drain(resumed=found.drained)] if found.drained or needed else []
+        if len(self.objects) == 1:  # Its pods have nowhere else to go.
+            return [Uncordon()] if known.drained else []
+        return [Drain(resumed=known.drained)] if known.drained or needed else []
 
     def _readmitting(self, node: Node) -> list[Action]:
-        operation, found = self.operation, self.objects.get(node.name)
+        operation, known = self.operation, self.objects.get(node.name)
         lost = joining.lost_member(operation, node.name)
-        is_silent = found and not (found.ready and found.boot_id == operation.seen[node.name].boot_id)
-        return (
-            [Readmit(lost)]
-            if lost or (is_silent and operation.distribution.password_secret(node.name))
-            else []
-        )
+        is_silent = known and not (known.ready and known.boot_id == operation.machines[node.name].boot_id)
+        has_old_password = is_silent and operation.distribution.password_secret(node.name)
+        return [Readmit(lost)] if lost or has_old_password else []
 
     def _no_way_back(self, machine: Machine, change: Change, *, pushes: bool) -> str | None:
         operation, name = self.operation, machine.name
@@ -173,36 +145,31 @@ class Steps:
         joins = machine.node.runs_etcd and quorum.stands and name not in quorum.voters
         if joins and quorum.joined_by(name).needs(name):
             return "etcd's quorum will depend on it once it has joined"
-        if not (machine.cas and machine.facts):
+        if not machine.is_deployed:
             return None
-        for fact in (
-            ("KUBERNETES", "KUBELET") if machine.node.runs_kubelet or machine.node.is_control_plane else ()
-        ):
+        runs_kubernetes = machine.node.runs_kubelet or machine.node.is_control_plane
+        for fact in ("KUBERNETES", "KUBELET") if runs_kubernetes else ():
             if machine.facts[fact] != change.facts[fact]:
                 return f"Kubernetes goes from {machine.facts[fact]} to {change.facts[fact]}"
-        now = machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
-        if (
-            now
-            and machine.has_data
-            and minor_version(now) != (wanted := minor_version(change.facts.get("ETCD", now)))
+        if machine.has_data and (
+            etcd := machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
         ):
-            return f"etcd goes from {minor_version(now)} to {wanted}"
+            now, wanted = minor_version(etcd), minor_version(change.facts.get("ETCD", etcd))
+            if now != wanted:
+                return f"etcd goes from {now} to {wanted}"
         if pushes and machine.epoch and machine.epoch.number != operation.keyring.epoch(name).number:
             return "it gets keys from a later step of a key rotation"
         return None
 
     def _require_remote(self, node: Node) -> None:
         if node.settings.ssh.local:
+            message = f"{node.name} is the machine that runs kubegen, so kubegen cannot reboot it"
             remedy = "Leave it out, and do that yourself: drain it, run `nixos-rebuild boot` and reboot."
-            raise KubegenError(
-                f"{node.name} is the machine that runs kubegen, so kubegen cannot reboot it and carry on",
-                remedy,
-            )
+            raise KubegenError(f"{message} and carry on", remedy)
 
 
 def _require_room_to_boot(node: Node, lacking: int) -> None:
     if lacking > 0:
-        message = (
-            f"/boot on {node.name} needs {math.ceil(lacking / 2**20)} MiB more for the new kernel and initrd"
-        )
+        more = math.ceil(lacking / 2**20)
+        message = f"/boot on {node.name} needs {more} MiB more for the new kernel and initrd"
         raise KubegenError(message, maintenance.FREEING_BOOT)

@@ -1,4 +1,4 @@
-"""The actions that start a system on a node: a switch, which is a trial first, and a reboot."""
+"""Defines the actions that start a system on a node: a switch, which is a trial first, and a reboot."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,26 +21,24 @@ class Switch(Action):
     options: TrialOptions
     node_program: str
     no_way_back: str | None = None
-    """Why the node may not go back by itself."""
+    """This says why the node may not go back by itself."""
 
     starts_system = True
 
     def describe(self) -> str:
-        verb = (
-            "switch" if self.options.generation is None else f"return to generation {self.options.generation}"
-        )
+        generation = self.options.generation
+        verb = "switch" if generation is None else f"return to generation {generation}"
         return f"{verb} by a reboot" if self.options.by_reboot else verb
 
     def prepare(self, target: Target) -> None:
-        target.trial = Trial(
-            target.host, self.node_program, replace(self.options, timeout=target.timeout), target.say
-        )
+        options = replace(self.options, timeout=target.timeout)
+        target.trial = Trial(target.host, self.node_program, options, target.log)
         target.trial.prepare()
 
     def run(self, target: Target) -> None:
         assert target.trial
-        target.say("rebooting into the new system" if self.options.by_reboot else "switching")
-        target.operation.require_lock()
+        target.log("rebooting into the new system" if self.options.by_reboot else "switching")
+        target.operation.locks.require()
         target.operation.locks.allow_disconnect(target.host)
         target.state = "keys delivered; switch not finished"
         target.trial.begin()
@@ -49,16 +47,16 @@ class Switch(Action):
 
     def confirm(self, target: Target) -> None:
         assert target.trial
-        target.say("confirming over a new connection")
+        target.log("confirming over a new connection")
         target.trial.keep()
         target.trial = None
         target.operation.locks.reacquire(target.host)
 
     def undo(self, target: Target) -> bool:
         if not (trial := target.trial) or not trial.phase:
-            return trial is not None  # it has been kept, or has not begun
+            return trial is not None  # It has been kept, or has not begun.
         goes_back = self.options.on_failure == OnFailure.UNDO
-        target.say("going back to its previous system" if goes_back else "ending the trial")
+        target.log("going back to its previous system" if goes_back else "ending the trial")
         trial.turn_down()
         target.excerpt = trial.failure.excerpt if trial.failure else ""
         silent = "does not answer" + ("; it goes back by itself if it can" if goes_back else "")
@@ -70,7 +68,7 @@ class Switch(Action):
             target.operation.locks.reacquire(target.host)
         if trial.phase != Phase.UNDONE:
             return False
-        if not target.operation.seen[target.node.name].problems(target.operation.distribution):
+        if not target.operation.machines[target.node.name].problems(target.operation.distribution):
             target.state += ", not healthy"
             target.operation.wait_for(target.node, target.timeout)
             target.state = f"{_OUTCOMES[Phase.UNDONE]}, healthy"
@@ -79,16 +77,14 @@ class Switch(Action):
     def _remedy(self, target: Target) -> str:
         if self.no_way_back:
             return f"A rollback is not safe, since {self.no_way_back}. Fix the cause, and deploy again."
-        if (
-            self.options.on_failure == OnFailure.UNDO
-            and self.options.system != target.operation.seen[target.node.name].system
-        ):
+        previous = target.operation.machines[target.node.name].system
+        if self.options.on_failure == OnFailure.UNDO and self.options.system != previous:
             return "The rollback failed too: see the node's output above."
         return f"Find the cause, then deploy again or run `kubegen rollback {target.node.name}`."
 
 
 class TrialBoot(Switch):
-    """A reboot into the boot default, whose kernel has not run on that machine yet."""
+    """This is a reboot into the boot default, whose kernel has not run on that machine yet."""
 
     def describe(self) -> str:
         return "reboot"
@@ -104,10 +100,10 @@ class Reboot(Action):
         operation, host = target.operation, target.host
         if error := (before := probe(host)).error:
             raise KubegenError.of([error])
-        target.say("rebooting")
+        target.log("rebooting")
         operation.locks.allow_disconnect(host)
         target.state = "reboot not finished"
-        with suppress(KubegenError):  # the connection may end before the answer
+        with suppress(KubegenError):  # The connection may end before the answer.
             host.call("systemctl", "reboot", timeout=5, retry=False)
         host.hang_up()
 

@@ -48,7 +48,7 @@ class Trial:
         self._guarded.call(*self._command, "prepare", json.dumps(asdict(options)))
 
     def begin(self) -> None:
-        """Until the node runs the new system, and waits for a verdict."""
+        """Start the trial, and wait until the node runs the new system and awaits a verdict."""
         if self._guarded.guard:
             self._guarded.guard()
         if self.options.on_failure == OnFailure.UNDO and not self.options.by_reboot:
@@ -57,13 +57,13 @@ class Trial:
         self._changed = self._heard
         try:
             self._host.call(*self._command, "begin", timeout=5, retry=False)
-        except KubegenError as error:  # the link may have gone before the answer; the polls will tell
+        except KubegenError as error:  # The link may have gone before the answer, as the polls will tell.
             self._show(error.message)
         threading.Thread(target=self._follow, daemon=True).start()
         self._wait_for(Phase.TRYING)
 
     def keep(self) -> None:
-        """Over a new connection, since an open one outlives a broken sshd or firewall."""
+        """Confirm over a new connection, since an open one outlives a broken sshd or firewall."""
         try:
             self._host.anew.call(*self._command, "decide", "keep", timeout=10)
         except KubegenError as error:
@@ -73,31 +73,29 @@ class Trial:
         self._end()
 
     def turn_down(self) -> None:
-        """Until the node has ended the trial, or has been silent for too long. `phase` tells which."""
+        """Reject the system, and wait until the trial ends or the node stays silent. `phase` tells which."""
         # It may have to wait out its own time limit twice, and then reboot.
         options = self.options
-        returning = (
-            options.patience + 2 * options.timeout
-            if options.on_failure == OnFailure.UNDO or options.loader
-            else 0
-        )
-        deadline, told = time.monotonic() + options.patience + returning, False
+        goes_back = options.on_failure == OnFailure.UNDO or options.loader
+        returning = options.patience + 2 * options.timeout if goes_back else 0
+        deadline, is_sent = time.monotonic() + options.patience + returning, False
         reminder = time.monotonic() + LONGEST_PATIENCE
         while self.phase not in ENDS and self._running and (now := time.monotonic()) < deadline:
             with suppress(KubegenError):
-                told = told or not self._host.call(*self._command, "decide", "undo", timeout=5, retry=False)
+                is_sent = is_sent or not self._host.call(
+                    *self._command, "decide", "undo", timeout=5, retry=False
+                )
                 if self.phase == Phase.LISTENING:
                     self._host.anew.call(*self._command, "reached", timeout=5, retry=False)
             if now > reminder:
-                self._show(
-                    f"not back yet; it reboots if it stays out of reach. Waiting {deadline - now:.0f} s more"
-                )
+                left = deadline - now
+                self._show(f"not back yet; it reboots if it stays out of reach. Waiting {left:.0f} s more")
                 reminder = now + LONGEST_PATIENCE
             time.sleep(_POLL_SECONDS)
         self._end()
 
     def problem(self) -> KubegenError | None:
-        """Why waiting for this node is of no use."""
+        """Return why waiting for this node is of no use, if that is so."""
         name, options, now = self._host.name, self.options, time.monotonic()
         if self.failure:
             return KubegenError(f"the new system failed on {name}: {self.failure}")
@@ -113,7 +111,7 @@ class Trial:
         return None
 
     def _show_presence(self) -> None:
-        """Holds a lock on the node, by which that tells a kubegen that was killed from a link that broke."""
+        """Hold a lock on the node, by which that tells a kubegen that was killed from a link that broke."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
         self._presence = child = process.start(self._host.anew.shell, bufsize=0, **pipes)
         assert child.stdin and child.stdout
@@ -142,7 +140,7 @@ class Trial:
                 self._poll()
                 rest = min(rest_after(time.monotonic() - asked), self.options.patience / 6)
             except KubegenError:
-                self._host.hang_up()  # or all else on that connection would wait, too
+                self._host.hang_up()  # Otherwise all else on that connection would wait, too.
 
     def _poll(self) -> None:
         poll = self._host.ask(Poll, *self._command, "poll", str(self._lines), timeout=5, retry=False)

@@ -1,4 +1,4 @@
-"""The snapshots that exist: in the key store, on the members, and where those upload them."""
+"""Lists and fetches the snapshots: in the key store, on the members, and where those upload them."""
 
 import re
 import shutil
@@ -15,7 +15,7 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.etcd import snapshot
 from kubegen.inventory.encrypted import is_age
 from kubegen.operation import preflight
-from kubegen.operation.context import Operation, Say, begin, keyring_of
+from kubegen.operation.context import Log, Operation, begin
 from kubegen.operation.probe import Machine
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import age
@@ -33,7 +33,7 @@ _BY_HAND = "Or fetch one with your own rclone, and run `kubegen etcd restore FIL
 class Backup:
     taken: datetime
     name: str
-    """What `etcd restore` takes: a path, MEMBER:FILE, or an upload as rclone names it."""
+    """`etcd restore` takes this: a path, MEMBER:FILE, or an upload as rclone names it."""
     size: int
 
 
@@ -41,7 +41,7 @@ class Backup:
 class Listing:
     backups: list[Backup] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
-    """Where it could not look."""
+    """These tell where kubegen could not look."""
 
     def add(self, prefix: str, name: str, size: int, otherwise: datetime) -> None:
         with suppress(ValueError):
@@ -49,18 +49,18 @@ class Listing:
         self.backups.append(Backup(otherwise, prefix + name, size))
 
 
-def everywhere(project: Project, say: Say) -> Listing:
-    keyring, listing = keyring_of(project), Listing()
+def list_all(project: Project, log: Log) -> Listing:
+    keyring, listing = project.keys(), Listing()
 
     def add(prefix: str, lines: bytes) -> None:
-        """Each has a size and a name, and before them a time if that is known."""
+        """Add a listing whose lines have a size and a name, and before them a time if that is known."""
         for at, size, name in _LINE.findall(lines.decode(errors="replace")):
             listing.add(prefix, name, int(size), datetime.fromtimestamp(int(at), UTC) if at else keyring.now)
 
     for file in snapshot.in_key_store(keyring):
-        found = file.stat()
-        listing.add("", str(file), found.st_size, datetime.fromtimestamp(found.st_mtime, UTC))
-    with begin(keyring, (), say, lock=False) as operation:
+        info = file.stat()
+        listing.add("", str(file), info.st_size, datetime.fromtimestamp(info.st_mtime, UTC))
+    with begin(keyring, (), log, lock=False) as operation:
         members = _members(operation)
         listing.problems += (machine.error for machine in members if machine.error)
         for machine in (machine for machine in members if machine.facts):
@@ -77,20 +77,20 @@ def everywhere(project: Project, say: Say) -> Listing:
 
 @contextmanager
 def private_folder(keyring: Keyring) -> Iterator[Path]:
-    """For snapshots that last only as long as the block."""
+    """Give a folder for snapshots that last only as long as the block."""
     files.make_folder(snapshots := keyring.store.root / "snapshots", private=True)
     with tempfile.TemporaryDirectory(dir=snapshots, prefix=".restore-") as folder:
         yield Path(folder)
 
 
 @contextmanager
-def plain_file(project: Project, name: str, say: Say) -> Iterator[Path]:
-    """For a backup's name, or any path. What is fetched or unpacked lasts as long as the block."""
-    keyring = keyring_of(project)
+def plain_file(project: Project, name: str, log: Log) -> Iterator[Path]:
+    """Give the snapshot for a backup's name or a path. What is fetched or unpacked goes with the block."""
+    keyring = project.keys()
     with private_folder(keyring) as folder:
         if not (file := Path(name)).exists():
-            say(f"Fetching {name}")
-            _fetch(keyring, name, file := folder / "fetched", say)
+            log(f"Fetching {name}")
+            _fetch(keyring, name, file := folder / "fetched", log)
         with file.open("rb") as opened:
             start = opened.read(100)
         if start.startswith(b"PK"):
@@ -103,7 +103,7 @@ def plain_file(project: Project, name: str, say: Say) -> Iterator[Path]:
 
 
 def _unzipped(file: Path, plain: Path, name: str) -> Path:
-    """An embedded etcd can be told to compress its snapshots."""
+    # An embedded etcd can be told to compress its snapshots.
     try:
         with zipfile.ZipFile(file) as archive, plain.open("wb") as output:
             (only,) = archive.namelist()
@@ -114,9 +114,9 @@ def _unzipped(file: Path, plain: Path, name: str) -> Path:
     return plain
 
 
-def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
+def _fetch(keyring: Keyring, name: str, file: Path, log: Log) -> None:
     upload, (member, _, rest) = keyring.cluster.spec.etcd.snapshots.upload, name.partition(":")
-    with begin(keyring, (), say, lock=False) as operation:
+    with begin(keyring, (), log, lock=False) as operation:
         members = {machine.name: machine for machine in _members(operation)}
         if upload and name.startswith(prefix := as_folder(upload.to)) and name.endswith(".age"):
             _through_a_member(operation, upload.to, "print", name.removeprefix(prefix), into=file)
@@ -129,7 +129,7 @@ def _fetch(keyring: Keyring, name: str, file: Path, say: Say) -> None:
 
 
 def _through_a_member(operation: Operation, to: str, *words: str, into: Path | None = None) -> bytes:
-    """The members have rclone and its login. The first that gets through is enough."""
+    """Run the upload's command on the first member that gets through. They have rclone and its login."""
     failure = Problem(
         f"no member that answers is set up for {to}",
         f"New machines get that from `kubegen deploy --no-bootstrap`. {_BY_HAND}",
@@ -148,9 +148,8 @@ def _through_a_member(operation: Operation, to: str, *words: str, into: Path | N
 
 
 def _members(operation: Operation) -> list[Machine]:
-    members = [machine for machine in operation.seen.values() if machine.node.runs_etcd]
-    preflight.require(*(preflight.ours(operation, machine) for machine in members))
-    return members
+    preflight.require(preflight.ownership(operation, *operation.members))
+    return operation.members
 
 
 def _folder(operation: Operation, machine: Machine) -> str:

@@ -3,32 +3,32 @@
 from kubegen.cluster import Node, lock
 from kubegen.errors import KubegenError
 from kubegen.operation import preflight
-from kubegen.operation.context import Operation, Say, begin, keyring_of
+from kubegen.operation.context import Log, Operation, begin
 from kubegen.project import Project
 
 
 def bootstrap_on(operation: Operation, node: Node, *, force: bool = False) -> None:
-    operation.say(f"{node.name}: bootstrapping etcd")
+    operation.log(f"{node.name}: bootstrapping etcd")
     operation.host(node).call("kubegen-etcd", "bootstrap", *(["--force"] if force else []))
 
 
 def note_start(project: Project, operation: Operation) -> None:
-    """Only the lock outlasts every machine, so only that can tell lost data from a new cluster."""
+    """Record the start in the lock, which alone outlasts every machine and can tell of lost data."""
     if not operation.cluster.started:
         project.amend_lock(operation.keyring.store, lambda _: {"started": True})
-        operation.say(f"{lock.FILE} now records that this cluster has started. Commit it.")
+        operation.log(f"{lock.FILE} now records that this cluster has started. Commit it.")
 
 
-def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> None:
-    """For a cluster that was deployed by other means. Every member must be seen to be empty."""
-    keyring = keyring_of(project)
+def bootstrap(project: Project, log: Log, *, force: bool, timeout: float) -> None:
+    """Bootstrap a cluster that was deployed by other means. Every member must be seen to be empty."""
+    keyring = project.keys()
     cluster = keyring.cluster
-    with begin(keyring, cluster.etcd_members, say) as operation:
-        members = [operation.seen[node.name] for node in cluster.etcd_members]
-        preflight.require(*(preflight.ours(operation, machine) for machine in members))
+    with begin(keyring, cluster.etcd_members, log) as operation:
+        members = operation.machines_for(cluster.etcd_members)
+        preflight.require(preflight.ownership(operation, *members))
         if operation.quorum.stands:
             note_start(project, operation)
-            return say(f"etcd is bootstrapped already: {operation.quorum}.")
+            return log(f"etcd is bootstrapped already: {operation.quorum}.")
         preflight.require(machine.error for machine in members if machine.error)
         if holders := [machine.name for machine in members if machine.has_data]:
             remedy = "Bring its other members back, or run `kubegen etcd restore FILE`."
@@ -36,10 +36,10 @@ def bootstrap(project: Project, say: Say, *, force: bool, timeout: float) -> Non
         if (cluster.started or any(machine.was_member for machine in members)) and not force:
             remedy = "Run `kubegen etcd restore FILE`, or bootstrap an empty cluster with --force."
             raise KubegenError("this cluster has run before, and has lost its data", remedy)
-        if not (ready := [machine.node for machine in members if machine.facts and machine.cas]):
+        if not (ready := [machine.node for machine in members if machine.is_deployed]):
             raise KubegenError("no member is ready", "Run `kubegen keys push`, and switch the members.")
         bootstrap_on(operation, ready[0], force=force)
         note_start(project, operation)
         for node in ready:
             operation.wait_for(node, timeout)
-        return say(f"etcd is bootstrapped, with {', '.join(node.name for node in ready)}.")
+        return log(f"etcd is bootstrapped, with {', '.join(node.name for node in ready)}.")

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kubegen.errors import KubegenError
+from kubegen.errors import SEE_STATUS, KubegenError
 from kubegen.etcd import snapshot
 from kubegen.health import maintenance
-from kubegen.operation.context import Say, begin, keyring_of
+from kubegen.operation.context import Log, begin
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.ssh.host import ScriptFailed
@@ -15,11 +15,11 @@ from kubegen_node.etcd.defragment import Defragmentation, Settings, StillFull
 from kubegen_node.process import Failed, Refusal
 
 
-def defragment(project: Project, say: Say) -> None:
-    keyring, limits = keyring_of(project), tables.CONSTANTS["etcd"]
+def defragment(project: Project, log: Log) -> None:
+    keyring, limits = project.keys(), tables.CONSTANTS["etcd"]
     keyring.cluster.distribution.require(keyring.cluster, "etcd defragment")
-    with begin(keyring, (), say) as operation:
-        member = snapshot.in_quorum(operation, "Run `kubegen status` for details.")
+    with begin(keyring, (), log) as operation:
+        member = snapshot.in_quorum(operation, SEE_STATUS)
         keys, host = Path(member.facts["KEY_DIR"]), operation.host(member.node)
         certificate = keys / UPSTREAM.path("etcd-client")
         key = certificate.with_stem(f"{certificate.stem}-key")
@@ -31,18 +31,15 @@ def defragment(project: Project, say: Say) -> None:
             except ScriptFailed as error:
                 raise Failed(error.output, error.status) from None
 
-        settings = Settings(
-            member.name, maintenance.quota(member), limits["tightPercent"], limits["disarmPercent"]
-        )
+        percents = limits["tightPercent"], limits["disarmPercent"]
+        settings = Settings(member.name, maintenance.quota(member), *percents)
         try:
-            work = Defragmentation(settings, Client(run=run), say)
+            work = Defragmentation(settings, Client(run=run), log)
             for name in sorted(operation.quorum.voters.difference(work.working)):
-                say(f"{name} does not work, and is left out. Run this again when it is back.")
+                log(f"{name} does not work, and is left out. Run this again when it is back.")
             work.run(only_if_worthwhile=False)
         except StillFull as error:
-            remedy = (
-                "Delete objects that you do not need, or raise `etcd.quota` and deploy. Then run this again."
-            )
-            raise KubegenError(str(error), remedy) from None
+            remedy = "Delete objects that you do not need, or raise `etcd.quota` and deploy."
+            raise KubegenError(str(error), f"{remedy} Then run this again.") from None
         except Refusal as error:
             raise KubegenError(f"on {member.name}: {error.last_line}") from None

@@ -11,15 +11,16 @@ JOIN_ONLY: str = CONSTANTS["joinOnly"]
 
 
 def could_found(operation: Operation, node: Node) -> bool:
-    """Whether its system, if 0.1.0 has built that, starts a cluster once it has keys and is alone."""
-    return (
-        node.name == operation.cluster.founder and node.runs_etcd and not operation.seen[node.name].has_data
-    )
+    """Return whether its system, if 0.1.0 has built that, starts a cluster when alone with its keys."""
+    is_founder = node.name == operation.cluster.founder
+    return is_founder and node.runs_etcd and not operation.machines[node.name].has_data
 
 
 def must_not_found(operation: Operation, node: Node) -> bool:
-    """It could, and not every other member is seen to be new."""
-    others = (operation.seen[each.name] for each in operation.cluster.etcd_members if each.name != node.name)
+    """Return whether it could start a cluster, though not every other member is seen to be new."""
+    others = (
+        operation.machines[peer.name] for peer in operation.cluster.etcd_members if peer.name != node.name
+    )
     return could_found(operation, node) and any(m.has_data or m.was_member or m.error for m in others)
 
 
@@ -28,14 +29,14 @@ def keep_from_founding(host: Host) -> None:
 
 
 def lost_member(operation: Operation, name: str) -> Member | None:
-    """That of a node without data. An embedded etcd admits no other of its name."""
-    if not operation.distribution.embeds_etcd or operation.seen[name].has_data:
+    """Return the member of a node that has no data. An embedded etcd admits no other of its name."""
+    if not operation.distribution.embeds_etcd or operation.machines[name].has_data:
         return None
     return next((member for member in operation.quorum.members if member.name == name), None)
 
 
 def forget_machine(operation: Operation, name: str, lost: Member | None, timeout: float) -> None:
-    """The cluster drops what it knows of the machine that this node had before. The Node stays."""
+    """Have the cluster drop what it knows of the machine that this node had before. The Node stays."""
     if secret := operation.distribution.password_secret(name):
         operation.api.kubectl("delete", "secret", "--namespace=kube-system", "--ignore-not-found", secret)
     if lost:

@@ -3,19 +3,19 @@
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from kubegen.errors import KubegenError
+from kubegen.errors import SEE_STATUS, KubegenError
 from kubegen.operation.context import Operation
 from kubegen.ssh.host import ScriptFailed
 from kubegen_node.etcd.client import Member
 
 
 def leave(operation: Operation, member: Member, name: str, timeout: float) -> None:
-    others = (operation.seen[each] for each in sorted(operation.quorum.healthy - {name}))
+    others = (operation.machines[other] for other in sorted(operation.quorum.healthy - {name}))
     if (heir := next((machine for machine in others if machine.etcd), None)) is None:
         # The first release gave an embedded etcd no `kubegen-etcd`. Its member goes with the Node.
         operation.api.kubectl("delete", "node", name, "--ignore-not-found", timeout=timeout)
         return
-    host, leaver = operation.host(heir.node), operation.seen.get(name)
+    host, leaver = operation.host(heir.node), operation.machines.get(name)
     if leaver and leaver.etcd and leaver.etcd.leads and heir.etcd:
         # Otherwise the others notice only at the election timeout.
         with suppress(ScriptFailed):
@@ -33,13 +33,15 @@ def leave(operation: Operation, member: Member, name: str, timeout: float) -> No
         return []
 
     if left := operation.wait(attempt, min(timeout, 60)):
-        raise KubegenError(f"etcd refused to remove {name}: {left[0]}", "Run `kubegen status` for details.")
+        raise KubegenError(f"etcd refused to remove {name}: {left[0]}", SEE_STATUS)
 
 
 def _hang_up(operation: Operation, dead: Member) -> None:
-    """To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile."""
+    # To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile.
     for name in sorted(operation.quorum.healthy):
         for url in map(urlsplit, dead.peer_urls):
             connections = f"dst [{url.hostname}] and sport = :{url.port}"
             with suppress(ScriptFailed):
-                operation.host(operation.seen[name].node).call("ss", "--tcp", "--kill", *connections.split())
+                operation.host(operation.machines[name].node).call(
+                    "ss", "--tcp", "--kill", *connections.split()
+                )

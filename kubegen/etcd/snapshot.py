@@ -10,61 +10,53 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kubegen.errors import KubegenError, Problem
-from kubegen.etcd import embedded
+from kubegen.errors import KubegenError, followed_by
 from kubegen.operation import preflight
-from kubegen.operation.context import Operation, Say, begin, keyring_of
+from kubegen.operation.context import Log, Operation, begin
 from kubegen.operation.probe import Machine
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
 from kubegen.snapshots.contents import ROOT_CA, Contents, Snapshot, examine, verify
-from kubegen.ssh.host import Host
+from kubegen.ssh.host import Host, script
 from kubegen.support import files, ownership
 
 _WITHOUT = "--no-snapshot goes on without one."
 
 
-def fetch(project: Project, file: Path | None, say: Say) -> Snapshot:
-    """By default into the key store, which is private and worth a backup already."""
-    keyring = keyring_of(project)
+def fetch(project: Project, file: Path | None, log: Log) -> Snapshot:
+    """Fetch a new snapshot, by default into the key store, which is private and worth a backup already."""
+    keyring = project.keys()
     own = _in_store(keyring)
     file = own if file is None else file / own.name if file.is_dir() else file
     if not (stream := ownership.is_stream(file)):
         project.refuse_inside(file, "the snapshot")
         keyring.store.refuse_own(file)
         _require_free(file)
-    with begin(keyring, (), say, lock=False) as operation:
-        member = in_quorum(
-            operation, "`kubegen status` tells more, and `kubegen etcd list` shows older ones."
-        )
+    with begin(keyring, (), log, lock=False) as operation:
+        remedy = "`kubegen status` tells more, and `kubegen etcd list` shows older ones."
+        member = in_quorum(operation, remedy)
         with _fetched(operation, operation.host(member.node), own if stream else file.resolve()) as part:
-            found = examine(part, keyring.authority)
+            verified = examine(part, keyring.authority)
             _hand_over(part, file if stream else file.resolve())
-    return replace(found, file=file)
+    return replace(verified, file=file)
 
 
-def before(operation: Operation, occasion: str, host: Host | None = None, otherwise: str = _WITHOUT) -> None:
-    """Keeps a verified snapshot in the key store, ahead of a step that cannot be undone."""
+def take_before(operation: Operation, step: str, host: Host | None = None, otherwise: str = _WITHOUT) -> None:
+    """Keep a verified snapshot in the key store, ahead of a step that cannot be undone."""
     if not operation.quorum.stands:
-        if any(machine.has_data for machine in operation.seen.values()):
-            operation.say("warning: no snapshot is taken first, since no member that answers has a quorum")
+        if operation.has_data:
+            operation.log("warning: no snapshot is taken first, since no member that answers has a quorum")
         return
-    file = _in_store(
-        replace(operation.keyring, now=datetime.now(UTC)), f"-{secrets.token_hex(2)}-before-{occasion}"
-    )
-    host = host or operation.host(operation.seen[min(operation.quorum.healthy)].node)
-    operation.say(f"{host.name}: taking a snapshot of etcd")
-    try:
-        with _fetched(operation, host, file) as part:
-            if ROOT_CA in (contents := Contents.read(part)).marks:  # or Kubernetes has yet to start
-                verify(contents, operation.keyring.authority)
-            _hand_over(part, file)
-    except KubegenError as error:
-        refusal = Problem(
-            "what comes next cannot be undone, so it needs a snapshot", f"Fix that. {otherwise}"
-        )
-        raise KubegenError.of([*error.problems, refusal]) from None
-    operation.say(f"The snapshot is in {file}")
+    suffix = f"-{secrets.token_hex(2)}-before-{step}"
+    file = _in_store(replace(operation.keyring, now=datetime.now(UTC)), suffix)
+    host = host or operation.host(operation.machines[min(operation.quorum.healthy)].node)
+    operation.log(f"{host.name}: taking a snapshot of etcd")
+    reason = "what comes next cannot be undone, so it needs a snapshot"
+    with followed_by(reason, f"Fix that. {otherwise}"), _fetched(operation, host, file) as part:
+        if ROOT_CA in (contents := Contents.read(part)).marks:  # Otherwise Kubernetes has yet to start.
+            verify(contents, operation.keyring.authority)
+        _hand_over(part, file)
+    operation.log(f"The snapshot is in {file}")
 
 
 def in_key_store(keyring: Keyring) -> list[Path]:
@@ -72,9 +64,8 @@ def in_key_store(keyring: Keyring) -> list[Path]:
 
 
 def _in_store(keyring: Keyring, suffix: str = "") -> Path:
-    return (
-        keyring.store.root / "snapshots" / f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}{suffix}.db"
-    )
+    name = f"{keyring.cluster.name}-{keyring.now:%Y%m%dT%H%M%SZ}{suffix}.db"
+    return keyring.store.root / "snapshots" / name
 
 
 @contextmanager
@@ -84,7 +75,7 @@ def _fetched(operation: Operation, host: Host, beside: Path) -> Iterator[Path]:
     try:
         with os.fdopen(descriptor, "wb") as output:
             if operation.distribution.embeds_etcd:
-                embedded.take(host, output)
+                host.run(script("embedded"), "print", into=output, timeout=None)
             else:
                 host.call("kubegen-snapshot", "print", into=output, timeout=None)
         yield Path(part)
@@ -93,9 +84,9 @@ def _fetched(operation: Operation, host: Host, beside: Path) -> Iterator[Path]:
 
 
 def in_quorum(operation: Operation, remedy: str) -> Machine:
-    """A member of this cluster that can speak for all."""
-    members = [machine for machine in operation.seen.values() if machine.members]
-    preflight.require(*(preflight.ours(operation, machine) for machine in members))
+    """Return a member of this cluster that can speak for all."""
+    members = [machine for machine in operation.machines.values() if machine.members]
+    preflight.require(preflight.ownership(operation, *members))
     preflight.require(preflight.one_cluster(operation))
     if not members:
         raise KubegenError("no member that answers is part of a quorum", remedy)
@@ -113,6 +104,6 @@ def _hand_over(part: Path, file: Path) -> None:
             shutil.copyfileobj(verified, stream)
         return
     files.flush([part])
-    _require_free(file)  # again, since fetching takes a while
+    _require_free(file)  # Fetching takes a while, so this is checked again.
     part.rename(file)
     files.flush([file.parent])

@@ -1,4 +1,4 @@
-"""Whether the machines share a link, where the pod network or the VIP needs one. They are asked."""
+"""Asks the machines whether they share a link, where the pod network or the VIP needs one."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from kubegen.support.waiting import parallel_map
 
 
 class End(NamedTuple):
-    """A machine in one family."""
+    """This is a machine in one address family."""
 
     machine: Machine
     address: IP
     link: frozenset[Range]
-    """What it reaches without a router, on the interface that has this address."""
+    """The interface that has this address reaches these ranges without a router."""
 
     def sees(self, address: IP) -> bool:
         return any(address in network for network in self.link)
@@ -52,8 +52,8 @@ def notes(operation: Operation) -> Iterator[str]:
 
 
 def _ends(operation: Operation, family: int) -> list[End]:
-    """Control planes first. A machine that gets its address only from this deployment cannot tell."""
-    machines = sorted(operation.seen.values(), key=lambda machine: not machine.node.is_control_plane)
+    """List the machines, control planes first. One that has yet to get its address cannot tell."""
+    machines = sorted(operation.machines.values(), key=lambda machine: not machine.node.is_control_plane)
     return [
         End(machine, address, machine.links[address])
         for machine in machines
@@ -63,7 +63,7 @@ def _ends(operation: Operation, family: int) -> list[End]:
 
 
 def _apart(operation: Operation, ends: Sequence[End]) -> str | None:
-    """Two subnets may lie on one link, so where routes say no, the neighbour itself is asked."""
+    # Two subnets may lie on one link, so where routes say no, the neighbour itself is asked.
 
     def answers(end: End) -> bool:
         host = operation.host(end.machine.node)
@@ -76,7 +76,7 @@ def _apart(operation: Operation, ends: Sequence[End]) -> str | None:
 
 
 def _one_sided(ends: Sequence[End]) -> Iterator[Problem]:
-    """Each node chooses the tunnel by its own routes, and both ends must choose alike."""
+    # Each node chooses the tunnel by its own routes, and both ends must choose alike.
     for link in _by_link(ends):
         for other in (other for other in ends if link[0].sees(other.address) and other.link != link[0].link):
             if blind := next((end for end in link if not other.sees(end.address)), None):

@@ -1,4 +1,4 @@
-"""Whether the cluster has the state that its control planes run, as their agents have recorded it."""
+"""Checks whether the cluster has the state that its control planes run, as their agents record it."""
 
 import json
 import time
@@ -14,7 +14,7 @@ from kubegen.operation.kubectl import Api
 
 _NAMESPACE = "--namespace=kube-system"
 _LABEL = "kubegen.io/control-plane"
-# How long a problem that no waiting can fix must stand: the agents look every few seconds.
+# A problem that no waiting can fix must stand this long, since the agents look every few seconds.
 _GRACE_SECONDS = 10
 _JOURNAL = "See `journalctl -u kubegen-apply` on the control planes."
 _DEPLOY_ALL = (
@@ -27,15 +27,14 @@ class State:
     record: Mapping[str, Any]
     version: str
     waiting: Mapping[str, list[str]]
-    """For each state that a control plane runs, those that keep it from being applied."""
+    """For each state that a control plane runs, this names those that keep it from being applied."""
 
     @classmethod
     def read(cls, api: Api) -> Self:
-        found = api.kubectl("get", "configmap", "kubegen", _NAMESPACE, "--ignore-not-found", "--output=json")
-        record = json.loads(found.strip() or b"{}")
-        listed = json.loads(api.kubectl("get", "configmaps", _NAMESPACE, f"-l{_LABEL}", "--output=json"))
-        planes = [_data(item) for item in listed["items"]]
-        waiting = {each["digest"]: each["waitingFor"] for each in planes if each["waitingFor"]}
+        output = api.kubectl("get", "configmap", "kubegen", _NAMESPACE, "--ignore-not-found", "--output=json")
+        record = json.loads(output.strip() or b"{}")
+        planes = map(_data, api.items("configmaps", _NAMESPACE, f"-l{_LABEL}"))
+        waiting = {plane["digest"]: plane["waitingFor"] for plane in planes if plane["waitingFor"]}
         return cls(_data(record), record.get("metadata", {}).get("resourceVersion", ""), waiting)
 
     def has(self, digest: str) -> bool:
@@ -58,16 +57,14 @@ class State:
 
 def findings(operation: Operation) -> Iterator[str]:
     state = State.read(operation.api)
-    for digest, node in _running(operation, operation.seen).items():
+    for digest, node in _running(operation, operation.machines).items():
         if unapplied := state.unapplied(digest, node):
             yield f"{unapplied}. {_DEPLOY_ALL if state.held_back(digest) else _JOURNAL}"
     yield from (f"{failure}. Correct it, render and deploy." for failure in state.failures())
 
 
-def wait_until_applied(
-    operation: Operation, deployed: Collection[str], timeout: float, *, afresh: bool = True
-) -> None:
-    """For the state that these control planes run. Unless `afresh`, an earlier pass that went well counts."""
+def wait_until_applied(operation: Operation, deployed: Collection[str], timeout: float, afresh: bool) -> None:
+    """Wait for the state that these control planes run. Unless `afresh`, an earlier good pass counts."""
     if not (running := _running(operation, deployed)):
         return
     if len(running) > 1:
@@ -76,10 +73,10 @@ def wait_until_applied(
             "Give every control plane the same `kubegen.manifests` in Nix.",
         )
     ((digest, node),) = running.items()
-    operation.say("Waiting until the manifests and charts are applied")
+    operation.log("Waiting until the manifests and charts are applied")
     start, asked, hopeless_since = time.monotonic(), False, None
     while True:
-        operation.require_lock()
+        operation.locks.require()
         try:
             state = State.read(operation.api)
             if state.has(digest) and not asked and (afresh or state.failures()):
@@ -100,51 +97,50 @@ def wait_until_applied(
 
 
 def unmet_needs(operation: Operation) -> Iterator[str]:
-    """Only the cluster knows what the user's charts have made."""
+    # Only the cluster knows what the user's charts have made.
     if not (operation.cluster.spec.charts and (lacking := needs.missing(operation.cluster.inventory))):
         return
     kinds = "networkpolicies,services,persistentvolumeclaims,statefulsets,ingresses"
-    selection = ("--all-namespaces", "--selector=app.kubernetes.io/managed-by=Helm", "--output=json")
-    items = json.loads(operation.api.kubectl("get", kinds, *selection))["items"]
+    selection = ("--all-namespaces", "--selector=app.kubernetes.io/managed-by=Helm")
+    items = operation.api.items(kinds, *selection)
     waiting = [item for item in items if not _is_served(item.get("status", {}))]
     yield from (f"{message}. {remedy}" for message, remedy in needs.unmet(waiting, lacking))
 
 
 def _is_served(status: Mapping[str, Any]) -> bool:
-    """By something that the inventory does not show."""
+    """Return whether something that the inventory does not show serves this object."""
     return bool(status.get("loadBalancer") or status.get("readyReplicas"))
 
 
 def withdraw(api: Api, node: str) -> None:
-    """A control plane that is gone must hold nothing back."""
+    """Delete the record of a control plane that is gone, which must hold nothing back."""
     api.kubectl("delete", "configmaps", _NAMESPACE, f"-l{_LABEL}={node}")
 
 
 def _running(operation: Operation, names: Iterable[str]) -> dict[str, str]:
-    """Each state that one of these nodes runs, with the first that does."""
-    machines = (operation.seen[name] for name in sorted(names, reverse=True) if name in operation.seen)
+    """Return each state that one of these nodes runs, with the first node that does."""
+    machines = (
+        operation.machines[name] for name in sorted(names, reverse=True) if name in operation.machines
+    )
     return {machine.facts["STATE"]: machine.name for machine in machines if "STATE" in machine.facts}
 
 
 def _problems(state: State, digest: str, node: str, deployed: Collection[str]) -> tuple[list[Problem], bool]:
-    """And whether waiting is of no use."""
+    """Return the problems, and whether waiting is of no use."""
+    record, is_rejected = state.record, bool(state.record.get("rejected"))
     if unapplied := state.unapplied(digest, node):
-        if state.record.get("digest") == digest and (
-            failure := state.record.get("problems", {}).get("the state")
-        ):
-            return [Problem(f"{unapplied}: {failure}", _JOURNAL)], bool(state.record.get("rejected"))
+        if record.get("digest") == digest and (failure := record.get("problems", {}).get("the state")):
+            return [Problem(f"{unapplied}: {failure}", _JOURNAL)], is_rejected
         others = state.held_back(digest)
         return [Problem(unapplied, _DEPLOY_ALL if others else _JOURNAL)], not set(others) <= set(deployed)
-    if state.record.get("holder") and not state.failures():
-        return [
-            Problem(f"{state.record['holder']} is still applying the manifests and charts", _JOURNAL)
-        ], False
+    if (holder := record.get("holder")) and not state.failures():
+        return [Problem(f"{holder} is still applying the manifests and charts", _JOURNAL)], False
     remedy = "The nodes are switched. The control planes keep retrying, and keep what this may replace."
-    return [Problem(failure, remedy) for failure in state.failures()], bool(state.record.get("rejected"))
+    return [Problem(failure, remedy) for failure in state.failures()], is_rejected
 
 
 def _ask_for_a_pass(api: Api, state: State) -> None:
-    """Never in the middle of one, which would then have to start over. The patch fails if one has begun."""
+    """Ask for a pass, but not during one, which would start over. The patch fails if one has begun."""
     patch = json.dumps({"metadata": {"resourceVersion": state.version}, "data": {"done": "null"}})
     if not state.record.get("holder"):
         with suppress(KubegenError):

@@ -1,4 +1,4 @@
-"""What a removed node was given, and how long that stays good."""
+"""Tells what a removed node was given, and how long that stays good."""
 
 from collections.abc import Iterator
 
@@ -17,14 +17,11 @@ def still_valid(held: dict[str, bytes]) -> Iterator[str]:
     yield "Nothing can revoke its keys. Whoever has a copy can go on using:"
     for path, content in held.items():
         stem = path.removesuffix("-key.pem").removesuffix(".pem")
+        is_public = b"PUBLIC KEY" in content or b"CERTIFICATE" in held.get(f"{stem}.pem", b"")
         if content.startswith(b"-----BEGIN CERTIFICATE"):
             certificate = x509.load_pem_x509_certificate(content)
             if f"{stem}-key.pem" in held:
                 subject, end = certificate.subject.rfc4514_string(), certificate.not_valid_after_utc
                 yield f"  {stem}: {subject}, until {end:%Y-%m-%d}"
-        elif (
-            path != epochs.FILE
-            and b"PUBLIC KEY" not in content
-            and b"CERTIFICATE" not in held.get(f"{stem}.pem", b"")
-        ):
+        elif path != epochs.FILE and not is_public:
             yield f"  {path}: for as long as the cluster accepts it"

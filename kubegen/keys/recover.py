@@ -27,7 +27,7 @@ _CA_FILES = {ca: UPSTREAM.path(ca.removeprefix("kubernetes-")) for ca in UPSTREA
 
 
 def collect(cluster: Cluster) -> dict[str, Files]:
-    """Each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
+    """Fetch each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
 
     def fetch(node: Node) -> Files:
         return archive.unpack(Host.of(cluster, node).run(script("files"), "pack", node.key_dir))
@@ -36,14 +36,14 @@ def collect(cluster: Cluster) -> dict[str, Files]:
 
 
 def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: datetime) -> Authority:
-    """At the first step of a rotation of everything."""
+    """Rebuild the authority, at the first step of a rotation of everything."""
     files: dict[str, bytes] = {}
     also = {}
     for key, versions in _versions([held[node.name] for node in cluster.control_planes]).items():
         files |= {path_of(key, generation): content for generation, content in enumerate(versions, 1)}
         also[key] = tuple(range(2, len(versions) + 1))
-    numbers = (epochs.Epoch.parse(node.get(epochs.FILE)) for node in held.values())
-    state = Generations(epoch=max((each.number for each in numbers if each), default=1), also=also)
+    stamps = (epochs.Epoch.parse(node.get(epochs.FILE)) for node in held.values())
+    state = Generations(epoch=max((epoch.number for epoch in stamps if epoch), default=1), also=also)
     old = Authority(files, lock.distribution).at(state)
     # The lock is ahead of the nodes if the store was lost while a rotation began.
     if not any(old.has(key, fingerprint) for key, fingerprint in lock.fingerprints.items()):
@@ -54,22 +54,20 @@ def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: date
 
 
 def _versions(planes: list[Files]) -> dict[str, list[bytes]]:
-    """Every version of each key that any control plane has, the one in use first."""
-    found: dict[str, list[bytes]] = {key: [] for key in (*_CA_FILES, SERVICE_ACCOUNT, SECRETS)}
+    """Return every version of each key that any control plane has, with the one in use first."""
+    by_key: dict[str, list[bytes]] = {key: [] for key in (*_CA_FILES, SERVICE_ACCOUNT, SECRETS)}
     try:
         for files in planes:
             for ca, path in _CA_FILES.items():
-                found[ca] += (
-                    c.public_bytes(Encoding.PEM) for c in x509.load_pem_x509_certificates(files[path])
-                )
-            found[SERVICE_ACCOUNT].append(files[UPSTREAM.path("service-account-key")])
+                bundle = x509.load_pem_x509_certificates(files[path])
+                by_key[ca] += (certificate.public_bytes(Encoding.PEM) for certificate in bundle)
+            by_key[SERVICE_ACCOUNT].append(files[UPSTREAM.path("service-account-key")])
             (resource,) = json.loads(files[UPSTREAM.path("encryption")])["resources"]
-            found[SECRETS] += (
-                f"{key['secret']}\n".encode() for key in resource["providers"][0]["secretbox"]["keys"]
-            )
+            keys = resource["providers"][0]["secretbox"]["keys"]
+            by_key[SECRETS] += (f"{key['secret']}\n".encode() for key in keys)
     except (KeyError, ValueError) as error:
         message = f"a control plane lacks a key, or has it damaged: {error}"
         raise KubegenError(
             message, "Copy the file from another control plane, or remove that node."
         ) from None
-    return {key: list(dict.fromkeys(versions)) for key, versions in found.items()}
+    return {key: list(dict.fromkeys(versions)) for key, versions in by_key.items()}

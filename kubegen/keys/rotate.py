@@ -4,18 +4,18 @@ The store records the step before any node hears of it, and moves on only when e
 have completed it. Every action can be repeated, so the same command resumes after any interruption.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from kubegen.deploy import ordering, steps
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.rollout import Rollout
-from kubegen.errors import KubegenError
+from kubegen.errors import SEE_STATUS, KubegenError
 from kubegen.etcd import snapshot
 from kubegen.keys import recover, rotation_checks
 from kubegen.operation import delivery, preflight
-from kubegen.operation.context import Operation, Say, begin, keyring_of
+from kubegen.operation.context import Confirm, Log, Operation, begin
 from kubegen.operation.probe import probe_all
 from kubegen.pki import catalogue, deliveries
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, WIREGUARD
@@ -33,33 +33,31 @@ _STEPS: dict[Step, str] = {
 }
 
 
-def rotate(
-    project: Project, chosen: Sequence[str], options: DeployOptions, confirm: Callable[[], None], say: Say
-) -> None:
-    """`chosen`: keys of the authority; all when empty. `confirm` may raise, to stop at the preview."""
-    cluster = project.current()
+def rotate(project: Project, options: DeployOptions, confirm: Confirm, log: Log) -> None:
+    """Rotate the keys that `options` names, or all. `confirm` may raise, to stop at the preview."""
+    cluster, chosen = project.current(), options.names
     cluster.distribution.require(cluster, "keys rotate")
-    if not chosen and project.has_lost_keys():  # whoever names some keys never gets all replaced
-        _recover(project, options, confirm, say)
+    if not chosen and project.has_lost_keys():  # Whoever names some keys never gets all replaced.
+        _recover(project, options, confirm, log)
         confirm, chosen = lambda: None, ()
-    keyring = keyring_of(project)
-    with begin(keyring, cluster.nodes, say) as operation:
+    keyring = project.keys()
+    with begin(keyring, cluster.nodes, log) as operation:
         authority = _starting(keyring, chosen)
         _check(operation, authority.generations, options)
-        say("\n".join(_preview(authority.generations, resumed=authority is keyring.authority)))
+        log("\n".join(_preview(authority.generations, resumed=authority is keyring.authority)))
         confirm()
         if options.snapshot and authority is not keyring.authority:
-            snapshot.before(operation, "rotating")
+            snapshot.take_before(operation, "rotating")
         while (step := authority.generations.step) is not None:
-            say(f"Step {step}: {_STEPS[step]}")
-            operation.require_lock()
+            log(f"Step {step}: {_STEPS[step]}")
+            operation.locks.require()
             keyring = _commit(project, keyring, authority)
             operation = _deliver(replace(operation, keyring=keyring), options)
             rotation_checks.complete(operation, step, options.timeout)
             authority = keyring.authority.at(keyring.authority.generations.advanced())
-        operation.require_lock()
+        operation.locks.require()
         _commit(project, keyring, authority)
-    say("Rotated. Commit the changes, back the keys up, and get a new kubeconfig with `kubegen kubeconfig`.")
+    log("Rotated. Commit the changes, back the keys up, and get a new kubeconfig with `kubegen kubeconfig`.")
 
 
 def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
@@ -75,19 +73,17 @@ def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
 
 
 def _check(operation: Operation, state: Generations, options: DeployOptions) -> None:
-    """A node that is left out would be locked out for good."""
-    for machine in operation.seen.values():
+    # A node that is left out would be locked out for good.
+    for machine in operation.machines.values():
         if machine.error:
             remedy = "Every node must take part. Bring it back, or run `kubegen remove NODE`."
             raise KubegenError(machine.error.message, remedy)
         if not machine.facts:
             raise KubegenError(f"{machine.name} has not been deployed", "Deploy it, or take it out.")
-    preflight.require(*(preflight.ours(operation, machine) for machine in operation.seen.values()))
+    preflight.require(preflight.ownership(operation, *operation.machines.values()))
     starting = operation.keyring.authority.generations.step is None
     if starting and not operation.quorum.stands:
-        remedy = (
-            "Run `kubegen status` for details. Expired certificates need `kubegen keys renew` and a push."
-        )
+        remedy = f"{SEE_STATUS} Expired certificates need `kubegen keys renew` and a push."
         raise KubegenError("etcd has no quorum, so a rotation could not finish", remedy)
     if starting and "etcd-ca" in state.new:
         for node in operation.cluster.etcd_members:
@@ -120,41 +116,41 @@ def _commit(project: Project, keyring: Keyring, authority: Authority) -> Keyring
     with files.locked(keyring.store.root), keyring.store.batch():
         keyring.store.keep(authority, keyring.authority)
     job.render(project)
-    return keyring_of(project)
+    return project.keys()
 
 
 def _deliver(operation: Operation, options: DeployOptions) -> Operation:
     nodes, keyring = operation.cluster.nodes, operation.keyring
-    operation = replace(operation, seen=probe_all(operation.cluster, nodes))
+    operation = replace(operation, machines=probe_all(operation.cluster, nodes))
     preflight.require(preflight.reachable(operation, nodes))
-    objects = operation.node_objects()
+    planner = steps.Planner(operation, operation.node_objects(), options)
     contents = {node.name: keyring.node_files(node) for node in nodes}
-    pushes = [steps.Steps(operation, objects).pushing(node, contents[node.name]) for node in nodes]
+    pushes = [planner.pushing(node, contents[node.name]) for node in nodes]
     # A killed run may have left a node in the middle of its restarts.
     for step in pushes if operation.quorum.stands else ():
         if step.idle:
             operation.host(step.node).call("kubegen-keys", "load")
             operation.wait_for(step.node, options.timeout)
     operation = operation.refreshed()
-    Rollout.of(operation, pushes, options, objects).run()
+    Rollout.ordered(replace(planner, operation=operation), pushes).run()
 
-    operation = replace(operation, seen=probe_all(operation.cluster, nodes))
+    operation = replace(operation, machines=probe_all(operation.cluster, nodes))
     for name, files_of_node in contents.items():
-        if behind := delivery.changed(files_of_node, operation.seen[name]):
+        if behind := delivery.changed(files_of_node, operation.machines[name]):
             raise KubegenError(f"{name} does not have its new {min(behind)}", "Run this again.")
     return operation
 
 
-def _recover(project: Project, options: DeployOptions, confirm: Callable[[], None], say: Say) -> None:
+def _recover(project: Project, options: DeployOptions, confirm: Confirm, log: Log) -> None:
     cluster, lock, now = project.cluster(), project.lock(), datetime.now(UTC)
     assert lock and lock.id
     store = project.store(lock.id)
     held = recover.collect(cluster)
     authority = recover.authority(cluster, lock, held, now)
-    say(f"There are no keys in {store}. If they are only elsewhere, stop here and name them with --keys.")
-    say("The Secrets key is recovered from the nodes. The CAs are replaced with new ones.")
-    say("\n".join(_preview(authority.generations, resumed=False)))
-    say("Pods in kube-system restart. Restart any other that talks to the API: it knows only the old CA.")
+    log(f"There are no keys in {store}. If they are only elsewhere, stop here and name them with --keys.")
+    log("The Secrets key is recovered from the nodes. The CAs are replaced with new ones.")
+    log("\n".join(_preview(authority.generations, resumed=False)))
+    log("Pods in kube-system restart. Restart any other that talks to the API: it knows only the old CA.")
     if len(cluster.etcd_members) < 3 and not options.allow_downtime:
         raise KubegenError("this restarts etcd members that the quorum needs", "Add --allow-downtime.")
     confirm()

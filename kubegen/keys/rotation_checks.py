@@ -1,13 +1,13 @@
-"""What must be true inside the cluster before a rotation takes its next step, and what brings that about."""
+"""Brings about, and checks, what must be true inside the cluster before a rotation's next step."""
 
 import base64
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from cryptography import x509
 
-from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.operation.context import Operation
 from kubegen.pki import certificates
@@ -15,6 +15,8 @@ from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Step
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map, wait
+
+_EMPTY_TOKEN = '--patch={"data":{"token":null}}'
 
 
 def complete(operation: Operation, step: Step, timeout: float) -> None:
@@ -37,44 +39,39 @@ def _until(what: str, problems: Callable[[], list[str]], timeout: float) -> None
         )
 
 
-def _kubelets(operation: Operation) -> list[Node]:
-    return [node for node in operation.cluster.nodes if node.runs_kubelet]
+def _kubelets(operation: Operation) -> list[Host]:
+    return [operation.host(node) for node in operation.cluster.nodes if node.runs_kubelet]
 
 
 def _volumes_follow(operation: Operation, file: str, mark: str, timeout: float) -> None:
-    """A kubelet renews a pod's token only every hour, but all at once when it starts."""
+    # A kubelet renews a pod's token only every hour, but all at once when it starts.
 
-    def follow(node: Node) -> None:
-        host = operation.host(node)
-
+    def follow(host: Host) -> None:
         def behind() -> list[str]:
             return host.run(script("rotation"), "pods_behind", file, mark).decode().split()
 
         if behind():
             host.call("systemctl", "restart", "kubelet")
-            _until(f"these pods on {node.name} still have the old {file}", behind, timeout)
+            _until(f"these pods on {host.name} still have the old {file}", behind, timeout)
 
     parallel_map(follow, _kubelets(operation))
 
 
 def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
-    operation.say("Giving the pods the new CA")
+    operation.log("Giving the pods the new CA")
     authority, api = operation.keyring.authority, operation.api
     pem = authority.cas["kubernetes-ca"].pem.decode()
 
     def unpublished() -> list[str]:
-        found = api.kubectl(
-            "get", "configmaps", "-A", "--field-selector=metadata.name=kube-root-ca.crt", "-ojson"
-        )
-        return [
-            i["metadata"]["namespace"] for i in json.loads(found)["items"] if pem not in i["data"]["ca.crt"]
-        ]
+        selector = "--field-selector=metadata.name=kube-root-ca.crt"
+        items = json.loads(api.kubectl("get", "configmaps", "-A", selector, "-ojson"))["items"]
+        return [item["metadata"]["namespace"] for item in items if pem not in item["data"]["ca.crt"]]
 
     _until("these namespaces lack the new CA", unpublished, timeout)
     _volumes_follow(operation, "ca.crt", pem.splitlines()[-3], timeout)
     # Programs read the CA once. Without the old CA's key, the new one cannot be cross-signed for them.
     if not authority.bridged:
-        operation.say("Restarting the pods in kube-system")
+        operation.log("Restarting the pods in kube-system")
         for name in api.kubectl("-nkube-system", "get", "deployments,daemonsets", "-oname").decode().split():
             api.kubectl("-nkube-system", "rollout", "restart", name)
             limit = f"--timeout={timeout:.0f}s"
@@ -86,30 +83,24 @@ def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
 
 
 def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> None:
-    """A kubelet asks for new certificates only when its own are near their end, or gone."""
-    ca = operation.keyring.authority.cas["kubernetes-ca"].certificate
-    for node in _kubelets(operation):
-        host = operation.host(node)
+    # A kubelet asks for new certificates only when its own are near their end, or gone.
+    ca, text = operation.keyring.authority.cas["kubernetes-ca"].certificate, script("rotation")
 
-        def old(host: Host = host) -> list[str]:
-            found = {
-                kind: host.run(script("rotation"), "kubelet_certificate", kind)
-                for kind in ("client", "server")
-            }
-            return [
-                kind
-                for kind, pem in found.items()
-                if not pem or not certificates.signed(x509.load_pem_x509_certificate(pem), by=ca)
-            ]
+    def is_new(pem: bytes) -> bool:
+        return bool(pem) and certificates.signed(x509.load_pem_x509_certificate(pem), by=ca)
 
-        if old():
-            operation.say(f"{node.name}: its kubelet asks for new certificates")
-            host.run(script("rotation"), "renew_kubelet")
-            _until(f"the kubelet of {node.name} lacks new certificates", old, timeout)
+    def old(host: Host) -> list[str]:
+        pems = {kind: host.run(text, "kubelet_certificate", kind) for kind in ("client", "server")}
+        return [kind for kind, pem in pems.items() if not is_new(pem)]
+
+    for host in filter(old, _kubelets(operation)):
+        operation.log(f"{host.name}: its kubelet asks for new certificates")
+        host.run(text, "renew_kubelet")
+        _until(f"the kubelet of {host.name} lacks new certificates", partial(old, host), timeout)
 
 
 def _pods_have_new_tokens(operation: Operation, timeout: float) -> None:
-    operation.say("Giving the pods new tokens")
+    operation.log("Giving the pods new tokens")
     authority, api = operation.keyring.authority, operation.api
     key = authority.signing_key(authority.generations.of(SERVICE_ACCOUNT))
     digest = bytes.fromhex(certificates.fingerprint(key).removeprefix("sha256:"))
@@ -121,14 +112,12 @@ def _pods_have_new_tokens(operation: Operation, timeout: float) -> None:
     places = "-ojsonpath={range .items[*]}{.metadata.namespace}/{.metadata.name} {end}"
     for place in api.kubectl("get", "secrets", "-A", selector, places).decode().split():
         namespace, name = place.split("/")
-        api.kubectl(
-            "patch", "secret", f"-n{namespace}", name, "--type=merge", '--patch={"data":{"token":null}}'
-        )
+        api.kubectl("patch", "secret", f"-n{namespace}", name, "--type=merge", _EMPTY_TOKEN)
 
 
 def _secrets_are_rewritten(operation: Operation, timeout: float) -> None:
-    """etcd itself is asked which keys are in use: one of those must never be dropped."""
-    operation.say("Rewriting the Secrets")
+    """Rewrite the Secrets until etcd itself shows no old key. One in use must never be dropped."""
+    operation.log("Rewriting the Secrets")
     cluster, authority = operation.cluster, operation.keyring.authority
     plane, member = operation.host(cluster.control_planes[0]), operation.host(cluster.etcd_members[0])
     generations = authority.secrets_keys()
@@ -137,10 +126,8 @@ def _secrets_are_rewritten(operation: Operation, timeout: float) -> None:
         # One that is deleted meanwhile fails here.
         with suppress(KubegenError):
             plane.run(script("kubectl"), "rewrite", "secrets", "kubegen-kubectl", timeout=None)
-        names = (
-            line.rpartition(":")[2]
-            for line in member.run(script("rotation"), "secrets_keys").decode().split()
-        )
+        lines = member.run(script("rotation"), "secrets_keys").decode().split()
+        names = (line.rpartition(":")[2] for line in lines)
         return [name for name in names if generations.get(name) != authority.generations.of(SECRETS)]
 
     _until("Secrets are still encrypted with", others, timeout)

@@ -1,7 +1,8 @@
 """Works out the arguments with which Nix evaluates a project's flake, so that `check` and `deploy` agree."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import chain
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,26 +13,22 @@ from kubegen.render import inputs
 
 def local_inputs(project: Project, flags: Sequence[str] = ()) -> dict[str, Path]:
     """Return the copies under $KUBEGEN_INPUTS, for machines that cannot fetch. The user's overrides win."""
-    folder, cluster = (
-        Path(os.environ.get("KUBEGEN_INPUTS") or Path.home() / ".cache/kubegen/inputs"),
-        project.cluster(),
-    )
+    folder = Path(os.environ.get("KUBEGEN_INPUTS") or Path.home() / ".cache/kubegen/inputs")
+    cluster = project.cluster()
     wanted = [*(needed.name for needed in inputs.needed(cluster)), *inputs.asked_for(cluster)]
-    return {
-        name: (folder / name).resolve() for name in wanted if name not in flags and (folder / name).is_dir()
-    }
+    copies = (name for name in wanted if name not in flags and (folder / name).is_dir())
+    return {name: (folder / name).resolve() for name in copies}
 
 
-def of(project: Project, flags: Sequence[str] = ()) -> list[str]:
+def with_local_inputs(project: Project, flags: Sequence[str] = ()) -> list[str]:
     copies = local_inputs(project, flags).items()
-    return [
-        *(word for name, path in copies for word in ("--override-input", name, f"path:{quote(str(path))}")),
-        *flags,
-    ]
+    overrides = (("--override-input", name, f"path:{quote(str(path))}") for name, path in copies)
+    return [*chain(*overrides), *flags]
 
 
-def notes(project: Project, flags: Sequence[str]) -> list[str]:
-    return [f"Taking {name} from {path}." for name, path in local_inputs(project, flags).items()]
+def announce(project: Project, flags: Sequence[str], log: Callable[[str], None]) -> None:
+    for name, path in local_inputs(project, flags).items():
+        log(f"Taking {name} from {path}.")
 
 
 def require_current(project: Project) -> None:

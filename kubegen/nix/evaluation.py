@@ -1,4 +1,4 @@
-"""The one way in which kubegen asks Nix about a flake's hosts."""
+"""Asks Nix about a flake's hosts. No other module does."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -18,10 +18,10 @@ class Failed(KubegenError):
         self.reason = reason
 
 
-def of_hosts(
+def apply_to_hosts(
     flake: Path, function: str, arguments: Sequence[str] = (), show: Callable[[str], None] = lambda _: None
 ) -> Any:
-    """What this Nix function makes of the flake's `nixosConfigurations`. Nix locks any input that is new."""
+    """Apply this Nix function to the flake's `nixosConfigurations`. Nix locks any input that is new."""
     command = [*NIX, "eval", "--json", *arguments, ".#nixosConfigurations", "--apply", function]
     result = process.stream(command, show=show, cwd=flake)
     if result.returncode:
@@ -30,15 +30,15 @@ def of_hosts(
 
 
 def digest(flake: Path) -> str:
-    """Of the files that Nix sees of it now."""
+    """Return a hash of the flake's files that Nix sees now."""
     return str(json.loads(process.run([*NIX, "flake", "prefetch", "--json"], cwd=flake).stdout)["hash"])
 
 
 @contextmanager
-def telling_of_the_lock(flake: Path, say: Callable[[str], None]) -> Iterator[None]:
+def reporting_lock_changes(flake: Path, log: Callable[[str], None]) -> Iterator[None]:
     before = files.read(flake / "flake.lock")
     try:
         yield
     finally:
         if files.read(flake / "flake.lock") != before:
-            say("Nix has changed flake.lock to match the flake's inputs. Commit it.")
+            log("Nix has changed flake.lock to match the flake's inputs. Commit it.")

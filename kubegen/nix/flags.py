@@ -1,4 +1,4 @@
-"""What follows `--`. It is written as for nixos-rebuild, and each flag goes to the step that it is for."""
+"""Parses the flags after `--`. They are written as for nixos-rebuild, and each goes to its own step."""
 
 import argparse
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _OWNED = (
     *("--flake", "-F", "--no-flake", "--file", "-f", "--attr", "-A", "--store-path", "--rollback"),
     *("--target-host", "--specialisation", "-c"),
 )
-# For some steps, their flags. A flag is its spellings, with an `=` for each value that it takes.
+# These are the flags of some steps. A flag is its spellings, with an `=` for each value that it takes.
 _STEPS = {
     ("evaluate", "build", "copy"): "--option== --verbose,-v --quiet --offline,--no-net",
     ("evaluate",): "--impure --refresh --accept-flake-config --no-registries --show-trace --include,-I= "
@@ -27,7 +27,7 @@ _STEPS = {
     (): "--diff --fast --no-reexec --no-build-nix --no-ssh-tty --no-build-output,--no-link,-Q "
     "--sudo --use-remote-sudo",
 }
-# What to do in place of each of these.
+# Each of these has advice on what to do in its place.
 _REFUSED = {
     "--upgrade --upgrade-all": "Run `nix flake update nixpkgs` first.",
     "--elevate --ask-sudo-password --ask-elevate-password -S": "Let `ssh.user` use sudo without a password.",

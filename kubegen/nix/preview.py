@@ -18,7 +18,7 @@ _FEWEST, _MOST = 6, 50
 
 @dataclass(frozen=True)
 class Login:
-    """How the next system treats the user that kubegen logs in as."""
+    """This is how the next system treats the user that kubegen logs in as."""
 
     sshd: bool
     ports: Sequence[int]
@@ -49,12 +49,12 @@ class System(Package):
     upgrades_itself: bool
     """`system.autoUpgrade` rebuilds it from /etc/nixos, which knows no cluster."""
     version: str = ""
-    """The release, and for a flake the date of its nixpkgs."""
+    """This is the release and, for a flake, the date of its nixpkgs."""
     kernel_params: Sequence[str] = ()
     boot_entries: int = 0
-    """How many generations systemd-boot keeps; 0 for all."""
+    """systemd-boot keeps this many generations, or all for 0."""
     parts: Sequence[str] = ()
-    """Its mount points and units."""
+    """These are its mount points and units."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +63,14 @@ class Preview:
     placeholder: bool
     login: Login
     system: System | None = None
-    """None if the host does not take its node's role."""
+    """It is None if the host does not take its node's role."""
     warnings: Sequence[str] = ()
 
     @classmethod
-    def parse(cls, found: dict[str, Any]) -> Self:
-        system = found["system"] and System(**found["system"])
-        login = Login(**found["login"])
-        return cls(found["facts"], found["placeholder"], login, system, found["warnings"])
+    def parse(cls, fields: dict[str, Any]) -> Self:
+        system = fields["system"] and System(**fields["system"])
+        login = Login(**fields["login"])
+        return cls(fields["facts"], fields["placeholder"], login, system, fields["warnings"])
 
 
 class HostFails(KubegenError):
@@ -80,7 +80,7 @@ class HostFails(KubegenError):
 
 
 def function(wanted: Sequence[Mapping[str, object]]) -> str:
-    """In Nix, from a flake's hosts to their previews."""
+    """Return the Nix function from a flake's hosts to their previews."""
     source = (resources.files(__package__) / "preview.nix").read_text()
     return f"({source}) {nix.dumps(wanted)}"
 
@@ -88,15 +88,15 @@ def function(wanted: Sequence[Mapping[str, object]]) -> str:
 def of_all(
     flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None] = lambda _: None
 ) -> dict[str, Preview]:
-    """All come from one state of the flake. `show` gets each node's name as its turn comes."""
-    for _ in range(2):  # Nix itself changes the flake when it locks an input
+    """Preview these hosts, all from one state of the flake. `show` gets each name as its turn comes."""
+    for _ in range(2):  # Nix itself changes the flake when it locks an input.
         before = len(nodes) > _FEWEST and evaluation.digest(flake)
-        found, evaluations = dict[str, Preview](), 0
-        while left := [node for node in nodes if node.name not in found]:
-            found |= _of_some(flake, left[:_MOST], arguments, show)
+        previews, evaluations = dict[str, Preview](), 0
+        while left := [node for node in nodes if node.name not in previews]:
+            previews |= _of_some(flake, left[:_MOST], arguments, show)
             evaluations += 1
         if evaluations == 1 or evaluation.digest(flake) == before:
-            return {node.name: found[node.name] for node in nodes}
+            return {node.name: previews[node.name] for node in nodes}
     raise KubegenError("the flake keeps changing while it is evaluated", "Finish your edits, then try again.")
 
 
@@ -112,16 +112,11 @@ def _of_some(
 
     while True:
         wanted = [
-            {
-                "attribute": n.flake_attr,
-                "node": n.name,
-                "user": machines.ssh_user(n),
-                "alone": n.name in alone,
-            }
-            for n in order.values()
+            {"attribute": n.flake_attr, "node": name, "user": machines.ssh_user(n), "alone": name in alone}
+            for name, n in order.items()
         ]
         try:
-            found = evaluation.of_hosts(flake, function(wanted), arguments, follow)
+            answers = evaluation.apply_to_hosts(flake, function(wanted), arguments, follow)
         except evaluation.Failed as error:
             if (name := begun[-1]) in alone:
                 raise HostFails(order[name], error.reason) from None
@@ -129,4 +124,4 @@ def _of_some(
             alone.add(name)
             order = {name: order[name]} | order
         else:
-            return dict(zip(order, map(Preview.parse, found), strict=False))
+            return dict(zip(order, map(Preview.parse, answers), strict=False))

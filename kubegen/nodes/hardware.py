@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from kubegen import secrecy
 from kubegen.cluster import Cluster, Node
 from kubegen.deploy import fitness
 from kubegen.deploy.prepare import is_placeholder
@@ -21,7 +22,7 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.nix import arguments, preview
 from kubegen.nix.preview import System
 from kubegen.operation import access, preflight
-from kubegen.operation.context import Say, quiet, select
+from kubegen.operation.context import Log, select
 from kubegen.operation.probe import Machine, probe
 from kubegen.project import Project, git
 from kubegen.render import inputs, output, writer
@@ -32,7 +33,6 @@ from kubegen.support.waiting import parallel_map
 
 FOLDER = "machine"
 _CONFIGURATION = "# This file is yours.\n{\n  imports = [ ./adopted.nix ];\n}\n"
-_PRIVATE = re.compile(rb"PRIVATE KEY-----|AGE-SECRET-KEY-")
 _OWN_FLAKE = (
     "Or keep all hosts in a flake of your own, and name it with the key `flake`: see docs/existing-flake.md."
 )
@@ -42,7 +42,7 @@ _OWN_FLAKE = (
 class Adopted:
     written: list[str]
     withheld: list[str]
-    """Files that look secret. All of a flake ends up in the Nix store, where everyone can read it."""
+    """These files look secret. All of a flake ends up in the Nix store, where everyone can read it."""
 
 
 @dataclass(frozen=True)
@@ -52,43 +52,42 @@ class _Fetched:
     contents: dict[str, bytes]
     withheld: list[str]
     parts: list[str]
-    """The running system's mount points and units."""
+    """These are the running system's mount points and units."""
 
 
-def adopt_all(
-    project: Project, names: Sequence[str], flags: Sequence[str], say: Say = quiet
-) -> dict[str, Adopted]:
-    """All or none. Without names, every node that still has its placeholder."""
+def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log: Log) -> dict[str, Adopted]:
+    """Adopt all of these machines or none. Without names, take each that still has its placeholder."""
     cluster = project.current()
-    for note in arguments.notes(project, flags):
-        say(note)
+    arguments.announce(project, flags, log)
     nodes = _chosen(project, cluster, names)
     with connections.shared():
-        fetched = parallel_map(lambda node: _fetch(Host.of(cluster, node)), nodes)
-    preflight.require(*(_missing_inputs(project, found) for found in fetched))
-    taken = Counter(found.machine.host_name for found in fetched)
+        sources = parallel_map(lambda node: _fetch(Host.of(cluster, node)), nodes)
+    preflight.require(*(_missing_inputs(project, source) for source in sources))
+    taken = Counter(source.machine.host_name for source in sources)
     wanted = {
-        found.host.name: _files(project, found, shared_name=taken[found.machine.host_name] > 1)
-        for found in fetched
+        source.host.name: _files(project, source, shared_name=taken[source.machine.host_name] > 1)
+        for source in sources
     }
-    everything = {path: content for own in wanted.values() for path, content in own.items()}
+    contents = {path: content for own in wanted.values() for path, content in own.items()}
 
     with _copy_of(project.out) as draft:
-        files.write(draft, everything)
+        files.write(draft, contents)
         try:
-            previews = preview.of_all(draft, nodes, arguments.of(project, flags))
+            previews = preview.of_all(draft, nodes, arguments.with_local_inputs(project, flags))
         except preview.HostFails as error:
-            raise _not_evaluating(fetched[nodes.index(error.node)], error.reason) from None
-    for found in fetched:
-        name = found.host.name
-        if problem := access.lockout(found.host, found.machine, previews[name].login):
+            raise _not_evaluating(sources[nodes.index(error.node)], error.reason) from None
+    for source in sources:
+        name = source.host.name
+        if problem := access.lockout(source.host, source.machine, previews[name].login):
             remedy = f"Its /etc/nixos is out of date. Fix that, or write hosts/{name}/configuration.nix."
             raise KubegenError(problem.message, remedy)
         if system := previews[name].system:
-            preflight.require(fitness.architecture(found.machine, system), _lost_parts(found, system))
+            preflight.require(fitness.architecture(source.machine, system), _lost_parts(source, system))
     with files.locked(project.out):
-        files.write(project.out, everything)
-    return {found.host.name: Adopted(sorted(wanted[found.host.name]), found.withheld) for found in fetched}
+        files.write(project.out, contents)
+    return {
+        source.host.name: Adopted(sorted(wanted[source.host.name]), source.withheld) for source in sources
+    }
 
 
 def _chosen(project: Project, cluster: Cluster, names: Sequence[str]) -> list[Node]:
@@ -111,28 +110,28 @@ def _fetch(host: Host) -> _Fetched:
     if "system" in host.node.settings.model_fields_set and host.node.settings.system != machine.platform:
         message = f"{name} is {machine.architecture}, but its `system` is {host.node.settings.system}"
         raise KubegenError(message, "Correct that in the inventory.")
-    said = dict(line.partition(b" ")[::2] for line in host.run(script("configuration")).splitlines())
-    contents, withheld = _unpack(base64.b64decode(said[b"archive"])) if b"archive" in said else ({}, [])
+    fields = dict(line.partition(b" ")[::2] for line in host.run(script("configuration")).splitlines())
+    contents, withheld = _unpack(base64.b64decode(fields[b"archive"])) if b"archive" in fields else ({}, [])
     remedy = f"Write hosts/{name}/configuration.nix yourself, importing the machine's modules. {_OWN_FLAKE}"
     if secret := {"flake.nix", "configuration.nix"} & set(withheld):
         remedy = "All of a flake ends up in the Nix store. If it holds no secret, let everyone read it."
         raise KubegenError(f"/etc/nixos/{min(secret)} on {name} looks secret", remedy)
-    if b"from-flake" in said and "flake.nix" not in contents:
+    if b"from-flake" in fields and "flake.nix" not in contents:
         raise KubegenError(f"{name} was built from a flake that is not in its /etc/nixos", remedy)
-    if b"system-nix" in said:
+    if b"system-nix" in fields:
         raise KubegenError(
             f"{name} is built by /etc/nixos/system.nix, whose modules kubegen cannot tell", remedy
         )
     if not contents:
         raise KubegenError(f"{name} has no /etc/nixos/configuration.nix", remedy)
-    parts = [part.replace(r"\040", " ") for part in said[b"parts"].decode().split()]
+    parts = [part.replace(r"\040", " ") for part in fields[b"parts"].decode().split()]
     return _Fetched(host, machine, contents, withheld, parts)
 
 
-def _lost_parts(found: _Fetched, system: System) -> Iterator[Problem]:
-    """A machine that is deployed from elsewhere keeps the /etc/nixos of its installation."""
-    if lost := [part for part in found.parts if part not in system.parts]:
-        name = found.host.name
+def _lost_parts(source: _Fetched, system: System) -> Iterator[Problem]:
+    # A machine that is deployed from elsewhere keeps the /etc/nixos of its installation.
+    if lost := [part for part in source.parts if part not in system.parts]:
+        name = source.host.name
         yield Problem(
             f"/etc/nixos on {name} is not what it runs: it lacks {', '.join(lost)}",
             f"Bring it up to date, or write hosts/{name}/configuration.nix from the configuration in use.",
@@ -147,35 +146,35 @@ def _unpack(archive: bytes) -> tuple[dict[str, bytes], list[str]]:
             if not entry.isfile() or path.is_absolute() or ".." in path.parts:
                 continue
             content = (tar.extractfile(entry) or io.BytesIO()).read()
-            public = all(
-                tar.getmember(f"./{each}").mode & stat.S_IROTH for each in (path, *path.parents[:-1])
-            )
-            if _PRIVATE.search(content) or not public:
+            modes = (tar.getmember(f"./{part}").mode for part in (path, *path.parents[:-1]))
+            public = all(mode & stat.S_IROTH for mode in modes)
+            if secrecy.holds_private_key(content) or not public:
                 withheld.append(str(path))
             else:
                 contents[str(path)] = content
     return contents, sorted(withheld)
 
 
-def _missing_inputs(project: Project, found: _Fetched) -> Iterator[Problem]:
-    """A machine's flake takes its inputs from the cluster's, so that one lock holds them all."""
-    if not {"flake.nix", "flake.lock"} <= found.contents.keys():
+def _missing_inputs(project: Project, source: _Fetched) -> Iterator[Problem]:
+    # A machine's flake takes its inputs from the cluster's, so that one lock holds them all.
+    if not {"flake.nix", "flake.lock"} <= source.contents.keys():
         return
-    ours = (project.out / "flake.nix").read_text()
-    lock = json.loads(found.contents["flake.lock"])
+    flake = (project.out / "flake.nix").read_text()
+    lock = json.loads(source.contents["flake.lock"])
     declared = lock["nodes"][lock["root"]].get("inputs", {})
-    lacking = (name for name in declared if not re.search(rf'(?<![\w/:-]){re.escape(name)}"?\s*[=.]', ours))
+    lacking = (name for name in declared if not re.search(rf'(?<![\w/:-]){re.escape(name)}"?\s*[=.]', flake))
     if lines := [inputs.as_declared(name, lock) for name in lacking]:
-        remedy = "\n    ".join(
-            ["Add these to `inputs` in flake.nix, then run this again:", *lines, _OWN_FLAKE]
-        )
-        yield Problem(f"the flake on {found.host.name} has inputs that the cluster's lacks", remedy)
+        advice = ["Add these to `inputs` in flake.nix, then run this again:", *lines, _OWN_FLAKE]
+        message = f"the flake on {source.host.name} has inputs that the cluster's lacks"
+        yield Problem(message, "\n    ".join(advice))
 
 
-def _files(project: Project, found: _Fetched, *, shared_name: bool) -> dict[str, bytes]:
-    node, machine, here = found.host.node, found.machine, f"hosts/{found.host.name}"
-    is_flake = "flake.nix" in found.contents
-    wanted = {f"{FOLDER}/{path}": content for path, content in found.contents.items() if path != "flake.lock"}
+def _files(project: Project, source: _Fetched, *, shared_name: bool) -> dict[str, bytes]:
+    node, machine, here = source.host.node, source.machine, f"hosts/{source.host.name}"
+    is_flake = "flake.nix" in source.contents
+    wanted = {
+        f"{FOLDER}/{path}": content for path, content in source.contents.items() if path != "flake.lock"
+    }
     wanted["adopted.nix"] = output.fill(
         "adopted.nix",
         imported=not is_flake,
@@ -198,7 +197,7 @@ def _files(project: Project, found: _Fetched, *, shared_name: bool) -> dict[str,
 
 @contextmanager
 def _copy_of(flake: Path) -> Iterator[Path]:
-    """What Nix will see of it after `git add`, so that the result is judged as `deploy` will judge it."""
+    """Copy what Nix will see after `git add`, so that the result is judged as `deploy` will judge it."""
     with tempfile.TemporaryDirectory() as folder:
         present = (path for path in flake.rglob("*") if path.is_symlink() or not path.is_dir())
         paths = [str(path.relative_to(flake)) for path in present]
@@ -209,13 +208,12 @@ def _copy_of(flake: Path) -> Iterator[Path]:
         yield Path(folder).resolve()
 
 
-def _not_evaluating(found: _Fetched, reason: str) -> KubegenError:
+def _not_evaluating(source: _Fetched, reason: str) -> KubegenError:
     lines = [reason]
     if "pure evaluation mode" in reason:
-        lines.append(
-            "A flake reads nothing outside itself. Move such files into /etc/nixos, and make channels inputs."
-        )
-    if found.withheld:
-        lines.append(f"These look secret, and were left out: {', '.join(found.withheld)}")
-    message = f"the configuration in /etc/nixos on {found.host.name} does not evaluate in this flake"
+        advice = "Move such files into /etc/nixos, and make channels inputs."
+        lines.append(f"A flake reads nothing outside itself. {advice}")
+    if source.withheld:
+        lines.append(f"These look secret, and were left out: {', '.join(source.withheld)}")
+    message = f"the configuration in /etc/nixos on {source.host.name} does not evaluate in this flake"
     return KubegenError(message, "\n    ".join(lines))

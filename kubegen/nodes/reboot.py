@@ -1,31 +1,21 @@
-"""`reboot`: drains and reboots nodes, in a safe order."""
-
-from contextlib import nullcontext
+"""Drains and reboots nodes, in a safe order."""
 
 from kubegen.deploy import DeployOptions, Plan
-from kubegen.deploy.rollout import Rollout, Watch
-from kubegen.deploy.steps import Step, Steps
-from kubegen.errors import KubegenError
-from kubegen.operation import preflight
-from kubegen.operation.context import Say, begin, keyring_of, select
+from kubegen.deploy.rollout import Rollout, Watch, on_deployed
+from kubegen.deploy.steps import Planner, Step
+from kubegen.errors import SEE_STATUS, KubegenError
+from kubegen.operation.context import Log
 from kubegen.project import Project
 
 
-def reboot(
-    project: Project, options: DeployOptions, say: Say, watch: Watch = nullcontext, *, if_needed: bool = False
-) -> Plan:
-    keyring = keyring_of(project)
-    nodes = select(keyring.cluster, options.names, options.without)
-    with begin(keyring, nodes, say, lock=not options.dry_run) as operation:
-        preflight.identified(operation, nodes)
-        preflight.require(preflight.deployed(operation, nodes))
+def reboot(project: Project, options: DeployOptions, log: Log, watch: Watch, *, if_needed: bool) -> Plan:
+    with on_deployed(project, options, log) as (operation, nodes):
         if not operation.api_ready and not options.allow_downtime:
-            remedy = "Run `kubegen status` for details. --allow-downtime reboots them as they are."
+            remedy = f"{SEE_STATUS} --allow-downtime reboots them as they are."
             raise KubegenError("no API server is ready, so no node can be drained", remedy)
-        objects = operation.node_objects()
-        maker = Steps(operation, objects, rollback=options.rollback)
+        planner = Planner(operation, operation.node_objects(), options)
         steps = [
-            Step(node) if if_needed and not operation.seen[node.name].reboot_reason else maker.rebooting(node)
-            for node in nodes
+            Step(machine.node) if if_needed and not machine.reboot_reason else planner.rebooting(machine.node)
+            for machine in operation.machines_for(nodes)
         ]
-        return Rollout.of(operation, steps, options, objects).carry_out(watch)
+        return Rollout.ordered(planner, steps).execute(watch)

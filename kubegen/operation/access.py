@@ -16,10 +16,8 @@ def lockout(host: Host, machine: Machine, login: Login) -> Problem | None:
     elif host.local:
         return None
     elif machine.runs_sshd and machine.ssh_port and machine.ssh_port not in login.ports:
-        reason, remedy = (
-            f"its sshd no longer listens on port {machine.ssh_port}",
-            "Add it to services.openssh.ports.",
-        )
+        reason = f"its sshd no longer listens on port {machine.ssh_port}"
+        remedy = "Add it to services.openssh.ports."
     elif not login.permitted:
         reason, remedy = f"{host.user} may not log in", "Keep that user, or change `ssh.user` first."
     elif host.needs_sudo and not login.sudo:

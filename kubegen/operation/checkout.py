@@ -15,7 +15,7 @@ from kubegen.cluster import lock
 from kubegen.cluster.lock import Lock, Stored
 from kubegen.errors import KubegenError, Problem
 from kubegen.operation.context import Operation
-from kubegen.operation.probe import DEPLOYED, is_core
+from kubegen.operation.probe import DEPLOYED
 from kubegen.project import Project, git
 from kubegen.ssh.host import script
 from kubegen.support.waiting import parallel_map
@@ -28,11 +28,11 @@ class Deployment(Stored):
     format: Literal[1] = 1
     cluster: str | None
     number: int
-    """It rises with each, so that a machine that was away does not count."""
+    """It rises with each deployment, so that a machine that was away does not count."""
     serial: int
     commit: Annotated[str, Field(pattern=r"^[0-9a-f]+$")] | None
     uncommitted: dict[str, str]
-    """The id of each file that differed from that commit."""
+    """This has the id of each file that differed from that commit."""
     clone: str
 
 
@@ -43,7 +43,7 @@ class Checkout:
     last: Deployment | None
 
     @classmethod
-    def of(cls, project: Project, operation: Operation) -> Self:
+    def read(cls, project: Project, operation: Operation) -> Self:
         locked, folder = project.lock(), project.flake
         assert locked
         last = max(_records(operation, locked), key=lambda record: record.number, default=None)
@@ -60,7 +60,7 @@ class Checkout:
         return cls(project, own, last)
 
     def problems(self, operation: Operation) -> Iterator[Problem]:
-        """The serial also tells of what other tools have deployed."""
+        """Yield why this checkout is behind. The serial also tells of what other tools have deployed."""
         serial = operation.api.recorded("serial") if operation.api_ready else None
         own, last, folder = self.own, self.last, self.project.flake
         behind, pull = "this checkout is behind the cluster", f"Run `git pull`. {_ON_PURPOSE}"
@@ -77,7 +77,7 @@ class Checkout:
             yield Problem(f"{behind}: it has serial {own.serial}, and the cluster {serial}", remedy)
 
     def _has_undone(self, serial: int) -> bool:
-        """Whether this clone has had that serial: in a commit that was reverted, or in its own deployment."""
+        """Return whether this clone has had that serial, in a reverted commit or in its own deployment."""
         own, last = self.own, self.last
         if own.commit and last and last.clone == own.clone and last.serial >= serial:
             return True
@@ -90,27 +90,23 @@ class Checkout:
         return [path for path, key in self.last.uncommitted.items() if key not in known]
 
     def record(self, operation: Operation) -> None:
-        """A folder without git passes the last commit on, so that the clones are still held to that."""
+        """Record this checkout. One without git passes the last commit on, so clones are held to that."""
         own = self.own.model_copy(update={"commit": self.own.commit or (self.last and self.last.commit)})
         if own != self.last:
             own = own.model_copy(update={"number": own.number + 1})
         text = own.model_dump_json()
-        stale = (m for m in operation.seen.values() if is_core(m.node) and not m.error and m.deployed != text)
-        parallel_map(
-            lambda machine: operation.host(machine.node).run(
-                script("files"), "replace", DEPLOYED, stdin=text.encode()
-            ),
-            stale,
-        )
+        stale = (m for m in operation.core if not m.error and m.deployed != text)
+        hosts = (operation.host(machine.node) for machine in stale)
+        parallel_map(lambda host: host.run(script("files"), "replace", DEPLOYED, stdin=text.encode()), hosts)
 
 
 def _records(operation: Operation, locked: Lock) -> Iterator[Deployment]:
-    """A machine that has been reset, or has served another cluster, may still have one."""
-    for machine in (machine for machine in operation.seen.values() if machine.deployed and machine.cas):
+    # A machine that has been reset, or has served another cluster, may still have one.
+    for machine in (machine for machine in operation.machines.values() if machine.deployed and machine.cas):
         try:
-            found = Deployment.model_validate_json(machine.deployed)
+            record = Deployment.model_validate_json(machine.deployed)
         except ValueError:
             message = f"cannot read {DEPLOYED} on {machine.name}"
             raise KubegenError(message, "A newer kubegen may have written it. Upgrade kubegen.") from None
-        if found.cluster == locked.id:
-            yield found
+        if record.cluster == locked.id:
+            yield record

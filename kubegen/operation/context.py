@@ -1,6 +1,6 @@
-"""What every operation starts from: the keys, the locks, and a probe of the machines."""
+"""Starts an operation with the keys, the locks, and a probe of the machines."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,7 +20,8 @@ from kubegen.ssh import connections
 from kubegen.ssh.host import Host, NoAnswer, how_to_reach
 from kubegen.support.waiting import wait
 
-Say = Callable[[str], None]
+Log = Callable[[str], None]
+Confirm = Callable[[], None]  # It asks the user, and raises to stop the operation.
 
 _ELECTION_SECONDS = 10
 
@@ -32,8 +33,8 @@ class Unhealthy(KubegenError):
 @dataclass(frozen=True)
 class Operation:
     keyring: Keyring
-    seen: dict[str, Machine]
-    say: Say = field(default=print)
+    machines: dict[str, Machine]
+    log: Log = print
     locks: Locks = field(default_factory=Locks)
 
     @property
@@ -44,55 +45,72 @@ class Operation:
     def distribution(self) -> Distribution:
         return self.cluster.distribution
 
-    @cached_property
-    def quorum(self) -> Quorum:
-        return Quorum.of(self.seen)
+    @property
+    def core(self) -> list[Machine]:
+        return [machine for machine in self.machines.values() if is_core(machine.node)]
 
-    @cached_property
-    def api(self) -> Api:
-        return Api(replace(host, guard=self.require_lock) for host in Api.of(self.cluster, self.seen).hosts)
+    @property
+    def members(self) -> list[Machine]:
+        return [machine for machine in self.machines.values() if machine.node.runs_etcd]
+
+    @property
+    def ready_planes(self) -> list[Machine]:
+        return [machine for machine in self.machines.values() if machine.api_ready]
 
     @property
     def api_ready(self) -> bool:
-        return any(machine.api_ready for machine in self.seen.values())
+        return bool(self.ready_planes)
+
+    @property
+    def has_data(self) -> bool:
+        return any(machine.has_data for machine in self.machines.values())
+
+    @cached_property
+    def quorum(self) -> Quorum:
+        return Quorum.among(self.members)
+
+    @cached_property
+    def api(self) -> Api:
+        return Api.through(self.cluster, self.machines, self.locks.require)
 
     def node_objects(self) -> dict[str, NodeObject]:
         return self.api.nodes() if self.api_ready else {}
 
-    def host(self, node: Node) -> Host:
-        """Nothing runs there once the lock is lost."""
-        return replace(Host.of(self.cluster, node), guard=self.require_lock)
+    def machines_for(self, nodes: Iterable[Node]) -> list[Machine]:
+        return [self.machines[node.name] for node in nodes]
 
-    def require_lock(self) -> None:
-        self.locks.require()
+    def host(self, node: Node) -> Host:
+        """Return a host on which nothing runs once the lock is lost."""
+        return Host.of(self.cluster, node, self.locks.require)
 
     def refreshed(self) -> "Operation":
-        """With a new probe of those members and control planes that could be reached before."""
-        core = (m.node for m in self.seen.values() if is_core(m.node) and not m.error)
-        return replace(self, seen=self.seen | probe_all(self.cluster, core))
+        """Probe those members and control planes again that could be reached before."""
+        core = (machine.node for machine in self.core if not machine.error)
+        return replace(self, machines=self.machines | probe_all(self.cluster, core))
 
     def with_quorum(self) -> "Operation":
-        """The same, probing again while there is no quorum, since an election takes a moment."""
-        latest = [self]
+        """Refresh until there is a quorum, or for as long as an election takes."""
+        latest = self
 
         def problems() -> list[str]:
-            latest[0] = self.refreshed()
-            return [] if latest[0].quorum.stands else ["no quorum"]
+            nonlocal latest
+            latest = self.refreshed()
+            return [] if latest.quorum.stands else ["no quorum"]
 
         self.wait(problems, _ELECTION_SECONDS)
-        return latest[0]
+        return latest
 
     def wait(self, problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
-        """Like `waiting.wait`, but it ends with the lock."""
+        """Wait as `waiting.wait` does, but stop when the lock is lost."""
 
         def while_locked() -> list[str]:
-            self.require_lock()
+            self.locks.require()
             return problems()
 
         return wait(while_locked, timeout, rounds=rounds)
 
     def wait_for(self, node: Node, timeout: float, check: Callable[[], None] = lambda: None) -> None:
-        """Two good probes in a row, since a service that keeps crashing is up in between.
+        """Wait for two good probes in a row, since a service that keeps crashing is up in between.
 
         `check` runs before each, and may raise to end the wait.
         """
@@ -113,29 +131,28 @@ class Operation:
 
 
 @contextmanager
-def begin(keyring: Keyring, nodes: Iterable[Node], say: Say, *, lock: bool = True) -> Iterator[Operation]:
-    """`nodes` are those that the operation cannot do without; the other members get one attempt."""
+def begin(keyring: Keyring, nodes: Iterable[Node], log: Log, *, lock: bool = True) -> Iterator[Operation]:
+    """Probe and lock. The operation cannot do without `nodes`, and the other members get one attempt."""
     cluster, needed = keyring.cluster, {node.name: node for node in nodes}
     others = [node for node in cluster.nodes if is_core(node) and node.name not in needed]
     with connections.shared(), ExitStack() as held:
         if lock:
             held.enter_context(locking.here(keyring.store))
-        operation = Operation(keyring, probe_all(cluster, needed.values(), others), say)
-        _require_distinct(operation.seen.values())
+        operation = Operation(keyring, probe_all(cluster, needed.values(), others), log)
+        _require_distinct(operation.machines.values())
         if lock:
-            locks = held.enter_context(locking.on(map(operation.host, _holders(operation.seen.values()))))
-            operation = replace(
-                operation, locks=locks
-            ).refreshed()  # whoever held them may have changed something
+            locks = held.enter_context(locking.on(map(operation.host, _holders(operation))))
+            # Whoever held the locks before may have changed something.
+            operation = replace(operation, locks=locks).refreshed()
         yield operation
-        operation.require_lock()
+        operation.locks.require()
 
 
-def _holders(machines: Collection[Machine]) -> list[Node]:
-    """The machines that hold the cluster's lock. Only a cluster that has never run may have none."""
-    reached = [machine.node for machine in machines if is_core(machine.node) and not machine.error]
-    if not reached and any(machine.facts and machine.cas for machine in machines):
-        reason = next(machine.error for machine in machines if is_core(machine.node) and machine.error)
+def _holders(operation: Operation) -> list[Node]:
+    """Return the nodes that hold the cluster's lock. Only a cluster that has never run may have none."""
+    reached = [machine.node for machine in operation.core if not machine.error]
+    if not reached and any(machine.is_deployed for machine in operation.machines.values()):
+        reason = next(machine.error for machine in operation.core if machine.error)
         refusal = Problem("no control plane or member answers, so the cluster's lock cannot be taken")
         raise KubegenError.of([reason, refusal])
     return reached
@@ -150,18 +167,14 @@ def _require_distinct(machines: Iterable[Machine]) -> None:
 
 
 def quiet(_line: str) -> None:
-    """Say nothing."""
+    """Log nothing."""
 
 
-def keyring_of(project: Project) -> Keyring:
-    """The store's lock is not kept, so that other commands can read it during a long operation."""
-    with project.keyring() as keyring:
-        return keyring
+keyring_of = Project.keys
 
 
 def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) -> list[Node]:
-    """The nodes that these names of nodes and pools stand for; all of them for no name."""
-
+    """Return the nodes that these names of nodes and pools stand for, or all of them for no name."""
     listed = {node.name for node in cluster.nodes}
 
     def named(written: str) -> set[str]:
@@ -171,7 +184,7 @@ def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) 
         if as_node and as_pool and as_node != as_pool:
             raise KubegenError(f"{name} is both a node and a pool", f"Write node:{name} or pool:{name}.")
         if not (as_node or as_pool):
-            known = {each for node in cluster.nodes for each in (node.name, node.pool) if each}
+            known = listed | {node.pool for node in cluster.nodes if node.pool}
             raise KubegenError(f"there is no node or pool {written!r}", suggest(name, sorted(known)))
         return as_node | as_pool
 

@@ -15,20 +15,20 @@ INSTALL = titled("install.sh", (resources.MODULES / "keys/install.sh").read_text
 
 
 def changed(contents: Mapping[str, bytes], machine: Machine) -> frozenset[str]:
-    """The files that the machine lacks, or has in another version."""
+    """Return the files that the machine lacks, or has in another version."""
     digests = deliveries.digests(contents)
     return frozenset(path for path, digest in digests.items() if machine.keys.get(path) != digest)
 
 
 def push(store: Store, host: Host, contents: Mapping[str, bytes]) -> list[str]:
-    """Switch the node to these files, all at once. Gives the node's account of what that restarted."""
+    """Switch the node to these files, all at once. Return the node's account of what that restarted."""
     output = host.run(INSTALL, host.node.key_dir, stdin=archive.key_set(contents))
     with files.locked(store.root):
         deliveries.record(store, host.name, contents)
     return output.decode(errors="replace").splitlines()
 
 
-def note(store: Store, machines: Iterable[Machine]) -> None:
-    """Keys that came with a switch are known to have arrived only when they are seen."""
-    with files.locked(store.root), suppress(OSError):  # a store that is read-only will do for looking
+def record(store: Store, machines: Iterable[Machine]) -> None:
+    """Record the keys that these machines have, since those that came with a switch are known only so."""
+    with files.locked(store.root), suppress(OSError):  # A read-only store will do for looking.
         deliveries.seen(store, {machine.name: machine.keys for machine in machines})

@@ -1,17 +1,18 @@
-"""The Kubernetes API, reached through a control plane's own kubectl: SSH is all that kubegen needs."""
+"""Reaches the Kubernetes API through a control plane's own kubectl, so SSH is all that kubegen needs."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 from kubegen.cluster import Cluster
 from kubegen.cluster.model import Taint
-from kubegen.errors import KubegenError
+from kubegen.errors import SEE_STATUS, KubegenError
+from kubegen.inventory.types.freeform import Json
 from kubegen.operation.probe import Machine
-from kubegen.ssh.host import Host, ScriptFailed, Unreachable, script
+from kubegen.ssh.host import Guard, Host, ScriptFailed, Unreachable, script
 
-# Tells kubegen's cordon, which the next run may lift, from the operator's own.
+# This annotation tells kubegen's cordon, which the next run may lift, from the operator's own.
 DRAINED = "kubegen.io/drained"
 
 _NOT_READY = 75
@@ -29,78 +30,82 @@ class NodeObject:
     labels: Mapping[str, str] = field(default_factory=dict)
     taints: frozenset[Taint] = frozenset()
     given: Mapping[str, list[str]] | None = None
-    """The names of the labels and taints that kubegen has set, if it manages this Node."""
+    """These are the names of the labels and taints that kubegen has set, if it manages this Node."""
 
     @classmethod
     def parse(cls, item: dict[str, Any]) -> Self:
-        spec, status = item.get("spec", {}), item.get("status", {})
-        addresses = (each["address"] for each in status.get("addresses", ()) if each["type"] == "InternalIP")
+        metadata, spec, status = item["metadata"], item.get("spec", {}), item.get("status", {})
+        annotations, info = metadata.get("annotations", {}), status.get("nodeInfo", {})
+        addresses = (a["address"] for a in status.get("addresses", ()) if a["type"] == "InternalIP")
+        taints = (Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints", ()))
         return cls(
             ready=any((c["type"], c["status"]) == ("Ready", "True") for c in status.get("conditions", ())),
-            version=status.get("nodeInfo", {}).get("kubeletVersion", ""),
+            version=info.get("kubeletVersion", ""),
             address=next(addresses, None),
             cordoned=spec.get("unschedulable", False),
-            drained=DRAINED in item["metadata"].get("annotations", {}),
+            drained=DRAINED in annotations,
             pod_ranges=tuple(spec.get("podCIDRs", ())),
-            boot_id=status.get("nodeInfo", {}).get("bootID", ""),
-            labels=item["metadata"].get("labels", {}),
-            taints=frozenset(
-                Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints", ())
-            ),
-            given=json.loads(item["metadata"].get("annotations", {}).get("kubegen.io/given", "null")),
+            boot_id=info.get("bootID", ""),
+            labels=metadata.get("labels", {}),
+            taints=frozenset(taints),
+            given=json.loads(annotations.get("kubegen.io/given", "null")),
         )
 
 
+NodeObjects = Mapping[str, NodeObject]
+
+
+@dataclass
 class Api:
-    def __init__(self, hosts: Iterable[Host]):
-        self.hosts = list(hosts)
+    hosts: list[Host]
 
     @classmethod
-    def of(cls, cluster: Cluster, seen: Mapping[str, Machine]) -> Self:
-        nodes = sorted(cluster.control_planes, key=lambda node: not seen[node.name].api_ready)
-        return cls(Host.of(cluster, node) for node in nodes if not seen[node.name].error)
+    def through(cls, cluster: Cluster, machines: Mapping[str, Machine], guard: Guard = None) -> Self:
+        nodes = sorted(cluster.control_planes, key=lambda node: not machines[node.name].api_ready)
+        return cls([Host.of(cluster, node, guard) for node in nodes if not machines[node.name].error])
 
     def kubectl(self, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> bytes:
-        """On the first control plane that is ready."""
+        """Run kubectl on the first control plane that is ready."""
+        text = script("kubectl")
         for host in self.hosts:
             try:
-                return host.run(
-                    script("kubectl"), "if_ready", *arguments, stdin=stdin, timeout=timeout, retry=False
-                )
+                return host.run(text, "if_ready", *arguments, stdin=stdin, timeout=timeout, retry=False)
             except Unreachable:
                 continue
             except ScriptFailed as error:
                 if error.status != _NOT_READY:
                     raise
-        raise KubegenError("no API server is ready", "Run `kubegen status` for details.")
+        raise KubegenError("no API server is ready", SEE_STATUS)
+
+    def items(self, *arguments: str) -> list[Json]:
+        return list(json.loads(self.kubectl("get", *arguments, "--output=json"))["items"])
 
     def nodes(self) -> dict[str, NodeObject]:
-        items = json.loads(self.kubectl("get", "nodes", "--output=json"))["items"]
-        return {item["metadata"]["name"]: NodeObject.parse(item) for item in items}
+        return {item["metadata"]["name"]: NodeObject.parse(item) for item in self.items("nodes")}
 
     def node(self, name: str) -> NodeObject | None:
-        found = self.kubectl("get", "node", name, "--ignore-not-found", "--output=json")
-        return NodeObject.parse(json.loads(found)) if found.strip() else None
+        output = self.kubectl("get", "node", name, "--ignore-not-found", "--output=json")
+        return NodeObject.parse(json.loads(output)) if output.strip() else None
 
     def recorded(self, name: str) -> Any:
-        """Returns one entry of the agents' record of the in-cluster state, or None."""
+        """Return one entry of the agents' record of the in-cluster state, or None."""
         arguments = ("--namespace=kube-system", "--ignore-not-found", f"--output=jsonpath={{.data.{name}}}")
         return json.loads(self.kubectl("get", "configmap", "kubegen", *arguments) or b"null")
 
     def drain(self, name: str, timeout: float, *, force: bool = False, confirmed: bool = True) -> None:
-        """Honours disruption budgets. Only `force` deletes pods that no controller would bring back.
+        """Drain within the disruption budgets. Only `force` deletes pods that nothing would bring back.
 
         `confirmed` waits until the kubelet reports the pods gone, where there is a kubelet to do so.
         """
-        if (found := self.node(name)) and not found.cordoned:
+        if (node := self.node(name)) and not node.cordoned:
             self._cordon(name, True)
         flags = ["--ignore-daemonsets", "--delete-emptydir-data", f"--timeout={timeout:.0f}s"]
         flags += ["--force"] if force else []
-        flags += [] if confirmed and found and found.ready else ["--skip-wait-for-delete-timeout=1"]
+        flags += [] if confirmed and node and node.ready else ["--skip-wait-for-delete-timeout=1"]
         self.kubectl("drain", name, *flags, timeout=timeout + 60)
 
     def release(self, name: str) -> None:
-        if (found := self.node(name)) and found.drained:
+        if (node := self.node(name)) and node.drained:
             self._cordon(name, None)
 
     def _cordon(self, name: str, on: bool | None) -> None:

@@ -1,4 +1,4 @@
-"""One operation at a time: on this machine, and among all operators."""
+"""Lets one operation run at a time, both on this machine and among all operators."""
 
 import fcntl
 import getpass
@@ -22,7 +22,7 @@ from kubegen.support.waiting import wait
 _WAIT = "Let it finish. The lock is released when that command ends."
 _HEARTBEAT_SECONDS = 10
 _ANSWER_SECONDS = 30
-_EXPIRY_SECONDS = 100  # a little more than lock.sh waits
+_EXPIRY_SECONDS = 100  # This is a little more than lock.sh waits.
 
 _log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class LockLost(KubegenError):
 
 
 class Locks:
-    """One SSH session for each machine's lock."""
+    """Each machine's lock is held by one SSH session."""
 
     def __init__(self) -> None:
         self._sessions: dict[str, _Session] = {}
@@ -59,7 +59,7 @@ class Locks:
         self._sessions[host.name].take()
 
     def require(self) -> None:
-        """Asks each machine whether its lock is still ours. Call before every change."""
+        """Ask each machine whether its lock is still ours. Call this before every change."""
         if self._given_up:
             raise LockLost("interrupted")
         present = [session for name, session in self._sessions.items() if name not in self._away]
@@ -67,30 +67,26 @@ class Locks:
             raise LockLost(f"lost the cluster's lock on {', '.join(lost)}", "Run the same command again.")
 
     def give_up(self) -> None:
-        """Stops every thread before its next change."""
+        """Stop every thread before its next change."""
         self._given_up = True
 
     def allow_disconnect(self, host: Host) -> None:
-        """This machine may reboot or lose its link. The others keep the next operator out meanwhile."""
+        """Let this machine reboot or lose its link. The others keep the next operator out meanwhile."""
         self._away.add(host.name)
 
     def reacquire(self, host: Host) -> None:
-        """It is back. If its lock has ended, it is taken again."""
+        """Take the lock of a machine that is back, if that lock has ended."""
 
         def attempt() -> list[str]:
             try:
                 self.take(host)
-            except KubegenError as error:  # our own old session may still hold it
+            except KubegenError as error:  # Our own old session may still hold it.
                 return [error.message]
             return []
 
         session = self._sessions.get(host.name)
-        if (
-            session
-            and not session.holds()
-            and not self._given_up
-            and (left := wait(attempt, _EXPIRY_SECONDS))
-        ):
+        has_ended = session and not session.holds() and not self._given_up
+        if has_ended and (left := wait(attempt, _EXPIRY_SECONDS)):
             raise LockLost(f"lost the cluster's lock: {left[0]}", "Run the same command again.")
         self._away.discard(host.name)
 
@@ -101,7 +97,7 @@ class Locks:
 
 @contextmanager
 def on(hosts: Iterable[Host]) -> Iterator[Locks]:
-    """Everybody locks in the same order, so of two who start together one goes on."""
+    """Lock these machines. Everybody locks in the same order, so of two who start together one goes on."""
     with closing(Locks()) as locks:
         for host in sorted(hosts, key=lambda host: host.name):
             locks.take(host)
@@ -126,8 +122,8 @@ class _Session:
             raise KubegenError(f"another kubegen, run by {holder}, is operating on {self.name}", _WAIT)
         if answer != "taken":
             self._errors.seek(0)
-            said = self._errors.read().replace(ssh.MARKER, b"").decode(errors="replace").strip()
-            reason = said.rpartition("\n")[2] or "no answer"
+            errors = self._errors.read().replace(ssh.MARKER, b"").decode(errors="replace").strip()
+            reason = errors.rpartition("\n")[2] or "no answer"
             raise KubegenError(f"cannot take the cluster's lock on {self.name}: {reason}", "Try again.")
         threading.Thread(target=self._beat, daemon=True).start()
 

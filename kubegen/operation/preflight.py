@@ -1,4 +1,4 @@
-"""What must be true of the machines before kubegen changes any. Each check gives all that it finds."""
+"""Checks the machines before kubegen changes any. Each check yields all the problems that it finds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
@@ -10,9 +10,10 @@ from kubegen.errors import KubegenError, Problem
 from kubegen.nix.preview import Preview
 from kubegen.operation import access
 from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.kubectl import NodeObject, NodeObjects
 from kubegen.operation.probe import Machine, is_core
 from kubegen.pki import certificates
+from kubegen.pki.store.authority import Authority
 from kubegen.support.tables import CONSTANTS
 from kubegen_node import versions
 from kubegen_node.versions import Skew, Version, minor_version
@@ -28,7 +29,7 @@ def require(*groups: Iterable[Problem]) -> None:
 
 
 def reachable(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
-    for machine in (operation.seen[node.name] for node in nodes):
+    for machine in operation.machines_for(nodes):
         if machine.error:
             remedy = f"{machine.error.remedy}\n    To go on without it, add --except {machine.name}."
             yield Problem(machine.error.message, remedy.strip())
@@ -40,50 +41,52 @@ def reachable(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
 
 
 def could_look(operation: Operation) -> Iterator[Problem]:
-    """The members that SSH does not reach may have a quorum among themselves."""
-    members = [machine for machine in operation.seen.values() if machine.node.runs_etcd]
-    unseen = [machine for machine in members if machine.error]
-    is_seen_without = any(machine.etcd for machine in members)
+    """Yield a problem if the members that SSH does not reach may have a quorum among themselves."""
+    unseen = [machine.error for machine in operation.members if machine.error]
+    is_seen_without = any(machine.etcd for machine in operation.members)
     if not (operation.quorum.stands or is_seen_without) and len(unseen) >= operation.quorum.needed:
-        assert unseen[0].error
-        message = f"kubegen could not look at etcd, which may be working: {unseen[0].error.message}"
-        yield Problem(message.rstrip("."), unseen[0].error.remedy)
+        message = f"kubegen could not look at etcd, which may be working: {unseen[0].message}"
+        yield Problem(message.rstrip("."), unseen[0].remedy)
 
 
-def identified(operation: Operation, nodes: Sequence[Node]) -> None:
-    """What every rollout begins with: these nodes answer, and no machine is another's."""
+def require_identified(operation: Operation, nodes: Sequence[Node]) -> None:
+    """Require that these nodes answer, and that no machine is another's. Every rollout begins with this."""
     require(
         reachable(operation, nodes),
-        *(ours(operation, machine) for machine in operation.seen.values()),
+        ownership(operation, *operation.machines.values()),
         one_cluster(operation),
-        *(same_etcd(operation, operation.seen[node.name]) for node in nodes),
+        *(same_etcd(operation, machine) for machine in operation.machines_for(nodes)),
     )
 
 
 def deployed(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
-    for machine in (operation.seen[node.name] for node in nodes):
-        if not (machine.facts and machine.cas):
+    for machine in operation.machines_for(nodes):
+        if not machine.is_deployed:
             yield Problem(
                 f"{machine.name} has not been deployed", f"Deploy it, or add --except {machine.name}."
             )
 
 
-def ours(operation: Operation, machine: Machine) -> Iterator[Problem]:
-    """The machine is this node of this cluster, or of none."""
-    name, facts, authority = machine.name, machine.facts, operation.keyring.authority
-    if machine.epoch and machine.epoch.refuses(own := operation.keyring.epoch(name)):
-        message = (
-            f"{name} has keys of epoch {machine.epoch.number}, and yours are older or differ ({own.number})"
-        )
-        yield Problem(message, "Somebody has rotated them. Update your checkout and your key store.")
-    elif any(not trusts(pem, authority.ever_trusted(ca)) for ca, pem in machine.cas.items()):
-        yield Problem(f"{name} belongs to another cluster: it has another CA", _CHECK_ADDRESS + _RESET)
-    elif facts and facts["NODE"] != name and machine.cas:
-        remedy = _CHECK_ADDRESS + f"first run `kubegen remove {facts['NODE']}`."
-        yield Problem(f"the machine that answers for {name} is the node {facts['NODE']}", remedy)
-    elif not machine.cas and machine.traces and facts.get("CLUSTER") != operation.cluster.name:
-        message = f"{name} belongs to another cluster: it has {machine.traces[0]}, and none of our keys"
-        yield Problem(message, _CHECK_ADDRESS + _RESET)
+def ownership(operation: Operation, *machines: Machine) -> Iterator[Problem]:
+    """Check that each machine is this node of this cluster, or belongs to no cluster."""
+    for machine in machines:
+        name, facts, keyring = machine.name, machine.facts, operation.keyring
+        if machine.epoch and machine.epoch.refuses(own := keyring.epoch(name)):
+            message = f"{name} has keys of epoch {machine.epoch.number}, and yours are older or differ"
+            remedy = "Somebody has rotated them. Update your checkout and your key store."
+            yield Problem(f"{message} ({own.number})", remedy)
+        elif has_another_ca(machine, keyring.authority):
+            yield Problem(f"{name} belongs to another cluster: it has another CA", _CHECK_ADDRESS + _RESET)
+        elif facts and facts["NODE"] != name and machine.cas:
+            remedy = _CHECK_ADDRESS + f"first run `kubegen remove {facts['NODE']}`."
+            yield Problem(f"the machine that answers for {name} is the node {facts['NODE']}", remedy)
+        elif not machine.cas and machine.traces and facts.get("CLUSTER") != operation.cluster.name:
+            message = f"{name} belongs to another cluster: it has {machine.traces[0]}, and none of our keys"
+            yield Problem(message, _CHECK_ADDRESS + _RESET)
+
+
+def has_another_ca(machine: Machine, authority: Authority) -> bool:
+    return any(not trusts(pem, authority.ever_trusted(ca)) for ca, pem in machine.cas.items())
 
 
 def one_cluster(operation: Operation) -> Iterator[Problem]:
@@ -102,46 +105,40 @@ def same_etcd(operation: Operation, machine: Machine) -> Iterator[Problem]:
         yield Problem(message, f"Run `kubegen remove {machine.name}`, then render and deploy it again.")
 
 
-def same_ranges(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
-    network, node = operation.cluster.network, machine.node
-    running = machine.facts if machine.cas else {}
+def same_ranges(operation: Operation, machine: Machine, node_object: NodeObject | None) -> Iterator[Problem]:
+    network, running = operation.cluster.network, machine.running_facts
+    own = node_object and not operation.distribution.assigns_pod_ranges and _listed(node_object.pod_ranges)
     for what, now, wanted in (
         ("pod ranges", running.get("PODS"), _listed(network.pods)),
         ("service ranges", running.get("SERVICES"), _listed(network.services)),
         ("domain", running.get("DOMAIN"), network.domain),
-        ("own pod ranges", found and _listed(found.pod_ranges), _listed(node.pod_ranges)),
+        ("own pod ranges", own, _listed(machine.node.pod_ranges)),
     ):
-        if (
-            now
-            and now != wanted
-            and not (operation.distribution.assigns_pod_ranges and what == "own pod ranges")
-        ):
+        if now and now != wanted:
             remedy = "Restore the inventory and the lock that it was deployed from."
-            yield Problem(f"{node.name} runs with the {what} {now}, not {wanted}", remedy)
+            yield Problem(f"{machine.name} runs with the {what} {now}, not {wanted}", remedy)
 
 
 def same_network(operation: Operation, machine: Machine) -> Iterator[Problem]:
-    """A render with `cni: none` between two others need not have been deployed."""
-    now, wanted = machine.facts.get("CNI", "none") if machine.cas else "none", operation.cluster.spec.cni
+    # A render with `cni: none` between two others need not have been deployed.
+    now, wanted = machine.running_facts.get("CNI", "none"), operation.cluster.spec.cni
     if now != wanted and "none" not in (now, wanted):
         message = f"the pods on {machine.name} would lose their network between {now} and {wanted}"
         yield Problem(message, "Deploy `cni: none` first, and reboot every node after the change.")
 
 
-def free_ranges(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[Problem]:
-    """Two branches may each have given one range away."""
-    holders = {own: name for name, found in objects.items() for own in found.pod_ranges}
+def free_ranges(operation: Operation, objects: NodeObjects) -> Iterator[Problem]:
+    # Two branches may each have given one range away.
+    holders = {own: name for name, node_object in objects.items() for own in node_object.pod_ranges}
     for node in operation.cluster.nodes:
         for own in map(str, node.pod_ranges):
-            if holders.get(own, node.name) != node.name:
-                remedy = (
-                    f"Merge the branch that has it, with `kubegen merge`; or `kubegen remove {holders[own]}`."
-                )
-                yield Problem(f"{node.name}'s pod range {own} is in use by the Node {holders[own]}", remedy)
+            if (other := holders.get(own, node.name)) != node.name:
+                remedy = f"Merge the branch that has it, with `kubegen merge`; or `kubegen remove {other}`."
+                yield Problem(f"{node.name}'s pod range {own} is in use by the Node {other}", remedy)
 
 
 def same_members(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
-    """The lock may have been told to forget a member that did join. The others would then shut it out."""
+    # The lock may have been told to forget a member that did join. The others would then shut it out.
     wanted = {node.name: str(node.address) for node in operation.cluster.etcd_members}
     for member in operation.quorum.members if any(map(is_core, nodes)) else ():
         name, hosts = member.name, {urlsplit(url).hostname for url in member.peer_urls}
@@ -158,7 +155,7 @@ def deployable(operation: Operation, node: Node, preview: Preview) -> Iterator[P
     elif preview.facts.get("NODE") != node.name:
         remedy = "Import the module that `kubegen render` named in that host, or set `flakeAttr`."
         yield Problem(f"the host {node.flake_attr} does not take the role of {node.name}", remedy)
-    elif problem := access.lockout(operation.host(node), operation.seen[node.name], preview.login):
+    elif problem := access.lockout(operation.host(node), operation.machines[node.name], preview.login):
         yield problem
 
 
@@ -168,19 +165,18 @@ def placeholder(node: Node) -> Problem:
 
 
 def skew(
-    operation: Operation, facts_of: Mapping[str, Mapping[str, str]], objects: Mapping[str, NodeObject]
+    operation: Operation, facts_of: Mapping[str, Mapping[str, str]], objects: NodeObjects
 ) -> Iterator[Problem]:
-    """Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
+    """Check Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
     cluster = operation.cluster
     deployed = [node.name for node in cluster.control_planes if node.name in facts_of]
-    wanted = min(
-        filter(None, (minor_version(facts_of[n]["KUBERNETES"]) for n in deployed)), default=cluster.version
-    )
+    coming = filter(None, (minor_version(facts_of[name]["KUBERNETES"]) for name in deployed))
+    wanted = min(coming, default=cluster.version)
 
     def running(name: str, fact: str) -> Version | None:
-        machine, found = operation.seen.get(name), objects.get(name)
-        facts = machine.facts if machine and machine.cas else {}
-        return minor_version(facts.get(fact) or (found.version if found else ""))
+        machine, node_object = operation.machines.get(name), objects.get(name)
+        facts = machine.running_facts if machine else {}
+        return minor_version(facts.get(fact) or (node_object.version if node_object else ""))
 
     servers = {node.name: v for node in cluster.control_planes if (v := running(node.name, "KUBERNETES"))}
     for name, now in servers.items() if deployed else ():
@@ -196,17 +192,15 @@ def skew(
         kubelet = minor_version(facts_of[node.name]["KUBELET"]) if chosen else running(node.name, "KUBELET")
         older = [name for name, version in after.items() if kubelet and version < kubelet]
         if older and chosen and not node.is_control_plane:
-            message = (
-                f"the kubelet of {node.name} would be {kubelet}, newer than the API server on {older[0]}"
-            )
-            yield Problem(message, "Deploy every control plane first.")
+            message = f"the kubelet of {node.name} would be {kubelet}, newer than the API server"
+            yield Problem(f"{message} on {older[0]}", "Deploy every control plane first.")
         elif kubelet and deployed and kubelet.minor < wanted.minor - KUBELET_LAG:
             message = f"the kubelet of {node.name} is {kubelet}, too old for an API server of {wanted}"
             yield Problem(message, "Upgrade that node first.")
 
     etcd = cluster.etcd_version
     is_chosen = facts_of.keys() & operation.quorum.voters and not operation.distribution.embeds_etcd
-    for machine in operation.seen.values() if is_chosen else ():
+    for machine in operation.machines.values() if is_chosen else ():
         now_etcd = machine.etcd and minor_version(machine.etcd.version)
         if now_etcd and versions.skew(now_etcd, etcd):
             message = f"{machine.name} runs etcd {now_etcd}, which cannot be followed by {etcd}"
@@ -214,13 +208,13 @@ def skew(
 
 
 def trusts(bundle: bytes, cas: Iterable[x509.Certificate]) -> bool:
-    """By key, since a CA keeps that when it is extended."""
+    """Return whether the bundle has one of these CAs. It compares keys, which an extension keeps."""
     try:
         with certificates.any_serial():
-            found = [each.public_key() for each in x509.load_pem_x509_certificates(bundle)]
-        return any(ca.public_key() in found for ca in cas)
+            keys = [certificate.public_key() for certificate in x509.load_pem_x509_certificates(bundle)]
+        return any(ca.public_key() in keys for ca in cas)
     except ValueError:
-        return True  # a damaged file is nobody's, and a push fixes it
+        return True  # A damaged file is nobody's, and a push fixes it.
 
 
 def _listed(ranges: Iterable[object]) -> str:

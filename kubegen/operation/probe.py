@@ -1,4 +1,4 @@
-"""What the machines are really like: one probe of each, over SSH."""
+"""Probes each machine over SSH, to learn what it is really like."""
 
 import re
 import time
@@ -12,7 +12,7 @@ from kubegen.distributions.base import Distribution
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.types.addresses import IP, Range
 from kubegen.pki.epochs import Epoch
-from kubegen.ssh.host import Host, Unreachable, parse_json, reported, with_helpers
+from kubegen.ssh.host import Host, Unreachable, parse_json, parse_report, with_helpers
 from kubegen.support.tables import CONSTANTS
 from kubegen.support.waiting import parallel_map
 from kubegen_node import nixos
@@ -25,24 +25,25 @@ from kubegen_node.vitals import Vitals
 PROTOCOL: int = CONSTANTS["protocol"]
 DEPLOYED = f"{CONSTANTS['trialDir']}/deployed.json"
 
-_AT_ONCE = 50  # each takes four open files, and macOS allows 256
+_AT_ONCE = 50  # Each probe takes four open files, and macOS allows 256.
+_PART = re.compile(r"(?m)^(\S+) ?(.*)$")
 
 
 @dataclass(frozen=True)
 class Machine:
     node: Node
     error: Problem | None = None
-    """Why it could not be seen; all else is then empty."""
+    """This says why it could not be probed. All other fields are then empty."""
     was_dropped: bool = False
     identity: str = ""
     facts: Mapping[str, str] = field(default_factory=dict)
-    """The running system's account of itself. Empty until kubegen's modules have been deployed."""
+    """The running system describes itself in these, once kubegen's modules have been deployed."""
     cas: Mapping[str, bytes] = field(default_factory=dict)
     keys: Mapping[str, str] = field(default_factory=dict)
-    """The SHA-256 of each key file."""
+    """This has the SHA-256 of each key file."""
     epoch: Epoch | None = None
     traces: tuple[str, ...] = ()
-    """What any cluster has left on it."""
+    """Some cluster has left these paths on it."""
     has_data: bool = False
     was_member: bool = False
     switching: bool = False
@@ -50,92 +51,98 @@ class Machine:
     service_problems: tuple[str, ...] = ()
     etcd: Status | None = None
     members: tuple[Member, ...] = ()
-    """Empty unless this is a voting member that reaches a quorum."""
+    """This is empty unless the machine is a voting member that reaches a quorum."""
     runs_sshd: bool = False
     ssh_port: int | None = None
     declared_keys: str = ""
     home_keys: str = ""
     system: str = ""
-    """The store path of the system that it runs."""
+    """This is the store path of the system that it runs, as `next_boot` is of the one that it would boot."""
     next_boot: str = ""
-    """That of the system which it would boot."""
     unloaded: tuple[str, ...] = ()
-    """The parts of that system which only a reboot loads, such as a new kernel."""
+    """Only a reboot loads these parts of that system, such as a new kernel."""
     profile: str = ""
-    """The Nix profile that holds that system."""
+    """This Nix profile holds that system."""
     boot_loader: str = ""
-    """Its name, if it can start a system once."""
+    """It is named only if it can start a system once."""
     booted_facts: Mapping[str, str] = field(default_factory=dict)
     on_trial: bool = False
     program: str = ""
-    """It is the path of kubegen-node, if the machine has that."""
+    """This is the path of kubegen-node, if the machine has that."""
     deployed: str = ""
-    """Its record of the checkout that was last deployed to the cluster."""
+    """This is its record of the checkout that was last deployed to the cluster."""
     release: str = ""
     build_id: str = ""
     lacks_memory_cgroup: bool = False
     architecture: str = ""
     host_name: str = ""
     clock_ahead: float = 0
-    """Of this machine's clock, by at least so many seconds. It is negative for one that is behind."""
+    """Its clock is at least so many seconds ahead of the operator's. It is negative if that is behind."""
     links: Mapping[IP, frozenset[Range]] = field(default_factory=dict)
-    """For each of its addresses, what that interface reaches without a router."""
+    """For each address, this has the ranges that its interface reaches without a router."""
     vitals: Vitals = field(default_factory=Vitals)
-    """Empty unless the probe has asked for them."""
+    """They are empty unless the probe has asked for them."""
 
     @classmethod
-    def parse(cls, node: Node, said: Mapping[str, str]) -> Self:
-        protocol = int(found[1]) if (found := re.search(r"(?m)^PROTOCOL=([0-9]+)$", said["facts"])) else 1
+    def parse(cls, node: Node, fields: Mapping[str, str]) -> Self:
+        protocol = int(match[1]) if (match := re.search(r"(?m)^PROTOCOL=([0-9]+)$", fields["facts"])) else 1
         if protocol > PROTOCOL:
             message = f"{node.name} speaks protocol {protocol}, and this kubegen knows only {PROTOCOL}"
             raise KubegenError(message, "A newer kubegen has deployed it. Upgrade kubegen.")
-        report = parse_json(Report, said["node"]) if said["node"] else _of_protocol_1(said)
-        problems = [*map(str, report.troubles), *said["problems"].splitlines()]
-        if protocol > 1 and not said["node"]:
+        report = parse_json(Report, fields["node"]) if fields["node"] else _parse_protocol_1(fields)
+        problems = [*map(str, report.troubles), *fields["problems"].splitlines()]
+        if protocol > 1 and not fields["node"]:
             problems.append("`kubegen-node probe` fails")
-        parts = (
-            dict(re.findall(r"(?m)^(\S+) ?(.*)$", said[name])) for name in ("next-parts", "booted-parts")
-        )
+        parts = (dict(_PART.findall(fields[name])) for name in ("next-parts", "booted-parts"))
         return cls(
             node,
-            identity=said["identity"],
-            facts=parse_variables(said["facts"]),
-            cas={name: said[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in said},
-            keys={line[66:].removeprefix("./"): line[:64] for line in said["keys"].splitlines()},
-            epoch=Epoch.parse(said["epoch"].encode()),
-            traces=tuple(said["traces"].splitlines()),
-            has_data="data" in said,
-            was_member="was-member" in said,
-            switching=said["switch"] in ("active", "activating"),
+            identity=fields["identity"],
+            facts=parse_variables(fields["facts"]),
+            cas={name: fields[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in fields},
+            keys={line[66:].removeprefix("./"): line[:64] for line in fields["keys"].splitlines()},
+            epoch=Epoch.parse(fields["epoch"].encode()),
+            traces=tuple(fields["traces"].splitlines()),
+            has_data="data" in fields,
+            was_member="was-member" in fields,
+            switching=fields["switch"] in ("active", "activating"),
             api_ready=report.api_ready,
             service_problems=tuple(problems),
             etcd=report.etcd,
             members=report.members,
-            runs_sshd="active" in said["sshd"].split(),
-            ssh_port=int(said["connection"].split()[-1]) if said["connection"] else None,
-            declared_keys=said["declared-keys"],
-            home_keys=said["home-keys"],
-            system=said["system"],
-            next_boot=said["next-boot"],
+            runs_sshd="active" in fields["sshd"].split(),
+            ssh_port=int(fields["connection"].split()[-1]) if fields["connection"] else None,
+            declared_keys=fields["declared-keys"],
+            home_keys=fields["home-keys"],
+            system=fields["system"],
+            next_boot=fields["next-boot"],
             unloaded=nixos.unloaded(*parts),
-            profile=said["profile"],
+            profile=fields["profile"],
             boot_loader=report.boot_loader,
-            booted_facts=parse_variables(said["booted-facts"]),
-            on_trial=said["trial"] in ("active", "activating"),
-            program=said["program"].partition("\n")[0],
-            deployed=said["deployed"],
-            release=parse_variables(said["os-release"]).get("VERSION_ID", ""),
-            build_id=parse_variables(said["os-release"]).get("BUILD_ID", ""),
-            lacks_memory_cgroup="controllers" in said and "memory" not in said["controllers"].split(),
-            architecture=said["architecture"],
-            host_name=said["host-name"],
-            links=_links(said["addresses"], said["links"]),
+            booted_facts=parse_variables(fields["booted-facts"]),
+            on_trial=fields["trial"] in ("active", "activating"),
+            program=fields["program"].partition("\n")[0],
+            deployed=fields["deployed"],
+            release=parse_variables(fields["os-release"]).get("VERSION_ID", ""),
+            build_id=parse_variables(fields["os-release"]).get("BUILD_ID", ""),
+            lacks_memory_cgroup="controllers" in fields and "memory" not in fields["controllers"].split(),
+            architecture=fields["architecture"],
+            host_name=fields["host-name"],
+            links=_links(fields["addresses"], fields["links"]),
             vitals=report.vitals,
         )
 
     @property
     def name(self) -> str:
         return self.node.name
+
+    @property
+    def is_deployed(self) -> bool:
+        return bool(self.facts and self.cas)
+
+    @property
+    def running_facts(self) -> Mapping[str, str]:
+        """Return its facts, unless it has no keys and so runs no cluster."""
+        return self.facts if self.cas else {}
 
     @property
     def machine_id(self) -> str:
@@ -157,7 +164,7 @@ class Machine:
 
     @property
     def trial_loader(self) -> str:
-        """Its boot loader, if a new kernel can be tried with a way back.
+        """Return its boot loader, if a new kernel can be tried with a way back.
 
         A kernel that fails is followed by the last one that booted, with that one's whole system. So that
         system must not be of an earlier Kubernetes or etcd than the data.
@@ -167,22 +174,22 @@ class Machine:
         return self.boot_loader if is_safe else ""
 
     def problems(self, distribution: Distribution) -> list[str]:
-        """Why this node does not do its job, as far as the machine itself can tell."""
+        """Return why this node does not do its job, as far as the machine itself can tell."""
         if self.error:
             return [self.error.message]
         if not self.facts:
             return ["it has not been deployed"]
-        found = ["a switch is still running"] if self.switching else []
+        own = ["a switch is still running"] if self.switching else []
         if self.node.runs_etcd and not distribution.embeds_etcd and not self.members:
-            found.append("etcd is not part of a quorum" if self.has_data else "etcd has not joined a cluster")
+            own.append("etcd is not part of a quorum" if self.has_data else "etcd has not joined a cluster")
         if self.node.is_control_plane and not self.api_ready:
-            found.append("the API server is not ready")
-        return [*found, *self.service_problems]
+            own.append("the API server is not ready")
+        return [*own, *self.service_problems]
 
 
-def _of_protocol_1(said: Mapping[str, str]) -> Report:
-    members = parse_members(said["etcd-members"]) or by_node_name(parse_members(said["k3s-members"]))
-    return Report((), said["api"] == "ok", Status.parse(said["etcd-status"]), members)
+def _parse_protocol_1(fields: Mapping[str, str]) -> Report:
+    members = parse_members(fields["etcd-members"]) or by_node_name(parse_members(fields["k3s-members"]))
+    return Report((), fields["api"] == "ok", Status.parse(fields["etcd-status"]), members)
 
 
 def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
@@ -197,33 +204,35 @@ def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
     text, asked = with_helpers("probe", "report", "traces", "protocol_1"), time.time()
     arguments = (host.node.key_dir, host.user, CONSTANTS["trialDir"], *["--vitals"] * vitals)
     try:
-        said = reported(host.run(text, *arguments, timeout=90, retry=retry))
+        fields = parse_report(host.run(text, *arguments, timeout=90, retry=retry))
     except KubegenError as error:
         return Machine(host.node, error.problems[0], isinstance(error, Unreachable) and error.was_dropped)
     # It has read its clock at some time between the question and the answer.
-    clock = float(said["clock"] or asked)
-    return replace(Machine.parse(host.node, said), clock_ahead=clock - min(max(clock, asked), time.time()))
+    clock = float(fields["clock"] or asked)
+    return replace(Machine.parse(host.node, fields), clock_ahead=clock - min(max(clock, asked), time.time()))
 
 
 def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
-    """The `needed` nodes get their retries, the `others` one attempt."""
+    """Probe these nodes. The `needed` ones get their retries, and the `others` one attempt."""
     attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
-    seen = parallel_map(lambda attempt: probe(Host.of(cluster, attempt[0]), retry=attempt[1]), attempts)
-    return {machine.name: machine for machine in sorted(seen, key=lambda machine: machine.name)}
+    machines = parallel_map(lambda attempt: probe(Host.of(cluster, attempt[0]), retry=attempt[1]), attempts)
+    return {machine.name: machine for machine in sorted(machines, key=lambda machine: machine.name)}
 
 
 def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
-    """With their vitals, and many at once. Only the core's connections stay open."""
+    """Probe many nodes at once, with their vitals. Only the core's connections stay open."""
 
     def look(host: Host) -> Machine:
         return probe(host if is_core(host.node) else host.anew, vitals=True)
 
     hosts = [Host.of(cluster, node) for node in nodes]
     direct = (host for host in hosts if "ProxyCommand" not in host.settings)
-    seen = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
+    machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
     # The user's own config may name a jump host too, and its sshd drops connections when too many come.
-    others = (host for host in hosts if host.name not in seen or seen[host.name].was_dropped)
-    return dict(sorted((seen | {machine.name: machine for machine in parallel_map(look, others)}).items()))
+    others = (host for host in hosts if host.name not in machines or machines[host.name].was_dropped)
+    return dict(
+        sorted((machines | {machine.name: machine for machine in parallel_map(look, others)}).items())
+    )
 
 
 def is_core(node: Node) -> bool:

@@ -1,4 +1,4 @@
-"""An inventory with its output folder and its key store: what every command starts from."""
+"""Ties an inventory to its output folder and its key store. Every command starts from that."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,6 +22,7 @@ from kubegen.render import output, writer
 from kubegen.support import files
 
 INVENTORY = finding.INVENTORY
+_Derived = tuple[Lock | None, Cluster]
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,12 @@ class Project:
     inventory: Inventory
     out: Path
     named_store: Path | None
-    """From --keys or `keys.store`. Without it, the store is found by the cluster's id."""
-    _derived: list[tuple[Lock | None, Cluster]] = field(
-        default_factory=list, init=False, repr=False, compare=False
-    )
+    """It comes from --keys or `keys.store`. Without it, the store is found by the cluster's id."""
+    _derived: list[_Derived] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def open(cls, file: Path, out: Path | None = None, keys: Path | None = None) -> Self:
-        """`file` is the inventory or its folder. `out` and `keys` are as on the command line."""
+        """Load the inventory, given its file or its folder. `out` and `keys` are as on the command line."""
         read = loading.load(finding.inventory_at(file))
         written = read.spec.keys.store
         project = cls(read, out or read.source.file.parent, keys or (read.path(written) if written else None))
@@ -46,13 +45,13 @@ class Project:
 
     @property
     def flake(self) -> Path:
-        """The folder of the flake that holds the hosts."""
+        """Return the folder of the flake that holds the hosts."""
         written = self.inventory.spec.flake
         return self.inventory.path(written) if written else self.out
 
     def render(self, options: RenderOptions | None = None) -> RenderResult:
-        """Writes the flake and its keys, as `kubegen render` does."""
-        from kubegen.project import job  # which builds on this class
+        """Write the flake and its keys, as `kubegen render` does."""
+        from kubegen.project import job  # That module builds on this class.
 
         return job.render(self, options or RenderOptions())
 
@@ -66,7 +65,7 @@ class Project:
         return None
 
     def amend_lock(self, store: Store, change: Callable[[Lock], Mapping[str, object]]) -> None:
-        """Records what an operation has done to the cluster."""
+        """Record what an operation has done to the cluster."""
         with files.locked(self.out), files.locked(store.root):
             locked = self.lock()
             assert locked
@@ -88,23 +87,23 @@ class Project:
         return git.untracked(self.out, [lock.FILE, *writer.files_for_nix(self.out), *also])
 
     def store(self, cluster_id: str, *, new: bool = False) -> Store:
-        """Where the keys are now, which a render may be about to change. `new`: the lock names none yet."""
+        """Return where the keys are now, which a render may change. With `new`, the lock names none yet."""
         plain, recipients = self._plain_store(cluster_id), self.inventory.spec.keys.recipients
         usual, second = self.encrypted_files(cluster_id)
         if second.exists():
             return self.encrypted_store(cluster_id, second)
         has_plain = bool(plain.paths("authority"))
         if usual.exists():
-            # It may be another cluster's, or no store at all; but not if ours could be nowhere else.
+            # It may be another cluster's, or no store at all, unless ours could be nowhere else.
             try:
-                found = self.encrypted_store(cluster_id, usual)
-                owner = found.owner()
+                store = self.encrypted_store(cluster_id, usual)
+                owner = store.owner()
             except KubegenError:
                 if not (new or (has_plain and not recipients)):
                     raise
             else:
                 if (owner and owner.id == cluster_id) or not (new or has_plain):
-                    return found
+                    return store
         return self._unused_encrypted_store(cluster_id) if recipients and not has_plain else plain
 
     def wanted_store(self, present: Store, cluster_id: str) -> Store:
@@ -135,7 +134,7 @@ class Project:
         return Store(root)
 
     def encrypted_files(self, cluster_id: str) -> tuple[Path, Path]:
-        """The second is for a cluster that found the first taken."""
+        """Return the usual file, and the one for a cluster that found the usual one taken."""
         return self.inventory.path(encrypted.FILE), self.inventory.path(f"keys-{cluster_id[:8]}.age")
 
     def _unused_encrypted_store(self, cluster_id: str) -> EncryptedStore:
@@ -147,13 +146,13 @@ class Project:
 
     @contextmanager
     def keyring(self) -> Iterator[Keyring]:
-        """The cluster's keys, which no other kubegen changes until the block ends."""
+        """Give the cluster's keys, which no other kubegen changes until the block ends."""
         locked = self.lock()
         cluster = self._derive(locked)
         if not (locked and locked.id and locked.fingerprints):
             raise KubegenError("this cluster has no keys yet", "Run `kubegen render`.", self.out / lock.FILE)
         keys = self.store(locked.id)
-        keys.authority(locked)  # a refusal must not leave a folder behind
+        keys.authority(locked)  # A refusal must not leave a folder behind.
         files.make_folder(keys.root, private=True)
         with files.locked(keys.root):
             keys.refresh()
@@ -161,8 +160,13 @@ class Project:
             assert authority
             yield Keyring(cluster, keys, authority, datetime.now(UTC))
 
+    def keys(self) -> Keyring:
+        """Return the keys without keeping the store locked, so others can read it in a long operation."""
+        with self.keyring() as keyring:
+            return keyring
+
     def current(self) -> Cluster:
-        """The cluster, provided that the output is what a render would write now."""
+        """Return the cluster, provided that the output is what a render would write now."""
         return self.current_output()[0]
 
     def current_output(self) -> tuple[Cluster, output.Output]:
@@ -192,22 +196,18 @@ class Project:
                 source.error(node.origin(source, "machine", "diskKeys", target), problem.message, remedy)
 
     def _check_paths(self) -> None:
-        """Nix sees only what is inside the flake."""
+        # Nix sees only what is inside the flake.
         source, root = self.inventory.source, self.flake.resolve()
         if self.inventory.spec.flake:
             if not (root / "flake.nix").is_file():
                 source.error(("flake",), f"there is no flake.nix in {root}", "Give your flake's folder.")
             elif not self.out.resolve().is_relative_to(root):
                 source.error(("flake",), f"the output {self.out} is outside {root}", "Render into the flake.")
-        users = {
-            path: (node, key) for node in self.inventory.nodes for path, key in node.settings.nix_files()
-        }
+        nodes, charts = self.inventory.nodes, self.inventory.spec.charts
+        users = {path: (node, key) for node in nodes for path, key in node.settings.nix_files()}
         places = {path: node.origin(source, *key) for path, (node, key) in users.items()}
-        places |= {
-            c.path: ("charts", name, "path") for name, c in self.inventory.spec.charts.items() if c.path
-        }
+        places |= {chart.path: ("charts", name, "path") for name, chart in charts.items() if chart.path}
         for path, at in places.items():
             if not self.inventory.path(path).resolve().is_relative_to(root):
-                source.error(
-                    at, f"{path} is outside the flake {root}, where Nix cannot see it", "Move it in."
-                )
+                message = f"{path} is outside the flake {root}, where Nix cannot see it"
+                source.error(at, message, "Move it in.")

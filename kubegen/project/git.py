@@ -1,4 +1,4 @@
-"""What git knows of a folder: which files it shows to Nix, which are in conflict, and its history."""
+"""Asks git about a folder: which files it shows to Nix, which are in conflict, and its history."""
 
 import os
 import shlex
@@ -12,7 +12,7 @@ from kubegen.support import process
 
 
 class Conflict(NamedTuple):
-    """None where that side has no such file."""
+    """A side is None if it has no such file."""
 
     base: bytes | None
     ours: bytes | None
@@ -20,7 +20,7 @@ class Conflict(NamedTuple):
 
 
 def untracked(folder: Path, paths: Iterable[str]) -> list[str]:
-    """Those of `paths`, relative to `folder`, that Nix will not see; none outside a work tree."""
+    """Return those of `paths`, relative to `folder`, that Nix will not see. It sees all outside git."""
     if not _in_work_tree(folder):
         return []
     listing = process.run(["git", "-C", folder, "ls-files", "-z", ":/"], check=False)
@@ -38,7 +38,7 @@ def advice(folder: Path, paths: Iterable[str]) -> str:
 
 
 def conflicts(folder: Path) -> dict[Path, Conflict]:
-    """The files under `folder` that git could not merge, by their resolved paths."""
+    """Return the files under `folder` that git could not merge, by their resolved paths."""
     if not _in_work_tree(folder):
         return {}
     stages: dict[Path, dict[str, bytes]] = {}
@@ -48,7 +48,7 @@ def conflicts(folder: Path) -> dict[Path, Conflict]:
         _, blob, stage = about.split()
         content = process.run(["git", "-C", folder, "cat-file", "blob", blob]).stdout
         stages.setdefault((folder / path).resolve(), {})[stage] = content
-    return {path: Conflict(*map(found.get, "123")) for path, found in stages.items()}
+    return {path: Conflict(*map(sides.get, "123")) for path, sides in stages.items()}
 
 
 def head(folder: Path) -> str | None:
@@ -64,23 +64,22 @@ def is_shallow(folder: Path) -> bool:
 
 
 def uncommitted(folder: Path, limit: int) -> dict[str, str]:
-    """Returns the id of each tracked file's content, where that differs from the last commit."""
+    """Return the id of each tracked file's content, where that differs from the last commit."""
     changed = (_ask(folder, "diff", "--name-only", "--relative", "-z", "HEAD", "--", ".") or "").split("\0")
-    paths = [path for path in changed if (folder / path).is_file() and not (folder / path).is_symlink()][
-        :limit
-    ]
+    regular = [path for path in changed if (folder / path).is_file() and not (folder / path).is_symlink()]
+    paths = regular[:limit]
     ids = _ask(folder, "hash-object", "--", *paths) if paths else None
     return dict(zip(paths, ids.split(), strict=True)) if ids else {}
 
 
 def contents_since(folder: Path, commit: str) -> set[str]:
-    """Returns the id of each file's content that has been committed after this commit."""
+    """Return the id of each file's content that has been committed after this commit."""
     lines = _ask(folder, "log", "-m", "--raw", "--no-abbrev", "--format=", f"{commit}..HEAD", "--", ".") or ""
     return {line.split()[3] for line in lines.splitlines() if line.startswith(":")}
 
 
 def once_had(file: Path, pattern: str) -> bool:
-    """Whether a commit has added or removed a line of this file that matches."""
+    """Return whether a commit has added or removed a line of this file that matches."""
     return bool(_ask(file.parent, "log", "-1", "--format=%h", f"-G{pattern}", "HEAD", "--", file.name))
 
 
@@ -91,4 +90,4 @@ def _ask(folder: Path, *words: str) -> str | None:
 
 def _in_work_tree(folder: Path) -> bool:
     above = (folder / "_").resolve().parents
-    return bool(shutil.which("git")) and any((each / ".git").exists() for each in above)
+    return bool(shutil.which("git")) and any((parent / ".git").exists() for parent in above)

@@ -1,4 +1,4 @@
-"""What a site without the internet must mirror. Real Helm tells what a chart's pods run."""
+"""Lists what a site without the internet must mirror. Real Helm tells what a chart's pods run."""
 
 import json
 import tempfile
@@ -22,10 +22,10 @@ class Wanted:
     images: list[str]
     charts: list[dict[str, str]]
     unknown: list[Problem]
-    """What may hold more images. Each is a warning, unless Helm has failed."""
+    """These may hide more images. Each is a warning, unless Helm has failed."""
 
 
-def of(cluster: Cluster) -> Wanted:
+def to_mirror(cluster: Cluster) -> Wanted:
     spec, attached = cluster.spec, cluster.inventory.attachments
     images = {*cluster.distribution.images(spec), *_named_in(list(attached.manifests.values()))}
     unknown = list(cluster.distribution.unlisted_images())
@@ -34,10 +34,8 @@ def of(cluster: Cluster) -> Wanted:
         try:
             images.update(known.get(name) or _named_in(_rendered(cluster, name, chart)))
         except KubegenError as error:
-            cause = error.problems[0]
-            unknown.append(
-                Problem(f"cannot tell the images of the chart {name}: {cause.message}", cause.remedy)
-            )
+            message = f"cannot tell the images of the chart {name}: {error.message}"
+            unknown.append(Problem(message, error.problems[0].remedy))
     secret = [*attached.host_manifests.values(), *(chart.values_file for chart in cluster.charts.values())]
     written = {path: file for file, path in attached.decrypted_paths.items()}
     unknown += (
@@ -53,7 +51,7 @@ def of(cluster: Cluster) -> Wanted:
 
 
 def in_full(image: str) -> str:
-    """With the registry and the tag that a container runtime would assume."""
+    """Add the registry and the tag that a container runtime would assume."""
     first, slash, _ = image.partition("/")
     if not (slash and ("." in first or ":" in first or first == "localhost")):
         image = f"docker.io/{image}"
@@ -69,15 +67,11 @@ def _rendered(cluster: Cluster, name: str, chart: Chart) -> list[object]:
         if chart.ca:
             options["ca-file"] = f"{folder}/ca.pem"
             Path(folder, "ca.pem").write_text(cluster.inventory.attachments.certificates[chart.ca])
-        output = process.run(
-            [
-                *("helm", "template", "--skip-tests", f"--kube-version={cluster.version}.0"),
-                *(f"--{option}={value}" for option, value in options.items() if value),
-                *(name, cluster.inventory.path(chart.path).absolute() if chart.path else reference),
-            ],
-            stdin=json.dumps(chart.values, ensure_ascii=False).encode(),
-            timeout=_HELM_SECONDS,
-        ).stdout
+        command = ["helm", "template", "--skip-tests", f"--kube-version={cluster.version}.0"]
+        command += (f"--{option}={value}" for option, value in options.items() if value)
+        source = cluster.inventory.path(chart.path).absolute() if chart.path else reference
+        values = json.dumps(chart.values, ensure_ascii=False).encode()
+        output = process.run([*command, name, source], stdin=values, timeout=_HELM_SECONDS).stdout
     try:
         return list(yaml.load_all(output, yaml.BaseLoader))
     except yaml.YAMLError as error:
@@ -85,14 +79,14 @@ def _rendered(cluster: Cluster, name: str, chart: Chart) -> list[object]:
 
 
 def _named_in(data: object) -> Iterator[str]:
-    """By the containers of any kind of object, and by volumes that are images."""
+    """Yield the images of the containers in any kind of object, and of volumes that are images."""
     if isinstance(data, list):
         for item in data:
             yield from _named_in(item)
     elif isinstance(data, dict):
-        listed = (each for key in _LISTS if isinstance(data.get(key), list) for each in data[key])
-        for each in (*listed, data.get("image")):
-            match each:
+        listed = (item for key in _LISTS if isinstance(data.get(key), list) for item in data[key])
+        for holder in (*listed, data.get("image")):
+            match holder:
                 case {"image": str(image)} | {"reference": str(image)} if image:
                     yield image
         yield from _named_in(list(data.values()))

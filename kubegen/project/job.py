@@ -1,4 +1,4 @@
-"""The render job: check everything, then write in an order that any interruption can be resumed from.
+"""Renders: checks everything, then writes in an order from which any interruption can be resumed.
 
 1. The lock, with the cluster's id, so that a later run finds the same store.
 2. The CAs, all at once. A run that finds them under a lock that names none takes them.
@@ -30,7 +30,7 @@ def render(
     with ExitStack() as held:
         result = None
         if not project.out.is_dir():
-            result = _plan(project, options)  # a refusal must not leave even the folder behind
+            result = _plan(project, options)  # A refusal must not leave even the folder behind.
             if not options.dry_run:
                 files.make_folder(project.out, private=False)
         if project.out.is_dir():
@@ -38,7 +38,7 @@ def render(
         if result is None or (project.out / lock.FILE).exists():
             result = _plan(project, options)
         if result.store:
-            keying.update(result, result.store, held, options, progress, datetime.now(UTC))
+            keying.update(result, held, options, progress, datetime.now(UTC))
         content = result.lock.dump()
         if not line_ends.is_current(lock.FILE, files.read(project.out / lock.FILE), content):
             result.changes.write = {lock.FILE: content, **result.changes.write}
@@ -50,7 +50,7 @@ def render(
 
 
 def renew(project: Project, progress: Progress = iter) -> tuple[list[str], int]:
-    """Reissue every leaf, and the ciphertexts with them. Gives the extended CAs and the number of leaves."""
+    """Reissue every leaf, and the ciphertexts with them. Return the extended CAs and the leaves' count."""
     # Without the folder there is no lock either, which the keyring then says.
     with files.locked(project.out) if project.out.is_dir() else nullcontext(), project.keyring() as keyring:
         _require_room(project, keyring)
@@ -82,7 +82,7 @@ def _require_room(project: Project, keyring: Keyring) -> None:
 
 
 def _plan(project: Project, options: RenderOptions) -> RenderResult:
-    """Every check that can refuse the render."""
+    """Work out the changes, and run every check that can refuse the render."""
     previous = None if options.new_cluster else project.lock()
     first = not (project.out / lock.FILE).exists() and not writer.has_output(project.out)
     if options.keys and not options.new_cluster and not (previous and previous.id):
@@ -123,32 +123,25 @@ def _plan(project: Project, options: RenderOptions) -> RenderResult:
 def _lost_ranges(
     cluster: Cluster, previous: Lock, planned: writer.Changes, expected: Iterable[str]
 ) -> Iterable[Problem]:
-    """A node that has output, but no range in the lock, comes from a branch whose lock was dropped."""
+    # A node that has output, but no range in the lock, comes from a branch whose lock was dropped.
     known = {*previous.pod_ranges, *previous.released_pod_ranges, *previous.etcd_members, *expected}
-    for node in cluster.nodes:
-        if (
-            node.pod_ranges
-            and node.name not in known
-            and f"hosts/{node.name}/default.nix" not in planned.created
-        ):
-            message = (
-                f"{node.name} gets the pod range {node.pod_ranges[0]}: the lock has lost the one that it had"
-            )
+    for node in (node for node in cluster.nodes if node.pod_ranges and node.name not in known):
+        if f"hosts/{node.name}/default.nix" not in planned.created:
+            message = f"{node.name} gets the pod range {node.pod_ranges[0]}"
             remedy = "If it was deployed with another, redo the merge and finish it with `kubegen merge`."
-            yield Problem(message, remedy, warning=True)
+            yield Problem(f"{message}: the lock has lost the one that it had", remedy, warning=True)
 
 
 def _adopt(project: Project, previous: Lock | None) -> Lock | None:
-    """A store that is named, and holds a cluster of this name, is this cluster's: go on from its lock."""
+    """Go on from the lock in a named store, if that holds a cluster of this name and so is this one's."""
     store = Store(project.named_store) if project.named_store else None
     if not (store and (owner := store.owner()) and owner.name == project.inventory.spec.name):
         return previous
     if (content := store.read(lock.FILE)) is None:
         return previous
     kept = Lock.parse(content, store.root / lock.FILE)
-    return (
-        previous.model_copy(update={"id": kept.id, "fingerprints": kept.fingerprints}) if previous else kept
-    )
+    identity = {"id": kept.id, "fingerprints": kept.fingerprints}
+    return previous.model_copy(update=identity) if previous else kept
 
 
 def _namesakes(store: Store, name: str) -> Iterable[Problem]:
@@ -164,7 +157,7 @@ def _namesakes(store: Store, name: str) -> Iterable[Problem]:
 
 
 def _neighbour(project: Project, store: Store, cluster_id: str, options: RenderOptions) -> Iterable[Problem]:
-    """A new cluster leaves alone the keys.age that it finds beside its inventory."""
+    # A new cluster leaves alone the keys.age that it finds beside its inventory.
     file = project.inventory.path(encrypted.FILE)
     if not file.exists() or (isinstance(store, EncryptedStore) and store.file == file):
         return

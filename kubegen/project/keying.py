@@ -1,4 +1,4 @@
-"""The part of a render that concerns keys. A dry run does the same, on a draft of the store."""
+"""Does the part of a render that concerns keys. A dry run does the same, on a draft of the store."""
 
 import os
 from collections.abc import Iterable
@@ -19,15 +19,11 @@ from kubegen.support import files
 
 
 def update(
-    result: RenderResult,
-    store: Store,
-    held: ExitStack,
-    options: RenderOptions,
-    progress: Progress,
-    now: datetime,
+    result: RenderResult, held: ExitStack, options: RenderOptions, progress: Progress, now: datetime
 ) -> None:
-    """The stores' locks last as long as `held`."""
-    cluster, out = result.cluster, result.changes.root
+    """Bring the store and the ciphertexts up to date. The stores' locks last as long as `held`."""
+    assert result.store
+    cluster, out, store = result.cluster, result.changes.root, result.store
     source, target = store, result.moves_to or store
     if options.dry_run:
         if store.root.is_dir():
@@ -104,15 +100,15 @@ def _ciphertexts(result: RenderResult, keyring: Keyring, owned: set[str]) -> Non
             store.follow_recipients()
         changes.write |= sealing.seal(keyring, planned)
         changes.foreign |= set(map(sealing.path_of, planned.stale)) - owned
-    # Before the generated files that vouch for them.
+    # They go before the generated files that vouch for them.
     changes.delete[:0] = sorted(owned - set(map(sealing.path_of, planned.index)))
 
 
 def _copies(draft: Draft, result: RenderResult) -> list[str]:
-    """What would be written besides the leaves, and the epochs that follow them."""
+    """Return what would be written besides the leaves, and the epochs that follow them."""
     if result.new_keys:
         return []
-    leaves = {f"{each.path}{end}" for each in result.issued for end in (".pem", "-key.pem")}
+    leaves = {f"{finding.path}{end}" for finding in result.issued for end in (".pem", "-key.pem")}
     written = {path for path in draft.changed if draft.read(path) is not None}
     own = {path for path in written if path.startswith("hosts/") or path == tokens.FILE}
     touched = nodes_in(path for path in own if not path.endswith(f"/{epochs.FILE}"))
@@ -127,7 +123,7 @@ def _rewritten(result: RenderResult, target: EncryptedStore, store: Store, befor
 
 
 def _routine(draft: Draft, result: RenderResult) -> set[str]:
-    before, after = (tokens.load(each.read(tokens.FILE)) for each in (draft.real, draft))
+    before, after = (tokens.load(store.read(tokens.FILE)) for store in (draft.real, draft))
     if before == after or before.keys() != after.keys():
         return set()
     own = (tokens.FILE, tokens.NODE_FILE, tokens.CONTROL_PLANE_FILE)

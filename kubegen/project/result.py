@@ -1,4 +1,4 @@
-"""What a render is asked to do, and what it tells of it."""
+"""Describes what a render is asked to do, and what it has done."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -21,16 +21,16 @@ class RenderOptions:
     force: bool = False
     dry_run: bool = False
     forget: tuple[str, ...] = ()
-    """Members in the lock that never joined etcd."""
+    """These members in the lock never joined etcd."""
     new_ranges: tuple[str, ...] = ()
-    """Nodes whose pod ranges have been taken out of the lock on purpose."""
+    """The pod ranges of these nodes have been taken out of the lock on purpose."""
     imported: ImportedKeys | None = None
-    """Another cluster's keys, which a new store starts from."""
+    """A new store starts from these keys of another cluster."""
 
 
 @dataclass
 class RenderResult:
-    """What a render did or, in a dry run, would do."""
+    """This is what a render did or, in a dry run, would do."""
 
     cluster: Cluster
     lock: Lock
@@ -39,20 +39,19 @@ class RenderResult:
     first: bool
     store: Store | None = None
     moves_to: Store | None = None
-    """The other kind of store, when `keys.recipients` has come or gone."""
+    """This is the other kind of store, when `keys.recipients` has come or gone."""
     new_keys: bool = False
     new_nodes: set[str] = field(default_factory=set)
     issued: list[Finding] = field(default_factory=list)
     stale_copies: list[str] = field(default_factory=list)
     retired: list[str] = field(default_factory=list)
-    """The files in the store that no node needs any more, and that move to its retired/."""
+    """No node needs these files in the store any more, so they move to its retired/."""
     store_written: str | None = None
     store_deleted: str | None = None
     """These two name an encrypted store's file, from the output folder."""
     decrypted: dict[str, bytes] = field(default_factory=dict, repr=False)
-
     routine: set[str] = field(default_factory=set)
-    """What changes only because bootstrap tokens age, as they do daily. That makes nothing stale."""
+    """These change only because bootstrap tokens age, as they do daily. That makes nothing stale."""
 
     @property
     def written(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""A commented inventory to start from."""
+"""Writes a commented inventory to start from."""
 
 import json
 import re
@@ -25,9 +25,8 @@ nixpkgs: {inputs.NIXPKGS.ref}
 def create(folder: Path, name: str | None = None) -> Path:
     """Write the inventory and return its path. In a flake of the user's own, it goes into a sub-folder."""
     try:
-        name = dns_label(
-            name or re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-") or "k8s"
-        )
+        from_folder = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower())[:63].strip("-")
+        name = dns_label(name or from_folder or "k8s")
     except Invalid as error:
         raise KubegenError(str(error), error.remedy) from None
     if has_own_flake(folder):
@@ -46,8 +45,5 @@ def create(folder: Path, name: str | None = None) -> Path:
 
 def has_own_flake(folder: Path) -> bool:
     flake = files.read(folder / "flake.nix")
-    return (
-        flake is not None
-        and stamp.origin(flake) is stamp.Origin.FOREIGN
-        and not (folder / INVENTORY).exists()
-    )
+    is_foreign = flake is not None and stamp.origin(flake) is stamp.Origin.FOREIGN
+    return is_foreign and not (folder / INVENTORY).exists()

@@ -28,7 +28,7 @@ class Snapshot:
     objects: int
     secrets: int
     keys: frozenset[int] = field(default=frozenset(), compare=False)
-    """The generations of the Secrets key that it needs."""
+    """It needs these generations of the Secrets key."""
 
     def __str__(self) -> str:
         return f"{self.file}: revision {self.revision}, {self.objects} keys, {self.secrets} of them Secrets"
@@ -36,12 +36,12 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Contents:
-    """What a whole snapshot holds, whoever's it is."""
+    """This is what a whole snapshot holds, whichever cluster it is from."""
 
     file: Path
     revision: int
     marks: Mapping[bytes, Mark | None]
-    """Each of etcd's keys, with what has encrypted its value."""
+    """For each of etcd's keys, this tells what has encrypted its value."""
     root_ca: bytes
 
     @classmethod
@@ -69,20 +69,18 @@ class Contents:
         return cls(file, revision, marks, root_ca)
 
     def generations(self, authority: Authority) -> dict[str, int | None]:
-        """Of the key that each Secret needs, or None for one that the authority cannot read.
-
-        Our keys are named after their hashes.
-        """
-        ours = {Mark("secretbox", name): generation for name, generation in authority.secrets_keys().items()}
+        """Return the generation of the key that each Secret needs, or None if the authority lacks it."""
+        # Our keys are named after their hashes.
+        known = {Mark("secretbox", name): generation for name, generation in authority.secrets_keys().items()}
         return {
-            key.removeprefix(SECRETS).decode(errors="replace"): ours.get(mark) if mark else None
+            key.removeprefix(SECRETS).decode(errors="replace"): known.get(mark) if mark else None
             for key, mark in self.marks.items()
             if key.startswith(SECRETS)
         }
 
     def has_another_ca(self, authority: Authority) -> bool:
-        found = _CERTIFICATE.search(self.root_ca)
-        return bool(found and not preflight.trusts(found[0], authority.ever_trusted("kubernetes-ca")))
+        match = _CERTIFICATE.search(self.root_ca)
+        return bool(match and not preflight.trusts(match[0], authority.ever_trusted("kubernetes-ca")))
 
 
 def examine(file: Path, authority: Authority) -> Snapshot:
@@ -90,7 +88,7 @@ def examine(file: Path, authority: Authority) -> Snapshot:
 
 
 def verify(contents: Contents, authority: Authority) -> Snapshot:
-    """A distribution that keeps its own keys in etcd encrypts them with a token of ours."""
+    # A distribution that keeps its own keys in etcd encrypts them with a token of ours.
     own_keys = distributions.named(authority.distribution).own_keys_entry(authority.shared)
     file, needs = contents.file, {} if own_keys else contents.generations(authority)
     remedy = "Restore it with the key store and the lock of the cluster that it was taken from."

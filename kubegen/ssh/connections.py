@@ -1,4 +1,4 @@
-"""One SSH connection for each node, shared by all that an operation runs there."""
+"""Keeps one SSH connection for each node, which all that an operation runs there shares."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kubegen.support import process
 
-# How long an idle connection outlives a kubegen that was killed.
+# An idle connection outlives a kubegen that was killed by this long.
 _IDLE_SECONDS = 600
 
 _folders: list[Path] = []
@@ -17,8 +17,8 @@ _folders: list[Path] = []
 
 @contextmanager
 def shared() -> Iterator[None]:
-    """Within this, the first script on a node opens a connection that the later ones use."""
-    # A socket's path has at most 103 bytes, so not under $TMPDIR.
+    """Share connections in the block: the first script on a node opens one that the later ones use."""
+    # A socket's path has at most 103 bytes, so it cannot be under $TMPDIR.
     with tempfile.TemporaryDirectory(prefix="kubegen-", dir="/tmp") as folder:
         _folders.append(Path(folder))
         try:
@@ -30,23 +30,18 @@ def shared() -> Iterator[None]:
 
 
 def options(alias: str) -> list[str]:
-    if not _folders:
-        return []
-    return [
-        "-oControlMaster=auto",
-        f"-oControlPersist={_IDLE_SECONDS}",
-        f"-oControlPath={_folders[-1]}/{alias}",
-    ]
+    sharing = ["-oControlMaster=auto", f"-oControlPersist={_IDLE_SECONDS}"]
+    return [*sharing, f"-oControlPath={_folders[-1]}/{alias}"] if _folders else []
 
 
 def close(alias: str) -> None:
-    """Ends a connection, and whatever waits on it. The next script opens a new one."""
+    """End a connection, and whatever waits on it. The next script opens a new one."""
     if _folders and (socket := _folders[-1] / alias).exists():
         process.run(["ssh", "-F", "none", "-S", socket, "-O", "exit", alias], check=False)
 
 
 def for_nix() -> dict[str, str]:
-    """The environment in which Nix reaches a node as ssh://ALIAS, over its open connection.
+    """Return the environment in which Nix reaches a node as ssh://ALIAS, over its open connection.
 
     Nix gives every machine the same options, so a node's own port and host key would reach a builder too.
     """

@@ -25,7 +25,7 @@ from kubegen.support import files, process
 
 # Whatever comes before it is from ssh, sudo or a login script.
 MARKER = b"kubegen: connected\n"
-# Failures that another attempt will not fix.
+# Another attempt will not fix these failures.
 _LASTING = {
     "Host key verification failed": "Compare the key with the machine's own, then put it in `ssh.hostKey` "
     "or in your known_hosts.",
@@ -33,8 +33,8 @@ _LASTING = {
     "sudo:": "`ssh.user` must be root, or be allowed to use sudo without a password.",
 }
 
-
 T = TypeVar("T")
+Guard = Callable[[], None] | None
 
 _log = logging.getLogger(__name__)
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
@@ -58,7 +58,7 @@ class ScriptFailed(KubegenError):
 
 
 def how_to_reach(name: str) -> str:
-    """The remedy for a node that has stopped answering, whose journal is then out of reach too."""
+    """Return the remedy for a node that has stopped answering, whose journal is out of reach too."""
     return f"Try `kubegen ssh {name}`. If that fails too, check the machine's console, power and network."
 
 
@@ -74,7 +74,7 @@ def with_helpers(name: str, *helpers: str) -> str:
 
 
 def titled(name: str, text: str) -> str:
-    """The log shows the name in place of the text."""
+    """Put a name on a script, which the log shows in place of the text."""
     return f"# {name}\n{text}"
 
 
@@ -84,14 +84,14 @@ class Host:
     user: str
     address: str
     settings: Mapping[str, str]
-    """ssh_config's keywords. They win over the user's own config, which supplies the rest."""
-    guard: Callable[[], None] | None = field(default=None, compare=False)
-    """Called before each script, which it prevents by raising."""
+    """These keywords of ssh_config win over the user's own config, which supplies the rest."""
+    guard: Guard = field(default=None, compare=False)
+    """It is called before each script, which it prevents by raising."""
     shares: bool = True
-    """Whether it uses the node's open connection, which outlives a broken sshd or firewall."""
+    """If so, it uses the node's open connection, which outlives a broken sshd or firewall."""
 
     @classmethod
-    def of(cls, cluster: Cluster, node: Node) -> "Host":
+    def of(cls, cluster: Cluster, node: Node, guard: Guard = None) -> "Host":
         ssh = node.settings.ssh
         settings = {
             "StrictHostKeyChecking": "yes",
@@ -112,7 +112,7 @@ class Host:
             jump = cls.of(cluster, through)
             command = shlex.join(["ssh", *jump.options, jump.destination]).replace("%", "%%")
             settings["ProxyCommand"] = f"{command} -W '[%h]:%p'"
-        return cls(node, machines.ssh_user(node), machines.ssh_host(node), settings)
+        return cls(node, machines.ssh_user(node), machines.ssh_host(node), settings, guard)
 
     @property
     def name(self) -> str:
@@ -132,18 +132,18 @@ class Host:
 
     @property
     def options(self) -> list[str]:
-        """Nix and nixos-rebuild read NIX_SSHOPTS, so kubegen does too: all must reach the same machine."""
-        ours = [f"-o{keyword}={value}" for keyword, value in self.settings.items()]
-        return [*ours, *shlex.split(os.environ.get("NIX_SSHOPTS", ""))]
+        # Nix and nixos-rebuild read NIX_SSHOPTS, so kubegen does too: all must reach the same machine.
+        own = [f"-o{keyword}={value}" for keyword, value in self.settings.items()]
+        return [*own, *shlex.split(os.environ.get("NIX_SSHOPTS", ""))]
 
     @property
     def alias(self) -> str:
-        """The name of its open connection. Without that connection, the name leads nowhere."""
+        """Return the name of its open connection. Without that connection, the name leads nowhere."""
         return hashlib.sha256(repr((self.destination, self.settings)).encode()).hexdigest()[:10] + ".invalid"
 
     @property
     def anew(self) -> "Host":
-        """The same, over a connection of its own."""
+        """Return the same host, over a connection of its own."""
         return replace(self, shares=False)
 
     def hang_up(self) -> None:
@@ -151,7 +151,7 @@ class Host:
 
     @property
     def shell(self) -> list[str]:
-        """The command for a root shell that reads its script from standard input."""
+        """Return the command for a root shell that reads its script from standard input."""
         if self.local:
             return ["sudo", "-n", "bash", "-s"] if self.needs_sudo else ["bash", "-s"]
         sudo = 'sudo -n env "SSH_CONNECTION=$SSH_CONNECTION" ' if self.needs_sudo else ""
@@ -167,7 +167,7 @@ class Host:
         timeout: float | None = 300,
         retry: bool = True,
     ) -> bytes:
-        """Run a bash script and give its output. Only a connection that never started it is tried again."""
+        """Run a bash script and return its output. Only a connection that never started it is retried."""
         ssh = self.node.settings.ssh
         deadline = time.monotonic() + (ssh.retry_timeout if retry else 0)
         limit = timeout and timeout + ssh.connection_timeout
@@ -182,13 +182,13 @@ class Host:
             except process.TimedOut:
                 message = f"no answer in {limit:g} s from {self.name}"
                 raise NoAnswer(message, how_to_reach(self.name)) from None
-            _, connected, said = result.stderr.rpartition(MARKER)
-            lines = said.decode(errors="replace").strip().splitlines() or [f"status {result.returncode}"]
+            _, connected, errors = result.stderr.rpartition(MARKER)
+            lines = errors.decode(errors="replace").strip().splitlines() or [f"status {result.returncode}"]
             if connected and result.returncode:
                 raise ScriptFailed(self.name, result.returncode, lines)
             if connected:
                 return result.stdout
-            remedy = next((remedy for sign, remedy in _LASTING.items() if sign.encode() in said), "")
+            remedy = next((remedy for sign, remedy in _LASTING.items() if sign.encode() in errors), "")
             if remedy or time.monotonic() + ssh.retry_interval >= deadline:
                 words = (word for word in self.shell[:-1] if not word.startswith("-oControl"))
                 attempt = f"{remedy} To try it yourself: {shlex.join(words)}".lstrip()
@@ -206,7 +206,7 @@ class Host:
         return parse_json(kind, self.call(*command, **options))
 
     def memberships(self) -> list[str]:
-        """What shows that this machine is, or was, part of a cluster: empty for one that never was."""
+        """Return the paths which show that this machine is, or was, part of a cluster."""
         return self.run(script("traces"), self.node.key_dir).decode(errors="replace").splitlines()
 
 
@@ -215,16 +215,17 @@ def parse_json(kind: type[T], text: str | bytes) -> T:
     return value
 
 
-def reported(output: bytes) -> defaultdict[str, str]:
-    """What a script has said with report.sh. A name that it left out gives no text."""
+def parse_report(output: bytes) -> defaultdict[str, str]:
+    """Parse what a script has printed with report.sh. A name that it left out gives no text."""
     lines = (line.split() for line in output.decode(errors="replace").splitlines())
     pairs = (words for words in lines if len(words) == 2)
     return defaultdict(str, {k: base64.b64decode(v).decode(errors="replace").strip() for k, v in pairs})
 
 
 def program(text: str, arguments: tuple[str, ...], *, marked: bool = False) -> bytes:
-    """bash parses the whole group before it runs any, which leaves the rest of its input to the script.
+    """Return the input on which bash runs this script.
 
+    bash parses the whole group before it runs any, which leaves the rest of its input to the script.
     Nothing thus passes through a command line, where a login shell would read it and sudo would log it.
     The marker goes before its errors and, if `marked`, before its output.
     """
@@ -235,7 +236,7 @@ def program(text: str, arguments: tuple[str, ...], *, marked: bool = False) -> b
 
 
 def pinned(host_key: str) -> dict[str, str]:
-    """The settings with which ssh accepts this host key and no other."""
+    """Return the settings with which ssh accepts this host key and no other."""
     alias = f"kubegen-{hashlib.sha256(host_key.encode()).hexdigest()[:16]}"
     file = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kubegen/known_hosts" / alias
     if files.read(file) != (line := f"{alias} {host_key}\n".encode()):

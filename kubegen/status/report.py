@@ -1,7 +1,9 @@
-"""The state of a running cluster, and what in it needs attention."""
+"""Gathers the state of a running cluster, and what in it needs attention."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -11,11 +13,12 @@ from kubegen.deploy import fitness
 from kubegen.errors import KubegenError, Problem, some
 from kubegen.etcd import snapshot
 from kubegen.health import dns, maintenance, state
+from kubegen.health.maintenance import Measured, format_duration
 from kubegen.health.workloads import Report
 from kubegen.operation import delivery, preflight
 from kubegen.operation.checkout import Checkout
-from kubegen.operation.context import Operation, keyring_of, select
-from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.context import Operation, select
+from kubegen.operation.kubectl import NodeObject, NodeObjects
 from kubegen.operation.probe import Machine, is_core, survey
 from kubegen.pki import certificates, epochs
 from kubegen.pki.catalogue import UPSTREAM
@@ -26,7 +29,7 @@ from kubegen_node.versions import minor_version
 from kubegen_node.vitals import Disk
 
 _FRESH_SECONDS = 24 * 3600
-# The file behind each server's certificate.
+# Each server's certificate comes from this file.
 _SERVED = {
     "etcd-client": UPSTREAM.path("etcd-server"),
     "etcd-peer": UPSTREAM.path("etcd-peer"),
@@ -52,7 +55,7 @@ class MemberRow:
     revision: int
     size: int
     hash: str | None = None
-    """Of its data up to a revision that all healthy members have, and from their last compaction."""
+    """It covers the data from the last compaction up to a revision that all healthy members have."""
     in_use: int = 0
     quota: int = 0
     alarms: list[str] = field(default_factory=list)
@@ -70,12 +73,21 @@ class Row:
     version: str | None
     etcd: MemberRow | None = None
     certificates: dict[str, datetime] = field(default_factory=dict)
-    """When the certificate that each server presents expires."""
+    """The certificate that each server presents expires then."""
     attention: list[str] = field(default_factory=list)
     reboot_needed: bool = False
     disks: list[Disk] = field(default_factory=list)
     clock_ahead: int | None = None
-    """Of this machine's clock, in seconds."""
+    """Its clock is so many seconds ahead of the operator's."""
+
+    def __post_init__(self) -> None:
+        self._topics: list[object] = []
+
+    def add(self, problem: Problem) -> None:
+        self.attention.append(text := _format(problem))
+        # ssh's errors name the address as `host ADDRESS`.
+        anonymous = re.sub(rf"\b{self.node}\b|host \S+", "", text)
+        self._topics.append(problem.subject if isinstance(problem, Measured) else anonymous)
 
 
 @dataclass
@@ -83,34 +95,40 @@ class Status:
     nodes: list[Row]
     attention: list[str]
     notes: list[str] = field(default_factory=list)
-    """What is worth knowing, though nothing is broken."""
+    """These are worth knowing, though nothing is broken."""
 
     @property
     def findings(self) -> list[str]:
-        return [*self.attention, *(f"{row.node}: {each}" for row in self.nodes for each in row.attention)]
+        return [*self.attention, *(f"{row.node}: {text}" for row in self.nodes for text in row.attention)]
+
+    def by_topic(self) -> list[list[tuple[str, str]]]:
+        """Group the nodes' findings, each with its node, where only the node and a figure differ."""
+        groups = defaultdict(list)
+        for row in self.nodes:
+            for topic, text in zip(row._topics, row.attention, strict=True):
+                groups[topic].append((row.node, text))
+        return list(groups.values())
 
 
 def status(project: Project, names: Sequence[str] = ()) -> Status:
-    """Of the cluster as a whole, and of these nodes and pools: all of them for no name."""
-    keyring = keyring_of(project)
+    """Report on the cluster as a whole, and on these nodes and pools, or on all for no name."""
+    keyring = project.keys()
     chosen = {node.name for node in select(keyring.cluster, names)}
     asked = (node for node in keyring.cluster.nodes if node.name in chosen or is_core(node))
     with connections.shared():
         operation = Operation(keyring, survey(keyring.cluster, asked))
-        objects, seen = operation.node_objects(), operation.seen.values()
-        behind = list(map(_told, Checkout.of(project, operation).problems(operation)))
-        rows = [_row(operation, m, objects.get(m.name), is_behind=bool(behind)) for m in seen]
-        delivery.note(keyring.store, (m for m in seen if m.cas and not any(preflight.ours(operation, m))))
+        objects, machines = operation.node_objects(), operation.machines.values()
+        behind = list(map(_format, Checkout.read(project, operation).problems(operation)))
+        rows = [_row(operation, m, objects.get(m.name), is_behind=bool(behind)) for m in machines]
+        own = (m for m in machines if m.cas and not any(preflight.ownership(operation, m)))
+        delivery.record(keyring.store, own)
         report, unread = _report(operation)
-        found = [
-            *(behind or _rendered(project, operation, rows)),
-            *_cluster(operation, objects),
-            *unread,
-            *_workloads(report),
-            *_hashes(operation, rows),
-        ]
-    notes = [*_copies(operation), *_left_behind(report)]
-    return Status([row for row in rows if row.node in chosen], found, notes)
+        attention = [*(behind or _rendered(project, operation, rows)), *_cluster(operation, objects), *unread]
+        attention += [*_workloads(report), *_hashes(operation, rows)]
+    notes = list(_copies(operation))
+    if report.left_behind:
+        notes.append(f"removed lines have left behind {some(report.left_behind)}. See `kubegen prune`.")
+    return Status([row for row in rows if row.node in chosen], attention, notes)
 
 
 def _report(operation: Operation) -> tuple[Report, list[str]]:
@@ -126,23 +144,18 @@ def _workloads(report: Report) -> Iterator[str]:
         yield f"the chart {name} was changed by hand. The next `kubegen deploy` undoes that."
 
 
-def _left_behind(report: Report) -> Iterator[str]:
-    if left := report.left_behind:
-        yield f"removed lines have left behind {some(left)}. See `kubegen prune`."
-
-
 def _copies(operation: Operation) -> Iterator[str]:
-    members = [machine for machine in operation.seen.values() if machine.has_data]
+    members = [machine for machine in operation.machines.values() if machine.has_data]
     if not members or any(machine.vitals.upload_age is not None for machine in members):
         return
     remedy = "Run `kubegen etcd snapshot`, or have snapshots uploaded: see the manual's page etcd.md."
     if not (times := [file.stat().st_mtime for file in snapshot.in_key_store(operation.keyring)]):
         yield f"kubegen knows of no copy of etcd's data off the cluster. {remedy}"
     elif (age := round(operation.keyring.now.timestamp() - max(times))) > _FRESH_SECONDS:
-        yield f"the newest copy of etcd's data off the cluster is {maintenance.span(age)} old. {remedy}"
+        yield f"the newest copy of etcd's data off the cluster is {format_duration(age)} old. {remedy}"
 
 
-def _told(problem: Problem) -> str:
+def _format(problem: Problem) -> str:
     return f"{problem.message}. {problem.remedy}"
 
 
@@ -153,50 +166,52 @@ def _rendered(project: Project, operation: Operation, rows: list[Row]) -> Iterat
         yield f"{error.message}. Run `kubegen render`."
         return
     for row in rows:
-        if (facts := operation.seen[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
-            row.attention.append(_told(_Outdated("it does not run what was rendered")))
+        if (facts := operation.machines[row.node].facts) and facts.get("RENDERED") != wanted[row.node]:
+            row.add(_Outdated("it does not run what was rendered"))
 
 
-def _row(operation: Operation, machine: Machine, found: NodeObject | None, *, is_behind: bool) -> Row:
+def _row(operation: Operation, machine: Machine, known: NodeObject | None, *, is_behind: bool) -> Row:
     phase = "unreachable" if machine.error else "up" if machine.facts else "not deployed"
-    if found and not machine.error:
-        phase = ("Ready" if found.ready else "NotReady") + (", cordoned" if found.cordoned else "")
-    row = Row(machine.name, machine.node.role, phase, found.version if found else None)
+    if known and not machine.error:
+        phase = ("Ready" if known.ready else "NotReady") + (", cordoned" if known.cordoned else "")
+    row = Row(machine.name, machine.node.role, phase, known.version if known else None)
     if not machine.error:
         row.disks, row.clock_ahead = list(machine.vitals.disks), round(machine.clock_ahead)
-    problems = [*preflight.ours(operation, machine), *preflight.same_etcd(operation, machine)]
-    problems += [*_work(operation, machine, found), *_node(operation, machine, found)]
+    problems = [*preflight.ownership(operation, machine), *preflight.same_etcd(operation, machine)]
+    problems += [*_work(operation, machine, known), *_node(operation, machine, known)]
     if machine.facts:
         if machine.reboot_reason and not machine.on_trial:
             row.state, row.reboot_needed = f"{row.state}, reboot needed", True
         row.etcd = _member(operation, machine)
-        problems += [*_system(operation, machine), *fitness.clock(machine), *maintenance.of_machine(machine)]
-        problems += _certificates(operation, machine, row)
+        problems += [*_system(operation, machine), *fitness.clock(machine)]
+        problems += [*maintenance.machine_problems(machine), *_certificates(operation, machine, row)]
     # A deployment from a checkout that is behind would undo the newer one.
-    row.attention += (_told(p) for p in problems if not (is_behind and isinstance(p, _Outdated)))
+    for problem in problems:
+        if not (is_behind and isinstance(problem, _Outdated)):
+            row.add(problem)
     return row
 
 
-def _work(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
+def _work(operation: Operation, machine: Machine, known: NodeObject | None) -> Iterator[Problem]:
     name = machine.name
     remedy = f"See `kubegen logs {name}`."
     if machine.error:
         remedy = f"Try `kubegen ssh {name}`."
-        if operation.quorum.stands and not (found and found.ready):
+        if operation.quorum.stands and not (known and known.ready):
             remedy += f" If the machine is gone for good, run `kubegen remove {name}`."
     for problem in machine.problems(operation.distribution):
         yield Problem(problem.rstrip("."), remedy) if machine.facts or machine.error else _Outdated(problem)
     for error in machine.etcd.errors if machine.etcd else ():
-        if "alarm:" not in error:  # those are the whole cluster's
+        if "alarm:" not in error:  # Alarms concern the whole cluster.
             yield Problem(f"etcd reports: {error}", f"See `kubegen logs {name} etcd`.")
 
 
-def _node(operation: Operation, machine: Machine, found: NodeObject | None) -> Iterator[Problem]:
+def _node(operation: Operation, machine: Machine, known: NodeObject | None) -> Iterator[Problem]:
     name = machine.name
-    if machine.facts and machine.node.runs_kubelet and operation.api_ready and not (found and found.ready):
-        remedy = f"See `kubectl describe node {name}`." if found else f"See `kubegen logs {name}`."
-        yield Problem("its Node is not Ready" if found else "it has no Node", remedy)
-    if found and found.drained:
+    if machine.facts and machine.node.runs_kubelet and operation.api_ready and not (known and known.ready):
+        remedy = f"See `kubectl describe node {name}`." if known else f"See `kubegen logs {name}`."
+        yield Problem("its Node is not Ready" if known else "it has no Node", remedy)
+    if known and known.drained:
         yield Problem("an operation that drained it has not finished", "Run that command again.")
 
 
@@ -255,14 +270,15 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
             yield Problem(f"{name} has not loaded its new certificate", remedy)
 
 
-def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterator[str]:
+def _cluster(operation: Operation, objects: NodeObjects) -> Iterator[str]:
     listed = {node.name for node in operation.cluster.nodes}
     if blind := list(preflight.could_look(operation)):
-        yield from map(_told, blind)
+        yield from map(_format, blind)
     elif not operation.quorum.stands:
         yield "etcd has no quorum. Bring most members back, or run `kubegen etcd restore SNAPSHOT`."
-    yield from map(_told, preflight.one_cluster(operation))
-    yield from map(_told, maintenance.of_etcd(operation.seen.values(), operation.distribution.to_defragment))
+    yield from map(_format, preflight.one_cluster(operation))
+    remedy = operation.distribution.to_defragment
+    yield from map(_format, maintenance.etcd_problems(operation.machines.values(), remedy))
     members = {node.name for node in operation.cluster.etcd_members}
     for name in sorted({member.name or member.id for member in operation.quorum.members} - members):
         yield f"{name} is a member of etcd, but not in the inventory. Run `kubegen remove {name}`."
@@ -275,7 +291,7 @@ def _cluster(operation: Operation, objects: Mapping[str, NodeObject]) -> Iterato
 
 
 def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
-    """Members can be compared only while they have compacted up to the same revision."""
+    # Members can be compared only while they have compacted up to the same revision.
     members = {row.node: row.etcd for row in rows if row.etcd and row.node in operation.quorum.healthy}
     revision = min((member.revision for member in members.values()), default=0)
     by_compaction: dict[int, set[str]] = {}
@@ -285,7 +301,7 @@ def _hashes(operation: Operation, rows: list[Row]) -> Iterator[str]:
         try:
             answer = json.loads(operation.host(operation.cluster.node(name)).call(*command, retry=False))
         except KubegenError:
-            return  # it has just compacted past that revision
+            return  # It has just compacted past that revision.
         members[name].hash = digest = f"{answer[0]['HashKV']['hash']:08x}"
         by_compaction.setdefault(answer[0]["HashKV"].get("compact_revision", 0), set()).add(digest)
 

@@ -1,4 +1,4 @@
-"""`support`: one archive of what a fixed list of commands prints."""
+"""Writes the archive for `support`, with what a fixed list of commands prints."""
 
 import io
 import json
@@ -15,9 +15,9 @@ import kubegen
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.inventory import encrypted
-from kubegen.operation.context import Operation, Say, begin, keyring_of, select
+from kubegen.operation.context import Log, Operation, begin, select
 from kubegen.project import Project
-from kubegen.ssh.host import Host, reported, with_helpers
+from kubegen.ssh.host import Host, parse_report, with_helpers
 from kubegen.status.censor import Censor, outline
 from kubegen.status.report import status
 from kubegen.support.waiting import parallel_map
@@ -70,21 +70,19 @@ _CUT = (
 _UNSEARCHED = "The cluster's Secrets could not be read, so the logs may hold their values.\n"
 
 
-def write(
-    project: Project, names: Sequence[str], output: Path, say: Say, *, whole_logs: bool = False
-) -> Path:
-    keyring = keyring_of(project)
+def write(project: Project, names: Sequence[str], output: Path, log: Log, *, whole_logs: bool) -> Path:
+    keyring = project.keys()
     nodes = select(keyring.cluster, names)
     title = f"{keyring.cluster.name}-support-{keyring.now:%Y%m%dT%H%M%SZ}"
     file = output / f"{title}.tar.gz" if output.is_dir() else output
     if file.exists():
         raise KubegenError(f"{file} exists", "Choose another name.")
-    with begin(keyring, (), say, lock=False) as operation:
+    with begin(keyring, (), log, lock=False) as operation:
         jobs = [(f"nodes/{node.name}", operation.host(node), _commands(operation, node)) for node in nodes]
         jobs += [("cluster", host, ON_ONE_CONTROL_PLANE) for host in operation.api.hosts[:1]]
-        texts = dict(chain(*parallel_map(lambda job: list(_collect(*job, say)), jobs)))
+        texts = dict(chain(*parallel_map(lambda job: list(_collect(*job, log)), jobs)))
         texts["status.json"] = _status(project, names)
-        # Last, so that it knows every Secret that the texts could hold.
+        # This comes last, so that it knows every Secret that the texts could hold.
         censor = _censor(operation)
         knows_secrets = _learn_secrets(censor, operation)
     note = _SEARCHED if knows_secrets else _UNSEARCHED if whole_logs else _CUT
@@ -92,7 +90,7 @@ def write(
         texts |= {name: outline(text) for name, text in texts.items() if _NEAR_PODS.search(name)}
         texts = {name: text for name, text in texts.items() if not name.startswith("cluster/")}
     if not knows_secrets:
-        say(f"warning: {note.strip()}" + ("" if whole_logs else " --whole-logs keeps all."))
+        log(f"warning: {note.strip()}" + ("" if whole_logs else " --whole-logs keeps all."))
     texts["README.txt"] = _REMOVED + note
     contents = {f"{title}/{name}": censor(text).encode() for name, text in texts.items()}
     _pack(file, contents, keyring.now.timestamp())
@@ -107,29 +105,28 @@ def _commands(operation: Operation, node: Node) -> dict[str, str]:
 
 def _status(project: Project, names: Sequence[str]) -> str:
     try:
-        found = asdict(status(project, names))
-    except KubegenError as error:  # the archive is most needed when things fail
-        found = {"error": str(error)}
-    return json.dumps({"kubegen": kubegen.__version__, **found}, indent=2, default=str)
+        fields = asdict(status(project, names))
+    except KubegenError as error:  # The archive is most needed when things fail.
+        fields = {"error": str(error)}
+    return json.dumps({"kubegen": kubegen.__version__, **fields}, indent=2, default=str)
 
 
-def _collect(folder: str, host: Host, commands: Mapping[str, str], say: Say) -> Iterator[tuple[str, str]]:
-    text = with_helpers("support", "report")
+def _collect(folder: str, host: Host, commands: Mapping[str, str], log: Log) -> Iterator[tuple[str, str]]:
+    text, limit = with_helpers("support", "report"), 30 * len(commands)
     try:
-        said = reported(host.run(text, *chain(*commands.items()), timeout=30 * len(commands), retry=False))
+        outputs = parse_report(host.run(text, *chain(*commands.items()), timeout=limit, retry=False))
     except KubegenError as error:
-        say(f"Left out: {error.message}")
+        log(f"Left out: {error.message}")
         yield f"{folder}/error.txt", f"{error.message}\n"
         return
-    yield from (
-        (f"{folder}/{name}.txt", f"$ {command}\n{said[name]}\n") for name, command in commands.items()
-    )
+    for name, command in commands.items():
+        yield f"{folder}/{name}.txt", f"$ {command}\n{outputs[name]}\n"
 
 
 def _censor(operation: Operation) -> Censor:
     censor = Censor()
     for node in operation.cluster.nodes:
-        with suppress(KubegenError):  # it has not been rendered yet
+        with suppress(KubegenError):  # It has not been rendered yet.
             censor.learn_keys(operation.keyring.stored_files(node))
     store = operation.keyring.store
     censor.learn_files(filter(None, map(store.read, store.paths(encrypted.FOLDER))))
@@ -138,9 +135,9 @@ def _censor(operation: Operation) -> Censor:
 
 def _learn_secrets(censor: Censor, operation: Operation) -> bool:
     # Helm's records are large, and no program logs one.
-    selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1", "--output=json")
+    selection = ("--all-namespaces", "--field-selector=type!=helm.sh/release.v1")
     try:
-        censor.learn_secrets(json.loads(operation.api.kubectl("get", "secrets", *selection))["items"])
+        censor.learn_secrets(operation.api.items("secrets", *selection))
     except KubegenError:
         return False
     return True

@@ -64,7 +64,7 @@ def stream(
     The output goes to `into` if that is given, and begins behind the first line that ends with `after`.
     `show` gets each line of the errors as it comes.
     """
-    from concurrent.futures import ThreadPoolExecutor  # a render starts no such command
+    from concurrent.futures import ThreadPoolExecutor  # A render starts no such command.
 
     # Files are used where they will do, since a shared SSH connection may hold a pipe open for good.
     with (
@@ -79,7 +79,7 @@ def stream(
         assert child.stdin
         copying = pool.submit(_copy, child.stdout, into, after) if child.stdout and into else None
         try:
-            with suppress(BrokenPipeError), child.stdin:  # its status tells why it stopped reading
+            with suppress(BrokenPipeError), child.stdin:  # Its status tells why it stopped reading.
                 child.stdin.writelines(chunks)
             if show and child.stderr:
                 with child.stderr as lines:
@@ -111,7 +111,7 @@ def start(command: Command, **options: Any) -> subprocess.Popen[bytes]:
 def become(command: Sequence[str]) -> NoReturn:
     """Replace this process with a command, which gets its terminal, its signals and its exit status."""
     _log.debug("$ %s", shlex.join(command))
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # which Python ignores, and would pass on ignored
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and would pass that on.
     try:
         execvp(command[0], list(command))
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Where the NixOS modules and the templates are: inside the wheel, or beside the package in a checkout."""
+"""Finds the NixOS modules and the templates: inside the wheel, or beside the package in a checkout."""
 
 from pathlib import Path
 

@@ -15,7 +15,7 @@ def parallel_map(
     at_once: int = 8,
     interrupt: Callable[[], None] | None = None,
 ) -> list[R]:
-    """In parallel; by default with fewer connections than make a jump host's sshd drop some.
+    """Map in threads. By default they are few enough for a jump host's sshd to drop no connection.
 
     What has begun is waited for. After Ctrl-C, `interrupt` should make that end soon.
     """
@@ -31,17 +31,17 @@ def parallel_map(
 
 
 def wait(problems: Callable[[], list[str]], timeout: float, *, rounds: int = 1) -> list[str]:
-    """Until there is no problem in `rounds` rounds in a row. Gives those that are left at the timeout."""
+    """Poll until `rounds` rounds in a row have no problem. Return the problems left at the timeout."""
     deadline, quiet = time.monotonic() + timeout, 0
     while True:
         asked = time.monotonic()
-        found = problems()
-        quiet = 0 if found else quiet + 1
-        if quiet == rounds or (found and time.monotonic() >= deadline):
-            return found
+        left = problems()
+        quiet = 0 if left else quiet + 1
+        if quiet == rounds or (left and time.monotonic() >= deadline):
+            return left
         time.sleep(max(1, rest_after(time.monotonic() - asked)))
 
 
 def rest_after(seconds: float) -> float:
-    """How long to leave alone a machine that took so long to answer, lest our questions slow it more."""
+    """Return how long to leave alone a machine that answered so slowly, since questions slow it more."""
     return min(4 * seconds - 2, 20)

@@ -1,4 +1,4 @@
-"""Whether the old cluster's objects fit the new inventory, and what does not come along with them."""
+"""Checks whether the old cluster's objects fit the new inventory, and what does not come along."""
 
 import re
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from kubegen.cluster import Cluster, told
 from kubegen.errors import Problem, some
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data import leftovers
-from kubegen.migrate.data.objects import Objects, full_name, is_system, name, owners
+from kubegen.migrate.data.objects import Objects, full_name, is_system, name, owner_uids
 from kubegen_node.versions import Skew, Version, minor_version, skew
 
 # Kubelets, the old tools and feature discovery set these by themselves.
@@ -24,7 +24,7 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
         yield Problem(message, f"Set `kubernetesVersion` to {version}, render and deploy.")
     yield from _addresses(cluster, objects)
     cni = cluster.spec.cni
-    others = [each for each in objects.of("DaemonSet") if _is_pod_network(each) and name(each) != cni]
+    others = [item for item in objects.of_kind("DaemonSet") if _is_pod_network(item) and name(item) != cni]
     if others and cni != "none":
         yield Problem(
             f"the old pod network would run beside `{cni}`: {some(sorted(map(full_name, others)))}",
@@ -34,23 +34,22 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 
 def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     if (version := _version(objects)) and skew(version, cluster.version) is Skew.SKIPS_MINOR:
-        message = (
-            f"from {version} to {cluster.version} skips a minor version, which Kubernetes does not support"
-        )
-        yield Problem(message, "Upgrade the old cluster first, or set `kubernetesVersion`.", warning=True)
+        message = f"from {version} to {cluster.version} skips a minor version"
+        remedy = "Upgrade the old cluster first, or set `kubernetesVersion`."
+        yield Problem(f"{message}, which Kubernetes does not support", remedy, warning=True)
     yield from _tokens(cluster, objects)
 
-    ours = {pair for node in cluster.nodes for pair in node.labels.items()}
-    theirs = {pair for node in objects.of("Node") for pair in node["metadata"].get("labels", {}).items()}
-    if lost := [f"{key}={value}" for key, value in theirs - ours if not _AUTOMATIC.match(key)]:
+    new = {pair for node in cluster.nodes for pair in node.labels.items()}
+    old = {pair for node in objects.of_kind("Node") for pair in node["metadata"].get("labels", {}).items()}
+    if lost := [f"{key}={value}" for key, value in old - new if not _AUTOMATIC.match(key)]:
         remedy = "If pods ask for them, add them to the inventory's `labels`."
         yield Problem(
             f"no new node has these labels of the old ones: {some(sorted(lost))}", remedy, warning=True
         )
-    if bare := [full_name(pod) for pod in objects.of("Pod") if _is_bare(pod)]:
+    if bare := [full_name(pod) for pod in objects.of_kind("Pod") if _is_bare(pod)]:
         remedy = "Create them again after the move."
         yield Problem(f"no controller will bring these Pods back: {some(sorted(bare))}", remedy, warning=True)
-    if local := [name(volume) for volume in objects.of("PersistentVolume") if _is_local(volume)]:
+    if local := [name(volume) for volume in objects.of_kind("PersistentVolume") if _is_local(volume)]:
         remedy = "A snapshot holds no volume's data. Copy those to a node of the same name, at the same path."
         yield Problem(
             f"these volumes are on the old nodes' disks: {some(sorted(local))}", remedy, warning=True
@@ -58,16 +57,16 @@ def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 
 
 def _version(objects: Objects) -> Version | None:
-    """No kubelet is newer than its API server, and those on the control planes are as new."""
-    stated = (node.get("status", {}).get("nodeInfo", {}) for node in objects.of("Node"))
-    return max(filter(None, (minor_version(each.get("kubeletVersion", "")) for each in stated)), default=None)
+    # No kubelet is newer than its API server, and those on the control planes are as new.
+    stated = (node.get("status", {}).get("nodeInfo", {}) for node in objects.of_kind("Node"))
+    return max(filter(None, (minor_version(info.get("kubeletVersion", "")) for info in stated)), default=None)
 
 
 def _addresses(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
-    network, replaced = cluster.network, leftovers.dns(cluster, objects)
+    network, replaced = cluster.network, leftovers.dns_objects(cluster, objects)
     holders = {
         ip_address(address): full_name(service)
-        for service in objects.of("Service")
+        for service in objects.of_kind("Service")
         for address in service["spec"].get("clusterIPs", ())
         if address != "None" and service not in replaced
     }
@@ -75,7 +74,7 @@ def _addresses(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     if api and api != network.api_addresses[0]:
         message = f"the old service range starts at {api - 1}, but the inventory has {network.services[0]}"
         yield Problem(message, _again("`network.services` to the old range"))
-    elif any(ip_network(each) not in network.services for each in objects.service_ranges):
+    elif any(ip_network(cidr) not in network.services for cidr in objects.service_ranges):
         message = f"the old cluster's service ranges are {', '.join(objects.service_ranges)}"
         yield Problem(message, _again("`network.services` to those"))
     elif cluster.spec.addons.coredns and (holder := holders.get(network.dns_address)):
@@ -84,26 +83,28 @@ def _addresses(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 
 
 def _tokens(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
-    """The old API server's flags are in its Pod, where it ran as one."""
+    # The old API server's flags are in its Pod, where it ran as one.
     given = told.of_cluster(cluster.inventory)["kube-apiserver"].items("service-account-issuer")
-    ours = given or [f"https://kubernetes.default.svc.{cluster.network.domain}"]
-    pods = (pod for pod in objects.of("Pod") if is_system(pod) and name(pod).startswith("kube-apiserver-"))
+    new = given or [f"https://kubernetes.default.svc.{cluster.network.domain}"]
+    pods = (
+        pod for pod in objects.of_kind("Pod") if is_system(pod) and name(pod).startswith("kube-apiserver-")
+    )
     containers = (container for pod in pods for container in pod["spec"]["containers"])
-    words = (word for each in containers for word in (*each.get("command", ()), *each.get("args", ())))
-    theirs = {word.partition("=")[2] for word in words if word.startswith("--service-account-issuer=")}
-    for issuer in sorted(theirs.difference(ours)):
+    words = (word for item in containers for word in (*item.get("command", ()), *item.get("args", ())))
+    old = {word.partition("=")[2] for word in words if word.startswith("--service-account-issuer=")}
+    for issuer in sorted(old.difference(new)):
         remedy = "Add it to `service-account-issuer` in `apiServer.extraArgs`, render and deploy."
         yield Problem(f"tokens of the old issuer {issuer} will be refused", remedy, warning=True)
 
 
 def _is_pod_network(daemon_set: Json) -> bool:
     volumes = daemon_set["spec"]["template"]["spec"].get("volumes", ())
-    return any(each.get("hostPath", {}).get("path", "").startswith("/etc/cni") for each in volumes)
+    return any(volume.get("hostPath", {}).get("path", "").startswith("/etc/cni") for volume in volumes)
 
 
 def _is_bare(pod: Json) -> bool:
     is_static = "kubernetes.io/config.mirror" in pod["metadata"].get("annotations", {})
-    return not (owners(pod) or is_static or pod.get("status", {}).get("phase") in ("Succeeded", "Failed"))
+    return not (owner_uids(pod) or is_static or pod.get("status", {}).get("phase") in ("Succeeded", "Failed"))
 
 
 def _is_local(volume: Json) -> bool:

@@ -15,14 +15,13 @@ _PRESENT = titled("folders", """for folder; do [[ ! -e $folder ]] || printf '%s\
 _SYSTEM_PATHS = ("/dev/", "/proc/", "/run/", "/sys/", "/tmp/", "/var/log/", "/var/run/", "/var/lib/kubelet/")
 
 
-def missing(operation: Operation, objects: Objects) -> Iterator[Problem]:
+def check_host_paths(operation: Operation, objects: Objects) -> Iterator[Problem]:
     nodes = {node.name: node for node in operation.cluster.nodes if node.runs_kubelet}
     if not (wanted := list(_host_paths(objects))):
         return
     paths = sorted({path for _, path, _ in wanted})
-    outputs = parallel_map(
-        lambda node: operation.host(node).run(_PRESENT, *paths).decode().split("\0"), nodes.values()
-    )
+    hosts = map(operation.host, nodes.values())
+    outputs = parallel_map(lambda host: host.run(_PRESENT, *paths).decode().split("\0"), hosts)
     present = dict(zip(nodes, outputs, strict=True))
     for user, path, only_on in wanted:
         # A pod that is tied to a node which does not exist waits, and loses nothing.
@@ -35,10 +34,10 @@ def missing(operation: Operation, objects: Objects) -> Iterator[Problem]:
 
 def _host_paths(objects: Objects) -> Iterator[tuple[str, str, set[str]]]:
     """Yield what uses each folder, its path, and the nodes to which that is tied."""
-    for volume in objects.of("PersistentVolume"):
+    for volume in objects.of_kind("PersistentVolume"):
         if folder := volume["spec"].get("hostPath"):
             yield f"the volume {full_name(volume)}", folder["path"], set(volumes.hosts(volume))
-    for pod in filter(_is_rescheduled, objects.of("Pod")):
+    for pod in filter(_is_rescheduled, objects.of_kind("Pod")):
         spec = pod["spec"]
         mounts = (mount for container in spec["containers"] for mount in container.get("volumeMounts", ()))
         writable = {mount["name"] for mount in mounts if not mount.get("readOnly")}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kubegen.cluster import Cluster
 from kubegen.inventory.types.freeform import Json
-from kubegen.migrate.data.objects import SYSTEM, Objects, full_name, is_system, name, owners
+from kubegen.migrate.data.objects import SYSTEM, Objects, full_name, is_system, name, owner_uids
 
 # Caches and autoscalers go too, since they know the old CoreDNS's address, port or replicas.
 _DNS = ("coredns", "kube-dns", "kube-dns-upstream", "dns-autoscaler", "nodelocaldns", "node-local-dns")
@@ -17,38 +17,38 @@ class Leftover(NamedTuple):
     items: list[Json]
 
 
-def of(cluster: Cluster, objects: Objects) -> Iterator[Leftover]:
-    daemons, bindings = objects.of("DaemonSet"), objects.of("ClusterRoleBinding")
-    found = {
-        "CoreDNS": dns(cluster, objects),
+def find(cluster: Cluster, objects: Objects) -> Iterator[Leftover]:
+    daemons, bindings = objects.of_kind("DaemonSet"), objects.of_kind("ClusterRoleBinding")
+    by_program = {
+        "CoreDNS": dns_objects(cluster, objects),
         "kube-proxy": _named(daemons, "kube-proxy") if cluster.spec.kube_proxy.enable else [],
         "Konnectivity": _named(daemons, "konnectivity-agent"),
         "bootstrap tokens, and what approves new nodes": [
-            *objects.of("Secret"),
+            *objects.of_kind("Secret"),
             *(binding for binding in bindings if binding["roleRef"]["name"] == _APPROVES_NEW_NODES),
         ],
     }
-    return (Leftover(what, items) for what, items in found.items() if items)
+    return (Leftover(what, items) for what, items in by_program.items() if items)
 
 
-def dns(cluster: Cluster, objects: Objects) -> list[Json]:
+def dns_objects(cluster: Cluster, objects: Objects) -> list[Json]:
     if not cluster.spec.addons.coredns:
         return []
     named = _named((item for item in objects.items if item["kind"] != "Pod"), *_DNS)
     ids = {item["metadata"]["uid"] for item in named}
-    return [*named, *(item for item in objects.of("ReplicaSet") if owners(item) & ids)]
+    return [*named, *(item for item in objects.of_kind("ReplicaSet") if owner_uids(item) & ids)]
 
 
-def copies(leftovers: Iterable[Leftover]) -> Iterator[Json]:
+def backup_config_maps(leftovers: Iterable[Leftover]) -> Iterator[Json]:
     """Yield a copy of each ConfigMap under another name, since people edit their Corefile."""
     for item in (item for leftover in leftovers for item in leftover.items if item["kind"] == "ConfigMap"):
         metadata = {"name": f"{name(item)}-before-kubegen", "namespace": SYSTEM}
         yield {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": item.get("data", {})}
 
 
-def account(objects: Objects, leftovers: Iterable[Leftover], kept: Iterable[Json]) -> Iterator[str]:
+def summary(objects: Objects, leftovers: Iterable[Leftover], kept: Iterable[Json]) -> Iterator[str]:
     yield "Its Secrets are now under this cluster's key. Left out are:"
-    nodes, pods = objects.of("Node"), objects.of("Pod")
+    nodes, pods = objects.of_kind("Node"), objects.of_kind("Pod")
     yield f"- its Nodes ({len(nodes)}) and Pods ({len(pods)}): the new nodes register, and get new pods"
     for what, items in leftovers:
         listed = (f"{item['kind']} {name(item)}" for item in items if item["kind"] != "ReplicaSet")

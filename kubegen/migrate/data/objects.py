@@ -31,7 +31,7 @@ class Objects:
         ranges = scratch.get("servicecidrs", default) if has_ranges else []
         return cls(items, [cidr for item in ranges for cidr in item["spec"]["cidrs"]])
 
-    def of(self, kind: str) -> list[Json]:
+    def of_kind(self, kind: str) -> list[Json]:
         return [item for item in self.items if item["kind"] == kind]
 
 
@@ -47,5 +47,5 @@ def is_system(item: Json) -> bool:
     return bool(item["metadata"].get("namespace") == SYSTEM)
 
 
-def owners(item: Json) -> set[str]:
+def owner_uids(item: Json) -> set[str]:
     return {owner["uid"] for owner in item["metadata"].get("ownerReferences", ())}

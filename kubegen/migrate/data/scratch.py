@@ -1,4 +1,4 @@
-"""A control plane's `kubegen-scratch`: an etcd and an API server for one snapshot, apart from the cluster."""
+"""Drives `kubegen-scratch`, which runs an etcd and an API server for one snapshot on a control plane."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -25,24 +25,24 @@ class Scratch:
         try:
             yield cls(host)
         finally:
-            with suppress(KubegenError):  # its units end by themselves too
+            with suppress(KubegenError):  # Its units end by themselves too.
                 host.call(_COMMAND, "stop", retry=False)
 
     def serve(self, encryption: bytes) -> None:
-        """Starts the API server, with this EncryptionConfiguration."""
+        """Start the API server, with this EncryptionConfiguration."""
         self.host.call(_COMMAND, "serve", stdin=encryption, timeout=None)
 
     def stop_serving(self) -> None:
         self.host.call(_COMMAND, "stop-serving")
 
     def get(self, *arguments: str) -> list[Json]:
-        found = self._kubectl("get", *arguments, "--ignore-not-found", "--output=json")
-        listed: list[Json] = json.loads(found or b"{}").get("items", [])
+        output = self._kubectl("get", *arguments, "--ignore-not-found", "--output=json")
+        listed: list[Json] = json.loads(output or b"{}").get("items", [])
         return listed
 
     def resources(self, group: str) -> list[str]:
         listed = json.loads(self._kubectl("get", f"--raw=/apis/{group}/v1"))["resources"]
-        return [each["name"] for each in listed]
+        return [resource["name"] for resource in listed]
 
     def create(self, item: Json) -> None:
         self._kubectl("apply", "--server-side", "--force-conflicts", "--filename=-", items=[item])
@@ -55,7 +55,7 @@ class Scratch:
         self.host.run(script("kubectl"), "rewrite", resource, _COMMAND, "kubectl", timeout=None)
 
     def erase(self, prefixes: Iterable[str]) -> None:
-        """Straight from etcd, where no finalizer waits for a machine that is gone."""
+        """Delete straight from etcd, where no finalizer waits for a machine that is gone."""
         for prefix in prefixes:
             self.host.call(_COMMAND, "etcdctl", "del", "--prefix", prefix, timeout=None)
 

@@ -22,8 +22,6 @@ PROGRAM = "nixos-anywhere"
 KEY_FLAG = "--disk-encryption-keys"
 # These would send it to another machine or system than the one that was confirmed, or drop the keys.
 OWNED_FLAGS = ("-f", "--flake", "--target-host", "-s", "--store-paths", "--extra-files", "-p", "--ssh-port")
-# The installer that kexec starts takes over the host keys, but looks for them only in /etc/ssh.
-_EXPOSE_HOST_KEYS = 'for key in "$1"/ssh_host_*; do [[ ! -e $key ]] || cp -p "$key" /etc/ssh/; done'
 
 
 def run(
@@ -36,7 +34,7 @@ def run(
 ) -> None:
     node = host.node
     if node.settings.persistence:
-        host.run(_EXPOSE_HOST_KEYS, machines.host_key_dir(node))
+        host.run(ssh.script("host_keys"), machines.host_key_dir(node))
     # The runtime folder is in memory, which keeps the keys off the operator's other disks.
     runtime = os.environ.get("XDG_RUNTIME_DIR", "")
     parent = runtime if os.access(runtime, os.W_OK) else None

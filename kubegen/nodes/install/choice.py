@@ -29,15 +29,15 @@ def system_disk(
     if isinstance(wanted, DiskFilter):
         disks = [disk for disk in disks if disk not in taken]
         matches = [disk for disk in disks if wanted.admits(disk.size)]
-        found = f"{len(matches) or 'no'} disks" + (f" of size {wanted}" if wanted.bounds else "")
+        finding = f"{len(matches) or 'no'} disks" + (f" of size {wanted}" if wanted.bounds else "")
     else:
         matches = [disk for disk in disks if wanted in disk.names]
-        found = f"its data volume at {wanted}" if data and wanted in data.names else f"no disk {wanted}"
+        finding = f"its data volume at {wanted}" if data and wanted in data.names else f"no disk {wanted}"
     if len(matches) == 1:
         return matches[0]
     choices = "".join(f"\n    {disk}: {disk.lasting_name}" for disk in disks)
     remedy = f"Set `machine.installDisk` to choose exactly one of:{choices}" if disks else "Give it a disk."
-    raise refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {found}", remedy)
+    raise refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {finding}", remedy)
 
 
 def uplink(cluster: Cluster, node: Node, hardware: Hardware) -> Uplink:
@@ -72,10 +72,8 @@ def check_architecture(cluster: Cluster, node: Node, hardware: Hardware) -> None
         raise refusal(cluster, node, ("system",), message, f"Set `system: {system}`.")
 
 
-def refusal(
-    cluster: Cluster, node: Node, setting: tuple[str, ...], message: str, remedy: str
-) -> KubegenError:
+def refusal(cluster: Cluster, node: Node, at: tuple[str, ...], message: str, remedy: str) -> KubegenError:
     """Return an error that points at the line where the node gets this setting."""
     source = cluster.inventory.source
     listed = next(entry for entry in cluster.inventory.nodes if entry.name == node.name)
-    return KubegenError(message, remedy, source.file, source.line(listed.origin(source, *setting)))
+    return KubegenError(message, remedy, source.file, source.line(listed.origin(source, *at)))

@@ -12,19 +12,23 @@ from kubegen.errors import KubegenError
 from kubegen.nodes.install import anywhere, choice, guard, layout, probe, sync
 from kubegen.nodes.install.probe import Disk, Hardware
 from kubegen.operation import locking
+from kubegen.operation.context import Confirm, Log
 from kubegen.pki import deliveries
 from kubegen.project import Project
 from kubegen.ssh.host import Host
 from kubegen.support import process
 
 
-@dataclass(frozen=True)
-class Contact:
-    """These settings reach a machine now, where that differs from how it is reached once installed."""
-
-    host: str | None = None
-    user: str | None = None
-    port: int | None = None
+@dataclass(frozen=True, kw_only=True)
+class InstallOptions:
+    host: str | None
+    user: str | None
+    port: int | None
+    """These three reach a machine now, where that differs from how it is reached once installed."""
+    replace: bool
+    force: bool
+    dry_run: bool
+    passed: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -53,23 +57,31 @@ class Plan:
             yield "  is the only member of etcd: the cluster's state goes with its disk"
         yield f"  ERASE  {self.disk}"
         for name, path in self.other_disks.items():
-            found = self.hardware.disk_at(path)
-            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (f", which is {found}" if found else "")
+            disk_there = self.hardware.disk_at(path)
+            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (
+                f", which is {disk_there}" if disk_there else ""
+            )
         if self.data:
             yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
         for disk in self.stale:
             yield f"  keep   {disk}, with an earlier installation: wipe it, or the firmware may boot that"
 
 
-def plan(
-    project: Project,
-    names: Sequence[str],
-    contact: Contact,
-    *,
-    replacing: bool,
-    force: bool = False,
-    passed: Sequence[str] = (),
-) -> list[Plan]:
+def install_all(
+    project: Project, names: Sequence[str], options: InstallOptions, confirm: Confirm, log: Log
+) -> None:
+    plans = _plan(project, names, options)
+    log("\n".join(line for plan in plans for line in plan.describe()))
+    if options.dry_run:
+        return
+    confirm()
+    for plan in plans:
+        carry_out(project, plan, options.passed)
+        log(f"Installed {plan.host.name}.")
+    log("Commit the lock and hosts/, which now name the disks. Then run `kubegen deploy`.")
+
+
+def _plan(project: Project, names: Sequence[str], options: InstallOptions) -> list[Plan]:
     """Return the plans in the order of installation, in which a jump host follows the nodes behind it."""
     cluster = project.current()
     nodes = [cluster.node(name) for name in dict.fromkeys(names)]
@@ -82,21 +94,19 @@ def plan(
             keyring.node_files(node)
     # A jump host is probed first, though, since the nodes behind it need its host key to be known.
     nodes.sort(key=lambda node: machines.ssh_jump(cluster, node) is not None)
-    hosts = (_first_contact(cluster, node, contact) for node in nodes)
-    plans = [replace(_plan_host(project, cluster, host, replacing, passed), force=force) for host in hosts]
+    plans = [_plan_host(project, cluster, _first_contact(cluster, node, options), options) for node in nodes]
     _check_quorum(plans)
     for member in (plan.host for plan in plans if plan.memberships):
-        guard.check(keyring, member, force=force)
+        guard.check(keyring, member, force=options.force)
     return sorted(plans, key=lambda plan: "ProxyCommand" not in plan.host.settings)
 
 
 def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     node = plan.host.node
-    with project.keyring() as keyring:
-        store = keyring.store
+    keyring = project.keys()
     is_member, keeps_state = bool(plan.memberships), bool(plan.data and plan.data.contents)
     held = guard.held(keyring, plan.host, is_member=is_member, force=plan.force, keeps_state=keeps_state)
-    with locking.here(store), held as locks:
+    with locking.here(keyring.store), held as locks:
         cluster = sync.update_lock(project, {node.name: plan.locked}).cluster
         confirmed = {**plan.other_disks, layout.SYSTEM: plan.disk.lasting_name}
         if (erased := layout.of(project, node, whole=False).erased) != confirmed:
@@ -110,7 +120,7 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
         locks.require()
         anywhere.run(project, cluster, plan.host, plan.hardware, keys, passed)
         with project.keyring():
-            deliveries.record(store, node.name, keys)
+            deliveries.record(keyring.store, node.name, keys)
         counted = plan.locked.model_copy(update={"installations": plan.locked.installations + 1})
         sync.update_lock(project, {node.name: counted})
 
@@ -127,37 +137,35 @@ def _check_node(cluster: Cluster, node: Node) -> None:
             raise KubegenError(f"the lock does not know {hop.name}'s instance yet", remedy)
 
 
-def _first_contact(cluster: Cluster, node: Node, contact: Contact) -> Host:
+def _first_contact(cluster: Cluster, node: Node, options: InstallOptions) -> Host:
     final = Host.of(cluster, node)
     settings = dict(final.settings)
     if not node.settings.ssh.host_key:
         # A new machine's key cannot be known yet. It is recorded under the name that later commands look up.
         settings["StrictHostKeyChecking"] = "accept-new"
-        if contact.host or contact.port:
+        if options.host or options.port:
             is_default = (port := node.settings.ssh.port) in (None, machines.SSH_PORT)
             settings["HostKeyAlias"] = final.address if is_default else f"[{final.address}]:{port}"
-    if contact.port:
-        settings["Port"] = str(contact.port)
-    user, address = contact.user or final.user, contact.host or final.address
+    if options.port:
+        settings["Port"] = str(options.port)
+    user, address = options.user or final.user, options.host or final.address
     return replace(final, user=user, address=address, settings=settings)
 
 
-def _plan_host(
-    project: Project, cluster: Cluster, host: Host, replacing: bool, passed: Sequence[str]
-) -> Plan:
+def _plan_host(project: Project, cluster: Cluster, host: Host, options: InstallOptions) -> Plan:
     node = host.node
-    if (memberships := host.memberships()) and not replacing:
+    if (memberships := host.memberships()) and not options.replace:
         message = f"{node.name} is already a member of a cluster: it has {', '.join(memberships)}"
         raise KubegenError(message, "Update it with `kubegen deploy`, or erase it with --replace.")
-    hardware = probe.hardware_of(host)
+    hardware = probe.read_hardware(host)
     choice.check_architecture(cluster, node, hardware)
     data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
     wanted = layout.of(project, node, whole=True)
     disk = choice.system_disk(cluster, node, hardware, data, wanted.other_disks(hardware))
     placed = layout.Placement(cluster, node, wanted, hardware, disk, data)
     placed.check()
-    layout.check_keys(cluster, node, wanted, passed)
-    found = {
+    layout.check_keys(cluster, node, wanted, options.passed)
+    chosen = {
         "disk_id": placed.disk_id(),
         "install_disk": disk.lasting_name,
         "data_disk": data and data.lasting_name,
@@ -165,8 +173,8 @@ def _plan_host(
     }
     others = {name: path for name, path in wanted.erased.items() if name != layout.SYSTEM}
     alone = cluster.etcd_members == (node,) and data is None
-    locked = node.machine.model_copy(update=found)
-    return Plan(host, hardware, disk, data, others, memberships, locked, alone, stale=placed.stale_disks())
+    locked, stale = node.machine.model_copy(update=chosen), placed.stale_disks()
+    return Plan(host, hardware, disk, data, others, memberships, locked, alone, options.force, stale)
 
 
 def _check_quorum(plans: Sequence[Plan]) -> None:

@@ -50,8 +50,8 @@ class Layout(BaseModel):
         return {name: disk.device for name, disk in self.disks.items() if disk.erased}
 
     def other_disks(self, hardware: Hardware) -> list[Disk]:
-        found = (hardware.disk_at(disk.device) for name, disk in self.disks.items() if name != SYSTEM)
-        return list(filter(None, found))
+        disks = (hardware.disk_at(disk.device) for name, disk in self.disks.items() if name != SYSTEM)
+        return list(filter(None, disks))
 
 
 def of(project: Project, node: Node, *, whole: bool) -> Layout:
@@ -64,7 +64,7 @@ def of(project: Project, node: Node, *, whole: bool) -> Layout:
         "config.kubegen.machine.installation"
     )
     try:
-        return Layout.model_validate(evaluation.of_hosts(project.flake, function))
+        return Layout.model_validate(evaluation.apply_to_hosts(project.flake, function))
     except evaluation.Failed as error:
         raise KubegenError(f"{node.name} does not evaluate", error.reason) from None
 
@@ -136,8 +136,8 @@ class Placement:
     @property
     def _disks(self) -> dict[str, Disk | None]:
         """Return each entry's disk. The lock does not name the system's disk and the volume yet."""
-        found = {name: self.hardware.disk_at(disk.device) for name, disk in self.layout.disks.items()}
-        return found | {SYSTEM: self.system} | ({"data": self.data} if self.data else {})
+        disks = {name: self.hardware.disk_at(disk.device) for name, disk in self.layout.disks.items()}
+        return disks | {SYSTEM: self.system} | ({"data": self.data} if self.data else {})
 
     @property
     def _kept(self) -> list[Disk]:
@@ -162,9 +162,8 @@ def check_keys(cluster: Cluster, node: Node, layout: Layout, passed: Sequence[st
         if ciphertext := Ciphertext.at(file):
             has_key = bool(decrypted.decrypt(ciphertext))
         else:
-            has_key = os.access(file, os.R_OK) and (
-                file.is_fifo() or (file.is_file() and file.stat().st_size > 0)
-            )
+            is_readable = os.access(file, os.R_OK)
+            has_key = is_readable and (file.is_fifo() or (file.is_file() and file.stat().st_size > 0))
         if not has_key:
             message = f"there is no key to read in {file}"
             raise choice.refusal(cluster, node, at, message, "Put the passphrase or key into that file.")

@@ -16,13 +16,6 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.inventory.types.sizes import DEVICE
 from kubegen.ssh.host import Host, script
 
-_LABELS_AND_FIRMWARE = """# Describes the partitions' labels, the firmware and LVM's groups.
-lsblk --json --paths --output NAME,PARTLABEL,FSTYPE,LABEL,UUID
-printf '\\0'
-ls /sys/firmware || true
-printf '\\0'
-PATH=$PATH:/usr/sbin:/sbin pvs --noheadings --options pv_uuid,vg_name 2>/dev/null || true
-"""
 _MULTI_DISK_TYPES = {
     "zfs_member": "ZFS pool",
     "linux_raid_member": "RAID array",
@@ -89,9 +82,9 @@ class Hardware:
         return next((disk for disk in self.disks if path in disk.names), None)
 
 
-def hardware_of(host: Host) -> Hardware:
+def read_hardware(host: Host) -> Hardware:
     output = host.run(script("hardware"), machines.host_key_dir(host.node))
-    labels, firmware, volumes = host.run(_LABELS_AND_FIRMWARE).decode(errors="replace").split("\0")
+    labels, firmware, volumes = host.run(script("labels")).decode(errors="replace").split("\0")
     try:
         *texts, ed25519, ecdsa, rsa, _ = output.split(b"\0")
         decoded = (text.decode(errors="replace") for text in texts)

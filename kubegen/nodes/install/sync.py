@@ -52,9 +52,9 @@ def _parse_outputs(cluster: Cluster, outputs: bytes) -> dict[str, LockedMachine]
         raise KubegenError(f"this state is of the cluster {owner!r}", remedy)
     updates = {}
     for node in cluster.nodes:
-        found = created.get(node.name, LockedMachine())
-        if not machines.is_synced(cluster, node, found):
+        machine = created.get(node.name, LockedMachine())
+        if not machines.is_synced(cluster, node, machine):
             raise KubegenError(f"OpenTofu has not made {node.name} as the inventory describes it", _APPLY)
-        update = {"public_addresses": found.public_addresses, "volume_id": found.volume_id}
+        update = {"public_addresses": machine.public_addresses, "volume_id": machine.volume_id}
         updates[node.name] = node.machine.model_copy(update=update)
     return updates

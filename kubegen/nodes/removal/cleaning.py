@@ -6,31 +6,27 @@ from kubegen.operation.context import Operation
 from kubegen.operation.probe import Machine
 from kubegen.pki import epochs
 from kubegen.pki.store import archive
-from kubegen.ssh.host import Host, script
+from kubegen.ssh.host import script
 
 
-def clean(operation: Operation, host: Host, machine: Machine, node_program: str, occasion: str) -> None:
-    """`occasion` goes into the name of the data that are moved aside."""
-    name, keyring = host.name, operation.keyring
-    # An empty set, newer than any that came with its system: or the next boot would unseal that again.
+def clean(operation: Operation, machine: Machine, node_program: str, occasion: str) -> None:
+    """Clean the machine. `occasion` goes into the name of the data that are moved aside."""
+    name, host, keyring = machine.name, operation.host(machine.node), operation.keyring
+    # The empty set must be newer than any that came with its system, or the next boot would unseal that.
     own = keyring.epoch(name, next_revision=True)
     revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
     empty = {epochs.FILE: own._replace(revision=revision).dump()}
     host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
     if not machine.facts:
-        operation.say(f"{name}: its key files are deleted")
+        operation.log(f"{name}: its key files are deleted")
         return
-    host.call(
-        node_program,
-        "clean",
-        "stop",
-        *(path for path in leftovers.held(keyring.store, name) if path != epochs.FILE),
-    )
-    operation.say(f"{name}: its services are stopped, and its key files deleted")
+    paths = (path for path in leftovers.held(keyring.store, name) if path != epochs.FILE)
+    host.call(node_program, "clean", "stop", *paths)
+    operation.log(f"{name}: its services are stopped, and its key files deleted")
     suffix = f"{occasion}-{keyring.now:%Y%m%dT%H%M%SZ}"
     has_own_etcd = machine.has_data and not operation.distribution.embeds_etcd
     moved = host.run(script("restore"), "move_aside", suffix).decode().strip() if has_own_etcd else ""
     moved += host.ask(str, node_program, "clean", "remove", suffix)
-    operation.say(f"{name}: its pods, mounts, network interfaces and firewall rules are gone")
+    operation.log(f"{name}: its pods, mounts, network interfaces and firewall rules are gone")
     if moved:
-        operation.say(f"{name}: its etcd data are in {moved}")
+        operation.log(f"{name}: its etcd data are in {moved}")

@@ -14,7 +14,6 @@ from types import SimpleNamespace
 from kubegen.deploy import trial
 from kubegen.nix import building, preview
 from kubegen.nix.preview import Preview, System
-from kubegen.operation.context import keyring_of
 from kubegen.pki.store import archive
 from kubegen.project import Project
 from kubegen.render import output
@@ -93,7 +92,7 @@ class Fleet:
         monkeypatch.setenv("KUBEGEN_INPUTS", str(site.home / "inputs"))
         for file in site.folder.glob("hosts/*/configuration.nix"):
             file.write_text("{ }")
-        keyring = keyring_of(Project.open(site.folder))
+        keyring = Project.open(site.folder).keys()
         nodes = keyring.cluster.nodes
         self.boxes = {
             n.name: Box(
@@ -122,7 +121,9 @@ class Fleet:
         monkeypatch.setattr(
             preview, "of_all", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
         )
-        monkeypatch.setattr(building.Shipment, "deliver", lambda shipment: self._deliver(shipment.systems))
+        monkeypatch.setattr(
+            building.Builder, "build_and_copy", lambda builder: self._deliver(builder.systems)
+        )
         which = shutil.which
         monkeypatch.setattr(shutil, "which", lambda name: name if name.startswith("nixos-") else which(name))
         real, pause = time.monotonic, time.sleep

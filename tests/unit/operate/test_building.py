@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.nix.building import Shipment
+from kubegen.nix.building import Builder
 from kubegen.nix.flags import Flags
 from kubegen.nix.preview import System
 from kubegen.ssh.host import Host
@@ -37,7 +37,7 @@ def deliver(monkeypatch):
         monkeypatch.setattr(Host, "run", lambda _, *words, **__: run(words[1:]).stdout)
         cluster = cluster_of(described("", f"cp1: {{role: control-plane, address: 192.0.2.11, ssh: {ssh}}}"))
         hosts = {"cp1": Host.of(cluster, cluster.nodes[0])}
-        Shipment(hosts, {"cp1": system}, Flags.parse(passed.split()), done.append, dry_run).deliver()
+        Builder(hosts, {"cp1": system}, Flags.parse(passed.split()), done.append, dry_run).build_and_copy()
         return "\n".join(done)
 
     return deliver

@@ -11,7 +11,6 @@ from kubegen.errors import KubegenError
 from kubegen.migrate.data import conversion, fit, folders, leftovers
 from kubegen.migrate.data.conversion import Conversion
 from kubegen.migrate.data.objects import Objects, name
-from kubegen.operation.context import keyring_of
 from kubegen.pki.encryption import Mark
 from kubegen.project import Project
 from kubegen.snapshots.contents import ROOT_CA, Contents
@@ -25,7 +24,7 @@ SECRET = b"/registry/secrets/default/a"
 @pytest.fixture
 def authority(site):
     site.write(described()).render()
-    return keyring_of(Project.open(site.folder, keys=site.store)).authority
+    return Project.open(site.folder, keys=site.store).keys().authority
 
 
 def contents(marks, root_ca=b""):
@@ -190,7 +189,7 @@ def test_only_what_kubegen_provides_itself_is_left_out(top, left_out):
         item("ReplicaSet", "kube-system/metrics-1"),
         daemons("shop/node-local-dns"),
     ]
-    found = leftovers.of(cluster_of(described(top)), Objects(old, []))
+    found = leftovers.find(cluster_of(described(top)), Objects(old, []))
     assert {name(each) for _, items in found for each in items} == left_out
 
 
@@ -219,5 +218,5 @@ def test_no_pod_starts_on_a_folder_that_has_not_been_copied(owner, path, mount, 
     spec = {"containers": [{"volumeMounts": [{"name": "a"} | mount]}]}
     spec["volumes"] = [{"name": "a", "hostPath": {"path": f"/etc/{path}"}}]
     pod = item("Pod", "shop/db", spec=spec, metadata={"ownerReferences": [{"kind": owner}]})
-    found = [problem.message for problem in folders.missing(operation, Objects([pod], []))]
+    found = [problem.message for problem in folders.check_host_paths(operation, Objects([pod], []))]
     assert found == ["the pod shop/db would start on an empty /etc/absent, which no node has"] * is_missed

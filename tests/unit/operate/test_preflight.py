@@ -61,7 +61,7 @@ def test_a_machine_is_ours_when_it_is_blank_or_is_this_node(site):
         (replace(blank, traces=("/etc/kubernetes/kubelet.conf",)), "it has /etc/kubernetes/kubelet.conf"),
         (replace(own, facts=world.facts("cp1")), "is the node cp1"),
     ):
-        found = said(preflight.ours(world.operation, machine))
+        found = said(preflight.ownership(world.operation, machine))
         assert reason in found if reason else not found
 
 

@@ -22,7 +22,7 @@ def machines(make_fleet, monkeypatch):
             Link("eth0", "52:54:00:12:34:56", 1500, (), True),
         )
         found = Hardware("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
-        monkeypatch.setattr(probe, "hardware_of", lambda _: found)
+        monkeypatch.setattr(probe, "read_hardware", lambda _: found)
         monkeypatch.setattr(layout, "of", lambda *_, **__: layout.Layout.model_validate(LAYOUT))
         monkeypatch.setattr(anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
         return fleet

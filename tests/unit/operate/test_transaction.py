@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from kubegen.deploy import outline
-from kubegen.deploy.steps import Steps
+from kubegen.deploy.steps import Planner
 from kubegen.deploy.trial import Trial
 from kubegen.errors import KubegenError
 from kubegen_node.changes import Change
@@ -171,7 +171,7 @@ def test_a_plan_names_a_change_of_release(site):
     world.change("w01", release="26.05")
     (stage,) = world.plan("w01")
     stage = replace(stage, steps=[replace(stage.steps[0], change=Change("next", release="26.11"))])
-    nodes = {"w01": outline.of_node(stage.steps[0], world.machines["w01"], 1, "")}
+    nodes = {"w01": outline.plan_node(stage.steps[0], world.machines["w01"], 1, "")}
     assert "  NixOS 26.05 → 26.11" in outline.stage_lines(stage, nodes)
 
 
@@ -229,7 +229,7 @@ def test_no_reboot_without_a_drain_unless_it_is_allowed(site, fleet):
 def test_this_machine_is_not_rebooted(site):
     world = World(site, top="defaults: {ssh: {local: true}}", planes=1, workers=0)
     with pytest.raises(KubegenError, match="cp1 is the machine that runs kubegen"):
-        Steps(world.operation, world.objects).rebooting(world.cluster.node("cp1"))
+        Planner(world.operation, world.objects).rebooting(world.cluster.node("cp1"))
 
 
 def test_a_failed_switch_ends_with_its_cause_and_no_ssh_options(site, fleet):

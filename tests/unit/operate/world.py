@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from kubegen.deploy import DeployOptions, ordering
 from kubegen.deploy.actions import Drain
-from kubegen.deploy.steps import Steps
+from kubegen.deploy.steps import Planner
 from kubegen.nix.preview import Login, Preview
-from kubegen.operation.context import Operation, keyring_of, select
+from kubegen.operation.context import Operation, select
 from kubegen.operation.kubectl import NodeObject
 from kubegen.operation.probe import Machine
 from kubegen.pki import deliveries
@@ -27,7 +27,7 @@ class World:
         nodes = [f"cp{n}: {{ role: control-plane, address: 192.0.2.{n} }}" for n in range(1, planes + 1)]
         nodes += [f"w{n:02}: {{ address: 192.0.2.{100 + n} }}" for n in range(1, workers + 1)]
         site.write(described(f"kubernetesVersion: '1.35'\n{top}", *nodes)).render()
-        self.keyring = keyring_of(Project.open(site.folder, keys=site.store))
+        self.keyring = Project.open(site.folder, keys=site.store).keys()
         self.cluster = self.keyring.cluster
         self.voters = [node.name for node in self.cluster.etcd_members]
         self.machines = {node.name: self._healthy(node) for node in self.cluster.nodes}
@@ -90,7 +90,7 @@ class World:
 
     def plan(self, *names, switch=True, unit="new", **options):
         operation = self.operation
-        maker = Steps(operation, self.objects, options.get("reboot"))
+        planner = Planner(operation, self.objects, DeployOptions(**options))
         restarts = ("etcd.service", "k3s.service") if unit == "new" else ()
 
         def step(node):
@@ -99,9 +99,9 @@ class World:
                 Change("next", self.facts(node.name), restarts=restarts),
             )
             return (
-                maker.switching(node, files, change, TrialOptions("next"), "kubegen-node")
+                planner.switching(node, files, change, TrialOptions("next"), "kubegen-node")
                 if switch
-                else maker.pushing(node, files)
+                else planner.pushing(node, files)
             )
 
         steps = list(map(step, select(self.cluster, names)))

@@ -8,7 +8,7 @@ _LABEL = "kubegen.io/removed"
 _KINDS = "validatingadmissionpolicybindings,validatingadmissionpolicies"
 
 
-def bar(api: Api, node: str) -> None:
+def block(api: Api, node: str) -> None:
     name = f"kubegen-removed-{node}"
     common = {
         "apiVersion": "admissionregistration.k8s.io/v1",
@@ -29,10 +29,9 @@ def bar(api: Api, node: str) -> None:
     api.kubectl("apply", "--server-side", "--filename=-", stdin=listing.encode())
 
 
-def barred(api: Api) -> set[str]:
-    found = api.kubectl("get", _KINDS, f"--selector={_LABEL}", "--output=json")
-    return {item["metadata"]["labels"][_LABEL] for item in json.loads(found)["items"]}
+def blocked(api: Api) -> set[str]:
+    return {item["metadata"]["labels"][_LABEL] for item in api.items(_KINDS, f"--selector={_LABEL}")}
 
 
-def lift(api: Api, node: str) -> None:
+def unblock(api: Api, node: str) -> None:
     api.kubectl("delete", _KINDS, f"--selector={_LABEL}={node}")

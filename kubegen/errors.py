@@ -29,7 +29,6 @@ class Problem:
 
     @property
     def reason(self) -> str:
-        """Return the message without its key."""
         return self.message.removeprefix(f"{self.key}: ")
 
     def __str__(self) -> str:

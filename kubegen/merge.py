@@ -7,8 +7,8 @@ from pathlib import Path
 from kubegen.cluster import Cluster, Lock, branches, derive, lock
 from kubegen.cluster.branches import Clash
 from kubegen.errors import KubegenError
+from kubegen.operation import probe_all
 from kubegen.operation.kubectl import Api
-from kubegen.operation.probe import probe_all
 from kubegen.pki.store import age, archive
 from kubegen.pki.store import branches as key_branches
 from kubegen.pki.store.encrypted import EncryptedStore

@@ -3,7 +3,7 @@
 import logging
 import shlex
 from collections.abc import Callable
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +40,7 @@ def _remember_debug(ctx: click.Context, _parameter: click.Parameter, value: bool
         ctx.meta["debug"] = True
 
 
-def _log_commands(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
+def _show_commands(ctx: click.Context, _parameter: click.Parameter, value: bool) -> None:
     logger = logging.getLogger("kubegen")
     if value and not ctx.meta.get("verbose"):
         ctx.meta["verbose"] = True
@@ -62,11 +62,10 @@ def negative_flag(name: str, help: str) -> Decorator:
     return click.option(f"--no-{name}", name, flag_value=False, default=True, help=help)
 
 
+_switch = partial(flag, expose_value=False)
 diagnostic_options = combined(
-    flag(
-        "--verbose", "-v", expose_value=False, callback=_log_commands, help="Show each command that is run."
-    ),
-    flag("--debug", expose_value=False, callback=_remember_debug, help="Show tracebacks."),
+    _switch("--verbose", "-v", callback=_show_commands, help="Show each command that is run."),
+    _switch("--debug", callback=_remember_debug, help="Show tracebacks."),
 )
 json_option = flag("--json", "as_json", help="Report as JSON.")
 timeout_option = click.option(

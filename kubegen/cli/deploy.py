@@ -1,5 +1,3 @@
-"""These commands roll a change through the cluster."""
-
 from __future__ import annotations
 
 import sys
@@ -11,40 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import (
-    Names,
-    PassesOn,
-    Project,
-    combined,
-    downtime_option,
-    flag,
-    json_option,
-    names_argument,
-    negative_flag,
-    snapshot_option,
-    timeout_option,
-    with_project,
-)
+from kubegen.cli import common, terminal
+from kubegen.cli.common import Names, PassesOn, Project, flag, with_project
 from kubegen.errors import KubegenError
 
 if TYPE_CHECKING:
     from kubegen.deploy.rollout import Rollout
 
 
-_rolling = combined(
-    names_argument,
+_rolling = common.combined(
+    common.names_argument,
     with_project(positional=False),
     click.option("--except", "without", multiple=True, metavar="NAME", help="Leave out a node or pool."),
     click.option("--batch", type=click.IntRange(1), help="Workers at a time. Default: a tenth, at most 10."),
-    timeout_option,
-    downtime_option,
+    common.timeout_option,
+    common.downtime_option,
     flag("--dry-run", help="Check everything and print the plan; change nothing that runs."),
-    json_option,
+    common.json_option,
 )
-_switching = combined(
-    snapshot_option,
-    negative_flag("rollback", "Leave a node that fails as it is, for debugging."),
+_switching = common.combined(
+    common.snapshot_option,
+    common.negative_flag("rollback", "Leave a node that fails as it is, for debugging."),
     click.option(
         "--reboot/--no-reboot",
         default=None,
@@ -57,7 +42,7 @@ _switching = combined(
 @click.command(cls=PassesOn)
 @_rolling
 @_switching
-@negative_flag("bootstrap", "Do not bootstrap etcd, as before a restore.")
+@common.negative_flag("bootstrap", "Do not bootstrap etcd, as before a restore.")
 @flag("--allow-behind", help="Deploy a checkout that lacks what was last deployed.")
 def deploy(project: Project, passed: Names, **given: Any) -> None:
     """Build all systems, then switch the nodes in a safe order. A node that fails is rolled back.
@@ -82,7 +67,7 @@ def rollback(project: Project, **given: Any) -> None:
 @click.command()
 @_rolling
 @flag("--if-needed", help="Only nodes that `status` shows as needing a reboot.")
-@negative_flag("rollback", "Boot a new kernel as the default, without a trial.")
+@common.negative_flag("rollback", "Boot a new kernel as the default, without a trial.")
 def reboot(project: Project, if_needed: bool, **given: Any) -> None:
     """Drain and reboot nodes in a safe order. Each must be back and healthy before the next."""
     from kubegen.nodes.reboot import reboot

@@ -1,11 +1,10 @@
-"""These commands find out what is wrong."""
-
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kubegen.cli.common import PATH, Names, Project, flag, names_argument, unless_inventory, with_project
+from kubegen.cli import common
+from kubegen.cli.common import PATH, Names, Project, flag, with_project
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -24,7 +23,7 @@ def ssh(project: Project, node: str, command: Names) -> None:
 
 @click.command()
 @click.argument("node")
-@click.argument("unit", required=False, callback=unless_inventory)
+@click.argument("unit", required=False, callback=common.unless_inventory)
 @with_project(keys=False)
 @flag("--follow", "-f", help="Keep showing new lines.")
 @click.option(
@@ -41,7 +40,7 @@ def logs(project: Project, **given: Any) -> None:
 
 
 @click.command()
-@names_argument
+@common.names_argument
 @with_project(positional=False)
 @click.option("--output", "-o", type=PATH, default=Path(), help="The archive, or its folder.")
 @flag("--whole-logs", help="With the API down, keep log lines that may quote a Secret.")

@@ -1,30 +1,18 @@
-"""These commands look after etcd."""
-
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import (
-    PATH,
-    Project,
-    confirmation,
-    flag,
-    json_option,
-    timeout_option,
-    unless_inventory,
-    with_project,
-    yes_option,
-)
+from kubegen.cli import common, terminal
+from kubegen.cli.common import PATH, Project, confirmation, flag, with_project
 from kubegen.errors import KubegenError
 
 
 @click.command()
 @with_project()
 @flag("--force", help="Bootstrap an empty cluster where one has lost its data.")
-@timeout_option
+@common.timeout_option
 def bootstrap(project: Project, force: bool, timeout: int) -> None:
     """Start a new etcd cluster. `deploy` does this for you; run it after any other deployment tool."""
     from kubegen.etcd import bootstrap
@@ -38,7 +26,7 @@ def etcd() -> None:
 
 
 @etcd.command()
-@click.argument("file", type=PATH, required=False, callback=unless_inventory)
+@click.argument("file", type=PATH, required=False, callback=common.unless_inventory)
 @with_project()
 def snapshot(project: Project, file: Path | None) -> None:
     """Fetch a new, verified snapshot. It goes to FILE, a folder, or by default the key store."""
@@ -51,7 +39,7 @@ def snapshot(project: Project, file: Path | None) -> None:
 
 @etcd.command("list")
 @with_project()
-@json_option
+@common.json_option
 def list_snapshots(project: Project, as_json: bool) -> None:
     """List the snapshots, the newest last. They are in the key store, on the members, or uploaded."""
     from kubegen.etcd import backups
@@ -92,8 +80,8 @@ def _file_or_name(ctx: click.Context, parameter: click.Parameter, value: str) ->
 )
 @flag("--allow-plain", help="For another tool's snapshot: accept that only Secrets stay encrypted.")
 @flag("--force", help="Go on even though most members do not answer.")
-@timeout_option
-@yes_option
+@common.timeout_option
+@common.yes_option
 def restore(project: Project, file: str, yes: bool, **given: Any) -> None:
     """Replace all that the cluster holds with SNAPSHOT.
 

@@ -1,29 +1,18 @@
-"""These commands start, describe and check an inventory."""
-
 import shlex
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import (
-    FOLDER,
-    Project,
-    diagnostic_options,
-    flag,
-    inventory_options,
-    json_option,
-    open_project,
-    with_project,
-)
+from kubegen.cli import common, terminal
+from kubegen.cli.common import FOLDER, Project, flag, open_project, with_project
 from kubegen.errors import KubegenError
 
 
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=FOLDER, default=".")
 @click.option("--name", help="The cluster's name; by default the folder's.")
-@diagnostic_options
+@common.diagnostic_options
 def init(folder: Path, name: str | None) -> None:
     """Write a commented inventory to start from."""
     from kubegen.project import finding, starter
@@ -42,9 +31,9 @@ def schema() -> None:
 
 
 @click.command()
-@inventory_options(keys=False)
+@common.inventory_options(keys=False)
 @flag("--strict", help="Fail on warnings too.")
-@json_option
+@common.json_option
 def validate(inventory: Path | None, out: Path | None, as_json: bool, strict: bool = False) -> None:
     """Report every problem of the inventory, and write nothing."""
     try:
@@ -68,7 +57,7 @@ def validate(inventory: Path | None, out: Path | None, as_json: bool, strict: bo
 @with_project(keys=False)
 @flag("--mermaid", help="Print a Mermaid diagram.")
 @flag("--images", help="List the images and charts to mirror for offline use.")
-@json_option
+@common.json_option
 def show(project: Project, mermaid: bool, as_json: bool, images: bool = False) -> None:
     """Show the nodes and ranges that the inventory describes."""
     from kubegen.cluster.ranges import listed

@@ -1,5 +1,3 @@
-"""These commands look after the keys."""
-
 import sys
 from dataclasses import asdict
 from functools import partial
@@ -8,21 +6,8 @@ from typing import Any
 
 import click
 
-from kubegen.cli import deploy, key_import, terminal
-from kubegen.cli.common import (
-    FILE,
-    FOLDER,
-    Names,
-    Project,
-    confirmation,
-    downtime_option,
-    flag,
-    irreversible_options,
-    json_option,
-    warn,
-    with_project,
-    without_inventory,
-)
+from kubegen.cli import common, deploy, key_import, terminal
+from kubegen.cli.common import FILE, FOLDER, Names, Project, confirmation, flag, warn, with_project
 
 _KEY = click.Choice(("kubernetes-ca", "etcd-ca", "front-proxy-ca", "service-account", "secrets", "wireguard"))
 
@@ -34,7 +19,7 @@ def keys() -> None:
 
 @keys.command()
 @with_project()
-@json_option
+@common.json_option
 def status(project: Project, as_json: bool) -> None:
     """List the certificates. Exit with 1 if one needs renewing, or has not reached its node."""
     from kubegen.pki import report
@@ -90,15 +75,17 @@ def export(project: Project, node: str, folder: Path | None, tar: Path | None, f
 
 
 def _keys(ctx: click.Context, parameter: click.Parameter, words: Names) -> Names:
-    return tuple(_KEY.convert(word, parameter, ctx) for word in without_inventory(ctx, parameter, words))
+    return tuple(
+        _KEY.convert(word, parameter, ctx) for word in common.without_inventory(ctx, parameter, words)
+    )
 
 
 @keys.command()
 @click.argument("chosen", nargs=-1, metavar="[KEY]...", callback=_keys, shell_complete=_KEY.shell_complete)
 @with_project(positional=False)
 @flag("--dry-run", help="Check everything and print the steps; change nothing.")
-@downtime_option
-@irreversible_options
+@common.downtime_option
+@common.irreversible_options
 def rotate(project: Project, chosen: Names, dry_run: bool, yes: bool, **given: Any) -> None:
     """Replace keys on the running cluster. This also resumes a rotation, and recovers a lost store.
 

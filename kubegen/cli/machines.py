@@ -1,22 +1,11 @@
-"""These commands prepare machines."""
-
 import re
 from collections.abc import Callable
 from typing import IO, Any
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import (
-    Names,
-    PassesOn,
-    Project,
-    confirmation,
-    flag,
-    with_project,
-    without_inventory,
-    yes_option,
-)
+from kubegen.cli import common, terminal
+from kubegen.cli.common import Names, PassesOn, Project, confirmation, flag, with_project
 
 
 def _like(pattern: str) -> Callable[[str], str]:
@@ -52,7 +41,7 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
 
 
 @click.command(cls=PassesOn)
-@click.argument("nodes", nargs=-1, required=True, metavar="NODE...", callback=without_inventory)
+@click.argument("nodes", nargs=-1, required=True, metavar="NODE...", callback=common.without_inventory)
 @with_project(positional=False)
 @click.option(
     "--host", type=_like(r"[\w:][\w.:-]*"), metavar="ADDRESS", help="Its address before the install."
@@ -62,7 +51,7 @@ def sync(project: Project, saved: IO[bytes] | None) -> None:
 @flag("--replace", help="Erase a machine even if it is a member of a cluster.")
 @flag("--force", help="With --replace: even if etcd's quorum needs it.")
 @flag("--dry-run", help="Only show what would be erased.")
-@yes_option
+@common.yes_option
 def install(project: Project, nodes: Names, yes: bool, **given: Any) -> None:
     """Erase machines, and install NixOS and their keys. Arguments after -- go to nixos-anywhere."""
     from kubegen.nodes.install import anywhere, job

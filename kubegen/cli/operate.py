@@ -1,29 +1,16 @@
-"""These commands operate a cluster."""
-
 from typing import Any
 
 import click
 
-from kubegen.cli import deploy, diagnostics, etcd, terminal
-from kubegen.cli.common import (
-    Names,
-    PassesOn,
-    Project,
-    confirmation,
-    flag,
-    irreversible_options,
-    names_argument,
-    warn,
-    with_project,
-    without_inventory,
-)
+from kubegen.cli import common, deploy, diagnostics, etcd, terminal
+from kubegen.cli.common import Names, PassesOn, Project, confirmation, flag, warn, with_project
 from kubegen.cli.status import status
 
 _force_option = flag("--force", help="Also delete pods that no controller would bring back.")
 
 
 @click.command(cls=PassesOn)
-@names_argument
+@common.names_argument
 @with_project(positional=False, keys=False)
 def hardware(project: Project, names: Names, passed: Names) -> None:
     """Copy each machine's /etc/nixos into hosts/.
@@ -49,7 +36,7 @@ def hardware(project: Project, names: Names, passed: Names) -> None:
 @click.argument("node")
 @with_project()
 @_force_option
-@irreversible_options
+@common.irreversible_options
 def remove(project: Project, node: str, yes: bool, **given: Any) -> None:
     """Remove NODE from the cluster, even if dead. This drains it, and deletes its etcd member and Node."""
     from kubegen.nodes.removal.remove import RemovalOptions, remove
@@ -58,14 +45,14 @@ def remove(project: Project, node: str, yes: bool, **given: Any) -> None:
 
 
 @click.command()
-@names_argument
+@common.names_argument
 @with_project(positional=False)
 @flag("--all", "every", help="Reset every node. This destroys the cluster.")
 @click.option(
     "--except", "without", multiple=True, metavar="NAME", help="With --all: leave out a node or pool."
 )
 @_force_option
-@irreversible_options
+@common.irreversible_options
 def reset(project: Project, every: bool, yes: bool, **given: Any) -> None:
     """Remove Kubernetes from machines.
 
@@ -81,10 +68,10 @@ def reset(project: Project, every: bool, yes: bool, **given: Any) -> None:
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[MANIFEST or CHART]...", callback=without_inventory)
+@click.argument("names", nargs=-1, metavar="[MANIFEST or CHART]...", callback=common.without_inventory)
 @with_project(positional=False)
 @flag("--dry-run", help="Only show what would be deleted.")
-@irreversible_options
+@common.irreversible_options
 def prune(project: Project, dry_run: bool, yes: bool, **given: Any) -> None:
     """Delete the data that removed lines have left behind. It lists them with their sizes, and asks.
 

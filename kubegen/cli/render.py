@@ -1,13 +1,11 @@
-"""These commands write the flake and evaluate it."""
-
 import shlex
 from dataclasses import asdict
 from typing import Any
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import Names, PassesOn, Project, flag, json_option, warn, with_project
+from kubegen.cli import common, terminal
+from kubegen.cli.common import Names, PassesOn, Project, flag, warn, with_project
 
 _no_keys_option = flag("--no-keys", help="Neither read nor write the key store.")
 
@@ -23,7 +21,7 @@ _no_keys_option = flag("--no-keys", help="Neither read nor write the key store."
 )
 @flag("--new-cluster", help="Start a separate cluster here, with a new id and keys.")
 @flag("--force", help="Overwrite files that were edited or are not kubegen's.")
-@json_option
+@common.json_option
 def render(project: Project, no_keys: bool, check: bool, diff: bool, as_json: bool, **flags: Any) -> None:
     """Write the flake, its hosts and their keys."""
     from kubegen.cli import summary
@@ -74,7 +72,7 @@ def merge(project: Project, keep: Names, no_keys: bool) -> None:
 @click.command(cls=PassesOn)
 @with_project(keys=False)
 @flag("--all", "every", help="Evaluate every host, even those that are alike.")
-@json_option
+@common.json_option
 def check(project: Project, every: bool, as_json: bool, passed: Names) -> None:
     """Evaluate the hosts with Nix, without building them.
 

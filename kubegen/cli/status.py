@@ -1,5 +1,3 @@
-"""This command shows the cluster on one screen."""
-
 from __future__ import annotations
 
 from collections import defaultdict
@@ -10,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from kubegen.cli import terminal
-from kubegen.cli.common import Names, Project, json_option, with_project, without_inventory
+from kubegen.cli import common, terminal
+from kubegen.cli.common import Names, Project, with_project
 from kubegen.errors import some
 
 if TYPE_CHECKING:
@@ -28,13 +26,13 @@ def _names(ctx: click.Context, parameter: click.Parameter, words: Names) -> Name
         if path.is_file() or (path / "cluster.yaml").is_file():
             ctx.params["inventory"] = path
             return ()
-    return without_inventory(ctx, parameter, words)
+    return common.without_inventory(ctx, parameter, words)
 
 
 @click.command()
 @click.argument("names", nargs=-1, metavar="[NODE or POOL]...", callback=_names)
 @with_project(positional=False)
-@json_option
+@common.json_option
 def status(project: Project, names: Names, as_json: bool) -> None:
     """Show the nodes, etcd and its backups. Exit with 1 if anything needs attention.
 

@@ -9,16 +9,13 @@ from kubegen.cluster import Node
 from kubegen.deploy.trial import Trial
 from kubegen.errors import Problem
 from kubegen.etcd import joining
-from kubegen.operation import blocking, delivery
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation, blocking, delivery
 from kubegen.ssh.host import Host
 from kubegen_node.etcd.client import Member
 
 
 @dataclass
 class Target:
-    """This is a node in a rollout, and how far that has come."""
-
     operation: Operation
     node: Node
     timeout: float
@@ -56,7 +53,6 @@ class Action(ABC):
 
     @property
     def idle(self) -> bool:
-        """Return whether it is known to change nothing."""
         return False
 
     @abstractmethod

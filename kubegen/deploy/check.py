@@ -7,7 +7,7 @@ from pathlib import Path
 from kubegen.cluster import Cluster, Node
 from kubegen.nix import arguments, evaluation, preview
 from kubegen.nix.preview import Preview
-from kubegen.operation.context import Log
+from kubegen.operation import Log
 from kubegen.project import Project
 from kubegen.render import nix, options, stamp
 
@@ -48,7 +48,7 @@ def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
 
 
 def evaluate_all(flake: Path, nodes: Sequence[Node], flags: Sequence[str], show: Log) -> list[Verdict]:
-    """Evaluate these hosts. One that fails does not hide the verdicts of the others."""
+    # A host that fails does not hide the verdicts of the others.
     verdicts: dict[str, Verdict] = {}
     while left := [node for node in nodes if node.name not in verdicts]:
         try:

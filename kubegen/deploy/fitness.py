@@ -9,8 +9,7 @@ from kubegen.health import maintenance
 from kubegen.health.maintenance import Measured
 from kubegen.inventory.types.sizes import format_size
 from kubegen.nix.preview import Preview, System
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, Operation
 from kubegen_node.versions import minor_version
 
 # Beyond this, tokens and new certificates are refused, and leases run out early.
@@ -37,9 +36,8 @@ def quota(machine: Machine, facts: Mapping[str, str]) -> Iterator[Problem]:
 def architecture(machine: Machine, system: System) -> Iterator[Problem]:
     if system.runs_on != machine.platform:
         remedy = f"Give the node `system: {machine.platform}`, or set `nixpkgs.hostPlatform` in its host."
-        yield Problem(
-            f"{machine.name} is {machine.architecture}, but its system is for {system.runs_on}", remedy
-        )
+        message = f"{machine.name} is {machine.architecture}, but its system is for {system.runs_on}"
+        yield Problem(message, remedy)
 
 
 def memory_cgroup(machine: Machine, system: System, *, reboots: bool) -> Iterator[Problem]:
@@ -62,9 +60,8 @@ def release(machine: Machine, next_release: str, next_version: str = "") -> Iter
         return
     remedy = "Name a later `nixpkgs` in the inventory, or add --allow-downgrade."
     if wanted < now:
-        yield Problem(
-            f"{machine.name} runs NixOS {machine.release}, and would go back to {next_release}", remedy
-        )
+        message = f"{machine.name} runs NixOS {machine.release}, and would go back to {next_release}"
+        yield Problem(message, remedy)
     elif wanted == now and "" < _date(next_version) < min(_date(machine.build_id), _month(next_release)):
         message = f"{machine.name} runs NixOS {machine.build_id}, and would go back to {next_version}"
         yield Problem(message, "Run `nix flake update nixpkgs`, or add --allow-downgrade.")

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from kubegen.errors import SEE_STATUS, KubegenError, Problem
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, Operation
 from kubegen.pki import decrypted
 from kubegen.pki.store import archive
 from kubegen.ssh.host import with_helpers
@@ -20,8 +19,6 @@ _SECONDS = 900
 
 @dataclass(frozen=True)
 class Difference:
-    """This is what the next state would do to one object or chart."""
-
     change: str
     kind: str
     namespace: str
@@ -42,9 +39,8 @@ class Forecast:
     @classmethod
     def ask(cls, operation: Operation, systems: Mapping[str, str], *, dry_run: bool) -> Self:
         """Ask one control plane. While no API server is ready, a dry run can still have charts rendered."""
-        planes = [
-            operation.machines[name] for name in systems if operation.machines[name].node.is_control_plane
-        ]
+        machines = (operation.machines[name] for name in systems)
+        planes = [machine for machine in machines if machine.node.is_control_plane]
         ready = [machine for machine in planes if machine.api_ready and "STATE" in machine.facts]
         if not (ready or (planes and dry_run and operation.cluster.charts)):
             return cls()
@@ -56,22 +52,18 @@ class Forecast:
 
     @property
     def has_changes(self) -> bool:
-        return any(difference.change != Change.LEFT_BEHIND for difference in self.differences)
+        return any(item.change != Change.LEFT_BEHIND for item in self.differences)
 
     def lines(self) -> Iterator[str]:
         if self.differences:
             yield "\n    ".join(["In the cluster:", *map(str, self.differences)])
-        if any(
-            difference.change in (Change.LEAVE_BEHIND, Change.LEFT_BEHIND) for difference in self.differences
-        ):
+        if any(item.change in (Change.LEAVE_BEHIND, Change.LEFT_BEHIND) for item in self.differences):
             yield "What is left behind holds data. Its line takes it back, and `kubegen prune` deletes it."
 
     def failures(self) -> Iterator[Problem]:
         if self.unknown:
             yield Problem(self.unknown, SEE_STATUS)
-        yield from (
-            Problem(str(difference)) for difference in self.differences if difference.change in _FAILURES
-        )
+        yield from (Problem(str(item)) for item in self.differences if item.change in _FAILURES)
 
 
 def _ask(operation: Operation, machine: Machine, system: str, *, offline: bool) -> list[Difference]:

@@ -1,5 +1,3 @@
-"""Holds the choices that a user has in a rollout."""
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

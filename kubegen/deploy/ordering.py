@@ -8,8 +8,7 @@ from kubegen.cluster import Node
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.steps import Step
 from kubegen.errors import KubegenError
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine, is_core
+from kubegen.operation import Machine, Operation, is_core
 from kubegen.operation.quorum import Quorum
 
 LARGEST_BATCH = 10
@@ -63,10 +62,8 @@ def _require_admitted(operation: Operation, node: Node, switched: set[str]) -> N
     # A member's firewall admits only the members that it was deployed with.
     for name in sorted(operation.quorum.healthy - switched):
         if node.name not in operation.machines[name].facts.get("MEMBERS", node.name).split(","):
-            raise KubegenError(
-                f"{name} does not know the new member {node.name}",
-                "Deploy the other etcd members in the same run.",
-            )
+            message = f"{name} does not know the new member {node.name}"
+            raise KubegenError(message, "Deploy the other etcd members in the same run.")
 
 
 def _without_quorum(operation: Operation, steps: Sequence[Step], options: DeployOptions) -> Iterator[Stage]:

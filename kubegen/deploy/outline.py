@@ -8,7 +8,7 @@ from kubegen.deploy.actions import PushKeys
 from kubegen.deploy.forecast import Difference
 from kubegen.deploy.ordering import Stage
 from kubegen.deploy.steps import Step
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine
 from kubegen_node.changes import Change
 
 # Nix writes ε for a store path without a version, such as a unit or a configuration file, and ∅ for none.

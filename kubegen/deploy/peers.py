@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kubegen.cluster import Node
 from kubegen.errors import Problem, some
-from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObject, NodeObjects
-from kubegen.operation.probe import probe_all
+from kubegen.operation import NodeObjects, Operation, probe_all
+from kubegen.operation.kubectl import NodeObject
 
 
 def knows(facts: Mapping[str, str], node: Node) -> bool:
@@ -53,7 +52,6 @@ def _differs(node: Node, known: NodeObject) -> bool:
     # A start-up taint may have been lifted, so one that is absent is no sign.
     names = {"labels": sorted(node.labels), "taints": sorted(f"{t.key}:{t.effect}" for t in node.taints)}
     values = {(taint.key, taint.effect): taint.value for taint in known.taints}
-    is_same = node.labels.items() <= known.labels.items() and all(
-        values.get((taint.key, taint.effect), taint.value) == taint.value for taint in node.taints
-    )
-    return known.given is not None and not (is_same and known.given == names)
+    has_taints = all(values.get((t.key, t.effect), t.value) == t.value for t in node.taints)
+    has_labels = node.labels.items() <= known.labels.items()
+    return known.given is not None and not (has_labels and has_taints and known.given == names)

@@ -19,10 +19,9 @@ from kubegen.nix import arguments, evaluation, preview
 from kubegen.nix.building import Builder
 from kubegen.nix.flags import Flags
 from kubegen.nix.preview import Preview, System
-from kubegen.operation import blocking, delivery, preflight
+from kubegen.operation import Log, NodeObjects, Operation, begin, blocking, delivery, preflight, select
 from kubegen.operation.checkout import Checkout
-from kubegen.operation.context import Log, Operation, begin, quiet, select
-from kubegen.operation.kubectl import NodeObjects
+from kubegen.operation.context import quiet
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
 from kubegen.support import files
@@ -58,9 +57,7 @@ def deploy(
             previews = preview.of_all(project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}"))
         _check_hosts(operation, previews, objects, options)
         systems = {name: host.system for name, host in previews.items() if host.system}
-        new = {
-            name: system for name, system in systems.items() if system.path != operation.machines[name].system
-        }
+        new = {name: s for name, s in systems.items() if s.path != operation.machines[name].system}
         hosts = {node.name: operation.host(node) for node in nodes}
         Builder(hosts, new, flags, say, options.dry_run).build_and_copy()
         if new:
@@ -104,11 +101,9 @@ def _keys(project: Project, options: DeployOptions) -> tuple[Keyring, list[Node]
         return keyring, nodes, {node.name: keyring.node_files(node) for node in nodes}
 
 
-def _planner(
-    operation: Operation, nodes: list[Node], objects: NodeObjects, options: DeployOptions
-) -> Planner:
-    is_absent = operation.api_ready and any(node.runs_kubelet and node.name not in objects for node in nodes)
-    return Planner(operation, objects, options, blocking.blocked(operation.api) if is_absent else ())
+def _planner(operation: Operation, nodes: list[Node], known: NodeObjects, options: DeployOptions) -> Planner:
+    is_absent = operation.api_ready and any(node.runs_kubelet and node.name not in known for node in nodes)
+    return Planner(operation, known, options, blocking.blocked(operation.api) if is_absent else ())
 
 
 def _renew(project: Project, log: Log, *, dry_run: bool) -> None:

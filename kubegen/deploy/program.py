@@ -6,8 +6,7 @@ from kubegen.nix import arguments, evaluation
 from kubegen.nix.building import Builder
 from kubegen.nix.flags import Flags
 from kubegen.nix.preview import Package
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, Operation
 from kubegen.project import Project
 from kubegen.render import nix
 from kubegen.support import resources

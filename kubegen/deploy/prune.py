@@ -9,9 +9,8 @@ from kubegen.errors import SEE_STATUS, KubegenError, Problem
 from kubegen.etcd import snapshot
 from kubegen.health.workloads import Report
 from kubegen.inventory.reader.source import suggest
-from kubegen.operation import preflight
+from kubegen.operation import Log, Operation, begin, preflight
 from kubegen.operation.checkout import Checkout
-from kubegen.operation.context import Log, Operation, begin
 from kubegen.project import Project
 from kubegen.ssh.host import Host
 
@@ -26,9 +25,10 @@ class Leftover:
     """This says why it is not deleted."""
 
 
-def prune(
-    project: Project, options: DeployOptions, confirm: Callable[[list[Leftover]], None], log: Log
-) -> None:
+Review = Callable[[list[Leftover]], None]
+
+
+def prune(project: Project, options: DeployOptions, confirm: Review, log: Log) -> None:
     """Delete what the named manifests and charts have left, or all. `confirm` shows the list, and asks."""
     rendered, timeout = project.current_output()[1].rendered, options.timeout
     with begin(project.keys(), (), log, lock=not options.dry_run) as operation:

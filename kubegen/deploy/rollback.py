@@ -9,10 +9,7 @@ from kubegen.deploy.outline import Plan
 from kubegen.deploy.rollout import Rollout, Watch, on_deployed
 from kubegen.deploy.steps import Planner
 from kubegen.errors import KubegenError, Problem
-from kubegen.operation import preflight
-from kubegen.operation.context import Log, Operation
-from kubegen.operation.kubectl import NodeObjects
-from kubegen.operation.probe import Machine, is_core
+from kubegen.operation import Log, Machine, NodeObjects, Operation, is_core, preflight
 from kubegen.project import Project
 from kubegen.ssh.host import Host, parse_json
 from kubegen.support.waiting import parallel_map
@@ -57,9 +54,8 @@ def _fits(operation: Operation, machine: Machine, change: Change, present: NodeO
     networks = {now.get("CNI", "none"), then.get("CNI", "none")}
     for fact in (*_FIXED, *(["CNI"] if "none" not in networks else [])):
         if now.get(fact) != then.get(fact):
-            yield Problem(
-                f"the previous system of {name} has {fact} {then.get(fact)}, not {now.get(fact)}", remedy
-            )
+            message = f"the previous system of {name} has {fact} {then.get(fact)}, not {now.get(fact)}"
+            yield Problem(message, remedy)
     unknown = operation.quorum.voters - set(then.get("MEMBERS", "").split(","))
     if unknown and is_core(machine.node):
         yield Problem(f"the previous system of {name} would block the etcd member {min(unknown)}", remedy)

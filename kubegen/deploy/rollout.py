@@ -16,9 +16,8 @@ from kubegen.deploy.steps import Planner, Step
 from kubegen.errors import SEE_STATUS, KubegenError, Problem
 from kubegen.etcd import bootstrap, snapshot
 from kubegen.health import dns, state, workloads
-from kubegen.operation import preflight
-from kubegen.operation.context import Log, Operation, Unhealthy, begin, select
-from kubegen.operation.kubectl import NodeObjects
+from kubegen.operation import Log, NodeObjects, Operation, begin, preflight, select
+from kubegen.operation.context import Unhealthy
 from kubegen.project import Project
 from kubegen.ssh.host import NoAnswer
 from kubegen.support.waiting import parallel_map
@@ -47,10 +46,8 @@ class Rollout:
 
     def __post_init__(self) -> None:
         drained = {name for name, known in self.objects.items() if known.drained}
-        self.targets = {
-            node.name: Target(self.operation, node, self.options.timeout, cordoned=node.name in drained)
-            for node in (step.node for step in self.steps)
-        }
+        nodes, timeout = (step.node for step in self.steps), self.options.timeout
+        self.targets = {n.name: Target(self.operation, n, timeout, cordoned=n.name in drained) for n in nodes}
         self._had_quorum = self.operation.quorum.stands
 
     @property
@@ -140,7 +137,6 @@ class Rollout:
             ordering.require_quorum(quorum, stage.steps[0], self.options)
 
     def _run_step(self, step: Step, checked: bool) -> None:
-        """Run one node's step, and undo it if it fails."""
         target, begun = self.targets[step.node.name], list[Action]()
         with self._undoing(step, begun):
             for action in step.actions:

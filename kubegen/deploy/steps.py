@@ -11,10 +11,7 @@ from kubegen.deploy.switching import Reboot, Switch, TrialBoot
 from kubegen.errors import KubegenError
 from kubegen.etcd import joining
 from kubegen.health import maintenance
-from kubegen.operation import delivery
-from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObjects
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, NodeObjects, Operation, delivery
 from kubegen_node.changes import Change
 from kubegen_node.trial.rules import OnFailure, TrialOptions
 from kubegen_node.versions import minor_version
@@ -22,8 +19,6 @@ from kubegen_node.versions import minor_version
 
 @dataclass(frozen=True)
 class Step:
-    """A step is what is done to one node, in order."""
-
     node: Node
     actions: tuple[Action, ...] = ()
     restarts_member: bool = False
@@ -53,8 +48,6 @@ class Step:
 
 @dataclass(frozen=True)
 class Planner:
-    """It makes the steps of one rollout."""
-
     operation: Operation
     objects: NodeObjects
     options: DeployOptions
@@ -151,9 +144,8 @@ class Planner:
         for fact in ("KUBERNETES", "KUBELET") if runs_kubernetes else ():
             if machine.facts[fact] != change.facts[fact]:
                 return f"Kubernetes goes from {machine.facts[fact]} to {change.facts[fact]}"
-        if machine.has_data and (
-            etcd := machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
-        ):
+        etcd = machine.facts.get("ETCD") or (machine.etcd and machine.etcd.version)
+        if etcd and machine.has_data:
             now, wanted = minor_version(etcd), minor_version(change.facts.get("ETCD", etcd))
             if now != wanted:
                 return f"etcd goes from {now} to {wanted}"

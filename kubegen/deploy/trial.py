@@ -13,16 +13,8 @@ from kubegen.errors import KubegenError
 from kubegen.ssh.host import Host, NoAnswer, how_to_reach, program
 from kubegen.support import process
 from kubegen.support.waiting import rest_after
-from kubegen_node.trial.rules import (
-    ENDS,
-    LONGEST_PATIENCE,
-    REBOOTS,
-    Failure,
-    OnFailure,
-    Phase,
-    Poll,
-    TrialOptions,
-)
+from kubegen_node.trial import rules
+from kubegen_node.trial.rules import ENDS, Failure, OnFailure, Phase, Poll, TrialOptions
 from kubegen_node.trial.state import PRESENCE
 
 _POLL_SECONDS = 0.5
@@ -79,18 +71,17 @@ class Trial:
         goes_back = options.on_failure == OnFailure.UNDO or options.loader
         returning = options.patience + 2 * options.timeout if goes_back else 0
         deadline, is_sent = time.monotonic() + options.patience + returning, False
-        reminder = time.monotonic() + LONGEST_PATIENCE
+        reminder = time.monotonic() + rules.LONGEST_PATIENCE
         while self.phase not in ENDS and self._running and (now := time.monotonic()) < deadline:
             with suppress(KubegenError):
-                is_sent = is_sent or not self._host.call(
-                    *self._command, "decide", "undo", timeout=5, retry=False
-                )
+                if not is_sent:
+                    is_sent = not self._host.call(*self._command, "decide", "undo", timeout=5, retry=False)
                 if self.phase == Phase.LISTENING:
                     self._host.anew.call(*self._command, "reached", timeout=5, retry=False)
             if now > reminder:
                 left = deadline - now
                 self._show(f"not back yet; it reboots if it stays out of reach. Waiting {left:.0f} s more")
-                reminder = now + LONGEST_PATIENCE
+                reminder = now + rules.LONGEST_PATIENCE
             time.sleep(_POLL_SECONDS)
         self._end()
 
@@ -100,9 +91,8 @@ class Trial:
         if self.failure:
             return KubegenError(f"the new system failed on {name}: {self.failure}")
         if self.phase in (Phase.UNDONE, Phase.LEFT) or not self._running:
-            return KubegenError(
-                f"the switch on {name} was interrupted", f"See `kubegen logs {name} kubegen-trial`."
-            )
+            message = f"the switch on {name} was interrupted"
+            return KubegenError(message, f"See `kubegen logs {name} kubegen-trial`.")
         if self.phase == Phase.BOOTING and now - self._changed > options.timeout:
             message = f"{name} is not back {options.timeout:g} s after it was told to reboot"
             return NoAnswer(message, how_to_reach(name))
@@ -152,5 +142,5 @@ class Trial:
         self._lines += len(poll.log)
         self.boot_id, self.failure = poll.boot_id, poll.failure
         if poll.is_running is not None:
-            self._heard, self._running = now, poll.is_running or poll.phase in (*ENDS, *REBOOTS)
+            self._heard, self._running = now, poll.is_running or poll.phase in (*ENDS, *rules.REBOOTS)
         self.phase = poll.phase or self.phase

@@ -14,9 +14,7 @@ from pathlib import Path
 from kubegen.errors import KubegenError, Problem
 from kubegen.etcd import snapshot
 from kubegen.inventory.encrypted import is_age
-from kubegen.operation import preflight
-from kubegen.operation.context import Log, Operation, begin
-from kubegen.operation.probe import Machine
+from kubegen.operation import Log, Machine, Operation, begin, preflight
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import age
 from kubegen.project import Project
@@ -130,10 +128,8 @@ def _fetch(keyring: Keyring, name: str, file: Path, log: Log) -> None:
 
 def _through_a_member(operation: Operation, to: str, *words: str, into: Path | None = None) -> bytes:
     """Run the upload's command on the first member that gets through. They have rclone and its login."""
-    failure = Problem(
-        f"no member that answers is set up for {to}",
-        f"New machines get that from `kubegen deploy --no-bootstrap`. {_BY_HAND}",
-    )
+    remedy = f"New machines get that from `kubegen deploy --no-bootstrap`. {_BY_HAND}"
+    failure = Problem(f"no member that answers is set up for {to}", remedy)
     for machine in (machine for machine in _members(operation) if machine.facts.get("UPLOAD_TO") == to):
         host = operation.host(machine.node)
         try:

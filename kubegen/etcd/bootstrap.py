@@ -2,8 +2,7 @@
 
 from kubegen.cluster import Node, lock
 from kubegen.errors import KubegenError
-from kubegen.operation import preflight
-from kubegen.operation.context import Log, Operation, begin
+from kubegen.operation import Log, Operation, begin, preflight
 from kubegen.project import Project
 
 

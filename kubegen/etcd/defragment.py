@@ -5,7 +5,7 @@ from pathlib import Path
 from kubegen.errors import SEE_STATUS, KubegenError
 from kubegen.etcd import snapshot
 from kubegen.health import maintenance
-from kubegen.operation.context import Log, begin
+from kubegen.operation import Log, begin
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.ssh.host import ScriptFailed

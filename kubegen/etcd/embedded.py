@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from kubegen.errors import KubegenError
-from kubegen.operation import preflight
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine, is_core, probe_all
+from kubegen.operation import Machine, Operation, is_core, preflight, probe_all
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map
 

@@ -2,7 +2,7 @@
 
 from kubegen.cluster import Node
 from kubegen.etcd import members
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation
 from kubegen.ssh.host import Host, script
 from kubegen.support.tables import CONSTANTS
 from kubegen_node.etcd.client import Member
@@ -18,9 +18,8 @@ def could_found(operation: Operation, node: Node) -> bool:
 
 def must_not_found(operation: Operation, node: Node) -> bool:
     """Return whether it could start a cluster, though not every other member is seen to be new."""
-    others = (
-        operation.machines[peer.name] for peer in operation.cluster.etcd_members if peer.name != node.name
-    )
+    peers = (peer for peer in operation.cluster.etcd_members if peer.name != node.name)
+    others = (operation.machines[peer.name] for peer in peers)
     return could_found(operation, node) and any(m.has_data or m.was_member or m.error for m in others)
 
 

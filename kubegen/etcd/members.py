@@ -4,7 +4,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from kubegen.errors import SEE_STATUS, KubegenError
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation
 from kubegen.ssh.host import ScriptFailed
 from kubegen_node.etcd.client import Member
 
@@ -40,8 +40,6 @@ def _hang_up(operation: Operation, dead: Member) -> None:
     # To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile.
     for name in sorted(operation.quorum.healthy):
         for url in map(urlsplit, dead.peer_urls):
-            connections = f"dst [{url.hostname}] and sport = :{url.port}"
+            connections = f"dst [{url.hostname}] and sport = :{url.port}".split()
             with suppress(ScriptFailed):
-                operation.host(operation.machines[name].node).call(
-                    "ss", "--tcp", "--kill", *connections.split()
-                )
+                operation.host(operation.machines[name].node).call("ss", "--tcp", "--kill", *connections)

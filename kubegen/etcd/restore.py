@@ -11,9 +11,7 @@ from kubegen.errors import KubegenError, followed_by
 from kubegen.etcd import backups, bootstrap, embedded
 from kubegen.migrate.data import conversion
 from kubegen.migrate.data.conversion import Conversion
-from kubegen.operation import delivery, preflight
-from kubegen.operation.context import Confirm, Log, Operation, begin
-from kubegen.operation.probe import Machine, is_core, probe_all
+from kubegen.operation import Confirm, Log, Machine, Operation, begin, delivery, is_core, preflight, probe_all
 from kubegen.pki.catalogue import SECRETS
 from kubegen.pki.store.authority import Authority
 from kubegen.project import Project, job
@@ -61,15 +59,13 @@ def _examine(file: Path, name: str, authority: Authority, options: RestoreOption
         raise KubegenError.of(named) from None
 
 
-def _restore(
-    project: Project, operation: Operation, source: Snapshot, confirm: Confirm, timeout: float
-) -> None:
+def _restore(project: Project, operation: Operation, source: Snapshot, ask: Confirm, timeout: float) -> None:
     log, members = operation.log, _members(operation)
     away = [machine for machine in operation.machines.values() if machine.error]
     log(f"It replaces all that the cluster holds, on {', '.join(machine.name for machine in members)}.")
     for machine in away:
         log(f"{machine.name} does not answer, and is left out.")
-    confirm()
+    ask()
     with followed_by("the restore is not finished", "No data were deleted. Fix that, and run it again."):
         if operation.distribution.embeds_etcd:
             embedded.restore(operation, source.file, members, _suffix(operation), timeout)
@@ -111,10 +107,9 @@ def _check(operation: Operation, *, force: bool) -> None:
     absent = [machine.name for machine in operation.members if machine.error]
     voters = operation.quorum.voters if operation.quorum.members else operation.cluster.etcd_members
     if len(absent) > len(voters) // 2 and not force:
-        raise KubegenError(
-            f"{', '.join(absent)} do not answer, and are enough to go on as a second cluster",
-            "Bring them back; or make sure that they never start again with their data, and add --force.",
-        )
+        message = f"{', '.join(absent)} do not answer, and are enough to go on as a second cluster"
+        remedy = "Bring them back; or make sure that they never start again with their data, and add --force."
+        raise KubegenError(message, remedy)
     preflight.require(preflight.reachable(operation, [machine.node for machine in members]))
 
 

@@ -11,9 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kubegen.errors import KubegenError, followed_by
-from kubegen.operation import preflight
-from kubegen.operation.context import Log, Operation, begin
-from kubegen.operation.probe import Machine
+from kubegen.operation import Log, Machine, Operation, begin, preflight
 from kubegen.pki.issuing import Keyring
 from kubegen.project import Project
 from kubegen.snapshots.contents import ROOT_CA, Contents, Snapshot, examine, verify

@@ -1,7 +1,7 @@
 """Asks the cluster's DNS, from a node, for a name that every cluster has."""
 
 from kubegen.errors import KubegenError
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation
 from kubegen.ssh.host import Unreachable
 
 # Each attempt has a new port, so that a stale connection-tracking entry spoils only one.

@@ -5,15 +5,12 @@ from typing import NamedTuple
 
 from kubegen.errors import Problem, some
 from kubegen.inventory.types.addresses import IP, Range
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, Operation
 from kubegen.ssh.host import script
 from kubegen.support.waiting import parallel_map
 
 
 class End(NamedTuple):
-    """This is a machine in one address family."""
-
     machine: Machine
     address: IP
     link: frozenset[Range]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kubegen.errors import Problem
 from kubegen.inventory.types.sizes import format_size
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine
 from kubegen.support.tables import CONSTANTS, DEFAULTS
 
 _ETCD = CONSTANTS["etcd"]
@@ -41,10 +41,8 @@ def etcd_problems(machines: Iterable[Machine], to_defragment: str) -> Iterator[P
     if any("NOSPACE" in error for _, status in members for error in status.errors):
         yield Problem("etcd is full, and takes no writes (alarm NOSPACE)", to_defragment)
     elif percent >= _ETCD["tightPercent"]:
-        yield Problem(
-            f"etcd on {fullest.name} is at {percent}% of its quota, at which all writes stop",
-            f"{to_defragment} If that frees too little, raise `etcd.quota`.",
-        )
+        message = f"etcd on {fullest.name} is at {percent}% of its quota, at which all writes stop"
+        yield Problem(message, f"{to_defragment} If that frees too little, raise `etcd.quota`.")
     # Every member reports an alarm, which names the one that it is about.
     errors = {error for _, status in members for error in status.errors if "CORRUPT" in error}
     for error in sorted(errors):
@@ -83,10 +81,8 @@ def _disks(machine: Machine) -> Iterator[Problem]:
 def _backups(machine: Machine) -> Iterator[Problem]:
     vitals, name = machine.vitals, machine.name
     if vitals.snapshot_late and vitals.snapshot_late > _GRACE_SECONDS:
-        yield Problem(
-            f"a snapshot was due {format_duration(vitals.snapshot_late)} ago",
-            f"See `kubegen logs {name} kubegen-snapshot`, and start that unit.",
-        )
+        message = f"a snapshot was due {format_duration(vitals.snapshot_late)} ago"
+        yield Problem(message, f"See `kubegen logs {name} kubegen-snapshot`, and start that unit.")
     remedy = f"See `kubegen logs {name} kubegen-upload`, and start that unit."
     if vitals.upload_failure:
         # rclone's last line is long, and ends with the cause.

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from kubegen.cluster import needs
 from kubegen.errors import KubegenError, Problem
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation
 from kubegen.operation.kubectl import Api
 
 _NAMESPACE = "--namespace=kube-system"
@@ -68,10 +68,8 @@ def wait_until_applied(operation: Operation, deployed: Collection[str], timeout:
     if not (running := _running(operation, deployed)):
         return
     if len(running) > 1:
-        raise KubegenError(
-            f"{' and '.join(running.values())} run different manifests or charts",
-            "Give every control plane the same `kubegen.manifests` in Nix.",
-        )
+        message = f"{' and '.join(running.values())} run different manifests or charts"
+        raise KubegenError(message, "Give every control plane the same `kubegen.manifests` in Nix.")
     ((digest, node),) = running.items()
     operation.log("Waiting until the manifests and charts are applied")
     start, asked, hopeless_since = time.monotonic(), False, None
@@ -119,9 +117,8 @@ def withdraw(api: Api, node: str) -> None:
 
 def _running(operation: Operation, names: Iterable[str]) -> dict[str, str]:
     """Return each state that one of these nodes runs, with the first node that does."""
-    machines = (
-        operation.machines[name] for name in sorted(names, reverse=True) if name in operation.machines
-    )
+    probed = sorted(operation.machines.keys() & names, reverse=True)
+    machines = (operation.machines[name] for name in probed)
     return {machine.facts["STATE"]: machine.name for machine in machines if "STATE" in machine.facts}
 
 

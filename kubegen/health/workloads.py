@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 from kubegen.errors import KubegenError, Problem
-from kubegen.operation.context import Operation
-from kubegen.operation.kubectl import NodeObjects
+from kubegen.operation import NodeObjects, Operation
 from kubegen.ssh.host import ScriptFailed
 
 

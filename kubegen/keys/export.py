@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from kubegen.operation import Log
 from kubegen.pki import deliveries, export
 from kubegen.pki.store import archive
 from kubegen.project import Project
@@ -12,9 +13,7 @@ from kubegen.support import files, ownership
 Target = Path | Callable[[bytes], None]  # A function is given the tar archive.
 
 
-def export_keys(
-    project: Project, name: str, target: Target, log: Callable[[str], None], *, as_tar: bool, force: bool
-) -> None:
+def export_keys(project: Project, name: str, target: Target, log: Log, *, as_tar: bool, force: bool) -> None:
     # The store must not stay locked: a stream may wait for its reader, and the file may be in the store.
     with project.keyring() as keyring:
         contents = keyring.node_files(node := keyring.cluster.node(name))

@@ -47,9 +47,8 @@ def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: date
     old = Authority(files, lock.distribution).at(state)
     # The lock is ahead of the nodes if the store was lost while a rotation began.
     if not any(old.has(key, fingerprint) for key, fingerprint in lock.fingerprints.items()):
-        raise KubegenError(
-            "the control planes' keys are not those that the lock names", "Check their addresses."
-        )
+        message = "the control planes' keys are not those that the lock names"
+        raise KubegenError(message, "Check their addresses.")
     return old.rotating(old.keys, cluster.spec.keys, now)
 
 
@@ -67,7 +66,6 @@ def _versions(planes: list[Files]) -> dict[str, list[bytes]]:
             by_key[SECRETS] += (f"{key['secret']}\n".encode() for key in keys)
     except (KeyError, ValueError) as error:
         message = f"a control plane lacks a key, or has it damaged: {error}"
-        raise KubegenError(
-            message, "Copy the file from another control plane, or remove that node."
-        ) from None
+        remedy = "Copy the file from another control plane, or remove that node."
+        raise KubegenError(message, remedy) from None
     return {key: list(dict.fromkeys(versions)) for key, versions in by_key.items()}

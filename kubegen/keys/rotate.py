@@ -14,9 +14,7 @@ from kubegen.deploy.rollout import Rollout
 from kubegen.errors import SEE_STATUS, KubegenError
 from kubegen.etcd import snapshot
 from kubegen.keys import recover, rotation_checks
-from kubegen.operation import delivery, preflight
-from kubegen.operation.context import Confirm, Log, Operation, begin
-from kubegen.operation.probe import probe_all
+from kubegen.operation import Confirm, Log, Operation, begin, delivery, preflight, probe_all
 from kubegen.pki import catalogue, deliveries
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, WIREGUARD
 from kubegen.pki.generations import Generations, Step

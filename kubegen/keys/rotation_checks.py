@@ -9,7 +9,7 @@ from functools import partial
 from cryptography import x509
 
 from kubegen.errors import KubegenError
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation
 from kubegen.pki import certificates
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
 from kubegen.pki.generations import Step
@@ -34,9 +34,8 @@ def complete(operation: Operation, step: Step, timeout: float) -> None:
 
 def _until(what: str, problems: Callable[[], list[str]], timeout: float) -> None:
     if left := wait(problems, timeout):
-        raise KubegenError(
-            f"after {timeout:g} s, {what}: {', '.join(left[:5])}", "Fix that, and run this again."
-        )
+        message = f"after {timeout:g} s, {what}: {', '.join(left[:5])}"
+        raise KubegenError(message, "Fix that, and run this again.")
 
 
 def _kubelets(operation: Operation) -> list[Host]:

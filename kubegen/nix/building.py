@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
@@ -58,9 +59,7 @@ class Builder:
         # Nix takes paths that nobody has signed only from a trusted user.
         hosts = [host for name in names if (host := self.hosts[name]).needs_sudo and not host.local]
         answers = parallel_map(lambda host: host.run(script("store"), "trust", host.user), hosts)
-        refusing = [
-            host for host, answer in zip(hosts, answers, strict=True) if re.search(_UNTRUSTED, answer)
-        ]
+        refusing = list(compress(hosts, (re.search(_UNTRUSTED, answer) for answer in answers)))
         signing_keys = self._on_builder([*NIX, "config", "show", "secret-key-files"])
         if refusing and not process.run(signing_keys).stdout.strip():
             raise KubegenError.of(
@@ -73,9 +72,7 @@ class Builder:
             )
 
     def _warn_of_compiling(self) -> None:
-        wanted = {
-            source["path"]: (name, source) for name, s in self.systems.items() if (source := s.compiles)
-        }
+        wanted = {s.compiles["path"]: (name, s.compiles) for name, s in self.systems.items() if s.compiles}
         for path, (name, source) in wanted.items():
             is_here = not process.run(self._on_builder([*NIX, "path-info", path]), check=False).returncode
             if is_here or self.hosts[name].run(script("store"), "has", path):
@@ -83,9 +80,8 @@ class Builder:
             reason = f"this nixpkgs lacks Kubernetes {source['version']}, so it must be compiled"
             if self.dry_run:
                 building = f"nix build {source['derivation']}^out"
-                raise KubegenError(
-                    reason, f"A dry run does not. Run `kubegen deploy`, or first `{building}`."
-                )
+                remedy = f"A dry run does not. Run `kubegen deploy`, or first `{building}`."
+                raise KubegenError(reason, remedy)
             self.log(f"warning: {reason}. That can take an hour.")
 
     def _on_builder(self, command: list[str]) -> list[str]:

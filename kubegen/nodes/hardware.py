@@ -8,7 +8,6 @@ import shutil
 import stat
 import tarfile
 import tempfile
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,9 +20,8 @@ from kubegen.deploy.prepare import is_placeholder
 from kubegen.errors import KubegenError, Problem
 from kubegen.nix import arguments, preview
 from kubegen.nix.preview import System
-from kubegen.operation import access, preflight
-from kubegen.operation.context import Log, select
-from kubegen.operation.probe import Machine, probe
+from kubegen.operation import Log, Machine, access, preflight, select
+from kubegen.operation.probe import probe
 from kubegen.project import Project, git
 from kubegen.render import inputs, output, writer
 from kubegen.ssh import connections
@@ -63,11 +61,8 @@ def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log:
     with connections.shared():
         sources = parallel_map(lambda node: _fetch(Host.of(cluster, node)), nodes)
     preflight.require(*(_missing_inputs(project, source) for source in sources))
-    taken = Counter(source.machine.host_name for source in sources)
-    wanted = {
-        source.host.name: _files(project, source, shared_name=taken[source.machine.host_name] > 1)
-        for source in sources
-    }
+    host_names = [source.machine.host_name for source in sources]
+    wanted = {source.host.name: _files(project, source, host_names) for source in sources}
     contents = {path: content for own in wanted.values() for path, content in own.items()}
 
     with _copy_of(project.out) as draft:
@@ -85,16 +80,13 @@ def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log:
             preflight.require(fitness.architecture(source.machine, system), _lost_parts(source, system))
     with files.locked(project.out):
         files.write(project.out, contents)
-    return {
-        source.host.name: Adopted(sorted(wanted[source.host.name]), source.withheld) for source in sources
-    }
+    return {s.host.name: Adopted(sorted(wanted[s.host.name]), s.withheld) for s in sources}
 
 
 def _chosen(project: Project, cluster: Cluster, names: Sequence[str]) -> list[Node]:
     if cluster.spec.flake:
-        raise KubegenError(
-            "the hosts are in your own flake, and have their hardware there", "Run `kubegen deploy`."
-        )
+        message = "the hosts are in your own flake, and have their hardware there"
+        raise KubegenError(message, "Run `kubegen deploy`.")
     nodes = [node for node in select(cluster, names) if node.name in names or is_placeholder(project, node)]
     remedy = "To start again, delete it and run `kubegen render`."
     for node in (node for node in nodes if not is_placeholder(project, node)):
@@ -119,9 +111,8 @@ def _fetch(host: Host) -> _Fetched:
     if b"from-flake" in fields and "flake.nix" not in contents:
         raise KubegenError(f"{name} was built from a flake that is not in its /etc/nixos", remedy)
     if b"system-nix" in fields:
-        raise KubegenError(
-            f"{name} is built by /etc/nixos/system.nix, whose modules kubegen cannot tell", remedy
-        )
+        message = f"{name} is built by /etc/nixos/system.nix, whose modules kubegen cannot tell"
+        raise KubegenError(message, remedy)
     if not contents:
         raise KubegenError(f"{name} has no /etc/nixos/configuration.nix", remedy)
     parts = [part.replace(r"\040", " ") for part in fields[b"parts"].decode().split()]
@@ -169,16 +160,14 @@ def _missing_inputs(project: Project, source: _Fetched) -> Iterator[Problem]:
         yield Problem(message, "\n    ".join(advice))
 
 
-def _files(project: Project, source: _Fetched, *, shared_name: bool) -> dict[str, bytes]:
+def _files(project: Project, source: _Fetched, host_names: list[str]) -> dict[str, bytes]:
     node, machine, here = source.host.node, source.machine, f"hosts/{source.host.name}"
     is_flake = "flake.nix" in source.contents
-    wanted = {
-        f"{FOLDER}/{path}": content for path, content in source.contents.items() if path != "flake.lock"
-    }
+    wanted = {f"{FOLDER}/{path}": text for path, text in source.contents.items() if path != "flake.lock"}
     wanted["adopted.nix"] = output.fill(
         "adopted.nix",
         imported=not is_flake,
-        host_name=(shared_name or machine.host_name == "nixos") and node.name,
+        host_name=(host_names.count(machine.host_name) > 1 or machine.host_name == "nixos") and node.name,
         system=machine.platform != node.settings.system and machine.platform,
     )
     if is_flake:

@@ -4,7 +4,7 @@ from kubegen.deploy import DeployOptions, Plan
 from kubegen.deploy.rollout import Rollout, Watch, on_deployed
 from kubegen.deploy.steps import Planner, Step
 from kubegen.errors import SEE_STATUS, KubegenError
-from kubegen.operation.context import Log
+from kubegen.operation import Log
 from kubegen.project import Project
 
 

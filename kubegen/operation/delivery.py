@@ -15,7 +15,6 @@ INSTALL = titled("install.sh", (resources.MODULES / "keys/install.sh").read_text
 
 
 def changed(contents: Mapping[str, bytes], machine: Machine) -> frozenset[str]:
-    """Return the files that the machine lacks, or has in another version."""
     digests = deliveries.digests(contents)
     return frozenset(path for path, digest in digests.items() if machine.keys.get(path) != digest)
 

@@ -29,15 +29,12 @@ _log = logging.getLogger(__name__)
 
 @contextmanager
 def here(store: Store) -> Iterator[None]:
-    descriptor = os.open(store.root / "operation.lock", os.O_RDONLY | os.O_CREAT, 0o600)
-    try:
+    with os.fdopen(os.open(store.root / "operation.lock", os.O_RDONLY | os.O_CREAT, 0o600), "rb") as file:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise KubegenError("another kubegen is operating on this cluster", _WAIT) from None
         yield
-    finally:
-        os.close(descriptor)
 
 
 class LockLost(KubegenError):

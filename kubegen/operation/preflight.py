@@ -11,7 +11,7 @@ from kubegen.nix.preview import Preview
 from kubegen.operation import access
 from kubegen.operation.context import Operation
 from kubegen.operation.kubectl import NodeObject, NodeObjects
-from kubegen.operation.probe import Machine, is_core
+from kubegen.operation.probe import Facts, Machine, is_core
 from kubegen.pki import certificates
 from kubegen.pki.store.authority import Authority
 from kubegen.support.tables import CONSTANTS
@@ -62,9 +62,8 @@ def require_identified(operation: Operation, nodes: Sequence[Node]) -> None:
 def deployed(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
     for machine in operation.machines_for(nodes):
         if not machine.is_deployed:
-            yield Problem(
-                f"{machine.name} has not been deployed", f"Deploy it, or add --except {machine.name}."
-            )
+            message = f"{machine.name} has not been deployed"
+            yield Problem(message, f"Deploy it, or add --except {machine.name}.")
 
 
 def ownership(operation: Operation, *machines: Machine) -> Iterator[Problem]:
@@ -164,9 +163,7 @@ def placeholder(node: Node) -> Problem:
     return Problem(f"hosts/{node.name}/configuration.nix is still the placeholder", remedy)
 
 
-def skew(
-    operation: Operation, facts_of: Mapping[str, Mapping[str, str]], objects: NodeObjects
-) -> Iterator[Problem]:
+def skew(operation: Operation, facts_of: Mapping[str, Facts], objects: NodeObjects) -> Iterator[Problem]:
     """Check Kubernetes' version skew policy, for the cluster as it is and as this deployment leaves it."""
     cluster = operation.cluster
     deployed = [node.name for node in cluster.control_planes if node.name in facts_of]

@@ -25,6 +25,8 @@ from kubegen_node.vitals import Vitals
 PROTOCOL: int = CONSTANTS["protocol"]
 DEPLOYED = f"{CONSTANTS['trialDir']}/deployed.json"
 
+Facts = Mapping[str, str]
+
 _AT_ONCE = 50  # Each probe takes four open files, and macOS allows 256.
 _PART = re.compile(r"(?m)^(\S+) ?(.*)$")
 
@@ -36,7 +38,7 @@ class Machine:
     """This says why it could not be probed. All other fields are then empty."""
     was_dropped: bool = False
     identity: str = ""
-    facts: Mapping[str, str] = field(default_factory=dict)
+    facts: Facts = field(default_factory=dict)
     """The running system describes itself in these, once kubegen's modules have been deployed."""
     cas: Mapping[str, bytes] = field(default_factory=dict)
     keys: Mapping[str, str] = field(default_factory=dict)
@@ -65,7 +67,7 @@ class Machine:
     """This Nix profile holds that system."""
     boot_loader: str = ""
     """It is named only if it can start a system once."""
-    booted_facts: Mapping[str, str] = field(default_factory=dict)
+    booted_facts: Facts = field(default_factory=dict)
     on_trial: bool = False
     program: str = ""
     """This is the path of kubegen-node, if the machine has that."""
@@ -140,7 +142,7 @@ class Machine:
         return bool(self.facts and self.cas)
 
     @property
-    def running_facts(self) -> Mapping[str, str]:
+    def running_facts(self) -> Facts:
         """Return its facts, unless it has no keys and so runs no cluster."""
         return self.facts if self.cas else {}
 
@@ -174,7 +176,6 @@ class Machine:
         return self.boot_loader if is_safe else ""
 
     def problems(self, distribution: Distribution) -> list[str]:
-        """Return why this node does not do its job, as far as the machine itself can tell."""
         if self.error:
             return [self.error.message]
         if not self.facts:
@@ -230,9 +231,8 @@ def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
     machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
     # The user's own config may name a jump host too, and its sshd drops connections when too many come.
     others = (host for host in hosts if host.name not in machines or machines[host.name].was_dropped)
-    return dict(
-        sorted((machines | {machine.name: machine for machine in parallel_map(look, others)}).items())
-    )
+    machines |= {machine.name: machine for machine in parallel_map(look, others)}
+    return dict(sorted(machines.items()))
 
 
 def is_core(node: Node) -> bool:

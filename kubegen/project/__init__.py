@@ -45,7 +45,6 @@ class Project:
 
     @property
     def flake(self) -> Path:
-        """Return the folder of the flake that holds the hosts."""
         written = self.inventory.spec.flake
         return self.inventory.path(written) if written else self.out
 

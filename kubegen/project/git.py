@@ -21,12 +21,9 @@ class Conflict(NamedTuple):
 
 def untracked(folder: Path, paths: Iterable[str]) -> list[str]:
     """Return those of `paths`, relative to `folder`, that Nix will not see. It sees all outside git."""
-    if not _in_work_tree(folder):
+    if not _in_work_tree(folder) or (listing := _ask(folder, "ls-files", "-z", ":/")) is None:
         return []
-    listing = process.run(["git", "-C", folder, "ls-files", "-z", ":/"], check=False)
-    if listing.returncode:
-        return []
-    tracked = set(os.fsdecode(listing.stdout).split("\0"))
+    tracked = set(listing.split("\0"))
     return sorted(path for path in paths if path not in tracked)
 
 

@@ -15,11 +15,10 @@ from kubegen.etcd import snapshot
 from kubegen.health import dns, maintenance, state
 from kubegen.health.maintenance import Measured, format_duration
 from kubegen.health.workloads import Report
-from kubegen.operation import delivery, preflight
+from kubegen.operation import Machine, NodeObjects, Operation, delivery, is_core, preflight, select
 from kubegen.operation.checkout import Checkout
-from kubegen.operation.context import Operation, select
-from kubegen.operation.kubectl import NodeObject, NodeObjects
-from kubegen.operation.probe import Machine, is_core, survey
+from kubegen.operation.kubectl import NodeObject
+from kubegen.operation.probe import survey
 from kubegen.pki import certificates, epochs
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
@@ -217,10 +216,8 @@ def _node(operation: Operation, machine: Machine, known: NodeObject | None) -> I
 
 def _system(operation: Operation, machine: Machine) -> Iterator[Problem]:
     if machine.on_trial:
-        yield Problem(
-            "it is running a new system that is not confirmed yet",
-            "Wait: within minutes it keeps that system or rolls back.",
-        )
+        message = "it is running a new system that is not confirmed yet"
+        yield Problem(message, "Wait: within minutes it keeps that system or rolls back.")
     elif reason := machine.reboot_reason:
         yield Problem(f"reboot needed ({reason})", f"Run `kubegen reboot {machine.name}`.")
     running, wanted = machine.facts["KUBERNETES"], operation.cluster.version

@@ -15,7 +15,7 @@ import kubegen
 from kubegen.cluster import Node
 from kubegen.errors import KubegenError
 from kubegen.inventory import encrypted
-from kubegen.operation.context import Log, Operation, begin, select
+from kubegen.operation import Log, Operation, begin, select
 from kubegen.project import Project
 from kubegen.ssh.host import Host, parse_report, with_helpers
 from kubegen.status.censor import Censor, outline
@@ -41,22 +41,15 @@ ON_EACH_NODE = {
     "journal/kernel": f"{_JOURNAL} --dmesg",
     "journal/kubegen": f"{_JOURNAL} --unit='kubegen-*'",
 }
-ON_EACH_MEMBER = {
-    "etcd": "; ".join(
-        f"kubegen-etcd ctl {what} -w table" for what in ("member list", "endpoint status", "alarm list")
-    )
-}
+_OF_ETCD = ("member list", "endpoint status", "alarm list")
+ON_EACH_MEMBER = {"etcd": "; ".join(f"kubegen-etcd ctl {what} -w table" for what in _OF_ETCD)}
+_KINDS = "pods deployments daemonsets statefulsets services endpointslices leases persistentvolumes"
+_KINDS += " persistentvolumeclaims apiservices certificatesigningrequests"
 ON_ONE_CONTROL_PLANE = {
     "ready": "kubegen-kubectl get --raw='/readyz?verbose'",
     "nodes": "kubegen-kubectl get nodes --output=wide; kubegen-kubectl describe nodes",
     "events": "kubegen-kubectl get events --all-namespaces --sort-by=.lastTimestamp",
-    **{
-        kind: f"kubegen-kubectl get {kind} --all-namespaces --output=wide"
-        for kind in (
-            *("pods", "deployments", "daemonsets", "statefulsets", "services", "endpointslices", "leases"),
-            *("persistentvolumes", "persistentvolumeclaims", "apiservices", "certificatesigningrequests"),
-        )
-    },
+    **{kind: f"kubegen-kubectl get {kind} --all-namespaces --output=wide" for kind in _KINDS.split()},
 }
 
 # These programs handle pods, whose probes and failures may print a Secret.

@@ -5,11 +5,11 @@ import shlex
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from os import environ, execvp
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any, NoReturn
 
 from kubegen.errors import KubegenError
@@ -67,15 +67,10 @@ def stream(
     from concurrent.futures import ThreadPoolExecutor  # A render starts no such command.
 
     # Files are used where they will do, since a shared SSH connection may hold a pipe open for good.
-    with (
-        tempfile.TemporaryFile() as output,
-        tempfile.TemporaryFile() as errors,
-        ThreadPoolExecutor(1) as pool,
-    ):
+    with TemporaryFile() as output, TemporaryFile() as errors, ThreadPoolExecutor(1) as pool:
         pipe = subprocess.PIPE
-        child = start(
-            command, stdin=pipe, stdout=pipe if into else output, stderr=pipe if show else errors, cwd=cwd
-        )
+        stdout, stderr = pipe if into else output, pipe if show else errors
+        child = start(command, stdin=pipe, stdout=stdout, stderr=stderr, cwd=cwd)
         assert child.stdin
         copying = pool.submit(_copy, child.stdout, into, after) if child.stdout and into else None
         try:
@@ -143,8 +138,7 @@ def _copy(source: IO[bytes], target: IO[bytes], after: bytes) -> None:
 
 def _format_command(command: Command, env: Mapping[str, str] | None, cwd: Path | None) -> str:
     """Show only the variables that kubegen has changed, since the rest may be secret."""
-    changed = (
-        f"{name}={shlex.quote(value)}" for name, value in (env or {}).items() if environ.get(name) != value
-    )
+    own = {name: value for name, value in (env or {}).items() if environ.get(name) != value}
+    changed = (f"{name}={shlex.quote(value)}" for name, value in own.items())
     place = ["cd", shlex.quote(str(cwd)), "&&"] if cwd else []
     return " ".join([*place, *changed, shlex.join(map(str, command))])

@@ -12,8 +12,7 @@ from kubegen.migrate.data import fit, folders, leftovers
 from kubegen.migrate.data.objects import Objects
 from kubegen.migrate.data.scratch import Scratch
 from kubegen.migrate.keys import secrets_keys
-from kubegen.operation import preflight
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation, preflight
 from kubegen.pki import encryption
 from kubegen.pki.encryption import Mark
 from kubegen.pki.store.authority import Authority

@@ -26,10 +26,9 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     cni = cluster.spec.cni
     others = [item for item in objects.of_kind("DaemonSet") if _is_pod_network(item) and name(item) != cni]
     if others and cni != "none":
-        yield Problem(
-            f"the old pod network would run beside `{cni}`: {some(sorted(map(full_name, others)))}",
-            _again("`network.cni` to `none`") + " You can change the network after the move.",
-        )
+        message = f"the old pod network would run beside `{cni}`: {some(sorted(map(full_name, others)))}"
+        remedy = _again("`network.cni` to `none`") + " You can change the network after the move."
+        yield Problem(message, remedy)
 
 
 def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
@@ -43,17 +42,15 @@ def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     old = {pair for node in objects.of_kind("Node") for pair in node["metadata"].get("labels", {}).items()}
     if lost := [f"{key}={value}" for key, value in old - new if not _AUTOMATIC.match(key)]:
         remedy = "If pods ask for them, add them to the inventory's `labels`."
-        yield Problem(
-            f"no new node has these labels of the old ones: {some(sorted(lost))}", remedy, warning=True
-        )
+        message = f"no new node has these labels of the old ones: {some(sorted(lost))}"
+        yield Problem(message, remedy, warning=True)
     if bare := [full_name(pod) for pod in objects.of_kind("Pod") if _is_bare(pod)]:
         remedy = "Create them again after the move."
         yield Problem(f"no controller will bring these Pods back: {some(sorted(bare))}", remedy, warning=True)
     if local := [name(volume) for volume in objects.of_kind("PersistentVolume") if _is_local(volume)]:
         remedy = "A snapshot holds no volume's data. Copy those to a node of the same name, at the same path."
-        yield Problem(
-            f"these volumes are on the old nodes' disks: {some(sorted(local))}", remedy, warning=True
-        )
+        message = f"these volumes are on the old nodes' disks: {some(sorted(local))}"
+        yield Problem(message, remedy, warning=True)
 
 
 def _version(objects: Objects) -> Version | None:
@@ -86,10 +83,9 @@ def _tokens(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     # The old API server's flags are in its Pod, where it ran as one.
     given = told.of_cluster(cluster.inventory)["kube-apiserver"].items("service-account-issuer")
     new = given or [f"https://kubernetes.default.svc.{cluster.network.domain}"]
-    pods = (
-        pod for pod in objects.of_kind("Pod") if is_system(pod) and name(pod).startswith("kube-apiserver-")
-    )
-    containers = (container for pod in pods for container in pod["spec"]["containers"])
+    pods = filter(is_system, objects.of_kind("Pod"))
+    servers = (pod for pod in pods if name(pod).startswith("kube-apiserver-"))
+    containers = (container for pod in servers for container in pod["spec"]["containers"])
     words = (word for item in containers for word in (*item.get("command", ()), *item.get("args", ())))
     old = {word.partition("=")[2] for word in words if word.startswith("--service-account-issuer=")}
     for issuer in sorted(old.difference(new)):
@@ -112,7 +108,5 @@ def _is_local(volume: Json) -> bool:
 
 
 def _again(setting: str) -> str:
-    return (
-        f"Run `kubegen reset --all`, and set {setting}. "
-        "Then run `kubegen render --fresh` and `kubegen deploy --no-bootstrap`."
-    )
+    then = "Then run `kubegen render --fresh` and `kubegen deploy --no-bootstrap`."
+    return f"Run `kubegen reset --all`, and set {setting}. {then}"

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from kubegen.errors import Problem
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data.objects import Objects, full_name
-from kubegen.operation import volumes
-from kubegen.operation.context import Operation
+from kubegen.operation import Operation, volumes
 from kubegen.ssh.host import titled
 from kubegen.support.waiting import parallel_map
 

@@ -28,17 +28,15 @@ class Scratch:
             with suppress(KubegenError):  # Its units end by themselves too.
                 host.call(_COMMAND, "stop", retry=False)
 
-    def serve(self, encryption: bytes) -> None:
-        """Start the API server, with this EncryptionConfiguration."""
-        self.host.call(_COMMAND, "serve", stdin=encryption, timeout=None)
+    def serve(self, encryption_configuration: bytes) -> None:
+        self.host.call(_COMMAND, "serve", stdin=encryption_configuration, timeout=None)
 
     def stop_serving(self) -> None:
         self.host.call(_COMMAND, "stop-serving")
 
     def get(self, *arguments: str) -> list[Json]:
         output = self._kubectl("get", *arguments, "--ignore-not-found", "--output=json")
-        listed: list[Json] = json.loads(output or b"{}").get("items", [])
-        return listed
+        return list(json.loads(output or b"{}").get("items", []))
 
     def resources(self, group: str) -> list[str]:
         listed = json.loads(self._kubectl("get", f"--raw=/apis/{group}/v1"))["resources"]

@@ -18,6 +18,8 @@ from kubegen.ssh import host as ssh
 from kubegen.ssh.host import Host
 from kubegen.support import files, process
 
+Files = Mapping[str, bytes]
+
 PROGRAM = "nixos-anywhere"
 KEY_FLAG = "--disk-encryption-keys"
 # These would send it to another machine or system than the one that was confirmed, or drop the keys.
@@ -25,12 +27,7 @@ OWNED_FLAGS = ("-f", "--flake", "--target-host", "-s", "--store-paths", "--extra
 
 
 def run(
-    project: Project,
-    cluster: Cluster,
-    host: Host,
-    hardware: Hardware,
-    keys: Mapping[str, bytes],
-    passed: Sequence[str],
+    project: Project, cluster: Cluster, host: Host, hardware: Hardware, keys: Files, passed: Sequence[str]
 ) -> None:
     node = host.node
     if node.settings.persistence:
@@ -78,7 +75,7 @@ def _disk_keys(cluster: Cluster, node: Node, scratch: Path) -> Iterator[str]:
         yield from (KEY_FLAG, target, str(file))
 
 
-def _stage(root: Path, folder: str, contents: Mapping[str, bytes], *, mode: int) -> None:
+def _stage(root: Path, folder: str, contents: Files, *, mode: int) -> None:
     target = root / folder.lstrip("/")
     target.mkdir(parents=True, exist_ok=True)
     # The modes of the parent folders reach the machine too, where /var and /etc must stay open to all.

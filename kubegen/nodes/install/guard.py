@@ -7,10 +7,9 @@ from dataclasses import replace
 from kubegen.cluster import Node
 from kubegen.errors import SEE_STATUS, KubegenError, Problem, followed_by
 from kubegen.etcd import joining, snapshot
-from kubegen.operation import locking, preflight
-from kubegen.operation.context import Operation
+from kubegen.operation import Machine, Operation, is_core, locking, preflight, probe_all
 from kubegen.operation.locking import Locks
-from kubegen.operation.probe import Machine, is_core, probe, probe_all
+from kubegen.operation.probe import probe
 from kubegen.pki.issuing import Keyring
 from kubegen.ssh.host import Host
 
@@ -96,7 +95,5 @@ def _require_expendable(others: Operation, target: Machine) -> None:
         message = f"no other member is in a quorum, so the data on {name} may be the last that can be used"
         raise KubegenError(message, f"Bring the other members back, or restore a snapshot first. {_FORCE}")
     if quorum.needs(name):
-        raise KubegenError(
-            f"this would erase {name}, which the quorum needs: {quorum}",
-            f"Fix or add a member first, or take it out with `kubegen remove {name}`. {_FORCE}",
-        )
+        remedy = f"Fix or add a member first, or take it out with `kubegen remove {name}`. {_FORCE}"
+        raise KubegenError(f"this would erase {name}, which the quorum needs: {quorum}", remedy)

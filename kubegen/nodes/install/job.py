@@ -11,8 +11,7 @@ from kubegen.cluster.lock import LockedMachine
 from kubegen.errors import KubegenError
 from kubegen.nodes.install import anywhere, choice, guard, layout, probe, sync
 from kubegen.nodes.install.probe import Disk, Hardware
-from kubegen.operation import locking
-from kubegen.operation.context import Confirm, Log
+from kubegen.operation import Confirm, Log, locking
 from kubegen.pki import deliveries
 from kubegen.project import Project
 from kubegen.ssh.host import Host
@@ -57,10 +56,8 @@ class Plan:
             yield "  is the only member of etcd: the cluster's state goes with its disk"
         yield f"  ERASE  {self.disk}"
         for name, path in self.other_disks.items():
-            disk_there = self.hardware.disk_at(path)
-            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (
-                f", which is {disk_there}" if disk_there else ""
-            )
+            disk = self.hardware.disk_at(path)
+            yield f"  ERASE  {path} (disko.devices.disk.{name})" + (f", which is {disk}" if disk else "")
         if self.data:
             yield f"  {'keep  ' if self.data.contents else 'format'} {self.data}, the data volume"
         for disk in self.stale:
@@ -111,10 +108,9 @@ def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
         confirmed = {**plan.other_disks, layout.SYSTEM: plan.disk.lasting_name}
         if (erased := layout.of(project, node, whole=False).erased) != confirmed:
             sync.update_lock(project, {node.name: node.machine})
-            raise KubegenError(
-                f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed",
-                "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix.",
-            )
+            message = f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed"
+            remedy = "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix."
+            raise KubegenError(message, remedy)
         with project.keyring() as keyring:
             keys = keyring.node_files(node)
         locks.require()

@@ -71,8 +71,6 @@ def of(project: Project, node: Node, *, whole: bool) -> Layout:
 
 @dataclass(frozen=True)
 class Placement:
-    """A placement matches a layout with a machine's disks."""
-
     cluster: Cluster
     node: Node
     layout: Layout

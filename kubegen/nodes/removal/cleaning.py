@@ -1,9 +1,7 @@
 """Takes the cluster off one machine that answers. Its system stays, and so do its data."""
 
 from kubegen.keys import leftovers
-from kubegen.operation import delivery
-from kubegen.operation.context import Operation
-from kubegen.operation.probe import Machine
+from kubegen.operation import Machine, Operation, delivery
 from kubegen.pki import epochs
 from kubegen.pki.store import archive
 from kubegen.ssh.host import script

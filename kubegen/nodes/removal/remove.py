@@ -13,10 +13,9 @@ from kubegen.health import state
 from kubegen.inventory.reader.source import suggest
 from kubegen.keys import leftovers
 from kubegen.nodes.removal import cleaning
-from kubegen.operation import blocking, preflight, volumes
-from kubegen.operation.context import Confirm, Log, Operation, begin
+from kubegen.operation import Confirm, Log, Machine, Operation, begin, blocking, preflight, volumes
 from kubegen.operation.kubectl import NodeObject
-from kubegen.operation.probe import Machine, probe
+from kubegen.operation.probe import probe
 from kubegen.pki import deliveries
 from kubegen.pki.store.directory import Store
 from kubegen.project import Project
@@ -49,9 +48,8 @@ def remove(project: Project, name: str, options: RemovalOptions, confirm: Confir
     cluster, locked, timeout = keyring.cluster, project.lock(), options.timeout
     assert locked
     with begin(keyring, (), log) as operation:
-        preflight.require(
-            *(preflight.ownership(operation, m) for m in operation.machines.values() if m.name != name)
-        )
+        others = (machine for machine in operation.machines.values() if machine.name != name)
+        preflight.require(preflight.ownership(operation, *others))
         operation = _with_leavers(operation, locked)
         objects = operation.node_objects()
         node = _node(operation, locked, name, objects.get(name))
@@ -122,20 +120,19 @@ def _with_leavers(operation: Operation, locked: Lock) -> Operation:
     return replace(operation, machines=seen)
 
 
-def _node(operation: Operation, locked: Lock, name: str, node_object: NodeObject | None) -> Node | None:
+def _node(operation: Operation, locked: Lock, name: str, known: NodeObject | None) -> Node | None:
     """Return the node, or None for a known one whose address is lost."""
     cluster = operation.cluster
     listed = {node.name for node in cluster.nodes}
-    if address := locked.etcd_members.get(name) or (
-        name not in listed and node_object and node_object.address
-    ):
+    stranger_address = name not in listed and known and known.address
+    if address := locked.etcd_members.get(name) or stranger_address:
         return _former(cluster, locked, name, str(address))
     if name in listed or name in cluster.removed:
         return cluster.machine(name)
     in_etcd = {member.name or member.id for member in operation.quorum.members}
-    known = {*listed, *in_etcd, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
-    if name not in known and not node_object:
-        raise KubegenError(f"there is no node {name!r}", suggest(name, sorted(known)))
+    names = {*listed, *in_etcd, *locked.etcd_members, *locked.pod_ranges, *locked.released_pod_ranges}
+    if name not in names and not known:
+        raise KubegenError(f"there is no node {name!r}", suggest(name, sorted(names)))
     return None
 
 
@@ -161,15 +158,12 @@ def _check(operation: Operation, name: str) -> None:
     quorum = operation.quorum
     preflight.require(preflight.could_look(operation))
     if not quorum.stands:
-        raise KubegenError(
-            "etcd has no quorum, so nothing can leave it",
-            "Bring members back, or run `kubegen etcd restore FILE`. "
-            "If the cluster has never run, change the inventory and render with --fresh.",
-        )
+        remedy = "Bring members back, or run `kubegen etcd restore FILE`."
+        if_new = "If the cluster has never run, change the inventory and render with --fresh."
+        raise KubegenError("etcd has no quorum, so nothing can leave it", f"{remedy} {if_new}")
     if not any(plane.name != name for plane in operation.ready_planes):
-        raise KubegenError(
-            f"no API server would be left without {name}", "Deploy another control plane first."
-        )
+        message = f"no API server would be left without {name}"
+        raise KubegenError(message, "Deploy another control plane first.")
     left = quorum.left_by(name)
     if name in quorum.voters and len(left.healthy) < left.needed:
         message = f"without {name}, etcd would have no quorum: {left}"

@@ -8,9 +8,7 @@ from kubegen.errors import KubegenError
 from kubegen.etcd import snapshot
 from kubegen.nodes.removal import cleaning, remove
 from kubegen.nodes.removal.remove import RemovalOptions
-from kubegen.operation import blocking, preflight, volumes
-from kubegen.operation.context import Confirm, Log, Operation, begin, select
-from kubegen.operation.probe import Machine
+from kubegen.operation import Confirm, Log, Machine, Operation, begin, blocking, preflight, select, volumes
 from kubegen.pki import deliveries
 from kubegen.project import Project
 from kubegen.support import files

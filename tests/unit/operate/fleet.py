@@ -259,6 +259,8 @@ class Fleet:
             return self._node_program(box, *words[1:])
         if any(word.endswith("/kubegen-differences") for word in words):
             return json.dumps(self.differences).encode()
+        if words[:2] == ["kubegen-prune", "list"]:
+            return b"[]"
         if words == ["kubegen-report"]:
             return json.dumps(self.report).encode()
         if words[-1:] == ["print"]:

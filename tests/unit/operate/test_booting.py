@@ -75,7 +75,7 @@ def test_a_machine_without_the_memory_cgroup_needs_the_parameter_and_a_reboot(si
 )
 def test_an_earlier_snapshot_of_one_release_is_a_downgrade(runs, gets, is_refused):
     machine = Machine(type("Node", (), {"name": "w1"}), release="26.11", build_id=runs)
-    assert bool(list(fitness.release(machine, "26.11", gets, allow_downgrade=False))) == is_refused
+    assert bool(list(fitness.release(machine, "26.11", gets))) == is_refused
 
 
 @pytest.mark.parametrize(("seconds", "questions"), [(0, range(95, 105)), (4, range(5, 9))])

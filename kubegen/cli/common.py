@@ -1,4 +1,4 @@
-"""Defines the options that commands share, and what they become."""
+"""This module defines the options that commands share, and what they become."""
 
 import logging
 import shlex
@@ -154,7 +154,6 @@ def open_project(inventory: Path | None, out: Path | None, keys: Path | None = N
 
 
 def with_project(*, positional: bool = True, keys: bool = True) -> Decorator:
-    """Add the `inventory_options`, and pass the opened project as the first argument."""
 
     def decorate(function: Function) -> Function:
         @wraps(function)

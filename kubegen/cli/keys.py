@@ -75,9 +75,8 @@ def export(project: Project, node: str, folder: Path | None, tar: Path | None, f
 
 
 def _keys(ctx: click.Context, parameter: click.Parameter, words: Names) -> Names:
-    return tuple(
-        _KEY.convert(word, parameter, ctx) for word in common.without_inventory(ctx, parameter, words)
-    )
+    names = common.without_inventory(ctx, parameter, words)
+    return tuple(_KEY.convert(name, parameter, ctx) for name in names)
 
 
 @keys.command()

@@ -1,4 +1,4 @@
-"""Words what `render` tells the user."""
+"""This module words what `render` tells the user."""
 
 import os
 import shlex

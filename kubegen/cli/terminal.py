@@ -1,5 +1,3 @@
-"""Prints tables, JSON and progress."""
-
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence

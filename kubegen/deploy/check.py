@@ -1,4 +1,4 @@
-"""Evaluates hosts for `check`, and builds nothing."""
+"""This module evaluates hosts for `check`, and builds nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Decides what is done to one node, given what it is like and what is to change. It does no I/O."""
+"""This module decides what is done to one node, given its state and the change. It does no I/O."""
 
 import math
 from collections.abc import Collection, Mapping
@@ -52,7 +52,6 @@ class Planner:
     objects: NodeObjects
     options: DeployOptions
     blocked: Collection[str] = ()
-    """These removed nodes may not register."""
 
     def pushing(self, node: Node, files: Mapping[str, bytes], *, deploys: bool = False) -> Step:
         """Return the step that pushes keys. One that `deploys` decides by itself when a cluster begins."""
@@ -79,7 +78,6 @@ class Planner:
         return bool(works) and machine.system == machine.next_boot == system
 
     def staying(self, node: Node, files: Mapping[str, bytes], change: Change | None) -> Step:
-        """Return the step for a node that is settled on its system."""
         pushing = self.pushing(node, files)
         push = () if pushing.idle else pushing.actions
         if self.options.reboot and self.operation.machines[node.name].unloaded:

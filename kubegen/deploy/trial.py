@@ -1,4 +1,4 @@
-"""Follows and ends a node's trial of a new system, from the operator's side."""
+"""This module follows and ends a node's trial of a new system, from the operator's side."""
 
 import json
 import os
@@ -21,8 +21,6 @@ _POLL_SECONDS = 0.5
 
 
 class Trial:
-    """`node_program` is the path of the kubegen-node that runs the trial."""
-
     def __init__(self, host: Host, node_program: str, options: TrialOptions, show: Callable[[str], None]):
         self.options, self._guarded, self._show = options, host, show
         # Watching a trial, or ending it, is right even when the cluster's lock is lost.

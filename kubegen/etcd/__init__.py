@@ -1,1 +1,1 @@
-"""Bootstraps, backs up, restores and defragments etcd, and changes its members."""
+"""This package bootstraps, backs up, restores and defragments etcd, and changes its members."""

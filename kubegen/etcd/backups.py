@@ -1,4 +1,4 @@
-"""Lists and fetches the snapshots: in the key store, on the members, and where those upload them."""
+"""This module lists and fetches the snapshots in the key store, on the members, and in their uploads."""
 
 import re
 import shutil

@@ -1,4 +1,4 @@
-"""Defragments etcd's members in turn, with the code that their own schedule runs."""
+"""This module defragments etcd's members in turn, with the code that their own schedule runs."""
 
 from pathlib import Path
 

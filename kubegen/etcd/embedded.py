@@ -1,4 +1,4 @@
-"""Restores an embedded etcd, through the program around it."""
+"""This module restores an embedded etcd, through the program around it."""
 
 from pathlib import Path
 

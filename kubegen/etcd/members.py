@@ -1,4 +1,4 @@
-"""Takes a member out of etcd."""
+"""This module takes a member out of etcd."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit

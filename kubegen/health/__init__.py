@@ -1,1 +1,1 @@
-"""Checks whether a running cluster does its job."""
+"""This package checks whether a running cluster does its job."""

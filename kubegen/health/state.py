@@ -1,4 +1,4 @@
-"""Checks whether the cluster has the state that its control planes run, as their agents record it."""
+"""This module checks in the agents' record that the cluster has the state that its control planes run."""
 
 import json
 import time

@@ -1,1 +1,1 @@
-"""Rotates the keys of a running cluster, and recovers them from its nodes."""
+"""This package rotates the keys of a running cluster, and recovers them from its nodes."""

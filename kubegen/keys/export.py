@@ -1,4 +1,4 @@
-"""Exports a node's key files, and records them as delivered."""
+"""This module exports a node's key files, and records them as delivered."""
 
 from collections.abc import Callable
 from functools import partial

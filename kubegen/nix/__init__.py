@@ -1,1 +1,1 @@
-"""Evaluates, builds and copies systems with Nix."""
+"""This package evaluates, builds and copies systems with Nix."""

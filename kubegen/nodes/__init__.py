@@ -1,1 +1,1 @@
-"""Installs, adopts, reboots and removes machines."""
+"""This package installs, adopts, reboots and removes machines."""

@@ -1,4 +1,4 @@
-"""Gives the user's terminal to a node."""
+"""This module gives the user's terminal to a node."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Keeps a removed node out. Its certificate cannot be revoked, so its kubelet could register again."""
+"""This module blocks a removed node, whose kubelet could register again with its irrevocable certificate."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Tells whether this checkout lacks something that has been deployed, and records each deployment.
+"""This module tells whether this checkout lacks something that was deployed, and records each deployment.
 
 The record is a file on the members and control planes. It outlasts a rollback, and needs no API.
 """

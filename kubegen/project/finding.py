@@ -1,4 +1,4 @@
-"""Finds the inventory that a folder stands for."""
+"""This module finds the inventory that a folder stands for."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Asks git about a folder: which files it shows to Nix, which are in conflict, and its history."""
+"""This module asks git which files of a folder Nix sees, which are in conflict, and about its history."""
 
 import os
 import shlex
@@ -28,7 +28,6 @@ def untracked(folder: Path, paths: Iterable[str]) -> list[str]:
 
 
 def advice(folder: Path, paths: Iterable[str]) -> str:
-    """Return the command that has git track these files."""
     # Any other folder may hold files that must stay out of git.
     tops = {top if (top := path.partition("/")[0]) in writer.FOLDERS else path for path in paths}
     return f"Run: {shlex.join(['git', 'add', *(str(folder / top) for top in sorted(tops))])}"

@@ -1,4 +1,4 @@
-"""Does the part of a render that concerns keys. A dry run does the same, on a draft of the store."""
+"""This module does the keys' part of a render. A dry run does the same, on a draft of the store."""
 
 import os
 from collections.abc import Iterable

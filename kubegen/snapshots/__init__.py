@@ -1,1 +1,1 @@
-"""Reads snapshots of etcd on the operator's machine."""
+"""This package reads snapshots of etcd on the operator's machine."""

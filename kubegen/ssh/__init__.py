@@ -1,1 +1,1 @@
-"""Runs commands and scripts on nodes with OpenSSH."""
+"""This package runs commands and scripts on nodes with OpenSSH."""

@@ -1,4 +1,4 @@
-"""Runs scripts on a node, as root, through the user's own OpenSSH."""
+"""This module runs scripts on a node, as root, through the user's own OpenSSH."""
 
 import base64
 import hashlib
@@ -202,7 +202,6 @@ class Host:
         return self.run('"$@"', *command, **options)
 
     def ask(self, kind: type[T], *command: str, **options: Any) -> T:
-        """Run a command that answers in JSON, and return the answer as a value of this type."""
         return parse_json(kind, self.call(*command, **options))
 
     def memberships(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Takes secrets out of logs. A program can be told to log anything, and a probe's output is an Event."""
+"""This module takes secrets out of logs. A program may log anything, and a probe's output is an Event."""
 
 import base64
 import json
@@ -44,7 +44,6 @@ class Censor:
             self._known.update(word.decode() for word in _KEY_IN_A_FILE.findall(content))
 
     def learn_files(self, contents: Iterable[bytes]) -> None:
-        """Learn the secrets in the repository's decrypted files."""
         for content in contents:
             self._known.update(value for value in secrets_in(content) if len(value) >= _SHORTEST_VALUE)
 

@@ -1,4 +1,4 @@
-"""Starts other programs. No other module of the `kubegen` package does."""
+"""This module starts other programs. No other module of the `kubegen` package does."""
 
 import logging
 import shlex

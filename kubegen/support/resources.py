@@ -1,4 +1,4 @@
-"""Finds the NixOS modules and the templates: inside the wheel, or beside the package in a checkout."""
+"""This module finds the NixOS modules and the templates, in the wheel or beside the package."""
 
 from pathlib import Path
 

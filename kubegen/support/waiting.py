@@ -1,4 +1,4 @@
-"""Does one thing on many machines at once, and waits for what takes time."""
+"""This module does one thing on many machines at once, and waits for what takes time."""
 
 import time
 from collections.abc import Callable, Iterable

@@ -1,1 +1,1 @@
-"""Makes the snapshot of a cluster that another tool built into one of ours."""
+"""This package makes the snapshot of a cluster that another tool built into one of ours."""

@@ -1,4 +1,4 @@
-"""Drives `kubegen-scratch`, which runs an etcd and an API server for one snapshot on a control plane."""
+"""This module drives `kubegen-scratch`, a control plane's spare etcd and API server for one snapshot."""
 
 import json
 from collections.abc import Iterable, Iterator

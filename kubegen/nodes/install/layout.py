@@ -118,7 +118,6 @@ class Placement:
         return secrets.token_hex(4)
 
     def stale_disks(self) -> list[Disk]:
-        """Return the unused disks that hold an earlier installation."""
         unused = (disk for disk in self._kept if disk not in self._disks.values())
         return [disk for disk in unused if any(label.startswith(_LABEL_PREFIX) for label in disk.labels)]
 

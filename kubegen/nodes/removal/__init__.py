@@ -1,1 +1,1 @@
-"""Takes nodes out of the cluster and cleans their machines."""
+"""This package takes nodes out of the cluster and cleans their machines."""

@@ -1,4 +1,4 @@
-"""Takes a node out of the cluster, whether its machine lives or not. Every step can be repeated."""
+"""This module takes a node out of the cluster, even a dead one. Every step can be repeated."""
 
 from dataclasses import dataclass, replace
 from ipaddress import ip_address
@@ -112,12 +112,12 @@ def _is_that_node(operation: Operation, machine: Machine) -> bool:
 
 def _with_leavers(operation: Operation, locked: Lock) -> Operation:
     """Add the members that have left the inventory but not etcd, since they still count for the quorum."""
-    cluster, seen = operation.cluster, dict(operation.machines)
+    cluster, machines = operation.cluster, dict(operation.machines)
     for name in locked.etcd_members.keys() - {node.name for node in cluster.etcd_members}:
         machine = probe(operation.host(_former(cluster, locked, name, str(locked.etcd_members[name]))))
         if machine.error or _is_that_node(operation, machine):
-            seen[name] = replace(machine, node=replace(machine.node, runs_etcd=True))
-    return replace(operation, machines=seen)
+            machines[name] = replace(machine, node=replace(machine.node, runs_etcd=True))
+    return replace(operation, machines=machines)
 
 
 def _node(operation: Operation, locked: Lock, name: str, known: NodeObject | None) -> Node | None:

@@ -29,11 +29,14 @@ EACH_COMMAND = pytest.mark.parametrize("words", COMMANDS, ids=" ".join)
 
 
 def arguments(words):
-    return [each for each in COMMANDS[words].params if isinstance(each, click.Argument)]
+    return [parameter for parameter in COMMANDS[words].params if isinstance(parameter, click.Argument)]
 
 
 def takes_a_bare_path(words):
-    return any(not each.expose_value or (each.nargs == -1 and each.callback) for each in arguments(words))
+    return any(
+        not parameter.expose_value or (parameter.nargs == -1 and parameter.callback)
+        for parameter in arguments(words)
+    )
 
 
 @pytest.fixture
@@ -45,10 +48,15 @@ def run(site, monkeypatch):
 
     def run(words, *, flags=(), last=(), status=1):
         given = []
-        for each in sorted(COMMANDS[words].params, key=lambda each: isinstance(each, click.Argument)):
-            if each.required:
-                is_folder = not getattr(each.type, "file_okay", True)
-                given += [*each.opts[:1] * isinstance(each, click.Option), "folder" if is_folder else "file"]
+        for parameter in sorted(
+            COMMANDS[words].params, key=lambda parameter: isinstance(parameter, click.Argument)
+        ):
+            if parameter.required:
+                is_folder = not getattr(parameter.type, "file_okay", True)
+                given += [
+                    *parameter.opts[:1] * isinstance(parameter, click.Option),
+                    "folder" if is_folder else "file",
+                ]
         return site.run(*words, *flags, *given, *last, status=status).output
 
     (site / "file").touch()

@@ -159,8 +159,8 @@ TALOS = "https://192.0.2.10:6443"
 )
 def test_the_old_objects_are_held_against_the_inventory(top, old, said):
     cluster, objects = cluster_of(described(f"kubernetesVersion: '1.36'\n{top}")), Objects([old], [])
-    found = [str(each) for each in (*fit.obstacles(cluster, objects), *fit.warnings(cluster, objects))]
-    assert [each[: len(said or "")] for each in found] == ([said] if said else [])
+    found = [str(problem) for problem in (*fit.obstacles(cluster, objects), *fit.warnings(cluster, objects))]
+    assert [text[: len(said or "")] for text in found] == ([said] if said else [])
 
 
 def test_a_service_range_of_another_size_is_refused():
@@ -183,14 +183,14 @@ def test_a_service_range_of_another_size_is_refused():
 def test_only_what_kubegen_provides_itself_is_left_out(top, left_out):
     owned = {"ownerReferences": [{"uid": "Deployment coredns"}]}
     old = [
-        *(item("Deployment", f"kube-system/{each}") for each in ("coredns", "dns-autoscaler", "metrics")),
-        *(daemons(f"kube-system/{each}") for each in ("nodelocaldns", "kube-proxy", "konnectivity-agent")),
+        *(item("Deployment", f"kube-system/{app}") for app in ("coredns", "dns-autoscaler", "metrics")),
+        *(daemons(f"kube-system/{app}") for app in ("nodelocaldns", "kube-proxy", "konnectivity-agent")),
         item("ReplicaSet", "kube-system/coredns-1", metadata=owned),
         item("ReplicaSet", "kube-system/metrics-1"),
         daemons("shop/node-local-dns"),
     ]
     found = leftovers.find(cluster_of(described(top)), Objects(old, []))
-    assert {name(each) for _, items in found for each in items} == left_out
+    assert {name(entry) for _, items in found for entry in items} == left_out
 
 
 def test_other_encrypted_resources_are_stored_in_plain_only_if_that_is_asked_for(authority, tmp_path):

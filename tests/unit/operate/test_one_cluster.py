@@ -22,9 +22,9 @@ def seeing(world, **lists):
     """Each of these nodes reaches a quorum of those members. "cp2'" is a later member of that node."""
     seen = dict(world.machines)
     for name, listed in lists.items():
-        members = tuple(Member(each, each.rstrip("'"), (), False) for each in listed.split())
+        members = tuple(Member(word, word.rstrip("'"), (), False) for word in listed.split())
         seen[name] = replace(seen[name], members=members)
-    return Quorum.of(seen)
+    return Quorum.among([machine for machine in seen.values() if machine.node.runs_etcd])
 
 
 ALL = "cp1 cp2 cp3"
@@ -84,7 +84,7 @@ def test_a_node_that_is_silent_may_be_another_machine(site, top, actions):
     world = World(site, top=top, workers=2)
     world.objects["w01"] = NodeObject(ready=True, version="v1.35.1", boot_id="an earlier one")
     steps = {stage.steps[0].node.name: stage.steps[0] for stage in world.plan("w01", "w02")}
-    assert [each.describe() for each in steps["w01"].actions[:-2]] == actions
+    assert [action.describe() for action in steps["w01"].actions[:-2]] == actions
     assert len(steps["w02"].actions) == 2
 
 

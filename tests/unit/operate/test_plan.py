@@ -135,7 +135,7 @@ def test_an_only_node_is_not_drained(site):
     world.runs("cp1", "1.34")
     assert not drained(world.plan())
     world.objects["cp1"] = NodeObject(ready=True, version="v1.34.0", cordoned=True, drained=True)
-    assert [each.describe() for each in world.plan()[0].steps[0].actions] == [
+    assert [action.describe() for action in world.plan()[0].steps[0].actions] == [
         "uncordon",
         "keep keys",
         "switch",

@@ -100,7 +100,7 @@ def test_backups_that_have_stopped(site, fleet, said, finding):
     fleet["cp1"].facts["UPLOAD_TO"] = "backups:prod"
     fleet["cp1"].reports["vitals"] = Vitals(**said)
     found = re.findall(r"(?m)^- .*", site.run("status", status=int(bool(finding))).output)
-    assert [finding in each for each in found] == ([True] if finding else [])
+    assert [finding in line for line in found] == ([True] if finding else [])
 
 
 def test_a_disk_that_is_full_is_named_once(site, fleet):
@@ -124,9 +124,9 @@ def test_each_finding_has_its_remedy(site, make_fleet):
     fleet["w1"].reports["vitals"] = Vitals(failing=["a.mount"])
     etcd_says(fleet["cp1"], errors=["memberID:17 alarm:NOSPACE ", "memberID:17 alarm:CORRUPT ", "no leader"])
     found = findings(site).strip().splitlines()
-    assert len(found) == 17 and any("since cp1 holds other data" in each for each in found)
+    assert len(found) == 17 and any("since cp1 holds other data" in line for line in found)
     assert [
-        each for each in found if not re.search(r"\. (Run|See|Try|Wait|Set|Delete|Correct)\b", each)
+        line for line in found if not re.search(r"\. (Run|See|Try|Wait|Set|Delete|Correct)\b", line)
     ] == []
 
 

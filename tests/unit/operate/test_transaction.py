@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from kubegen.deploy import outline
+from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.steps import Planner
 from kubegen.deploy.trial import Trial
 from kubegen.errors import KubegenError
@@ -229,7 +230,7 @@ def test_no_reboot_without_a_drain_unless_it_is_allowed(site, fleet):
 def test_this_machine_is_not_rebooted(site):
     world = World(site, top="defaults: {ssh: {local: true}}", planes=1, workers=0)
     with pytest.raises(KubegenError, match="cp1 is the machine that runs kubegen"):
-        Planner(world.operation, world.objects).rebooting(world.cluster.node("cp1"))
+        Planner(world.operation, world.objects, DeployOptions()).rebooting(world.cluster.node("cp1"))
 
 
 def test_a_failed_switch_ends_with_its_cause_and_no_ssh_options(site, fleet):

@@ -1,4 +1,4 @@
-"""This module tells secrets from other text, by their form or by the name that they stand under.
+"""Tells secrets from other text, by their form or by the name that they stand under.
 
 `find` refuses an inventory, so it needs to be sure. `suspects` only keeps `import` from copying a value,
 so in doubt it says yes. `masked` takes secrets out of messages and logs.
@@ -9,14 +9,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 
 Path = tuple[str | int, ...]
+Entry = tuple[str | int, object, str | None]
 
 MARK = "[removed]"
 
 
 class Public(str):
     """The author of this text has tagged it `!public`."""
-
-    __slots__ = ()
 
 
 def _either(*patterns: str) -> re.Pattern[str]:
@@ -91,10 +90,8 @@ def _find(data: object, path: Path, name: str | None, seen: set[int]) -> Iterato
             yield from _find(item, (*path, key), item_name, seen)
 
 
-def _named(
-    data: dict[str, object] | list[object], name: str | None
-) -> Iterator[tuple[str | int, object, str | None]]:
-    """Yield each entry, with the name that it stands under."""
+def _named(data: dict[str, object] | list[object], name: str | None) -> Iterator[Entry]:
+    """Yield each key or index, its item, and the name that the item stands under."""
     if isinstance(data, list):
         before: object = ""
         for index, item in enumerate(data):
@@ -226,9 +223,8 @@ def suspects(data: object, *names: str) -> bool:
     if isinstance(data, list):
         return any(suspects(item, *names, name or "") for _, item, name in _named(data, ""))
     if isinstance(data, dict):
-        if data.get("kind") in ("Secret", "SecretList") or suspects(
-            data.get("value"), str(data.get("name", ""))
-        ):
+        is_secret_object = data.get("kind") in ("Secret", "SecretList")
+        if is_secret_object or suspects(data.get("value"), str(data.get("name", ""))):
             return True
         selects = "operator" in data or "effect" in data  # then `key` is that of a label or a taint
         return any(

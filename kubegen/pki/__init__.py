@@ -1,1 +1,1 @@
-"""This package has the catalogue of certificates, issues them, and keeps them in the key store."""
+"""Has the catalogue of certificates, issues them, and keeps them in the key store."""

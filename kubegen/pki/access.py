@@ -1,4 +1,4 @@
-"""This module gives a person a kubeconfig: it makes one, saves or merges it, and records that."""
+"""Gives a person a kubeconfig: makes one, saves or merges it, and records that."""
 
 import getpass
 import json
@@ -50,8 +50,7 @@ class Access:
     grant: Grant | None = None
     warnings: list[Problem] = field(default_factory=list)
     merged_into: Path | None = None
-    unsaved: bytes = b""
-    """This is the kubeconfig, if it went to no file."""
+    unsaved: bytes = b""  # the kubeconfig, if it went to no file
 
 
 def give(
@@ -110,9 +109,8 @@ def _with_certificate(keyring: Keyring, login: Certificate) -> tuple[Json, Acces
     config = kubeconfig.with_certificate(keyring, login.user or "admin", person, login.lifetime)
     ca = keyring.authority.cas[person.ca]
     expires = min(keyring.now.replace(microsecond=0) + login.lifetime, ca.expires)
-    result = Access(
-        config["current-context"], Grant(person.common_name, person.groups, expires, fingerprint(ca.key))
-    )
+    grant = Grant(person.common_name, person.groups, expires, fingerprint(ca.key))
+    result = Access(config["current-context"], grant)
     if login.user or person.groups:  # a listed operator can be withdrawn
         result.warnings += grants.warnings(login.groups, login.lifetime)
     return config, result
@@ -127,7 +125,7 @@ def _merge(project: Project, keyring: Keyring, config: Json, paths: list[Path], 
     names = {"kubernetes-ca", client_ca(keyring.cluster.spec)}
     cas = [ca for name in names for ca in keyring.authority.ever_trusted(name)]
     while True:
-        merge, servers = Merge.into(paths, cas, force=force), _servers(keyring)
+        merge, servers = Merge.into(paths, cas, force=force), keyring.store.read_table(_SERVERS)
         merge.add(config, next(filter(None, (servers.get(str(path.resolve())) for path in paths)), None))
         for file in merge.changed:
             project.refuse_inside(file.path, "the kubeconfig")
@@ -140,13 +138,9 @@ def _record(keyring: Keyring, written: list[Path], grant: Grant | None) -> None:
     """Note the server that the files were given, and the certificate."""
     with files.locked(keyring.store.root):
         keyring.store.refresh()
-        before = _servers(keyring)
+        before = keyring.store.read_table(_SERVERS)
         if (servers := before | {str(path.resolve()): keyring.cluster.server for path in written}) != before:
             with suppress(OSError):  # a read-only store can give kubeconfigs too
                 keyring.store.write({_SERVERS: json.dumps(servers, indent=2).encode()})
         if grant:
             grants.record(keyring.store, grant, keyring.now)
-
-
-def _servers(keyring: Keyring) -> dict[str, str]:
-    return dict(json.loads(keyring.store.read(_SERVERS) or b"{}"))

@@ -28,7 +28,7 @@ LOOPBACK = ("localhost", ip_address("127.0.0.1"), ip_address("::1"))
 
 @dataclass(frozen=True)
 class Leaf:
-    """This describes the certificate at `<path>.pem`, whose key is at `<path>-key.pem`."""
+    """The certificate is at `<path>.pem`, and its key at `<path>-key.pem`."""
 
     path: str
     ca: str
@@ -40,10 +40,8 @@ class Leaf:
 
 class Catalogue:
     def __init__(self, table: Json):
-        self.cas: dict[str, str] = table["cas"]
-        """This maps each CA's name in the store to its common name."""
-        self.tokens: dict[str, str] = table.get("tokens", {})
-        """This maps each token by which nodes join to its format."""
+        self.cas: dict[str, str] = table["cas"]  # each CA's common name, by its name in the store
+        self.tokens: dict[str, str] = table.get("tokens", {})  # the format of each token by which nodes join
         self.keys: tuple[str, ...] = (*self.cas, *table["shared"], *self.tokens)
         self.client_ca: str = table["clientCA"]
         self.service_account_algorithm: str | None = table.get("serviceAccountAlgorithm")
@@ -61,11 +59,8 @@ class Catalogue:
         """Return where a node has this entry; for a leaf, where it has the certificate."""
         if name in self._table["leaves"]:
             return f"{self._table['leaves'][name]['path']}.pem"
-        return next(
-            str(self._table[kind][name]["path"])
-            for kind in _SINGLE_FILES
-            if name in self._table.get(kind, {})
-        )
+        kind = next(kind for kind in _SINGLE_FILES if name in self._table.get(kind, {}))
+        return str(self._table[kind][name]["path"])
 
 
 @cache
@@ -87,14 +82,9 @@ def client_ca(spec: Spec) -> str:
 
 def leaves(cluster: Cluster, node: Node) -> Iterator[Leaf]:
     for entry in _entries(cluster, node, "leaves"):
-        yield Leaf(
-            entry["path"],
-            entry["ca"],
-            entry["name"].replace("{node}", node.name),
-            tuple(entry.get("groups", ())),
-            tuple(entry.get("usages", Leaf.usages)),
-            frozenset(_names(cluster, node, entry["names"])) if "names" in entry else frozenset(),
-        )
+        name, groups = entry["name"].replace("{node}", node.name), tuple(entry.get("groups", ()))
+        names = frozenset(_names(cluster, node, entry["names"]) if "names" in entry else ())
+        yield Leaf(entry["path"], entry["ca"], name, groups, tuple(entry.get("usages", Leaf.usages)), names)
 
 
 def shared_files(cluster: Cluster, node: Node) -> Iterator[tuple[str, str]]:

@@ -1,9 +1,9 @@
-"""This module makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
+"""Makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
 
 import hashlib
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
@@ -25,6 +25,8 @@ Extensions = tuple[x509.Extension[x509.ExtensionType], ...]
 # A node whose clock is behind must still accept a certificate that was made a moment ago.
 BACKDATE = timedelta(hours=1)
 RENEWAL_WINDOW = timedelta(days=DEFAULTS["expiryDays"])
+# Kubernetes allows a common name beyond X.520's 64 bytes, and `system:node:<name>` may be longer.
+_LONG_NAME = "Attribute's length must be"
 
 _CURVES = {"ecdsa-p256": ec.SECP256R1, "ecdsa-p384": ec.SECP384R1}
 _USAGES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
@@ -66,16 +68,11 @@ class Validity(NamedTuple):
     start: datetime
     end: datetime
 
-    def is_half_over(self, now: datetime) -> bool:
-        return self.end - now <= now - self.start
-
-    def expiring(self, now: datetime) -> bool:
-        """Return whether the last 30 days have begun; for a short period, its last third."""
-        return self.end - now <= min(RENEWAL_WINDOW, (self.end - self.start) / 3)
-
 
 def expiring(certificate: x509.Certificate, now: datetime) -> bool:
-    return Validity(certificate.not_valid_before_utc, certificate.not_valid_after_utc).expiring(now)
+    """Return whether its last 30 days have begun; for a short life, its last third."""
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    return end - now <= min(RENEWAL_WINDOW, (end - start) / 3)
 
 
 @dataclass(frozen=True)
@@ -153,12 +150,8 @@ def reissue_ca(ca: Pair, now: datetime, end: datetime) -> Pair:
 
 def bridge(new: Pair, old: Pair, now: datetime) -> bytes:
     """Return the new CA as the old one's intermediate, for clients that know only the old one."""
-    builder = _ca_builder(new, old.subject, now, new.expires)
-    return (
-        builder.add_extension(old.key_id, critical=False)
-        .sign(old.key, hashes.SHA256())
-        .public_bytes(Encoding.PEM)
-    )
+    builder = _ca_builder(new, old.subject, now, new.expires).add_extension(old.key_id, critical=False)
+    return builder.sign(old.key, hashes.SHA256()).public_bytes(Encoding.PEM)
 
 
 def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedelta) -> Pair:
@@ -179,7 +172,7 @@ def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algori
     certificate = stored.certificate
     if not any(signed(certificate, by=ca) for ca in cas):
         return f"it is not signed by the current {leaf.ca}"
-    with _allow_long_names():
+    with _without_warning(_LONG_NAME):
         if certificate.subject != _subject(leaf.common_name, leaf.groups):
             return "its subject differs"
     extensions = extensions_of(certificate)
@@ -189,25 +182,20 @@ def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algori
     if names != leaf.names:
         changes = (("gains", leaf.names - names), ("loses", names - leaf.names))
         return "it " + " and ".join(f"{verb} {', '.join(sorted(map(str, s)))}" for verb, s in changes if s)
-    kind = f"rsa-{stored.key.key_size}"
-    if isinstance(stored.key, ec.EllipticCurvePrivateKey):
-        kind = f"ecdsa-p{stored.key.key_size}"
+    family = "rsa-" if isinstance(stored.key, rsa.RSAPrivateKey) else "ecdsa-p"
+    kind = f"{family}{stored.key.key_size}"
     return None if kind == algorithm else f"its key is {kind}, not {algorithm}"
 
 
-@contextmanager
-def any_serial() -> Iterator[None]:
+def any_serial() -> AbstractContextManager[None]:
     """Allow the serial number 0, which RFC 5280 forbids and older versions of kubeadm gave to every CA."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Parsed a (negative )?serial number")
-        yield
+    return _without_warning("Parsed a (negative )?serial number")
 
 
 @contextmanager
-def _allow_long_names() -> Iterator[None]:
-    """Allow a common name beyond X.520's 64 bytes, as Kubernetes does. `system:node:<name>` may be longer."""
+def _without_warning(pattern: str) -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Attribute's length must be")
+        warnings.filterwarnings("ignore", pattern)
         yield
 
 
@@ -229,12 +217,12 @@ def _extensions(critical: tuple[x509.ExtensionType, ...], *others: x509.Extensio
 @lru_cache(maxsize=16)
 def _subject(common_name: str, groups: tuple[str, ...]) -> x509.Name:
     attributes = [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
-    with _allow_long_names() if len(common_name.encode()) > 64 else nullcontext():
+    with _without_warning(_LONG_NAME) if len(common_name.encode()) > 64 else nullcontext():
         return x509.Name([*attributes, x509.NameAttribute(NameOID.COMMON_NAME, common_name, _validate=False)])
 
 
 def _builder(
-    subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, end: datetime, extensions: Extensions = ()
+    subject: x509.Name, issuer: x509.Name, key: Key, now: datetime, end: datetime, extensions: Extensions
 ) -> x509.CertificateBuilder:
     start, end = (moment.replace(tzinfo=None) for moment in (now - BACKDATE, end))
     serial = x509.random_serial_number()
@@ -247,14 +235,6 @@ def _ca_builder(ca: Pair, issuer: x509.Name, now: datetime, end: datetime) -> x5
 
 
 def _key_usage(*, is_rsa: bool, ca: bool) -> x509.KeyUsage:
-    return x509.KeyUsage(
-        digital_signature=True,
-        key_encipherment=is_rsa,
-        key_cert_sign=ca,
-        crl_sign=ca,
-        content_commitment=False,
-        data_encipherment=False,
-        key_agreement=False,
-        encipher_only=False,
-        decipher_only=False,
-    )
+    unused = ("content_commitment", "data_encipherment", "key_agreement", "encipher_only", "decipher_only")
+    usages = {"digital_signature": True, "key_encipherment": is_rsa, "key_cert_sign": ca, "crl_sign": ca}
+    return x509.KeyUsage(**usages, **dict.fromkeys(unused, False))

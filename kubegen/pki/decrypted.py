@@ -44,9 +44,8 @@ def read(cluster: Cluster, store: Store) -> dict[str, bytes]:
             source.error(use.at, error.problems[0].message, error.problems[0].remedy)
             continue
         if not _holds(contents[path], use.holds):
-            source.error(
-                use.at, f"once decrypted, {file} cannot be used", f"It must hold {_WANTED[use.holds]}."
-            )
+            remedy = f"It must hold {_WANTED[use.holds]}."
+            source.error(use.at, f"once decrypted, {file} cannot be used", remedy)
     source.finish()
     return contents
 
@@ -73,10 +72,7 @@ def decrypt(ciphertext: Ciphertext) -> bytes:
 
 
 def _sops_identities() -> Iterator[dict[str, str]]:
-    """Yield the variables for each try, since sops takes one file of each kind.
-
-    Each try also has what sops finds itself, such as PGP or a KMS.
-    """
+    """Yield the variables of each try: sops takes one file of a kind. It also finds PGP or a KMS itself."""
     for identity in age.identities():
         is_ssh = identity.is_file() and secrecy.holds_pem_key(identity.read_bytes())
         yield {"SOPS_AGE_SSH_PRIVATE_KEY_FILE" if is_ssh else "SOPS_AGE_KEY_FILE": str(identity.absolute())}

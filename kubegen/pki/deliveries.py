@@ -22,9 +22,8 @@ def record(store: Store, node: str, contents: Mapping[str, bytes]) -> None:
 def seen(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
     """Record the digests of each node's files."""
     changed = {node: files for node, files in nodes.items() if last(store, node) != files}
-    store.write(
-        {_path(node): (json.dumps(files, indent=2) + "\n").encode() for node, files in changed.items()}
-    )
+    texts = {_path(node): json.dumps(files, indent=2) + "\n" for node, files in changed.items()}
+    store.write({path: text.encode() for path, text in texts.items()})
 
 
 def forget(store: Store, node: str) -> None:
@@ -32,10 +31,7 @@ def forget(store: Store, node: str) -> None:
 
 
 def expect(store: Store, nodes: Iterable[str]) -> None:
-    """Assume that nodes without a record have their present files.
-
-    Call this before reissuing, since they may have got the files by other means than kubegen.
-    """
+    """Before reissuing, assume that nodes without a record got their present files by other means."""
     unknown = {node: {ASSUMED: ""} for node in nodes if last(store, node) is None}
     for path in store.paths() if unknown else ():
         node, _, file = path.removeprefix("hosts/").partition("/")

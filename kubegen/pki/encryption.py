@@ -1,4 +1,4 @@
-"""This module writes the API server's EncryptionConfiguration, and reads the mark on a ciphertext in etcd."""
+"""Writes the API server's EncryptionConfiguration, and reads the mark on a ciphertext in etcd."""
 
 import base64
 import json

@@ -1,25 +1,24 @@
-"""This module exports a node's files as a folder or an archive, for people who deliver keys their own way."""
+"""Exports a node's files as a folder or an archive, for people who deliver keys their own way."""
 
 import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from kubegen.errors import KubegenError
-from kubegen.pki import epochs
-from kubegen.pki.epochs import Epoch
-from kubegen.pki.store import archive
 from kubegen.support import files, ownership
+from kubegen_node.keys import epoch
+from kubegen_node.keys.epoch import Epoch
+from kubegen_node.keys.unseal import unpack
 
 
 def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
     """Write the files. Refuse a folder with others, since another node's keys would travel along."""
     present = (path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir())
-    if other := sorted(
-        str(path) for path in present if str(path) not in contents and path.parts[0] != files.STAGING
-    ):
-        message = f"{folder} holds {other[0]}, which is not one of this node's files"
+    others = sorted(str(path) for path in present if path.parts[0] != files.STAGING)
+    if other := next((path for path in others if path not in contents), None):
+        message = f"{folder} holds {other}, which is not one of this node's files"
         raise KubegenError(message, "Export to an empty folder.")
-    stamp = folder / epochs.FILE
+    stamp = folder / epoch.FILE
     earlier = stamp.is_file() and _same_cluster(stamp.read_bytes(), contents)
     for path in contents:
         if not ownership.may_replace(folder / path, lambda _: earlier):
@@ -34,11 +33,11 @@ def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
 def is_earlier_archive(existing: bytes, contents: Mapping[str, bytes]) -> bool:
     """Return whether `existing` is an export of the cluster that `contents` belong to."""
     try:
-        return _same_cluster(archive.unpack(existing).get(epochs.FILE), contents)
+        return _same_cluster(unpack(existing).get(epoch.FILE), contents)
     except tarfile.TarError:
         return False
 
 
 def _same_cluster(stamp: bytes | None, contents: Mapping[str, bytes]) -> bool:
-    theirs, ours = Epoch.parse(stamp), Epoch.parse(contents.get(epochs.FILE))
+    theirs, ours = Epoch.parse(stamp), Epoch.parse(contents.get(epoch.FILE))
     return bool(theirs and ours and theirs.cluster == ours.cluster)

@@ -1,4 +1,4 @@
-"""This module tracks which generation of each shared key is in use during a rotation. It does no I/O.
+"""Tracks which generation of each shared key is in use during a rotation. It does no I/O.
 
 A key is never changed or deleted: a rotation adds a generation, and each step only rewrites this record.
 """
@@ -17,15 +17,11 @@ Step = Literal["trust", "use", "drop"]
 
 
 class Generations(Stored):
-    epoch: int = Field(default=1, ge=1)
-    """This rises with every change of this record that reaches the nodes."""
-    use: dict[str, int] = Field(default={})
-    """These generations sign or encrypt. A key that is not named uses its first."""
-    also: dict[str, tuple[int, ...]] = Field(default={})
-    """These generations are trusted, or decrypt, as well."""
+    epoch: int = Field(default=1, ge=1)  # rises with every change of this record that reaches the nodes
+    use: dict[str, int] = Field(default={})  # these sign or encrypt; a key that is not named uses its first
+    also: dict[str, tuple[int, ...]] = Field(default={})  # these are trusted, or decrypt, as well
     step: Step | None = None
-    new: dict[str, int] = Field(default={})
-    """These are the generations that the rotation under way brings in."""
+    new: dict[str, int] = Field(default={})  # the rotation under way brings these in
 
     def dump(self) -> bytes:
         return (json.dumps(self.model_dump(mode="json"), indent=2) + "\n").encode()
@@ -41,10 +37,7 @@ class Generations(Stored):
         return self.model_copy(update={"also": self.also | {key: others}})
 
     def begin_rotation(self, new: dict[str, int], cas: Iterable[str]) -> Self:
-        """Begin a rotation.
-
-        A new CA signs from the start, since the old one's key may be lost. The old leaves stay for now.
-        """
+        """A new CA signs from the start, since the old one's key may be lost. Old leaves stay for now."""
         result = self._next(step="trust", new=new)
         for key, generation in new.items():
             result = result._using(key, generation) if key in cas else result.accepting(key, [generation])

@@ -20,8 +20,7 @@ class Grant(NamedTuple):
     user: str
     groups: Sequence[str]
     expires: datetime
-    ca: str
-    """This is the fingerprint of the CA that signed it."""
+    ca: str  # the fingerprint of the CA that signed it
 
     def __str__(self) -> str:
         return f"user {self.user}" + (f" in {', '.join(self.groups)}" if self.groups else "")
@@ -48,10 +47,7 @@ def current(store: Store, now: datetime) -> list[Grant]:
 
 
 def record(store: Store, grant: Grant, now: datetime) -> None:
-    """Record the grant, unless it is a day's access, which is not worth a change to a committed store.
-
-    The caller holds the store's lock.
-    """
+    """Record it under the caller's lock. A day's access is not worth a change to a committed store."""
     if MASTERS in grant.groups or grant.expires - now > _REMEMBERED:
         entries = [kept._asdict() for kept in (*current(store, now), grant)]
         store.write({FILE: (json.dumps(entries, indent=2, default=datetime.isoformat) + "\n").encode()})

@@ -1,4 +1,4 @@
-"""This module issues each certificate that is missing, unlike the catalogue's, or past half its life."""
+"""Issues each certificate that is missing, unlike the catalogue's, or past half its life."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,13 +8,14 @@ from functools import cached_property
 from kubegen.cluster import Cluster, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory import encrypted
-from kubegen.pki import catalogue, certificates, decrypted, deliveries, epochs, ledger, tokens, wireguard
+from kubegen.pki import catalogue, certificates, decrypted, deliveries, ledger, tokens, wireguard
 from kubegen.pki.catalogue import Leaf
 from kubegen.pki.certificates import Pair
-from kubegen.pki.epochs import Epoch
 from kubegen.pki.ledger import Ledger
 from kubegen.pki.store.authority import Authority
 from kubegen.pki.store.directory import Store, nodes_in
+from kubegen_node.keys.epoch import FILE as EPOCH_FILE
+from kubegen_node.keys.epoch import Epoch
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,7 @@ class Finding:
     node: str
     leaf: Leaf
     expires: datetime | None
-    fault: str | None
-    """This says why it is due to be issued, if it is."""
+    fault: str | None  # why it is due to be issued, if it is
 
     @property
     def path(self) -> str:
@@ -46,7 +46,6 @@ class Keyring:
         return self.cluster.distribution.if_ca_expires
 
     def inspect(self, nodes: Iterable[Node] | None = None) -> Iterator[Finding]:
-        """Examine the certificates of `nodes`; by default, those of all nodes."""
         for node in self.cluster.nodes if nodes is None else nodes:
             for leaf in catalogue.leaves(self.cluster, node):
                 yield self._examine(node.name, leaf)
@@ -61,16 +60,13 @@ class Keyring:
         """Return a problem if this CA was made, or extended, under a clock that was ahead."""
         if (start := self.authority.cas[ca].validity.start) <= self.now:
             return None
-        repair = self.cluster.distribution.if_ca_is_early
-        return Problem(
-            f"{ca} is not valid until {start:%Y-%m-%d %H:%M} UTC", f"If this clock is right: {repair}"
-        )
+        remedy = f"If this clock is right: {self.cluster.distribution.if_ca_is_early}"
+        return Problem(f"{ca} is not valid until {start:%Y-%m-%d %H:%M} UTC", remedy)
 
     def update(self, due: Iterable[Finding], *, first: bool = False) -> list[str]:
-        """Issue `due`, and bring every node's folder to exactly what the catalogue lists.
+        """Issue `due`, bring each node's folder to exactly what the catalogue lists, and return what retires.
 
-        Return the files that were retired. With `first`, no render has finished yet, so no node can have
-        been given what is there.
+        With `first`, no render has finished yet, so no node can have been given what is there.
         """
         if (refreshed := tokens.refreshed(self._tokens, self.cluster, self.now)) != self._tokens:
             self.store.write({tokens.FILE: tokens.dump(refreshed)})
@@ -91,21 +87,19 @@ class Keyring:
         unwanted = present - wanted
         touched = names & nodes_in([*contents, *unwanted])
         # The epochs go first, so that no changed set can be left with its old revision.
-        stamps = {
-            f"hosts/{name}/{epochs.FILE}": self.epoch(name, next_revision=True).dump() for name in touched
-        }
-        self.store.write(stamps | contents | stamps)
+        stamps = {f"hosts/{name}/{EPOCH_FILE}": self.epoch(name, next_revision=True) for name in touched}
+        epochs = {path: stamp.dump() for path, stamp in stamps.items()}
+        self.store.write(epochs | contents | epochs)
         # git has what a node had before.
-        replaced = {
-            path for path in unwanted if path.split("/")[1] in names and f"/{encrypted.FOLDER}/" in path
-        }
+        of_listed = (path for path in unwanted if path.split("/")[1] in names)
+        replaced = {path for path in of_listed if f"/{encrypted.FOLDER}/" in path}
         self.store.remove(replaced)
-        self.store.retire_files(unwanted - replaced)
+        self.store.retire_files(retired := sorted(unwanted - replaced))
         self.store.tighten()
-        return sorted(unwanted - replaced)
+        return retired
 
     def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
-        contents = (self.store.read(f"{folder}/{node}/{epochs.FILE}") for folder in ("hosts", "retired"))
+        contents = (self.store.read(f"{folder}/{node}/{EPOCH_FILE}") for folder in ("hosts", "retired"))
         stored = Epoch.parse(next(filter(None, contents), None))
         revision = stored.revision if stored else 0
         if next_revision:
@@ -120,14 +114,10 @@ class Keyring:
 
     def renew(self, progress: Callable[[list[Finding]], Iterable[Finding]] = iter) -> tuple[list[str], int]:
         """Reissue every leaf, extending the CAs that need it. Return those CAs and the number of leaves."""
-        spec = self.cluster.spec
-        if self.authority.generations.step:
+        if (authority := self.authority).generations.step:
             raise KubegenError("a rotation is under way", "Finish it first, with `kubegen keys rotate`.")
-        authority = (
-            self.authority.extended(spec.keys, self.now)
-            if self.cluster.distribution.extends_cas
-            else self.authority
-        )
+        if self.cluster.distribution.extends_cas:
+            authority = authority.extended(self.cluster.spec.keys, self.now)
         extended = [name for name, ca in authority.cas.items() if ca.pem != self.authority.cas[name].pem]
         renewed = replace(self, authority=authority)
         with self.store.batch():
@@ -141,15 +131,18 @@ class Keyring:
         return replace(self, authority=Authority(self.store.authority_files(), self.authority.distribution))
 
     def stale_copies(self) -> dict[str, bytes]:
-        copies = (
-            (f"hosts/{node.name}/{path}", content) for node, path, content in self._copies(self.cluster.nodes)
-        )
-        return {path: content for path, content in copies if self.store.read(path) != content}
+        copies = self._copies(self.cluster.nodes)
+        in_store = ((f"hosts/{node.name}/{path}", content) for node, path, content in copies)
+        return {path: content for path, content in in_store if self.store.read(path) != content}
 
     def node_files(self, node: Node) -> dict[str, bytes]:
         """Return what the node receives, laid out as under its `keyDir`. Refuse a set that would not work."""
         for finding in self.inspect([node]):
-            self._require_usable(finding)
+            if early := self.too_early(finding.leaf.ca):
+                raise KubegenError.of([early])
+            if finding.expires is None or finding.expires <= self.now:
+                message = f"{finding.path}.pem cannot be used: {finding.fault}"
+                raise KubegenError(message, "Run `kubegen render`.")
         return self.stored_files(node)
 
     def stored_files(self, node: Node) -> dict[str, bytes]:
@@ -174,10 +167,9 @@ class Keyring:
 
     def _copies(self, nodes: Iterable[Node]) -> Iterator[tuple[Node, str, bytes]]:
         """Yield the nodes' files that are not leaves. Each follows from something else in the store."""
-        wanted = self.cluster.spec.keys.kubelets == "bootstrap"
-        bootstrap = self._tokens if wanted else {}
+        bootstrap = self._tokens if self.cluster.spec.keys.kubelets == "bootstrap" else {}
         for node in nodes:
-            yield node, epochs.FILE, self.epoch(node.name).dump()
+            yield node, EPOCH_FILE, self.epoch(node.name).dump()
             for path, name in catalogue.shared_files(self.cluster, node):
                 yield node, path, self.authority.shared[name]
             for path in decrypted.paths(self.cluster, node):
@@ -200,32 +192,20 @@ class Keyring:
     def _tokens(self) -> dict[str, tokens.Token]:
         return tokens.load(self.store.read(tokens.FILE))
 
-    def _require_usable(self, finding: Finding) -> None:
-        if early := self.too_early(finding.leaf.ca):
-            raise KubegenError.of([early])
-        if finding.expires is None or finding.expires <= self.now:
-            raise KubegenError(f"{finding.path}.pem cannot be used: {finding.fault}", "Run `kubegen render`.")
-
-    def _paths(self, node: Node) -> Iterator[str]:
-        yield epochs.FILE
-        yield from catalogue.paths(self.cluster, node)
-        yield from decrypted.paths(self.cluster, node)
-
-    def _read(self, path: str) -> tuple[bytes, bytes]:
-        certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")
-        if certificate is None or key is None:
-            raise ValueError("it is missing" if certificate is None else "its key is missing")
-        return certificate, key
+    def _paths(self, node: Node) -> list[str]:
+        return [EPOCH_FILE, *catalogue.paths(self.cluster, node), *decrypted.paths(self.cluster, node)]
 
     def _examine(self, node: str, leaf: Leaf) -> Finding:
         ca, path = self.authority.cas[leaf.ca], Finding(node, leaf, None, None).path
         # Until every node trusts a new CA, the leaves of the old one must stay.
         keep_old = self.authority.generations.step == "trust"
+        certificate, key = self.store.read(f"{path}.pem"), self.store.read(f"{path}-key.pem")
+        if certificate is None or key is None:
+            return Finding(node, leaf, None, "it is missing" if certificate is None else "its key is missing")
         try:
-            stored = self._read(path)
-            if not (validity := self._ledger.look_up(leaf, ca, *stored)):
+            if not (validity := self._ledger.look_up(leaf, ca, certificate, key)):
                 signers = self.authority.trusted(leaf.ca) if keep_old else [ca.certificate]
-                pair = Pair.load(*stored)
+                pair = Pair.load(certificate, key)
                 if fault := certificates.difference(pair, leaf, signers, self.cluster.spec.keys.algorithm):
                     return Finding(node, leaf, None, fault)
                 validity = pair.validity
@@ -236,7 +216,8 @@ class Keyring:
             return Finding(node, leaf, None, "it is not valid yet")
         if end <= self.now:
             return Finding(node, leaf, end, f"it expired on {end:%Y-%m-%d}")
-        due = validity.is_half_over(self.now) and end < ca.expires and not keep_old
+        is_half_over = end - self.now <= self.now - start
+        due = is_half_over and end < ca.expires and not keep_old
         return Finding(node, leaf, end, f"it expires on {end:%Y-%m-%d}" if due else None)
 
     @cached_property

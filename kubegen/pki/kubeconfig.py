@@ -1,4 +1,4 @@
-"""This module makes kubeconfigs for people."""
+"""Makes kubeconfigs for people."""
 
 import base64
 from contextlib import suppress
@@ -42,21 +42,16 @@ def for_oidc(keyring: Keyring, client_secret: str | None = None) -> Json:
     inventory = keyring.cluster.inventory
     if (oidc := inventory.spec.api_server.oidc) is None:
         raise KubegenError("the inventory has no `apiServer.oidc`", "Add it, or leave out --oidc.")
-    arguments = [
-        "oidc-login",
-        "get-token",
-        f"--oidc-issuer-url={oidc.issuer}",
-        f"--oidc-client-id={oidc.client_id}",
-    ]
-    arguments += [f"--oidc-client-secret={client_secret}"] if client_secret else []
-    arguments += [f"--oidc-extra-scope={scope}" for scope in oidc.scopes]
+    flags = [f"--oidc-issuer-url={oidc.issuer}", f"--oidc-client-id={oidc.client_id}"]
+    flags += [f"--oidc-client-secret={client_secret}"] if client_secret else []
+    flags += [f"--oidc-extra-scope={scope}" for scope in oidc.scopes]
     if oidc.ca:
         ca = _base64(inventory.attachments.certificates[oidc.ca].encode())
-        arguments.append(f"--certificate-authority-data={ca}")
+        flags.append(f"--certificate-authority-data={ca}")
     plugin = {
         "apiVersion": "client.authentication.k8s.io/v1",
         "command": "kubectl",
-        "args": arguments,
+        "args": ["oidc-login", "get-token", *flags],
         "interactiveMode": "IfAvailable",
     }
     return _kubeconfig(keyring, "oidc", {"exec": plugin})
@@ -71,9 +66,8 @@ def is_earlier_output(keyring: Keyring, content: bytes) -> bool:
     with suppress(yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         config = yaml_text.load(content.decode())
         (cluster,), (_,), (context,) = (config[key] for key in ("clusters", "users", "contexts"))
-        ca = x509.load_pem_x509_certificate(
-            base64.b64decode(cluster["cluster"]["certificate-authority-data"])
-        )
+        pem = base64.b64decode(cluster["cluster"]["certificate-authority-data"])
+        ca = x509.load_pem_x509_certificate(pem)
         known = [trusted.public_key() for trusted in keyring.authority.ever_trusted("kubernetes-ca")]
         return ca.public_key() in known and len(cluster["cluster"]) == len(context["context"]) == 2
     return False
@@ -83,12 +77,11 @@ def _kubeconfig(keyring: Keyring, user: str, credentials: Json) -> Json:
     name = keyring.cluster.name
     context = f"{user}@{name}"
     ca = _base64(keyring.authority.shared["kubernetes-ca.pem"])
+    cluster = {"server": keyring.cluster.server, "certificate-authority-data": ca}
     return {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [
-            {"name": name, "cluster": {"server": keyring.cluster.server, "certificate-authority-data": ca}}
-        ],
+        "clusters": [{"name": name, "cluster": cluster}],
         "users": [{"name": context, "user": credentials}],
         "contexts": [{"name": context, "context": {"cluster": name, "user": context}}],
         "current-context": context,

@@ -1,4 +1,4 @@
-"""This module adds a kubeconfig to the user's files, which it reads as kubectl reads those in $KUBECONFIG.
+"""Adds a kubeconfig to the user's files, which it reads as kubectl reads those in $KUBECONFIG.
 
 The first file that has a name decides what it means, so an entry is changed where it stands. A new entry
 and the current context go to the first file that exists.
@@ -7,6 +7,8 @@ and the current context go to the first file that exists.
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any, Self
 
@@ -64,9 +66,7 @@ class _Entry:
     fields: Json
 
     def update(self, fields: Json, *inside: str) -> None:
-        present = self.fields
-        for key in inside:
-            present = present[key]
+        present = reduce(getitem, inside, self.fields)
         for key, value in fields.items():
             # kubectl refuses a file's name beside its data.
             if key.endswith("-data") and present.get(named := key.removesuffix("-data")):
@@ -116,21 +116,18 @@ class Merge:
             fields, server = dict(cluster["cluster"]), existing.fields.get("server")
             if server not in (None, last_server, fields["server"]) and not self.force:
                 message = f"the server stays {server}, though the inventory gives {fields.pop('server')}"
-                self.warnings.append(
-                    Problem(message, "--force replaces it.", existing.file.path, warning=True)
-                )
+                warning = Problem(message, "--force replaces it.", existing.file.path, warning=True)
+                self.warnings.append(warning)
             existing.update(fields)
         if existing := self._claim("user", user, self._is_our_user(user, known)):
             if "exec" in user["user"]:
-                existing.update(
-                    {"args": _merge_arguments(user["user"]["exec"], existing.fields["exec"])}, "exec"
-                )
+                arguments = _merge_arguments(user["user"]["exec"], existing.fields["exec"])
+                existing.update({"args": arguments}, "exec")
             else:
                 existing.update(user["user"])
         existing = self._find("context", context["name"])
-        self._claim(
-            "context", context, bool(existing and self._is_our_cluster(existing.fields.get("cluster")))
-        )
+        is_ours = bool(existing and self._is_our_cluster(existing.fields.get("cluster")))
+        self._claim("context", context, is_ours)
         if self.first.get("current-context") != context["name"]:
             self.first.assign(("current-context",), context["name"])
 

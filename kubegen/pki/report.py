@@ -1,4 +1,4 @@
-"""This module reports the state of every certificate in the store."""
+"""Reports the state of every certificate in the store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,8 +17,7 @@ class Row:
     certificate: str
     expires: datetime | None
     attention: str | None
-    delivered: bool | None = None
-    """This says whether its node has this very certificate. It is None for one that stays in the store."""
+    delivered: bool | None = None  # whether its node has this very one; None if it stays in the store
 
     @property
     def state(self) -> str:

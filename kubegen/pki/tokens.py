@@ -46,16 +46,13 @@ def refreshed(tokens: Mapping[str, Token], cluster: Cluster, now: datetime) -> d
     """Return a token for each kubelet that needs one. Replace any in the last third of its life."""
     if cluster.spec.keys.kubelets != "bootstrap":
         return {}
-    lifetime = timedelta(hours=cluster.spec.keys.token_hours)
-    lasting = {
-        name: token for name, token in tokens.items() if lifetime / 3 < token.expires - now <= lifetime
-    }
-    return {
-        node.name: lasting.get(node.name)
-        or Token(_random(6), _random(16), now.replace(microsecond=0) + lifetime)
-        for node in cluster.nodes
-        if node.runs_kubelet
-    }
+    lifetime, result = timedelta(hours=cluster.spec.keys.token_hours), {}
+    for name in (node.name for node in cluster.nodes if node.runs_kubelet):
+        token = tokens.get(name)
+        if not (token and lifetime / 3 < token.expires - now <= lifetime):
+            token = Token(_random(6), _random(16), now.replace(microsecond=0) + lifetime)
+        result[name] = token
+    return result
 
 
 def manifest(tokens: Mapping[str, Token]) -> bytes:
@@ -69,15 +66,10 @@ def manifest(tokens: Mapping[str, Token]) -> bytes:
             "usage-bootstrap-authentication": "true",
             "auth-extra-groups": f"system:bootstrappers:kubegen:{node}",
         }
-        items.append(
-            {
-                "apiVersion": "v1",
-                "kind": "Secret",
-                "type": "bootstrap.kubernetes.io/token",
-                "metadata": {"name": f"bootstrap-token-{token.id}", "namespace": "kube-system"},
-                "data": {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()},
-            }
-        )
+        secret = {"apiVersion": "v1", "kind": "Secret", "type": "bootstrap.kubernetes.io/token"}
+        metadata = {"name": f"bootstrap-token-{token.id}", "namespace": "kube-system"}
+        data = {key: base64.b64encode(value.encode()).decode() for key, value in fields.items()}
+        items.append(secret | {"metadata": metadata, "data": data})
     return json.dumps({"apiVersion": "v1", "kind": "List", "items": items}).encode()
 
 

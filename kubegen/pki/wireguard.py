@@ -6,6 +6,7 @@ So two branches that each add a node agree on all keys, and a rotation replaces 
 import base64
 import hmac
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
@@ -20,18 +21,15 @@ def own_keys(seeds: Mapping[int, bytes], node: str) -> bytes:
 
 
 def public_keys(seeds: Mapping[int, bytes], nodes: Sequence[str]) -> bytes:
-    lines = (
-        f"{slot} {node} {_text(_public(seeds[slot], node))}\n" for slot in sorted(seeds) for node in nodes
-    )
+    lines = []
+    for slot, node in product(sorted(seeds), nodes):
+        public = X25519PrivateKey.from_private_bytes(_private(seeds[slot], node)).public_key()
+        lines.append(f"{slot} {node} {_text(public.public_bytes_raw())}\n")
     return "".join(lines).encode()
 
 
 def _private(seed: bytes, node: str) -> bytes:
     return hmac.digest(seed, node.encode(), "sha256")
-
-
-def _public(seed: bytes, node: str) -> bytes:
-    return X25519PrivateKey.from_private_bytes(_private(seed, node)).public_key().public_bytes_raw()
 
 
 def _text(key: bytes) -> str:

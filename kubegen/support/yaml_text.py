@@ -1,4 +1,4 @@
-"""This module writes YAML, and changes single values in a YAML or JSON text, with ruamel.yaml.
+"""Writes YAML, and changes single values in a YAML or JSON text, with ruamel.yaml.
 
 Every scalar is read as text and keeps its quotes, since Go's YAML tells text from numbers by them.
 """

@@ -1,4 +1,4 @@
-"""This package makes an inventory from the files of another tool."""
+"""Makes an inventory from the files of another tool."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,9 @@ from pathlib import Path
 
 from kubegen.errors import KubegenError, Problem
 from kubegen.migrate.inventory import checking, finishing, formats, layout, leftovers
-from kubegen.migrate.inventory.draft import GAP, Draft
+from kubegen.migrate.inventory.draft import GAP, Draft, Setting
 from kubegen.migrate.inventory.leftovers import Leftover
+from kubegen.migrate.inventory.values import Keys
 from kubegen.project import INVENTORY, starter
 from kubegen.render import inputs
 from kubegen.support import files
@@ -19,10 +20,8 @@ class Imported:
     text: str
     draft: Draft
     leftovers: list[Leftover]
-    report: list[str]
-    """These lines say what was left out, and what to do. They also end `text`, as comments."""
-    problems: list[Problem]
-    """Validation finds these in `text`, apart from the gaps."""
+    report: list[str]  # what was left out, and what to do; it also ends `text`, as comments
+    problems: list[Problem]  # what validation finds in `text`, apart from the gaps
     is_valid: bool
 
 
@@ -52,7 +51,7 @@ def convert(sources: Sequence[Path], file: Path) -> Imported:
         if not setting.is_dropped:
             setting.mark_used(keys)
     left = leftovers.find(draft.documents, draft.tool)
-    report = list(_report(draft, left))
+    report = list(_report(draft, settings, left))
     heading = f"# A kubegen inventory, imported from {draft.tool}. What was not carried over is at the end."
     text = "\n".join([heading, *(line for _, line in body), "", *map(layout.comment, report[:-1])]) + "\n"
 
@@ -73,21 +72,11 @@ def _inventory_file(target: Path) -> Path:
     return target / starter.SUB_FOLDER / INVENTORY if starter.has_own_flake(target) else target / INVENTORY
 
 
-def _report(draft: Draft, left: list[Leftover]) -> Iterator[str]:
-    gaps = [
-        f"Fill in `{'.'.join(keys)}`: {setting.comment}."
-        for keys, setting in checking.settings_of(draft).items()
-        if setting.is_gap
-    ]
-    sections = {
-        "Not carried over, by file and line:": list(leftovers.lines(left)),
-        "For the move:": _bullets(draft.notes),
-        "Before you render:": _bullets([*gaps, *draft.tasks]),
-    }
-    for heading, lines in sections.items():
-        if lines:
-            yield from (heading, *lines, "")
-
-
-def _bullets(texts: list[str]) -> list[str]:
-    return [line for text in dict.fromkeys(texts) for line in layout.wrap(text, "- ", "  ")]
+def _report(draft: Draft, settings: dict[Keys, Setting], left: list[Leftover]) -> Iterator[str]:
+    gaps = {".".join(keys): setting for keys, setting in settings.items() if setting.is_gap}
+    tasks = [f"Fill in `{key}`: {gap.comment}." for key, gap in gaps.items() if not gap.is_dropped]
+    if left:
+        yield from ("Not carried over, by file and line:", *leftovers.lines(left), "")
+    for heading, texts in (("For the move:", draft.notes), ("Before you render:", [*tasks, *draft.tasks])):
+        if bullets := [line for text in dict.fromkeys(texts) for line in layout.wrap(text, "- ", "  ")]:
+            yield from (heading, *bullets, "")

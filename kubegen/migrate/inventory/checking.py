@@ -1,4 +1,4 @@
-"""This module puts the draft through kubegen's own validation, and takes out what that refuses."""
+"""Puts the draft through kubegen's own validation, and takes out what that refuses."""
 
 import re
 from collections.abc import Mapping
@@ -36,9 +36,8 @@ def problems_of(text: str, file: Path) -> tuple[Problem, ...]:
 def settings_of(draft: Draft, names: list[str] | None = None) -> dict[Keys, Setting]:
     """Return the whole inventory, with a gap for each name that is not known."""
     names = names or [node.name or f"{GAP}_{number}" for number, node in enumerate(draft.nodes, 1)]
-    settings = draft.settings | {
-        ("defaults", *keys): setting for keys, setting in draft.defaults.settings.items()
-    }
+    defaults = {("defaults", *keys): setting for keys, setting in draft.defaults.settings.items()}
+    settings = draft.settings | defaults
     for name, node in zip(names, draft.nodes, strict=True):
         settings |= {("nodes", name, *keys): setting for keys, setting in node.settings.items()}
     return {keys: setting for keys, setting in settings.items() if not setting.is_dropped}
@@ -46,10 +45,7 @@ def settings_of(draft: Draft, names: list[str] | None = None) -> dict[Keys, Sett
 
 def drop_refused(draft: Draft, file: Path) -> None:
     """Drop what validation refuses. This repeats, since one setting may be refused for lack of another."""
-    while True:
-        settings = _without_gaps(draft)
-        if not (blamed := _blame(settings, file)):
-            return
+    while blamed := _blame(settings := _without_gaps(draft), file):
         for keys, refusal in blamed:
             settings[keys].drop(f"kubegen would refuse it: {refusal.reason}. {refusal.remedy}")
 

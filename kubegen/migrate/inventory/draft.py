@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from kubegen import secrecy
 from kubegen.migrate.inventory.values import SECRET, TEMPLATE, Keys, Value, is_template, texts_in
+from kubegen.secrecy import suspects, suspects_text
 
 # This is no name, version, address or range, so an inventory with a gap cannot be rendered.
 GAP = "FILL_IN"
@@ -22,8 +22,6 @@ _VITAL = re.compile(
 class Item(str):
     """As the last key of a setting, this stands for an item of a list."""
 
-    __slots__ = ()
-
 
 @dataclass(eq=False)
 class Setting:
@@ -31,8 +29,7 @@ class Setting:
     origins: list[Value] = field(default_factory=list)
     comment: str = ""
     is_vital: bool = False
-    is_offer: bool = False
-    """An offer is written as a comment, for the user to turn on."""
+    is_offer: bool = False  # written as a comment, for the user to turn on
     is_dropped: bool = False
     is_gap: bool = False
 
@@ -94,7 +91,6 @@ class Part:
         self.settings[keys] = setting
 
     def carry(self, at: str | Keys, value: Value) -> None:
-        """Put in one value, as text."""
         if value.text:
             self.put(at, value.text, value)
         elif value.children and _VITAL.fullmatch(".".join(keys_of(at))):
@@ -121,9 +117,7 @@ class Part:
 def words(value: Value) -> list[str]:
     """Split text with commas, or a list of that. Keep a template or a secret whole, to be recognised."""
     texts = [item.text for item in value.items]
-    parts = (
-        [text] if is_template(text) or secrecy.suspects_text(text) else text.split(",") for text in texts
-    )
+    parts = ([text] if is_template(text) or suspects_text(text) else text.split(",") for text in texts)
     return [word.strip() for part in parts for word in part if word.strip()]
 
 
@@ -135,33 +129,27 @@ def _objection(keys: Keys, data: Any, *, public: bool) -> str:
     if is_template([*keys, data]):
         return TEMPLATE
     if public:
-        hidden = any(map(secrecy.suspects_text, texts_in(data)))
+        hidden = any(map(suspects_text, texts_in(data)))
     else:
-        hidden = secrecy.suspects(data, "" if isinstance(keys[-1], Item) else keys[-1])
-    return SECRET if hidden or any(map(secrecy.suspects_text, keys)) else ""
+        hidden = suspects(data, "" if isinstance(keys[-1], Item) else keys[-1])
+    return SECRET if hidden or any(map(suspects_text, keys)) else ""
 
 
 @dataclass(eq=False)
 class Node(Part):
-    source: Value
-    """The old files describe the node here."""
-    name: str = ""
-    """This is empty if they do not say."""
-    ssh_address: Setting | None = None
-    """This `address` is only where SSH found the node, so its Node may have another."""
+    source: Value  # where the old files describe the node
+    name: str = ""  # empty if they do not say
+    ssh_address: Setting | None = None  # an `address` that is only where SSH found it; its Node's may differ
 
 
 @dataclass(eq=False)
 class Draft(Part):
     tool: str
-    documents: list[Value]
-    """All these were read, and must be accounted for."""
+    documents: list[Value]  # all that was read, and must be accounted for
     defaults: Part = field(default_factory=Part)
     nodes: list[Node] = field(default_factory=list)
-    tasks: list[str] = field(default_factory=list)
-    """The user must settle these before the first render."""
-    notes: list[str] = field(default_factory=list)
-    """The user should know these for the move."""
+    tasks: list[str] = field(default_factory=list)  # to settle before the first render
+    notes: list[str] = field(default_factory=list)  # to know for the move
     knows_all_nodes: bool = True
 
     def assume(self, at: str | Keys, data: Any, part: Part | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Once any format has been read, this module adds gaps for what is missing, and tidies the nodes."""
+"""Adds gaps for what is missing, and tidies the nodes, once any format has been read."""
 
 import re
 
@@ -27,10 +27,8 @@ def finish(draft: Draft) -> None:
 
 def keep_pod_network(draft: Draft, name: str = "") -> None:
     """Install no pod network. The old one runs as objects, so a second would fight it after the restore."""
-    comment = (
-        f"{name or 'your pod network'} comes with the etcd snapshot, as do the add-ons: leave presets off"
-    )
-    draft.put("network.cni", "none", comment=comment)
+    remark = "comes with the etcd snapshot, as do the add-ons: leave presets off"
+    draft.put("network.cni", "none", comment=f"{name or 'your pod network'} {remark}")
     if ports := COMMON["ports"].get(name):
         openings = [opening | {"from": "nodes"} for opening in ports]
         draft.defaults.put("firewall.allow", openings, comment=f"{name}'s usual ports")
@@ -95,16 +93,13 @@ def _finish_nodes(draft: Draft) -> None:
 
 
 def _move_to_defaults(draft: Draft) -> None:
-    """Move what all nodes have in common to `defaults`."""
     grouped = {node: _grouped(node) for node in draft.nodes}
     with_kubelet = [node for node in draft.nodes if node.get("role") != "etcd"]
     for at, first in grouped[with_kubelet[0]].items():
         nodes = with_kubelet if at[0] in _OF_KUBELETS else draft.nodes
-        data = [(keys, setting.data) for keys, setting in first.items()]
-        alike = (
-            [(keys, setting.data) for keys, setting in grouped[node].get(at, {}).items()] for node in nodes
-        )
-        if at[0] in _OWN or len(nodes) < 2 or any(other != data for other in alike):
+        groups = (first, *(grouped[node].get(at, {}) for node in nodes))
+        data, *others = ([(keys, setting.data) for keys, setting in group.items()] for group in groups)
+        if at[0] in _OWN or len(nodes) < 2 or any(other != data for other in others):
             continue
         for keys, setting in first.items():
             origins = [origin for node in nodes for origin in node.settings.pop(keys).origins]

@@ -1,4 +1,4 @@
-"""This module lays settings out as YAML, and remembers which line holds which."""
+"""Lays settings out as YAML, and remembers which line holds which."""
 
 import json
 import re
@@ -46,14 +46,8 @@ def comment(text: str) -> str:
 
 
 def wrap(text: str, first: str, rest: str) -> list[str]:
-    return textwrap.wrap(
-        _printable(text),
-        WIDTH - 2,
-        initial_indent=first,
-        subsequent_indent=rest,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    wrapper = textwrap.TextWrapper(WIDTH - 2, first, rest, break_long_words=False, break_on_hyphens=False)
+    return wrapper.wrap(_printable(text))
 
 
 def _printable(text: str) -> str:

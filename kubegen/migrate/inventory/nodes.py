@@ -1,4 +1,4 @@
-"""This module sets nodes' names, addresses, labels and taints, also from `kubectl get nodes -o yaml`."""
+"""Sets nodes' names, addresses, labels and taints, also from `kubectl get nodes -o yaml`."""
 
 from fnmatch import fnmatchcase
 from ipaddress import ip_interface
@@ -13,7 +13,6 @@ from kubegen.migrate.inventory.values import SECRET, TEMPLATE, NotNeeded, Value,
 
 _CONTROL_PLANE = (CONTROL_PLANE, "node-role.kubernetes.io/master")
 _FOREIGN = NotNeeded("the kubelet or a program in the cluster sets this itself.")
-_SYSTEMS = {"amd64": "x86_64-linux", "arm64": "aarch64-linux"}
 
 
 def parse_address(text: str) -> Interface | None:
@@ -44,8 +43,8 @@ def set_name(draft: Draft, node: Node, value: Value, text: str = "", *, was_shor
 def set_system(node: Node, architecture: Value) -> None:
     if architecture.text == "amd64":
         architecture.use()
-    elif architecture.text in _SYSTEMS:
-        node.put("system", _SYSTEMS[architecture.text], architecture)
+    elif architecture.text == "arm64":
+        node.put("system", "aarch64-linux", architecture)
 
 
 def set_ssh_host(node: Node, host: Value, text: str = "") -> None:
@@ -120,12 +119,11 @@ def merge_listed(draft: Draft, listed: list[Value]) -> None:
     for item in sorted(listed, key=lambda item: not _is_control_plane(item)):  # theirs is the API's version
         if not item["metadata.name"].text:
             raise item.error("this Node has no name", "Give all that `kubectl get nodes -o yaml` prints.")
-        own = [entry for entry in item["status.addresses"].items if entry["type"].text == "InternalIP"]
         if node := _find_node(described, item):
             described.remove(node)
         else:
             draft.nodes.append(node := Node(item))
-        _fill(draft, node, item, own)
+        _fill(draft, node, item)
     for node in described:
         if not (node.name or node.get("address") or node.get("ssh.host")):
             node.remove((), "The files do not say which node this is for. Put it under that node.")
@@ -152,8 +150,9 @@ def _addresses(node: Node) -> dict[str, str]:
     return {text.partition("/")[0]: text for text in ([own] if isinstance(own, str) else own)}
 
 
-def _fill(draft: Draft, node: Node, item: Value, own: list[Value]) -> None:
+def _fill(draft: Draft, node: Node, item: Value) -> None:
     set_name(draft, node, item["metadata.name"])
+    own = [entry for entry in item["status.addresses"].items if entry["type"].text == "InternalIP"]
     by_family = {":" in entry["address"].text: entry for entry in reversed(own) if entry["address"].text}
     if chosen := [entry for entry in own if entry in by_family.values()]:
         known, earlier = _addresses(node), node.settings.get(("address",))

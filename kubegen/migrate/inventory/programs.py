@@ -29,17 +29,13 @@ _OWNED_SETTINGS = {
     "scheduler": owned.SCHEDULER_SETTINGS,
 }
 # Validation tells the user to remove these flags and all that share their remedy. An import has done that.
-_ALREADY_REMOVED: dict[str, str] = {
-    owned.API_SERVER_FLAGS["tls-cert-file"]: NotNeeded(
-        "the key store provides every certificate, key and kubeconfig."
-    ),
-    owned.API_SERVER_FLAGS["etcd-servers"]: NotNeeded("it follows from the nodes' names and addresses."),
-    owned.API_SERVER_FLAGS["secure-port"]: NotNeeded(
-        f"nodes expect {tables.port('api')}. Your own balancer's port goes in `apiServer.endpoint`."
-    ),
-    owned.ETCD_FLAGS["data-dir"]: NotNeeded(
-        "kubegen decides where a member's data is, and when it bootstraps or joins a cluster."
-    ),
+_ALREADY_REMOVED = {
+    owned.API_SERVER_FLAGS["tls-cert-file"]: "the key store provides every certificate, key and kubeconfig.",
+    owned.API_SERVER_FLAGS["etcd-servers"]: "it follows from the nodes' names and addresses.",
+    owned.API_SERVER_FLAGS["secure-port"]: f"nodes expect {tables.port('api')}. "
+    "Your own balancer's port goes in `apiServer.endpoint`.",
+    owned.ETCD_FLAGS["data-dir"]: "kubegen decides where a member's data is, "
+    "and when it bootstraps or joins a cluster.",
 }
 # These flags have a key of their own.
 _KEYS = {
@@ -71,8 +67,6 @@ class Flag(NamedTuple):
 
 class _Word(str):
     """This is one word of a command line, which is not split again."""
-
-    __slots__ = ()
 
 
 def flags_in(written: Value) -> list[Flag]:
@@ -179,14 +173,13 @@ def carry_gates(part: Part, at: Keys, gates: list[str], origin: Value) -> None:
 def _objection_to_flag(program: str, name: str, texts: list[str]) -> str:
     if reason := _matching(COMMON["flags"], name) or _matching(_OWNED_FLAGS[program], name.replace("_", "-")):
         return reason
-    if any(_PATH.search(text) or (_PATH_FLAG.fullmatch(name) and "=" not in text) for text in texts):
-        return "" if texts == ["-"] else _HOST_FILE
-    return ""
+    is_path = any(_PATH.search(text) or (_PATH_FLAG.fullmatch(name) and "=" not in text) for text in texts)
+    return _HOST_FILE if is_path and texts != ["-"] else ""
 
 
 def _matching(table: Mapping[str, Any], name: str) -> str:
     text = next((advice.text_of(table[pattern]) for pattern in table if fnmatchcase(name, pattern)), "")
-    return _ALREADY_REMOVED.get(text, text)
+    return NotNeeded(_ALREADY_REMOVED[text]) if text in _ALREADY_REMOVED else text
 
 
 def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> None:
@@ -224,7 +217,6 @@ def carry_algorithm(draft: Draft, value: Value) -> None:
 
 
 def carry_proxy(draft: Draft, variable: str, value: Value) -> None:
-    """Carry over an environment variable, if it is about a proxy."""
     if variable.lower() in ("http_proxy", "https_proxy"):
         draft.carry(("proxy", variable.lower().partition("_")[0]), value)
     elif variable.lower() in ("no_proxy", "additional_no_proxy"):

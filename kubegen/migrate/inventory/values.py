@@ -25,8 +25,6 @@ _ANSIBLE_TAGS = ("!vault", "!unsafe")
 class NotNeeded(str):
     """This reason for leaving a value out asks nothing of the user, so the report lists it last."""
 
-    __slots__ = ()
-
     def __new__(cls, why: str) -> "NotNeeded":
         return super().__new__(cls, f"Not needed: {why}")
 
@@ -42,12 +40,10 @@ class Value:
     line: int
     keys: Keys = ()
     data: "dict[str, Value] | list[Value] | str | None" = None
-    is_block: bool = False
-    """Its text starts on the next line, after a `|`."""
+    is_block: bool = False  # its text starts on the next line, after a `|`
     used: bool = False
     replaced: bool = False
-    reasons: "dict[str, Value]" = field(default_factory=dict)
-    """These say why it was left out, each with the value that was left out as a whole."""
+    reasons: "dict[str, Value]" = field(default_factory=dict)  # each with the whole value that was left out
 
     def __bool__(self) -> bool:
         return self.data is not None
@@ -172,7 +168,6 @@ def content_of(file: Path) -> bytes:
 
 
 def read(file: Path, content: bytes | None = None) -> list[Value]:
-    """Return the YAML documents of a file."""
     return _documents(content_of(file) if content is None else content, file, ())
 
 

@@ -1,1 +1,1 @@
-"""This package reads the keys of a cluster that another tool made."""
+"""Reads the keys of a cluster that another tool made."""

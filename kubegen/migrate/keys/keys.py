@@ -1,4 +1,4 @@
-"""This module checks another cluster's CAs and service-account key, and starts a key store from them."""
+"""Checks another cluster's CAs and service-account key, and starts a key store from them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,9 +24,7 @@ NAMES = (*UPSTREAM.cas, SERVICE_ACCOUNT)
 # Old kubeconfigs and tokens depend on these. The other CAs' leaves are all made anew.
 _NEEDED = ("kubernetes-ca", SERVICE_ACCOUNT)
 _SAME_PLACE = "Take both files from the same control plane."
-_PUBLIC_KEY = re.compile(
-    rb"-----BEGIN (?:RSA )?PUBLIC KEY-----.*?-----END (?:RSA )?PUBLIC KEY-----", re.DOTALL
-)
+_PUBLIC_KEY = re.compile(rb"(?s)-----BEGIN (?:RSA )?PUBLIC KEY-----.*?-----END (?:RSA )?PUBLIC KEY-----")
 
 
 @dataclass
@@ -102,9 +100,8 @@ def _load_private_key(pem: Pem) -> Key:
     try:
         key = serialization.load_pem_private_key(pem.content, None)
     except TypeError:
-        raise pem.error(
-            "this key has a passphrase", "Give a copy without: `openssl pkey -in FILE`."
-        ) from None
+        remedy = "Give a copy without: `openssl pkey -in FILE`."
+        raise pem.error("this key has a passphrase", remedy) from None
     except (ValueError, UnsupportedAlgorithm):
         raise pem.error("this is not a private key in PEM form", "Copy the file again, unchanged.") from None
     if not isinstance(key, Key):
@@ -133,11 +130,7 @@ def _load_ca(result: Imported, source: SourceKey, key: Key, now: datetime) -> Pa
     try:
         with certificates.any_serial():
             listed = x509.load_pem_x509_certificates(source.public.content)
-            own = [
-                Pair(certificate, key)
-                for certificate in listed
-                if certificate.public_key() == key.public_key()
-            ]
+            own = [Pair(entry, key) for entry in listed if entry.public_key() == key.public_key()]
             ca = max(own, key=lambda pair: pair.expires, default=None)
             faults = list(_faults(ca, now)) if ca else []
             is_strict = ca and _is_strict(ca.certificate)
@@ -162,14 +155,11 @@ def _faults(ca: Pair, now: datetime) -> Iterator[tuple[str, str]]:
     constraints, usage = extensions.get(x509.BasicConstraints), extensions.get(x509.KeyUsage)
     if not (constraints and constraints.ca) or (usage and not usage.key_cert_sign):
         yield "this certificate is not a CA's", "Give the CA that signed the API server's certificate."
-    if ca.certificate.issuer != ca.subject or not certificates.signed(ca.certificate, by=ca.certificate):
-        issuer = ca.certificate.issuer.rfc4514_string()
-        yield (
-            f"this is an intermediate CA, signed by {issuer}"
-            if ca.certificate.issuer != ca.subject
-            else "this CA's signature is not its own, or is of a kind that is no longer safe",
-            "kubegen renews and rotates its CAs, so each must be self-signed. Rotate the old cluster to one.",
-        )
+    remedy = "kubegen renews and rotates its CAs, so each must be self-signed. Rotate the old cluster to one."
+    if ca.certificate.issuer != ca.subject:
+        yield f"this is an intermediate CA, signed by {ca.certificate.issuer.rfc4514_string()}", remedy
+    elif not certificates.signed(ca.certificate, by=ca.certificate):
+        yield "this CA's signature is not its own, or is of a kind that is no longer safe", remedy
     if x509.NameConstraints in extensions:
         yield "this CA is limited to some names", "Rotate the old cluster to a CA without name constraints."
     if end <= now:
@@ -179,10 +169,7 @@ def _faults(ca: Pair, now: datetime) -> Iterator[tuple[str, str]]:
 
 
 def _is_strict(certificate: x509.Certificate) -> bool:
-    """Return whether programs that insist on RFC 5280, as Python does, accept the CA.
-
-    The CAs of older kubeadms fall short.
-    """
+    """Tell whether programs that insist on RFC 5280, as Python does, accept it. Older kubeadms' CAs fail."""
     critical = {type(extension.value): extension.critical for extension in certificate.extensions}
     complete = {x509.KeyUsage, x509.SubjectKeyIdentifier} <= critical.keys()
     return certificate.serial_number > 0 and complete and critical[x509.BasicConstraints]

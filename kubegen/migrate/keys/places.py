@@ -1,12 +1,14 @@
-"""This module knows where each tool keeps its CAs and its service-account key."""
+"""Finds another tool's CAs and service-account key, in a folder or a YAML file. No message quotes a value."""
 
+import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from kubegen.errors import KubegenError
-from kubegen.migrate.keys import documents
+from kubegen.inventory.reader import document
+from kubegen.inventory.reader.document import Map
 from kubegen.pki.catalogue import SERVICE_ACCOUNT
 
 # Each key has a public and a private file. kubeadm, k0s and kubespray share the first four.
@@ -28,6 +30,9 @@ _IN_TALOS = {
 SOURCES = (
     "Give a copy of a control plane's /etc/kubernetes/pki, /etc/kubernetes/ssl or /var/lib/k0s/pki, "
     "or Talos' secrets file. Name other files with --kubernetes-ca and --service-account-key."
+)
+TALOS_SECRETS = (
+    "`talosctl gen secrets --from-controlplane-config` makes a secrets file from a machine's configuration."
 )
 
 
@@ -81,7 +86,7 @@ def option(name: str) -> str:
 
 def _keys_in(source: Path) -> list[SourceKey]:
     if not (keys := list(_in_folder(source) if source.is_dir() else _in_talos_secrets(source))):
-        remedy = SOURCES if source.is_dir() else f"{SOURCES} {documents.TALOS_SECRETS}"
+        remedy = SOURCES if source.is_dir() else f"{SOURCES} {TALOS_SECRETS}"
         raise KubegenError("kubegen knows no keys in here", remedy, source)
     return keys
 
@@ -95,14 +100,37 @@ def _in_folder(folder: Path) -> Iterator[SourceKey]:
 
 
 def _in_talos_secrets(file: Path) -> Iterator[SourceKey]:
-    root = documents.load(file)
+    root = load(file)
     for name, key in _IN_TALOS.items():
-        entry = documents.find(root, "certs", key)
+        entry = find(root, "certs", key)
         halves = [
-            Pem(documents.decode_base64(entry, half, file), file, entry.lines[half])
-            if documents.find(entry, half)
-            else None
+            Pem(decode_base64(entry, half, file), file, entry.lines[half]) if find(entry, half) else None
             for half in ("crt", "key")
         ]
         if any(halves):
             yield SourceKey(name, *halves)
+
+
+def load(file: Path) -> Map:
+    documents, problems = document.read(file.read_bytes(), file)
+    if problems:
+        raise KubegenError.of(problems)
+    root = next((tree for tree in documents if isinstance(tree, Map)), Map())
+    if "sops" in root:
+        remedy = "Give what `sops --decrypt` makes of it, and keep that out of your repository."
+        raise KubegenError("this file is encrypted with sops", remedy, file, root.lines["sops"])
+    return root
+
+
+def find(tree: Any, *path: str) -> Any:
+    for key in path:
+        tree = tree.get(key) if isinstance(tree, Map) else None
+    return None if document.is_blank(tree) or document.is_null(tree) else tree
+
+
+def decode_base64(parent: Map, key: str, file: Path) -> bytes:
+    try:
+        return base64.b64decode("".join(parent[key].split()), validate=True)
+    except (AttributeError, ValueError):
+        remedy = "Use the file as the old cluster has it."
+        raise KubegenError(f"`{key}` is not base64", remedy, file, parent.lines[key]) from None

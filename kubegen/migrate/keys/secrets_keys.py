@@ -1,4 +1,4 @@
-"""This module reads the keys with which another cluster has encrypted its objects in etcd."""
+"""Reads the keys with which another cluster has encrypted its objects in etcd."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from kubegen.errors import KubegenError
 from kubegen.inventory.reader.document import Map, Seq
-from kubegen.migrate.keys import documents
+from kubegen.migrate.keys.places import decode_base64, find, load
 from kubegen.pki.encryption import Mark
 
 # These providers need nothing but a key, of one of these lengths.
@@ -23,33 +23,28 @@ _IN_TALOS = {
 
 def read(file: Path) -> list[tuple[Mark, bytes]]:
     """Read an EncryptionConfiguration or Talos' secrets file. Two resources may give two keys one name."""
-    root, keys = documents.load(file), []
-    if not (str(root.get("kind")).startswith("EncryptionConfig") or documents.find(root, "secrets")):
+    root, keys = load(file), []
+    if not (str(root.get("kind")).startswith("EncryptionConfig") or find(root, "secrets")):
         raise KubegenError("this is no EncryptionConfiguration", f"Give the old cluster's. {WHERE}", file)
-    for mark, parent, field in (*_configured(root), *_of_talos(root)):
-        if len(key := documents.decode_base64(parent, field, file)) not in PROVIDERS[mark.provider]:
+    for mark, parent, field in _places(root):
+        if len(key := decode_base64(parent, field, file)) not in PROVIDERS[mark.provider]:
             remedy = "Use the file as the old cluster has it."
             raise KubegenError(f"{mark} has the wrong length", remedy, file, parent.lines[field])
         keys.append((mark, key))
     return list(dict.fromkeys(keys))
 
 
-def _configured(root: Map) -> Iterator[tuple[Mark, Map, str]]:
-    for provider in (
-        provider for entry in _maps(root, "resources") for provider in _maps(entry, "providers")
-    ):
+def _places(root: Map) -> Iterator[tuple[Mark, Map, str]]:
+    for provider in (inner for entry in _maps(root, "resources") for inner in _maps(entry, "providers")):
         for kind in PROVIDERS:
             for key in _maps(provider, kind, "keys"):
                 if "secret" in key:
                     yield Mark(kind, str(key.get("name"))), key, "secret"
-
-
-def _of_talos(root: Map) -> Iterator[tuple[Mark, Map, str]]:
     for field, mark in _IN_TALOS.items():
-        if documents.find(root, "secrets", field):
+        if find(root, "secrets", field):
             yield mark, root["secrets"], field
 
 
 def _maps(tree: Any, *path: str) -> list[Map]:
-    items = documents.find(tree, *path)
+    items = find(tree, *path)
     return [item for item in items if isinstance(item, Map)] if isinstance(items, Seq) else []

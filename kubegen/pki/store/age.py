@@ -1,4 +1,4 @@
-"""This module encrypts and decrypts with the `age` program."""
+"""Encrypts and decrypts with the `age` program."""
 
 import base64
 import hashlib
@@ -27,9 +27,8 @@ def identities() -> list[Path]:
 
 
 def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
-    return process.run(
-        ["age", "--encrypt", *(f"--recipient={recipient}" for recipient in recipients)], stdin=plain
-    ).stdout
+    flags = (f"--recipient={recipient}" for recipient in recipients)
+    return process.run(["age", "--encrypt", *flags], stdin=plain).stdout
 
 
 def decrypt(sealed: bytes, what: str, remedy: str = _NO_IDENTITY) -> bytes:
@@ -42,15 +41,12 @@ def decrypt_file(sealed: Path, plain: Path, what: str, remedy: str) -> None:
 
 def _decrypt(what: str, remedy: str, *words: str, stdin: bytes = b"") -> bytes:
     paths = identities()
-    result = process.run(
-        ["age", "--decrypt", *(f"--identity={path}" for path in paths), *words], stdin=stdin, check=False
-    )
+    flags = (f"--identity={path}" for path in paths)
+    result = process.run(["age", "--decrypt", *flags, *words], stdin=stdin, check=False)
     if result.returncode:
         reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
-        raise KubegenError(
-            f"cannot decrypt {what} with {', '.join(map(str, paths)) or 'no identity at all'}: {reason}",
-            remedy,
-        )
+        tried = ", ".join(map(str, paths)) or "no identity at all"
+        raise KubegenError(f"cannot decrypt {what} with {tried}: {reason}", remedy)
     return result.stdout
 
 

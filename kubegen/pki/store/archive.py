@@ -1,10 +1,12 @@
-"""This module packs files into a tar archive, and unpacks them."""
+"""Packs files into a tar archive, and unpacks them."""
 
 import hashlib
 import io
 import tarfile
 import time
 from collections.abc import Mapping
+
+from kubegen_node.keys.unseal import unpack as unpack
 
 
 def pack(contents: Mapping[str, bytes]) -> bytes:
@@ -24,18 +26,10 @@ def pack(contents: Mapping[str, bytes]) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(archive: bytes) -> dict[str, bytes]:
-    """Return the archive's plain files, less any whose path would lead out of a folder."""
-    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
-        safe = (entry for entry in tar if entry.isfile() and not {"", ".."} & set(entry.name.split("/")))
-        return {entry.name: file.read() for entry in safe if (file := tar.extractfile(entry))}
-
-
 def sums(contents: Mapping[str, bytes]) -> bytes:
     """Return the files' digests as sha256sum reads them."""
-    return "".join(
-        f"{hashlib.sha256(data).hexdigest()}  {path}\n" for path, data in contents.items()
-    ).encode()
+    lines = (f"{hashlib.sha256(data).hexdigest()}  {path}\n" for path, data in contents.items())
+    return "".join(lines).encode()
 
 
 def key_set(contents: Mapping[str, bytes]) -> bytes:

@@ -48,7 +48,7 @@ class Authority:
         """Make all keys but those whose files are `given`."""
         empty, given = cls({}, spec.distribution), given or {}
         missing = (key for key in empty.keys if path_of(key, 1) not in given)
-        return replace(empty, files={**given, **dict(empty._make_keys(missing, 1, spec.keys, now))})
+        return empty._with(given)._with(empty._make_keys(missing, 1, spec.keys, now))
 
     @property
     def catalogue(self) -> Catalogue:
@@ -60,10 +60,7 @@ class Authority:
 
     @property
     def rotatable(self) -> tuple[str, ...]:
-        """Return `keys`, and WireGuard's seed once it is made.
-
-        The seed is made when first needed. No data depend on it, so it is not in the lock.
-        """
+        """Return `keys`, and WireGuard's seed once made. No data depend on it, so the lock leaves it out."""
         return (*self.keys, WIREGUARD) if self._generations_of(WIREGUARD) else self.keys
 
     def verify(self) -> None:
@@ -80,7 +77,7 @@ class Authority:
 
     def with_wireguard(self, keys: Keys, now: datetime) -> Self:
         made = self._make_keys([WIREGUARD], self.generations.of(WIREGUARD), keys, now)
-        return self if self.wireguard_seeds else replace(self, files={**self.files, **dict(made)})
+        return self if self.wireguard_seeds else self._with(made)
 
     @cached_property
     def generations(self) -> Generations:
@@ -106,10 +103,7 @@ class Authority:
 
     def secrets_keys(self) -> dict[str, int]:
         """Return the generation of each Secrets key that there has ever been, by its name in etcd."""
-        return {
-            key_name(self._secret(SECRETS, generation)): generation
-            for generation in self._generations_of(SECRETS)
-        }
+        return {key_name(self._secret(SECRETS, number)): number for number in self._generations_of(SECRETS)}
 
     def signing_key(self, generation: int) -> Key:
         return self._read(certificates.load_key, path_of(SERVICE_ACCOUNT, generation))
@@ -119,9 +113,7 @@ class Authority:
 
     def has(self, key: str, fingerprint: str) -> bool:
         """Look for the key in every generation, since a rotation changes the store before the lock."""
-        return any(
-            self._fingerprint(key, generation) == fingerprint for generation in self._generations_of(key)
-        )
+        return any(self._fingerprint(key, number) == fingerprint for number in self._generations_of(key))
 
     @cached_property
     def epoch(self) -> tuple[int, str]:
@@ -135,9 +127,7 @@ class Authority:
     @cached_property
     def bridge(self) -> bytes:
         """Return each Kubernetes CA, signed by the one before, for pods that read the CA long ago."""
-        paths = (
-            path_of("kubernetes-ca", generation, "-bridge.pem") for generation in range(self.newest, 1, -1)
-        )
+        paths = (path_of("kubernetes-ca", number, "-bridge.pem") for number in range(self.newest, 1, -1))
         return b"".join(self.files.get(path, b"") for path in paths)
 
     @property
@@ -148,26 +138,20 @@ class Authority:
     def shared(self) -> dict[str, bytes]:
         """Return everything that the catalogue may copy to a node."""
         state = self.generations
-        result = {
-            catalogue.SERVICE_ACCOUNT_KEY: self.files[path_of(SERVICE_ACCOUNT, state.of(SERVICE_ACCOUNT))]
-        }
+        signing_key = self.files[path_of(SERVICE_ACCOUNT, state.of(SERVICE_ACCOUNT))]
+        result = {catalogue.SERVICE_ACCOUNT_KEY: signing_key}
         for name, ca in self.cas.items():
-            # They are sorted, so that a change of which one signs restarts nothing.
-            result[f"{name}.pem"] = b"".join(
-                self.files[path_of(name, generation)] for generation in sorted(state.accepted(name))
-            )
+            accepted = sorted(state.accepted(name))  # so that a change of which one signs restarts nothing
+            result[f"{name}.pem"] = b"".join(self.files[path_of(name, number)] for number in accepted)
             result |= {f"{name}-signer.pem": ca.pem, f"{name}-key.pem": certificates.key_pem(ca.key)}
         ca_hash = hashlib.sha256(result["kubernetes-ca.pem"]).hexdigest()
         for name, form in self.catalogue.tokens.items():
             result[name] = f"{form.format(ca=ca_hash, secret=self._secret(name, 1).hex())}\n".encode()
         if SECRETS not in self.keys:
             return result
-        public = (
-            certificates.public_pem(self.signing_key(generation))
-            for generation in sorted(state.accepted(SERVICE_ACCOUNT))
-        )
+        signing_keys = map(self.signing_key, sorted(state.accepted(SERVICE_ACCOUNT)))
         return result | {
-            catalogue.SERVICE_ACCOUNT_PUBLIC_KEY: b"".join(public),
+            catalogue.SERVICE_ACCOUNT_PUBLIC_KEY: b"".join(map(certificates.public_pem, signing_keys)),
             catalogue.ENCRYPTION: encryption.configuration({"secrets": [self.secrets_provider]}),
         }
 
@@ -189,15 +173,18 @@ class Authority:
                     before = self._generations_of(name)[self._generations_of(name).index(generation) - 1]
                     old = self._read(_load_ca, path_of(name, before), path_of(name, before, "-key.pem"))
                     renewed[bridge] = certificates.bridge(new, old, now)
-        return replace(self, files={**self.files, **renewed})
+        return self._with(renewed)
 
     def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
         new = dict.fromkeys(chosen, self.newest + 1)
-        made = replace(self, files={**self.files, **dict(self._make_keys(new, self.newest + 1, keys, now))})
+        made = self._with(self._make_keys(new, self.newest + 1, keys, now))
         return made.at(self.generations.begin_rotation(new, self.catalogue.cas))
 
     def at(self, state: Generations) -> Self:
-        return replace(self, files={**self.files, generations.FILE: state.dump()})
+        return self._with({generations.FILE: state.dump()})
+
+    def _with(self, files: Mapping[str, bytes] | Iterable[tuple[str, bytes]]) -> Self:
+        return replace(self, files={**self.files, **dict(files)})
 
     def _make_keys(
         self, chosen: Iterable[str], generation: int, keys: Keys, now: datetime
@@ -217,10 +204,7 @@ class Authority:
                     yield path_of(key, generation, "-bridge.pem"), certificates.bridge(ca, self.cas[key], now)
 
     def _can_bridge(self, ca: str) -> bool:
-        """Return whether the CA can sign its successor.
-
-        Its key may be lost, and an imported CA may be limited to leaves.
-        """
+        """The CA cannot sign its successor if its key is lost, or if it was imported for leaves only."""
         return path_of(ca, self.generations.of(ca), "-key.pem") in self.files and self.cas[ca].may_sign_cas
 
     def _generations_of(self, key: str) -> list[int]:
@@ -265,8 +249,7 @@ def _load_secret(content: bytes) -> bytes:
 class ImportedKeys:
     """This holds another cluster's keys, from which a new store starts."""
 
-    files: dict[str, bytes] = field(default_factory=dict)
-    """They have the names that they get in the store's authority/."""
+    files: dict[str, bytes] = field(default_factory=dict)  # by their names in the store's authority/
     fingerprints: dict[str, str] = field(default_factory=dict)
 
     def is_in(self, authority: Authority) -> bool:

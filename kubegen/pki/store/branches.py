@@ -1,12 +1,12 @@
-"""This module joins two branches' encrypted stores. A render then reissues whatever does not fit."""
+"""Joins two branches' encrypted stores. A render then reissues whatever does not fit."""
 
 import json
 from collections.abc import Mapping
 
 from kubegen.cluster.branches import disputed, three_way
 from kubegen.errors import KubegenError
-from kubegen.pki import epochs, grants, ledger, tokens
-from kubegen.pki.epochs import Epoch
+from kubegen.pki import grants, ledger, tokens
+from kubegen_node.keys import epoch
 
 Files = Mapping[str, bytes]
 
@@ -16,16 +16,12 @@ _BY_KEY = (ledger.FILE, tokens.FILE, "sealed.json")
 def join(base: Files, ours: Files, theirs: Files) -> dict[str, bytes]:
     both = disputed(base, ours, theirs)
     if any(path.startswith("authority/") or path == "store.json" for path in both):
-        raise KubegenError(
-            "both branches have changed the cluster's CAs or shared keys",
-            "Take the lock and the key store of the branch that was deployed, and render.",
-        )
+        remedy = "Take the lock and the key store of the branch that was deployed, and render."
+        raise KubegenError("both branches have changed the cluster's CAs or shared keys", remedy)
     result = three_way(base, ours, theirs)
     # A node's files belong together, so the side that changed them last gives them all.
-    later = {
-        node: max(ours, theirs, key=lambda side: _revision(side, node))
-        for node in {path.split("/")[1] for path in both if path.startswith("hosts/")}
-    }
+    nodes = {path.split("/")[1] for path in both if path.startswith("hosts/")}
+    later = {node: max(ours, theirs, key=lambda side: _revision(side, node)) for node in nodes}
 
     def side_of(path: str) -> Files | None:
         return later.get(path.split("/")[1]) if path.startswith("hosts/") else None
@@ -37,12 +33,11 @@ def join(base: Files, ours: Files, theirs: Files) -> dict[str, bytes]:
         result[path] = json.dumps(three_way(*tables), indent=2).encode()
     if grants.FILE in both:
         left, right = (json.loads(side.get(grants.FILE, b"[]")) for side in (ours, theirs))
-        result[grants.FILE] = json.dumps(
-            left + [grant for grant in right if grant not in left], indent=2
-        ).encode()
+        merged = left + [grant for grant in right if grant not in left]
+        result[grants.FILE] = json.dumps(merged, indent=2).encode()
     return result
 
 
 def _revision(side: Files, node: str) -> int:
-    epoch = Epoch.parse(side.get(f"hosts/{node}/{epochs.FILE}"))
-    return epoch.revision if epoch else 0
+    stamp = epoch.Epoch.parse(side.get(f"hosts/{node}/{epoch.FILE}"))
+    return stamp.revision if stamp else 0

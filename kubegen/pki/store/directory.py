@@ -19,7 +19,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kubegen.cluster import Lock
 from kubegen.errors import KubegenError
@@ -58,10 +58,8 @@ def refuse_inside(path: Path, folders: Iterable[Path], what: str) -> None:
         # The path as written counts too: a link inside the flake may be followed by whatever copies it.
         if any(form.is_relative_to(tree) for form in (path.resolve(), Path(os.path.abspath(path)))):  # noqa: PTH100
             place = "the git work tree" if (tree / ".git").exists() else "the flake"
-            raise KubegenError(
-                f"{what} {path} is inside {place} {tree}, from where keys reach git and the Nix store",
-                "Choose a place outside it; .gitignore is not enough.",
-            )
+            message = f"{what} {path} is inside {place} {tree}, from where keys reach git and the Nix store"
+            raise KubegenError(message, "Choose a place outside it; .gitignore is not enough.")
 
 
 def nodes_in(paths: Iterable[str]) -> set[str]:
@@ -91,12 +89,12 @@ class Store:
     def read(self, path: str) -> bytes | None:
         return files.read(f"{self.root}/{path}")
 
+    def read_table(self, path: str) -> dict[str, Any]:
+        return dict(json.loads(self.read(path) or b"{}"))
+
     def paths(self, folder: str = "hosts") -> set[str]:
-        """Return every file under `folder`."""
-        start = len(str(self.root)) + 1
-        return {
-            f"{above}/{name}"[start:] for above, _, names in os.walk(self.root / folder) for name in names
-        }
+        start, walk = len(str(self.root)) + 1, os.walk(self.root / folder)
+        return {f"{above}/{name}"[start:] for above, _, names in walk for name in names}
 
     def write(self, contents: Mapping[str, bytes]) -> None:
         files.write(self.root, contents, private=True)
@@ -113,9 +111,7 @@ class Store:
 
     def keep(self, authority: Authority, before: Authority) -> None:
         """Keep what has changed. The record goes in before the first new generation, and names it last."""
-        changed = {
-            path: content for path, content in authority.files.items() if before.files.get(path) != content
-        }
+        changed = {path: new for path, new in authority.files.items() if before.files.get(path) != new}
         if record := changed.pop(generations.FILE, None):
             self.write({f"authority/{generations.FILE}": before.generations.dump()})
         self.write({f"authority/{path}": content for path, content in changed.items()})
@@ -161,9 +157,8 @@ class Store:
         except ValueError as error:
             raise KubegenError(f"in the key store {self}, authority/{error}", _RECOVER) from None
         if other:
-            raise KubegenError(
-                f"the keys in {self} are not those that the lock names: {', '.join(other)}", _RECOVER
-            )
+            message = f"the keys in {self} are not those that the lock names: {', '.join(other)}"
+            raise KubegenError(message, _RECOVER)
         return authority
 
     def authority_files(self) -> dict[str, bytes]:

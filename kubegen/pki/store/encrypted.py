@@ -29,8 +29,7 @@ class EncryptedStore(Store):
         super().__init__(root)
         self.file = file
         self.recipients = sorted(set(recipients))
-        self.version: bytes | None = None
-        """This is a digest of the file."""
+        self.version: bytes | None = None  # a digest of the file
         self._plain: dict[str, bytes] = {}
         self._in_batch = False
         self.refresh()
@@ -56,9 +55,8 @@ class EncryptedStore(Store):
         try:
             self._plain = {} if sealed is None else archive.unpack(age.decrypt(sealed, str(self.file)))
         except tarfile.TarError:
-            raise KubegenError(
-                "this is not a key store", "Restore it from version control.", self.file
-            ) from None
+            remedy = "Restore it from version control."
+            raise KubegenError("this is not a key store", remedy, self.file) from None
         self.version = _version(sealed)
 
     def read(self, path: str) -> bytes | None:
@@ -113,9 +111,8 @@ class EncryptedStore(Store):
             self._plain = plain
             return
         plain.setdefault(_RECIPIENTS, self._recipients_file)
-        sealed = age.encrypt(
-            archive.pack(dict(sorted(plain.items()))), plain[_RECIPIENTS].decode().splitlines()
-        )
+        recipients = plain[_RECIPIENTS].decode().splitlines()
+        sealed = age.encrypt(archive.pack(dict(sorted(plain.items()))), recipients)
         files.write(self.file.parent, {self.file.name: sealed}, staging=f"{files.STAGING}-keys")
         self._plain, self.version = plain, _version(sealed)
 

@@ -16,28 +16,21 @@ def warnings(source: Store, target: Store) -> Iterator[Problem]:
     """Yield what the user must know before the keys move from `source` to `target`."""
     if isinstance(source, EncryptedStore):
         kept = target.recipients if isinstance(target, EncryptedStore) else []
-        for recipient in source.encrypted_for:
-            if recipient not in kept:
-                message = (
-                    f"{recipient} is no longer a recipient, but can still read the keys in git's history"
-                )
-                yield Problem(message, _HISTORY, warning=True)
+        for recipient in (recipient for recipient in source.encrypted_for if recipient not in kept):
+            message = f"{recipient} is no longer a recipient, but can still read the keys in git's history"
+            yield Problem(message, _HISTORY, warning=True)
         if source is not target:
             message = f"without `keys.recipients`, {source} is deleted, and the keys move to {target}"
             remedy = "Make a backup of that folder: without it the cluster cannot be renewed or restored."
             yield Problem(message, remedy, warning=True)
     elif source is not target:
         message = f"the keys now live in {target}; their plain copy in {source} is no longer kept up to date"
-        yield Problem(
-            message, "Commit the encrypted file. Delete the plain copy, or keep it as a backup.", warning=True
-        )
+        remedy = "Commit the encrypted file. Delete the plain copy, or keep it as a backup."
+        yield Problem(message, remedy, warning=True)
 
 
 def move(source: Store, target: Store, lock: Lock, now: datetime) -> None:
-    """Move the keys.
-
-    The encrypted file is the store for as long as it exists, so it is written at once and deleted last.
-    """
+    """The encrypted file is the store for as long as it exists, so it is written at once and deleted last."""
     if not isinstance(target, EncryptedStore):
         _set_aside(target, lock, now)
     paths = (path for path in source.paths("") if not path.startswith(("snapshots/", "operation.lock", ".")))
@@ -53,9 +46,8 @@ def _set_aside(plain: Store, lock: Lock, now: datetime) -> None:
     """Rename what is left of an earlier plain store, which must not mix with the current keys."""
     owner = plain.owner()
     if owner and owner.id != lock.id:
-        raise KubegenError(
-            f"{plain} belongs to another cluster: {owner.name}", "Choose another `keys.store`."
-        )
+        message = f"{plain} belongs to another cluster: {owner.name}"
+        raise KubegenError(message, "Choose another `keys.store`.")
     if (plain.root / "authority").exists():
         (plain.root / "authority").rename(plain.root / f"authority-until-{now:%Y%m%dT%H%M%S.%fZ}")
     files.make_folder(plain.root, private=True)

@@ -43,7 +43,7 @@ def present(out: Path) -> set[str]:
 def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False) -> set[str]:
     """Return the ciphertexts that kubegen wrote; with `inherited`, also for the folder's last cluster."""
     paths = {path: path.split("/")[1] for path in present(out)}
-    index = _index(store) if paths else {}
+    index = store.read_table(INDEX) if paths else {}
     given = {node.name: node.settings.ssh.host_key or "" for node in cluster.nodes}
 
     def is_ours(name: str, content: bytes) -> bool:
@@ -59,30 +59,23 @@ def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False)
         tag = age.sole_ssh_recipient(content)
         return tag is not None and (inherited or tag in keys)
 
-    return {
-        path
-        for path, name in paths.items()
-        if (name in index or inherited) and ownership.may_replace(out / path, partial(is_ours, name))
-    }
+    known = {path: name for path, name in paths.items() if name in index or inherited}
+    return {path for path, name in known.items() if ownership.may_replace(out / path, partial(is_ours, name))}
 
 
 def obstacles(cluster: Cluster, store: Store, out: Path, ours: set[str]) -> Iterator[Problem]:
     """Yield a problem for each file of somebody else's that stands where a node's keys are to go."""
     others = present(out) - ours if cluster.spec.keys.recipients else set()
-    index = _index(store) if others else {}
-    for node in cluster.nodes if others else ():
-        path = path_of(node.name)
-        if (
-            path in others
-            and _host_key(node, index)
-            and not ownership.may_replace(out / path, lambda _: False)
-        ):
+    index = store.read_table(INDEX) if others else {}
+    for node in (node for node in cluster.nodes if path_of(node.name) in others):
+        path = out / path_of(node.name)
+        if _host_key(node, index) and not ownership.may_replace(path, lambda _: False):
             remedy = f"{node.name}'s encrypted keys go here. Move it away, or overwrite it with --force."
-            yield Problem("kubegen did not write this file", remedy, out / path)
+            yield Problem("kubegen did not write this file", remedy, path)
 
 
 def plan(keyring: Keyring, out: Path) -> Sealing:
-    before, result = _index(keyring.store), Sealing()
+    before, result = keyring.store.read_table(INDEX), Sealing()
     for node in keyring.cluster.nodes:
         if not (host_key := _host_key(node, before)):
             message = f"{node.name} has no known ed25519 or RSA host key, so a switch cannot deliver its keys"
@@ -113,16 +106,12 @@ def seal(keyring: Keyring, sealing: Sealing) -> dict[str, bytes]:
         sealed = dict(pool.map(encrypt, sealing.stale))
     for name in sealing.stale:
         sealing.index[name]["sealed"] = _digest(sealed[path_of(name)])
-    before = _index(keyring.store)
+    before = keyring.store.read_table(INDEX)
     # Of a node that has left, enough stays to know its file. Its next machine has another host key.
     index = {name: {"sealed": entry["sealed"]} for name, entry in before.items()} | sealing.index
     if index != before:
         keyring.store.write({INDEX: json.dumps(index, indent=2).encode()})
     return sealed
-
-
-def _index(store: Store) -> dict[str, dict[str, str]]:
-    return dict(json.loads(store.read(INDEX) or b"{}"))
 
 
 def _host_key(node: Node, index: Mapping[str, Mapping[str, str]]) -> str | None:
@@ -147,8 +136,7 @@ def _known_host_keys(node: Node) -> Iterator[str]:
     named = f"{config['userknownhostsfile']} {config['globalknownhostsfile']}".split()
     for file in filter(Path.is_file, (Path(path).expanduser() for path in named)):
         command = ["ssh-keygen", "-F", config.get("hostkeyalias", name), "-f", str(file)]
-        entries += [
-            line.split()[1:3] for line in process.run(command, check=False).stdout.decode().splitlines()
-        ]
+        printed = process.run(command, check=False).stdout.decode()
+        entries += [line.split()[1:3] for line in printed.splitlines()]
     for kind in _KINDS:
         yield from (" ".join(words) for words in entries if words[:1] == [kind])

@@ -1,4 +1,4 @@
-"""This is a small client for the Kubernetes API."""
+"""The agent talks to the Kubernetes API through this small client."""
 
 import json
 import select

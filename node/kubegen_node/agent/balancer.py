@@ -1,7 +1,7 @@
 """LoadBalancer Services get the nodes' addresses. kube-proxy forwards those, ahead of the host's ports."""
 
 import socket
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from itertools import compress
@@ -19,8 +19,7 @@ _PORT_IN_USE = {"status": "False", "reason": "PortInUse"}
 
 
 class Balancer(Controller):
-    withdrawals_left = 3
-    """When it is off it withdraws its addresses, repeatedly, since another control plane may publish anew."""
+    withdrawals_left = 3  # once it is off; several, since another control plane may publish anew
 
     def reconcile(self) -> None:
         settings = self.state.get("loadBalancer")
@@ -55,16 +54,13 @@ class Balancer(Controller):
     def addresses(self, service: Json, nodes: set[str]) -> list[str]:
         spec = service["spec"]
         if spec.get("externalTrafficPolicy") == "Local":
-            nodes = nodes.intersection(self.nodes_with_endpoints(service["metadata"]))
+            path = f"/apis/discovery.k8s.io/v1/namespaces/{service['metadata']['namespace']}/endpointslices"
+            slices = self.api.items(f"{path}?labelSelector=kubernetes.io/service-name%3D{name_of(service)}")
+            endpoints = (endpoint for item in slices for endpoint in item.get("endpoints") or ())
+            ready = (endpoint for endpoint in endpoints if endpoint["conditions"].get("ready", True))
+            nodes = nodes & {endpoint.get("nodeName") for endpoint in ready}
         addresses = (ip for node in sorted(nodes) for ip in self.state["nodes"][node]["addresses"])
         return [ip for ip in addresses if ("IPv6" if ":" in ip else "IPv4") in spec["ipFamilies"]]
-
-    def nodes_with_endpoints(self, metadata: Json) -> Iterator[str]:
-        path = f"/apis/discovery.k8s.io/v1/namespaces/{metadata['namespace']}/endpointslices"
-        for item in self.api.items(f"{path}?labelSelector=kubernetes.io/service-name%3D{metadata['name']}"):
-            for endpoint in item.get("endpoints") or ():
-                if endpoint["conditions"].get("ready", True):
-                    yield endpoint.get("nodeName")
 
     def write_status(self, service: Json, ingress: list[Json], condition: Json | None = None) -> None:
         metadata, old = service["metadata"], _own_condition(service)

@@ -1,4 +1,4 @@
-"""This module installs and upgrades Helm releases. It deletes no object: orphans.py decides on those."""
+"""Installs and upgrades Helm releases. It deletes no object: orphans.py decides on those."""
 
 import hashlib
 import json
@@ -73,7 +73,10 @@ class Installer:
         """Bring one chart up to date, or raise HelmError or ApiError."""
         release = Release(self.api, name, chart["namespace"])
         if chart["crdsOnly"]:
-            self.apply_crds(name, chart)
+            if not crds.are_current(self.record, name, wanted := digest(chart)):
+                print(f"Applying the CRDs of the chart {name}.")
+                items = render_crds(self.helm, self.cluster, name, chart)
+                crds.apply(self.record, name, wanted, items, self.ledger.orphans)
         elif not chart["once"]:
             self.ledger.releases.add((name, release.namespace))
             self.ensure_objects(self.install(release, chart, wait=wait))
@@ -157,9 +160,3 @@ class Installer:
         archived = archive.secret_name(release, release.labels[DIGEST])
         if any(orphan.reference.name == archived for orphan in self.ledger.orphans.values()):
             self.api.delete(f"{release.secrets}/{archived}")
-
-    def apply_crds(self, name: str, chart: Json) -> None:
-        if not crds.are_current(self.record, name, wanted := digest(chart)):
-            print(f"Applying the CRDs of the chart {name}.")
-            items = render_crds(self.helm, self.cluster, name, chart)
-            crds.apply(self.record, name, wanted, items, self.ledger.orphans)

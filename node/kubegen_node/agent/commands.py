@@ -16,9 +16,9 @@ from kubegen_node.agent.api import Api, ApiError, Json
 from kubegen_node.agent.approver import Approver
 from kubegen_node.agent.balancer import Balancer
 from kubegen_node.agent.host_files import redact
-from kubegen_node.agent.lease import LeaseLost
 from kubegen_node.agent.nodes import NodeController
 from kubegen_node.agent.reconciler import Reconciler
+from kubegen_node.agent.record import LeaseLost
 from kubegen_node.agent.redirects import Redirects
 from kubegen_node.agent.repair import Repair
 

@@ -93,10 +93,8 @@ class _Planner:
     def may_provide(self, item: Json, error: dry_run.MissingDependency, missing: list[Json]) -> bool:
         """Tell whether this pass may create what the object lacks."""
         if isinstance(error, dry_run.MissingNamespace):
-            namespaces = {chart["namespace"] for chart in self.state["charts"].values()}
-            namespaces |= {
-                other.name for other in map(Reference.to, self.listed) if other.kind == "Namespace"
-            }
+            namespaces = {other.name for other in map(Reference.to, self.listed) if other.kind == "Namespace"}
+            namespaces |= {chart["namespace"] for chart in self.state["charts"].values()}
             return Reference.to(item).namespace in namespaces
         if self.changing_charts:
             return True

@@ -1,4 +1,4 @@
-"""This module runs Helm, with a chart's values and its repository's login."""
+"""Runs Helm, with a chart's values and its repository's login."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""This module reads the files of secrets that the state names, and keeps their contents out of messages."""
+"""Reads the files of secrets that the state names, and keeps their contents out of messages."""
 
 import json
 import os

@@ -19,17 +19,12 @@ _FORMAT = 1
 
 @dataclass
 class Orphan:
-    """kubegen has created this object, and its manifest or chart may no longer list it.
-
-    The ledger stores the fields in this order, under the key `loose`.
-    """
+    """kubegen created it, and it may no longer be listed. `loose` stores the fields in this order."""
 
     reference: Reference
     origin: str
-    retained: bool = False
-    """It holds data, so that only `kubegen prune` deletes it."""
-    in_use: bool = False
-    """A listed object needs it, without listing it."""
+    retained: bool = False  # It holds data, so only `kubegen prune` deletes it.
+    in_use: bool = False  # A listed object needs it, without listing it.
 
 
 class Ledger:
@@ -39,14 +34,12 @@ class Ledger:
         if stored.get("format", _FORMAT) > _FORMAT:
             raise ApiError("a newer kubegen has written the list of applied objects. Upgrade kubegen")
         self.manifests: dict[str, set[Reference]] = {}
+        # These releases, by name and namespace, go when their lines do.
         self.releases: set[tuple[str, str]] = set(map(tuple, stored.get("releases", ())))
-        """These releases, by name and namespace, go when their lines do."""
-        self.once: dict[str, Json] = {}
-        """These charts have `once`, and have been installed."""
+        self.once: dict[str, Json] = {}  # the installed charts that have `once`
         loose = stored.get("loose", {})
         self.orphans = {key: Orphan(Reference(*fields), *rest) for key, (fields, *rest) in loose.items()}
-        self.succeeded: set[str] = set(stored.get("sound", ()))
-        """These manifests and charts have once been applied without a problem."""
+        self.succeeded: set[str] = set(stored.get("sound", ()))  # origins once applied without a problem
         self.failed = {Reference(*fields) for fields in stored.get("failed", ())}
 
         # The agents of 0.1.0 keep their lists in plain, and a rollback may bring them back at any time.
@@ -61,7 +54,6 @@ class Ledger:
                 self.succeeded.add(origin(name))
 
     def references(self) -> list[Reference]:
-        """Return the objects of all manifests."""
         return [reference for listed in self.manifests.values() for reference in listed]
 
     def left_behind(self) -> dict[str, Reference]:

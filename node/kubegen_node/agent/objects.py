@@ -1,4 +1,4 @@
-"""This module finds and applies objects. Throughout the agent, `live` is an object as the cluster has it."""
+"""Finds and applies objects. Throughout the agent, `live` is an object as the cluster has it."""
 
 import base64
 import time

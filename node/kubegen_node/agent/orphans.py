@@ -21,7 +21,6 @@ class Collector:
 
     @cached_property
     def removed_releases(self) -> list[Release]:
-        """Return the releases whose lines are gone."""
         listed = {(name, chart["namespace"]) for name, chart in self.charts.items() if not chart["crdsOnly"]}
         return [Release(self.cluster.api, *key) for key in sorted(self.ledger.releases - listed)]
 

@@ -1,20 +1,30 @@
-"""This module decides whether this control plane's state is the one that the cluster should have.
+"""Decides whether this control plane's state is the one that the cluster should have.
 
 A newer state is applied at once. Any other is applied only when every control plane runs it, whatever its
 serial. So a revert or a rollback takes effect, but one control plane that lags behind undoes nothing.
 Each says in a ConfigMap of its own what it runs, whether that is on trial, and which files it has.
 """
 
+import base64
+import hmac
 import json
+import secrets
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
-from kubegen_node.agent import file_digests
-from kubegen_node.agent.api import Api, Json
+from kubegen_node.agent import host_files
+from kubegen_node.agent.api import Api, Conflict, Json
 from kubegen_node.agent.objects import has_condition
 from kubegen_node.agent.record import CONFIG_MAPS, Record
+from kubegen_node.agent.releases import origin
 
 _LABEL = "kubegen.io/control-plane"
 _PREFIX = "kubegen-node-"
+_SECRETS = "/api/v1/namespaces/kube-system/secrets"
+_KEY = "kubegen-apply"
+_MISSING = ""
 
 
 class Precedence:
@@ -42,9 +52,12 @@ class Precedence:
             names = [name for name, peer in self._peers(published) if peer.get("serial", 0) > self.serial]
         status = {"serial": self.serial, "digest": self.digest, "waitingFor": names}
         # The files are read first, since a system that brings new ones is on trial by then.
-        status |= {"files": file_digests.compute(self.api, self.state), "onTrial": self._is_on_trial()}
+        status |= {"files": self._file_digests(), "onTrial": self._is_on_trial()}
         if published.get(self.name) != status:
-            self._publish(status)
+            metadata = {"name": f"{_PREFIX}{self.name}", "labels": {_LABEL: self.name}}
+            data = {key: json.dumps(value) for key, value in status.items()}
+            item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+            self.api.apply(f"{CONFIG_MAPS}/{metadata['name']}", item)
         return names
 
     def upcoming_digests(self, record: Record) -> set[str]:
@@ -60,17 +73,17 @@ class Precedence:
 
     def compare_files(self) -> tuple[dict[str, str], dict[str, str]]:
         """Return each file's digest, and what is wrong with those of which others have other copies."""
-        if not (own := file_digests.compute(self.api, self.state)):
+        if not (own := self._file_digests()):
             return {}, {}
         by_node = {
             name: {file: digest for file, digest in peer["files"].items() if file in own}
             for name, peer in self._peers(self._read_statuses())
             if "files" in peer
         } | {self.name: own}
-        if not file_digests.mismatches(by_node):
+        if not _mismatches(by_node):
             return own, {}
         running = (name for name in by_node if name == self.name or not self._is_down(name))
-        return own, file_digests.mismatches({name: by_node[name] for name in running})
+        return own, _mismatches({name: by_node[name] for name in running})
 
     def forget_unlisted(self) -> None:
         """Delete the status of each former control plane. One that still runs publishes it again."""
@@ -106,8 +119,37 @@ class Precedence:
             for item in self.api.items(f"{CONFIG_MAPS}?labelSelector={_LABEL}")
         }
 
-    def _publish(self, status: Json) -> None:
-        metadata = {"name": f"{_PREFIX}{self.name}", "labels": {_LABEL: self.name}}
-        data = {key: json.dumps(value) for key, value in status.items()}
-        item = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        self.api.apply(f"{CONFIG_MAPS}/{metadata['name']}", item)
+    def _file_digests(self) -> dict[str, str]:
+        """The digests are published, so a secret key keeps weak passwords from being guessed."""
+        if not (digests := dict.fromkeys(set(files_of(self.state).values()), _MISSING)):
+            return {}
+        while not (secret := self.api.get(f"{_SECRETS}/{_KEY}")):
+            data = {"key": base64.b64encode(secrets.token_bytes(32)).decode()}
+            with suppress(Conflict):
+                self.api.request("POST", _SECRETS, {"metadata": {"name": _KEY}, "data": data})
+        key = str(secret["data"]["key"]).encode()
+        for file in digests:
+            with suppress(OSError):
+                digests[file] = hmac.digest(key, host_files.read(file), "sha256").hex()[:16]
+        return digests
+
+
+def files_of(state: Json) -> dict[str, str]:
+    """Return the file of each manifest and chart that has one."""
+    values = {origin(name): chart["valuesFile"] for name, chart in state["charts"].items()}
+    return {name: path for name, path in (state["hostFiles"] | values).items() if path}
+
+
+def _mismatches(by_node: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """Return what is wrong with each file on which the nodes disagree. Nothing tells which copy is right."""
+    holders: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for node, digests in sorted(by_node.items()):
+        for file, digest in digests.items():
+            holders[file][digest].append(node)
+    return {
+        file: f"{file} cannot be read on {', '.join(copies[_MISSING])}"
+        if _MISSING in copies
+        else f"{file} differs between {' and '.join(map(', '.join, copies.values()))}"
+        for file, copies in holders.items()
+        if len(copies) > 1
+    }

@@ -5,11 +5,10 @@ from functools import cache
 
 from kubegen_node.agent import archive, retention
 from kubegen_node.agent.api import Api, ApiError, Json
-from kubegen_node.agent.lease import Lease
 from kubegen_node.agent.ledger import Ledger
 from kubegen_node.agent.objects import CLAIM, CRD, VOLUME, Cluster, Reference, name_of, uid
 from kubegen_node.agent.precedence import Precedence
-from kubegen_node.agent.record import LockedRecord, Record
+from kubegen_node.agent.record import Lease, LockedRecord, Record
 from kubegen_node.agent.releases import ORIGIN_PREFIX
 
 # Kubernetes makes these by itself, or they only tell of other objects.
@@ -81,9 +80,8 @@ class _Pruner:
         reference = Reference.to(live)
         claim = live["spec"].get("claimRef", {}) if reference.kind == VOLUME else {}
         if reference.kind in retention.PARENT_KINDS:
-            held = (
-                self.index.instances(live) if reference.kind == CRD else self.list_namespace(reference.name)
-            )
+            is_crd = reference.kind == CRD
+            held = self.index.instances(live) if is_crd else self.list_namespace(reference.name)
             yield from (f"it holds {Reference.to(item)}" for item in _survivors(held, pruned))
         elif namespace := reference.namespace or claim.get("namespace"):
             for item in _survivors(self.list_namespace(namespace), pruned):

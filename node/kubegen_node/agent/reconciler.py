@@ -6,17 +6,16 @@ A full pass applies every object. Any other only does what is left, and so undoe
 import time
 from threading import Event
 
-from kubegen_node.agent import charts, crds, file_digests, objects, releases, sources
+from kubegen_node.agent import charts, crds, objects, releases, sources
 from kubegen_node.agent.api import Api, ApiError, Json
 from kubegen_node.agent.controller import Controller
 from kubegen_node.agent.helm import HelmError
 from kubegen_node.agent.host_files import redact
-from kubegen_node.agent.lease import Lease, LeaseLost
 from kubegen_node.agent.ledger import Ledger
 from kubegen_node.agent.objects import Cluster, Manifests, Reference
 from kubegen_node.agent.orphans import Collector
-from kubegen_node.agent.precedence import Precedence
-from kubegen_node.agent.record import LockedRecord, Record
+from kubegen_node.agent.precedence import Precedence, files_of
+from kubegen_node.agent.record import Lease, LeaseLost, LockedRecord, Record
 from kubegen_node.agent.releases import Release
 
 _MAX_BACKOFF = 30
@@ -35,10 +34,8 @@ class Reconciler(Controller):
     def reconcile(self) -> str | None:
         record, serial, digest = Record(self.api), self.state["serial"], self.state["digest"]
         if waiting := self.precedence.waiting_for(record):
-            return (
-                f"The cluster is at serial {record.serial} and this generation at {serial}: doing nothing "
-                f"until {', '.join(waiting)} run the same state."
-            )
+            serials = f"The cluster is at serial {record.serial} and this generation at {serial}"
+            return f"{serials}: doing nothing until {', '.join(waiting)} run the same state."
         files, mismatches = self.precedence.compare_files()
         # A change, a restore and a deployment each call for a full pass, and so does one that has died.
         is_done = self.precedence.is_recorded(record) and record.get("done") == digest
@@ -92,7 +89,7 @@ class Pass:
     def run(self, mismatches: Json) -> Json:
         """Apply the state, and return the fields of the record that give the outcome."""
         manifests, uncertain = sources.read_manifests(self.state)
-        files = file_digests.paths(self.state)
+        files = files_of(self.state)
         uncertain |= {name: mismatches[path] for name, path in files.items() if path in mismatches}
         self.collector.find_orphans(manifests, uncertain.keys() & manifests.keys())
         self.problems |= uncertain

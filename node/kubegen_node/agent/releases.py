@@ -13,8 +13,7 @@ from kubegen_node.agent.objects import annotations
 DIGEST = "kubegen.io/digest"
 # Helm copies the labels to a revision that is made by hand, which then has another number than this one.
 REVISION = "kubegen.io/revision"
-# Somebody else has installed the release.
-ADOPTED = "kubegen.io/adopted"
+ADOPTED = "kubegen.io/adopted"  # Somebody else has installed the release.
 ORIGIN_PREFIX = "chart "
 _HOOK = "helm.sh/hook"
 

@@ -1,4 +1,4 @@
-"""This module tells which objects hold data. Removing a line deletes none of those."""
+"""Tells which objects hold data. Removing a line deletes none of those."""
 
 import re
 from collections import defaultdict

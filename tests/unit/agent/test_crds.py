@@ -1,8 +1,7 @@
 """Of a chart with `crdsOnly`, only the CRDs are applied."""
 
 from kubegen_node.agent import crds
-from kubegen_node.agent.lease import Lease
-from kubegen_node.agent.record import LockedRecord, Record
+from kubegen_node.agent.record import Lease, LockedRecord, Record
 
 from .cluster import Server, item
 

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from kubegen_node.agent.lease import Lease, LeaseLost
+from kubegen_node.agent.record import Lease, LeaseLost
 from tests.unit.agent.cluster import DEFAULT, Cluster
 
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kubegen-apply"

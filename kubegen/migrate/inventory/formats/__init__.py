@@ -1,4 +1,4 @@
-"""This package tells the formats apart by their content. Each has a module that fills in a draft."""
+"""Tells the formats apart by their content. Each has a module that fills in a draft."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,13 +16,10 @@ _KNOWN = "Give talconfig.yaml, k0sctl.yaml, kubeadm's configuration, or a kubesp
 def read(sources: Sequence[Path]) -> Draft:
     files = {file.resolve(): file for file in map(_file, sources)}
     by_file = {file: _documents(file) for file in files.values()}
-    objects = [
-        item for documents in by_file.values() for document in documents for item in _objects(document)
-    ]
+    documents = [document for in_file in by_file.values() for document in in_file]
+    objects = [item for document in documents for item in _objects(document)]
     listed = [item for item in objects if item["kind"].text == "Node"]
-    by_tool = {
-        name: claimed for name, tool in _TOOLS.items() if (claimed := list(filter(tool.claims, objects)))
-    }
+    by_tool = {name: own for name, tool in _TOOLS.items() if (own := list(filter(tool.claims, objects)))}
     known = {item.file for claimed in (listed, *by_tool.values()) for item in claimed}
     for file in (file for file in by_file if file not in known):
         is_variables = not {"group_vars", "host_vars"}.isdisjoint(file.parts)
@@ -32,11 +29,10 @@ def read(sources: Sequence[Path]) -> Draft:
         raise listed[0].error("Nodes do not tell the cluster's ranges", f"{_KNOWN} Add this file to that.")
     (name, own), *others = by_tool.items()
     for other, claimed in others:
-        raise claimed[0].error(
-            f"this is {other}'s, and {own[0].place} is {name}'s", "Import one cluster at a time."
-        )
+        message = f"this is {other}'s, and {own[0].place} is {name}'s"
+        raise claimed[0].error(message, "Import one cluster at a time.")
 
-    draft = Draft(name, [document for documents in by_file.values() for document in documents])
+    draft = Draft(name, documents)
     _TOOLS[name].fill(draft, own)
     if listed:
         nodes.merge_listed(draft, listed)
@@ -51,16 +47,13 @@ def _file(source: Path) -> Path:
     candidates = (file for file in sorted(source.iterdir()) if file.suffix in suffixes and file.is_file())
     inventories = [file for file in candidates if ansible.may_be_inventory(values.content_of(file))]
     if len(inventories) > 1:  # the sample's empty one often stays beside the real one
-        inventories = [
-            file
-            for file in inventories
-            if any(map(kubespray.has_hosts, filter(kubespray.claims, _documents(file))))
-        ]
-    if len(inventories) != 1:
-        several = f"several kubespray inventories: {', '.join(file.name for file in inventories)}"
-        raise KubegenError(
-            f"it has {several if inventories else 'no kubespray inventory'}", "Name the file.", source
-        )
+        claimed = {file: filter(kubespray.claims, _documents(file)) for file in inventories}
+        inventories = [file for file in inventories if any(map(kubespray.has_hosts, claimed[file]))]
+    if not inventories:
+        raise KubegenError("it has no kubespray inventory", "Name the file.", source)
+    if len(inventories) > 1:
+        names = ", ".join(file.name for file in inventories)
+        raise KubegenError(f"it has several kubespray inventories: {names}", "Name the file.", source)
     return inventories[0]
 
 

@@ -1,4 +1,4 @@
-"""This module asks Ansible for an inventory's hosts, with their groups and the variables that win for each.
+"""Asks Ansible for an inventory's hosts, with their groups and the variables that win for each.
 
 Ansible reads a copy in which each value is replaced by the number of the map that holds it. So it sees no
 secret and no template, and its answer leads back to the value's own text, file and line.
@@ -32,8 +32,7 @@ class Host:
     name: str
     source: Value
     groups: set[str]
-    scopes: list[Value]
-    """These maps of variables apply to the host, whether or not their values win."""
+    scopes: list[Value]  # the maps of variables that apply to it, whether or not their values win
     variables: Variables = field(default_factory=dict)
 
 
@@ -41,8 +40,7 @@ class Inventory:
     """This holds the hosts of some inventories. `implied` gives groups one more parent each."""
 
     def __init__(self, documents: list[Value], implied: list[tuple[str, str]]):
-        self.scopes: dict[str, Value] = {}
-        """This has each map of variables, by the name that stands for it in Ansible's copy."""
+        self.scopes: dict[str, Value] = {}  # each map of variables, by its name in Ansible's copy
         self.documents_beside: list[Value] = []
         self._host_entries: set[Value] = set()
         self._parents: set[tuple[str, str]] = set()
@@ -61,10 +59,8 @@ class Inventory:
         if len(winners) > MAX_NODES:
             raise documents[0].error(*_TOO_MANY)
         members = {group: dict.fromkeys(_members(groups, group)) for group in groups}
-        hosts = (
-            self._host(name, {group for group in groups if name in members[group]}, winners[name])
-            for name in members["all"]
-        )
+        groups_of = {name: {group for group in groups if name in members[group]} for name in members["all"]}
+        hosts = (self._host(name, own, winners[name]) for name, own in groups_of.items())
         self.hosts = sorted(hosts, key=attrgetter("source.file", "source.line"))
 
     def _copy_groups(self, groups: Value, parent: str) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""This module runs `ansible-inventory` so that it cannot run or evaluate anything of the user's.
+"""Runs `ansible-inventory` so that it cannot run or evaluate anything of the user's.
 
 Ansible would run inventory scripts, the plug-ins beside an inventory or in ~/.ansible, and whatever an
 ansible.cfg or an ANSIBLE_* variable names. So it gets a folder and settings of its own.

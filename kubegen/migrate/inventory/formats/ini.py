@@ -1,4 +1,4 @@
-"""This module has Ansible read an INI inventory, and gives it the shape of a YAML one.
+"""Has Ansible read an INI inventory, and gives it the shape of a YAML one.
 
 Ansible reports no lines. So it reads a copy in which each `=` has its line's number before it.
 """
@@ -46,12 +46,10 @@ def read(file: Path, content: bytes) -> Value:
     hosts = {name: _variables(file, written, shared) for name, written in variables.items()}
     tree: dict[str, Value] = {}
     for name, group in groups.items():
-        parts = {
-            "hosts": Value(file, 1, data={host: hosts[host] for host in group.get("hosts", ())}),
-            "children": Value(file, 1, data={child: Value(file, 1) for child in group.get("children", ())}),
-            "vars": _variables(file, group.get("vars", {}), shared),
-        }
-        tree[name] = Value(file, 1, data=parts)
+        own = Value(file, 1, data={host: hosts[host] for host in group.get("hosts", ())})
+        children = Value(file, 1, data={child: Value(file, 1) for child in group.get("children", ())})
+        scope = _variables(file, group.get("vars", {}), shared)
+        tree[name] = Value(file, 1, data={"hosts": own, "children": children, "vars": scope})
     return Value(file, 1, data=tree)
 
 

@@ -1,4 +1,4 @@
-"""This module reads k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
+"""Reads k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
 
 import re
 
@@ -14,12 +14,8 @@ _ISSUER = "https://kubernetes.default.svc"
 _ROLES = ("controller", "controller+worker", "single", "worker")
 _POD_NETWORKS = {"kuberouter": "kube-router", "calico": "Calico"}
 _SWITCHES = ("enable-worker", "no-taints", "single")
-_PROGRAMS = {
-    "apiServer": "api",
-    "etcd": "storage.etcd",
-    "controllerManager": "controllerManager",
-    "scheduler": "scheduler",
-}
+_RANGES = (("pods", "podCIDR", "10.244.0.0/16"), ("services", "serviceCIDR", "10.96.0.0/12"))
+_SECTIONS = {"apiServer": "api", "etcd": "storage.etcd"}  # where they differ from the program's name
 _NOTES = advice.table("k0sctl")["notes"]
 
 
@@ -43,8 +39,9 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     draft.version(cluster["spec.k0s.version"])
     _network(draft, spec["network"])
     _api(draft, spec)
-    for program, key in _PROGRAMS.items():
-        flags = [*programs.flags_in(spec[key]["extraArgs"]), *programs.flags_in(spec[key]["rawArgs"])]
+    for program in ("apiServer", "etcd", "controllerManager", "scheduler"):
+        section = spec[_SECTIONS.get(program, program)]
+        flags = [*programs.flags_in(section["extraArgs"]), *programs.flags_in(section["rawArgs"])]
         programs.carry_flags(draft, program, flags)
     for gate in spec["featureGates"].items:
         if gate["name"].text and not gate["components"].items:
@@ -55,19 +52,14 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     if len(controllers) == 1 and ("address",) not in controllers[0].settings:
         controllers[0].carry("address", spec["api.address"])
     _charts(draft, spec["extensions.helm"])
-    _note_what_the_snapshot_brings(
-        draft, spec, is_single=any(host["role"].text == "single" for host in hosts)
-    )
+    _note_what_the_snapshot_brings(draft, spec, hosts)
 
 
 def _network(draft: Draft, network: Value) -> None:
     dual = network["dualStack"]
     is_dual = dual["enabled"].is_on()
     six_first = network["primaryAddressFamily"].use() == "IPv6"
-    for key, field, usual in (
-        ("pods", "podCIDR", "10.244.0.0/16"),
-        ("services", "serviceCIDR", "10.96.0.0/12"),
-    ):
+    for key, field, usual in _RANGES:
         first, second = network[field], dual[f"IPv6{field}"]
         if is_dual and second.text:
             both = [first.text or usual, second.text]
@@ -104,9 +96,8 @@ def _api(draft: Draft, spec: Value) -> None:
     programs.carry_lifetime(draft, "caDays", api["ca.expiresAfter"])
     programs.carry_lifetime(draft, "leafDays", api["ca.certificatesExpireAfter"])
     if balancing["enabled"].is_on():
-        floating = [
-            ip for vrrp in balancing["keepalived.vrrpInstances"].items for ip in vrrp["virtualIPs"].items
-        ]
+        instances = balancing["keepalived.vrrpInstances"].items
+        floating = [ip for instance in instances for ip in instance["virtualIPs"].items]
         by_family = {":" in ip.text: ip for ip in reversed(floating) if ip.text}
         if chosen := list(by_family.values()):
             draft.put("apiServer.vip", [ip.text.partition("/")[0] for ip in chosen], *chosen)
@@ -119,7 +110,7 @@ def _host(draft: Draft, host: Value, profiles: Value) -> None:
         host.leave(NotNeeded("k0sctl was told to take this host out of the cluster."))
         return
     draft.nodes.append(node := Node(host))
-    flags = list(programs.flags_in(host["installFlags"]))
+    flags = programs.flags_in(host["installFlags"])
     nodes.set_name(draft, node, host["hostname"])
     if role != "worker":
         given = {flag.name for flag in flags if flag.name in _SWITCHES and flag.text == "true"}
@@ -139,22 +130,17 @@ def _host(draft: Draft, host: Value, profiles: Value) -> None:
         programs.carry_settings(node, "kubelet", profile["values"])
     for flag in flags:
         _install_flag(draft, node, flag)
-    _connection(node, host)
-    for name, value in host["environment"].entries.items():
-        programs.carry_proxy(draft, name, value)
-
-
-def _connection(node: Node, host: Value) -> None:
     ssh = host["ssh"] or host["openSSH"]
     nodes.set_ssh_host(node, ssh["address"])
     nodes.set_ssh_login(node, ssh["user"], ssh["port"], ssh["keyPath"])
     if host["localhost.enabled"].is_on():
         node.put("ssh.local", True)
+    for name, value in host["environment"].entries.items():
+        programs.carry_proxy(draft, name, value)
 
 
 def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
     name, text, origin = flag
-    inner = origin.derive(text)
     if name in (*_SWITCHES, "profile"):
         origin.use()
     elif name in ("labels", "taints"):
@@ -166,10 +152,11 @@ def _install_flag(draft: Draft, node: Node, flag: Flag) -> None:
     elif name == "enable-cloud-provider" and text == "true":
         node.put("kubelet.extraArgs.cloud-provider", "external", origin)
     elif name == "disable-components":
+        disabled = set(words(origin.derive(text)))
         for key, component in (("kubeProxy.enable", "kube-proxy"), ("addons.coredns", "coredns")):
-            if component in words(inner):
+            if component in disabled:
                 draft.put(key, False, origin)
-        if set(words(inner)) - {"kube-proxy", "coredns"}:
+        if disabled - {"kube-proxy", "coredns"}:
             origin.leave(NotNeeded("beside kube-proxy and CoreDNS, kubegen runs only what you turn on."))
 
 
@@ -191,12 +178,8 @@ def _charts(draft: Draft, helm: Value) -> None:
         if (given := _values(chart["values"])) is None or secrecy.suspects(data | {"values": given}):
             chart.leave(_NOTES["chart-secret"])
         elif re.fullmatch(r"[a-z0-9-]+", chart["name"].text):
-            draft.put(
-                ("charts", chart["name"].text),
-                data | ({"values": given} if given else {}),
-                *origins,
-                public=True,
-            )
+            data |= {"values": given} if given else {}
+            draft.put(("charts", chart["name"].text), data, *origins, public=True)
 
 
 def _values(written: Value) -> object:
@@ -208,10 +191,10 @@ def _values(written: Value) -> object:
     return documents[0].plain() if len(documents) == 1 else None if documents else {}
 
 
-def _note_what_the_snapshot_brings(draft: Draft, spec: Value, *, is_single: bool) -> None:
+def _note_what_the_snapshot_brings(draft: Draft, spec: Value, hosts: list[Value]) -> None:
     storage, provider = spec["storage.type"], spec["network.provider"].use() or "kuberouter"
     draft.notes.append(_NOTES["kubelet-folder"])
-    if storage.use() == "kine" or (is_single and not storage):
+    if storage.use() == "kine" or (not storage and any(host["role"].text == "single" for host in hosts)):
         draft.tasks.append(_NOTES["kine"])
         if provider not in _POD_NETWORKS:
             draft.put("network.cni", "none", comment="install your pod network again")

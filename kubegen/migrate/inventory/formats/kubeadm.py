@@ -1,4 +1,6 @@
-"""This module reads kubeadm's configuration in v1beta3 or v1beta4, from its files or its ConfigMaps."""
+"""Reads kubeadm's configuration in v1beta3 or v1beta4, from its files or its ConfigMaps."""
+
+from collections import defaultdict
 
 from kubegen.migrate.inventory import finishing, nodes, programs
 from kubegen.migrate.inventory.draft import Draft, Node
@@ -25,29 +27,29 @@ def _inside(document: Value) -> Value | None:
 
 
 def fill(draft: Draft, documents: list[Value]) -> None:
-    by_kind: dict[str, list[Value]] = {}
+    by_kind = defaultdict[str, list[Value]](list)
     for document in documents:
         for config in inner.unfold() if (inner := _inside(document)) else [document]:
-            by_kind.setdefault(config["kind"].text, []).append(config)
-    for extra in by_kind.get("ClusterConfiguration", [])[1:]:
-        message = f"a second ClusterConfiguration; the first is at {by_kind['ClusterConfiguration'][0].place}"
-        raise extra.error(message, "Give only the one that the cluster runs.")
+            by_kind[config["kind"].text].append(config)
+    if len(clusters := by_kind["ClusterConfiguration"]) > 1:
+        message = f"a second ClusterConfiguration; the first is at {clusters[0].place}"
+        raise clusters[1].error(message, "Give only the one that the cluster runs.")
 
     draft.knows_all_nodes = False
     finishing.keep_pod_network(draft)
     draft.assume("kubeProxy.settings.mode", "iptables")
-    if "ClusterConfiguration" in by_kind:
-        _cluster(draft, by_kind["ClusterConfiguration"][0])
+    if clusters:
+        _cluster(draft, clusters[0])
     else:
         draft.gap("network.services", "`serviceSubnet` in the ConfigMap kube-system/kubeadm-config")
-    for config in by_kind.get("InitConfiguration", []):
+    for config in by_kind["InitConfiguration"]:
         _node(draft, config, config["localAPIEndpoint"], is_control_plane=True)
-    for config in by_kind.get("JoinConfiguration", []):
+    for config in by_kind["JoinConfiguration"]:
         is_control_plane = "controlPlane" in config.entries
         _node(draft, config, config["controlPlane.localAPIEndpoint"], is_control_plane=is_control_plane)
-    for config in by_kind.get("KubeletConfiguration", []):
+    for config in by_kind["KubeletConfiguration"]:
         programs.carry_settings(draft.defaults, "kubelet", config)
-    for config in by_kind.get("KubeProxyConfiguration", []):
+    for config in by_kind["KubeProxyConfiguration"]:
         programs.carry_settings(draft, "kubeProxy", config)
 
 
@@ -72,12 +74,9 @@ def _cluster(draft: Draft, cluster: Value) -> None:
     programs.carry_algorithm(draft, cluster["encryptionAlgorithm"])
     programs.carry_lifetime(draft, "leafDays", cluster["certificateValidityPeriod"])
     programs.carry_lifetime(draft, "caDays", cluster["caCertificateValidityPeriod"])
-    for key, off in (
-        ("addons.coredns", cluster["dns.disabled"]),
-        ("kubeProxy.enable", cluster["proxy.disabled"]),
-    ):
-        if off.is_on():
-            draft.put(key, False, off)
+    for key, off in (("addons.coredns", "dns.disabled"), ("kubeProxy.enable", "proxy.disabled")):
+        if cluster[off].is_on():
+            draft.put(key, False, cluster[off])
 
 
 def _node(draft: Draft, document: Value, endpoint: Value, *, is_control_plane: bool) -> None:

@@ -1,4 +1,4 @@
-"""This module reads a kubespray inventory, with the variables beside it."""
+"""Reads a kubespray inventory, with the variables beside it."""
 
 from dataclasses import dataclass
 
@@ -60,15 +60,14 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     draft.documents += inventory.documents_beside
     members = [host for host in inventory.hosts if host.groups & _CLUSTER]
     if not (control_planes := [host for host in members if host.groups & _CONTROL_PLANES]):
-        raise documents[0].error(
-            "no host is in the group kube_control_plane", "Give the cluster's own inventory."
-        )
+        remedy = "Give the cluster's own inventory."
+        raise documents[0].error("no host is in the group kube_control_plane", remedy)
     if not any("etcd" in host.groups for host in members):
         for host in control_planes:
             host.groups.add("etcd")
     _cluster(draft, _Variables(control_planes[0]))
     for host in members:
-        _node(draft, host, _Variables(host))
+        _node(draft, host)
     _explain(draft, inventory, members)
 
 
@@ -82,10 +81,8 @@ def _explain(draft: Draft, inventory: ansible.Inventory, members: list[ansible.H
                 value.leave(_FOR_NO_NODE)
             elif is_switch and value.text.lower() == "false" and not value.used:
                 value.leave(NotNeeded("it was off."))
-    if others := [host.name for host in inventory.hosts if not host.groups & _CLUSTER]:
-        draft.notes.append(
-            f"These hosts are in none of the cluster's groups, and are left out: {', '.join(others)}."
-        )
+    if others := ", ".join(host.name for host in inventory.hosts if not host.groups & _CLUSTER):
+        draft.notes.append(f"These hosts are in none of the cluster's groups, and are left out: {others}.")
     for document in draft.documents:
         if secrecy.is_ansible_vault(document.text):
             document.leave("The file is encrypted, and was not read.")
@@ -140,9 +137,8 @@ def _ranges(draft: Draft, variables: _Variables) -> None:
 
 def _endpoint(draft: Draft, variables: _Variables) -> None:
     balancer = variables["loadbalancer_apiserver"]
-    address, port = (
-        ansible.follow_reference(balancer[key], variables.host.variables) for key in ("address", "port")
-    )
+    address = ansible.follow_reference(balancer["address"], variables.host.variables)
+    port = ansible.follow_reference(balancer["port"], variables.host.variables)
     name = variables["apiserver_loadbalancer_domain_name"]
     if balancer and (host := name or address):
         text = f"[{host.text}]" if ":" in host.text else host.text
@@ -176,13 +172,12 @@ def _programs(draft: Draft, variables: _Variables) -> None:
         programs.carry_settings(draft, "kubeProxy", variables.field(name), tuple(dotted.split(".")))
 
 
-def _node(draft: Draft, host: ansible.Host, variables: _Variables) -> None:
+def _node(draft: Draft, host: ansible.Host) -> None:
     draft.nodes.append(node := Node(host.source))
-    own_name, groups = host.source.derive(host.name), host.groups
+    own_name, groups, variables = host.source.derive(host.name), host.groups, _Variables(host)
     override = variables["kube_override_hostname"]
-    nodes.set_name(
-        draft, node, override if override.text and "inventory_hostname" not in override.text else own_name
-    )
+    is_renamed = override.text and "inventory_hostname" not in override.text
+    nodes.set_name(draft, node, override if is_renamed else own_name)
     is_control_plane, is_worker = bool(groups & _CONTROL_PLANES), bool(groups & _WORKERS)
     if is_control_plane:
         node.put("role", "control-plane")
@@ -200,12 +195,10 @@ def _node(draft: Draft, host: ansible.Host, variables: _Variables) -> None:
     reached = variables.first("ansible_host", "ansible_ssh_host")
     if reached or not texts or "." in host.name:
         nodes.set_ssh_host(node, reached or own_name)
-    nodes.set_ssh_login(
-        node,
-        variables.first("ansible_user", "ansible_ssh_user"),
-        variables.first("ansible_port", "ansible_ssh_port"),
-        variables.first("ansible_ssh_private_key_file", "ansible_private_key_file"),
-    )
+    user = variables.first("ansible_user", "ansible_ssh_user")
+    port = variables.first("ansible_port", "ansible_ssh_port")
+    key = variables.first("ansible_ssh_private_key_file", "ansible_private_key_file")
+    nodes.set_ssh_login(node, user, port, key)
     for entry in variables["additional_sysctl"].items:
         if entry["name"].text:
             node.put(("sysctls", entry["name"].text), entry["value"].text, entry)

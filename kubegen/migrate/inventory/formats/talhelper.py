@@ -1,4 +1,4 @@
-"""This module reads talhelper's talconfig.yaml, and leaves its patches to `talos`."""
+"""Reads talhelper's talconfig.yaml, and leaves its patches to `talos`."""
 
 from kubegen.migrate.inventory import advice, finishing, nodes
 from kubegen.migrate.inventory.draft import Draft, Node
@@ -10,17 +10,14 @@ _NOTES = advice.table("talhelper")["notes"]
 
 
 def claims(document: Value) -> bool:
-    return (
-        "clusterName" in document.entries
-        and not document["apiVersion"]
-        and bool({"nodes", "endpoint", "talosVersion"} & document.entries.keys())
-    )
+    has_own_key = not {"nodes", "endpoint", "talosVersion"}.isdisjoint(document.entries)
+    return "clusterName" in document.entries and has_own_key and not document["apiVersion"]
 
 
 def fill(draft: Draft, documents: list[Value]) -> None:
     config, *others = documents
-    for other in others:
-        raise other.error("a second cluster starts here", "Import one cluster at a time.")
+    if others:
+        raise others[0].error("a second cluster starts here", "Import one cluster at a time.")
     listed = config["nodes"].records("nodes")
 
     talos.assume_defaults(draft)
@@ -40,10 +37,8 @@ def fill(draft: Draft, documents: list[Value]) -> None:
     if any(machine.node.below("machine") for machine in machines):
         draft.notes.append(_NOTES["install"])
 
-    named = [machine.pod_network for machine in machines if machine.pod_network] or [
-        config["cniConfig.name"].use()
-    ]
-    is_flannel = named[-1] in ("", "flannel")
+    named = [machine.pod_network for machine in machines if machine.pod_network]
+    is_flannel = (named[-1] if named else config["cniConfig.name"].use()) in ("", "flannel")
     finishing.keep_pod_network(draft, "Talos' flannel" if is_flannel else "")
     draft.notes += [_NOTES["encrypted"], _NOTES["kubeprism"]]
 

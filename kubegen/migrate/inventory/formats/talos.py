@@ -1,4 +1,4 @@
-"""This module reads Talos' machine configuration, as patches give it."""
+"""Reads Talos' machine configuration, as patches give it."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_network
@@ -31,12 +31,11 @@ def endpoint(draft: Draft, url: Value) -> None:
     """Carry over the endpoint. To Talos, its exact text is also the issuer of service accounts' tokens."""
     draft.carry("apiServer.endpoint", url)
     for flag in ("service-account-issuer", "api-audiences"):
+        at = ("apiServer", "extraArgs", flag)
         if known := draft.get("apiServer.endpoint"):
-            draft.put(
-                ("apiServer", "extraArgs", flag), known, comment="Talos', so that old tokens stay valid"
-            )
+            draft.put(at, known, comment="Talos', so that old tokens stay valid")
         else:
-            draft.gap(("apiServer", "extraArgs", flag), "the old endpoint's URL, exactly as Talos had it")
+            draft.gap(at, "the old endpoint's URL, exactly as Talos had it")
 
 
 @dataclass
@@ -85,24 +84,18 @@ def _merges(documents: list[Value]) -> list[Value]:
 
 def _as_merge(operation: Value) -> Value:
     steps = [step.replace("~1", "/").replace("~0", "~") for step in operation["path"].text.split("/")[1:]]
-    if not steps or operation["op"].text not in ("add", "replace", "remove"):
+    has_other_keys = operation.entries.keys() - {"op", "path", "value"}
+    if not steps or has_other_keys or operation["op"].text not in ("add", "replace", "remove"):
         return operation
     inner = operation["value"]
-    if operation.entries.keys() - {"op", "path", "value"}:
-        return operation
     if operation["op"].text == "remove":
         inner.data = {_DELETES[0]: Value(operation.file, operation.line, data="delete")}
     for step in reversed(steps):
-        inner = Value(
-            inner.file, inner.line, data=[inner] if step == "-" or step.isdecimal() else {step: inner}
-        )
+        is_index = step == "-" or step.isdecimal()
+        inner = Value(inner.file, inner.line, data=[inner] if is_index else {step: inner})
     operation.data = inner.data
     operation.move(())
     return operation
-
-
-def _deletes(value: Value) -> bool:
-    return any(value[key].use() == "delete" for key in _DELETES)
 
 
 @dataclass
@@ -140,9 +133,7 @@ class Machine:
     def network(self, interfaces: Value, nameservers: Value) -> None:
         if servers := words(nameservers):
             self._offer("machine.nameservers", servers, nameservers)
-        for link in (
-            link for interface in interfaces.items for link in (interface, *interface["vlans"].items)
-        ):
+        for link in (link for parent in interfaces.items for link in (parent, *parent["vlans"].items)):
             self.addresses += link["addresses"].items
             self.draft.carry("apiServer.vip", link["vip.ip"])
             for route in link["routes"].items:
@@ -179,8 +170,8 @@ class Machine:
     def _address(self, family: int) -> tuple[str, Value] | None:
         static = [(address.text, address) for address in self.addresses]
         reached = [(word, self.reached_at) for word in words(self.reached_at)]
-        wanted = [ip_network(net.text, strict=False) for net in self.subnets if _is_range(net.text)]
-        wanted = [net for net in wanted if net.version == family]
+        ranges = (net.text for net in self.subnets if "/" in net.text and nodes.parse_address(net.text))
+        wanted = [net for text in ranges if (net := ip_network(text, strict=False)).version == family]
         fitting = {}
         for text, origin in (*reached, *static):  # the later has the prefix length
             ip = (interface := nodes.parse_address(text)) and interface.ip
@@ -243,15 +234,14 @@ class Machine:
         api["extraArgs.authorization-mode"].leave("Talos added this to Node and RBAC. Write all of them.")
         for program in ("apiServer", "controllerManager", "scheduler", "etcd"):
             flags = programs.flags_in(cluster[program]["extraArgs"])
-            programs.carry_flags(
-                draft, program, [flag for flag in flags if flag.name != "authorization-mode"]
-            )
+            carried = [flag for flag in flags if flag.name != "authorization-mode"]
+            programs.carry_flags(draft, program, carried)
         programs.carry_settings(draft, "scheduler", cluster["scheduler.config"])
         if api["auditPolicy.rules"]:
             draft.put("apiServer.auditPolicy", api["auditPolicy"].plain(), api["auditPolicy"])
         for plugin in api["admissionControl"].items:
             name = plugin["name"].use()
-            if _deletes(plugin):
+            if any(plugin[key].use() == "delete" for key in _DELETES):
                 draft.remove((*_ADMISSION, name) if name else _ADMISSION, NotNeeded("a patch removes it."))
             elif name:
                 self._admission((*_ADMISSION, name), plugin["configuration"])
@@ -266,7 +256,3 @@ class Machine:
             self.draft.extend(at, value.data)
         elif value:
             self.draft.put(at, value.plain(), value)
-
-
-def _is_range(text: str) -> bool:
-    return "/" in text and nodes.parse_address(text) is not None

@@ -49,7 +49,6 @@ class Catalogue:
         self._chosen: dict[tuple[str, frozenset[str]], list[Json]] = {}
 
     def entries(self, kind: str, parts: frozenset[str]) -> list[Json]:
-        """Return the entries of one table that a node with these parts gets."""
         if (kind, parts) not in self._chosen:
             entries = self._table.get(kind, {}).values()
             self._chosen[kind, parts] = [entry for entry in entries if not parts.isdisjoint(entry["for"])]

@@ -168,7 +168,6 @@ def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedel
 
 
 def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algorithm: str) -> str | None:
-    """Return why `stored` is not the certificate that `leaf` describes, or None if it is."""
     certificate = stored.certificate
     if not any(signed(certificate, by=ca) for ca in cas):
         return f"it is not signed by the current {leaf.ca}"

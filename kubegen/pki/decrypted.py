@@ -27,7 +27,6 @@ _WANTED: dict[Content, str] = {
 
 
 def paths(cluster: Cluster, node: Node) -> list[str]:
-    """Return the store's paths of the decrypted files that this node needs."""
     has = {"control-plane": node.is_control_plane, "kubelet": node.runs_kubelet, "etcd": node.runs_etcd}
     uses = cluster.inventory.attachments.encrypted
     return sorted({use.ciphertext.path for use in uses if has.get(use.needed_by, True)})

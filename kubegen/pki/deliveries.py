@@ -20,7 +20,6 @@ def record(store: Store, node: str, contents: Mapping[str, bytes]) -> None:
 
 
 def seen(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
-    """Record the digests of each node's files."""
     changed = {node: files for node, files in nodes.items() if last(store, node) != files}
     texts = {_path(node): json.dumps(files, indent=2) + "\n" for node, files in changed.items()}
     store.write({path: text.encode() for path, text in texts.items()})

@@ -21,7 +21,6 @@ class Mark(NamedTuple):
 
     @classmethod
     def on(cls, value: bytes) -> Self | None:
-        """Return the mark on `value`, or None if it is not encrypted."""
         match = _MARK.match(value)
         return cls(match[1].decode(), match[2].decode(errors="replace")) if match else None
 

@@ -31,7 +31,6 @@ def to_folder(contents: Mapping[str, bytes], folder: Path) -> None:
 
 
 def is_earlier_archive(existing: bytes, contents: Mapping[str, bytes]) -> bool:
-    """Return whether `existing` is an export of the cluster that `contents` belong to."""
     try:
         return _same_cluster(unpack(existing).get(epoch.FILE), contents)
     except tarfile.TarError:

@@ -20,8 +20,6 @@ from kubegen_node.keys.epoch import Epoch
 
 @dataclass(frozen=True)
 class Finding:
-    """This describes one wanted certificate, and what the store has for it."""
-
     node: str
     leaf: Leaf
     expires: datetime | None
@@ -127,7 +125,6 @@ class Keyring:
         return extended, len(findings)
 
     def reread(self) -> "Keyring":
-        """Return a keyring with the authority that the store has now."""
         return replace(self, authority=Authority(self.store.authority_files(), self.authority.distribution))
 
     def stale_copies(self) -> dict[str, bytes]:

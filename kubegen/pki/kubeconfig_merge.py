@@ -20,7 +20,8 @@ from kubegen.inventory.types.freeform import Json
 from kubegen.pki import certificates
 from kubegen.support import files, ownership, yaml_text
 
-_TOP = {"preferences", "clusters", "users", "contexts", "current-context"}
+_LISTS = ("clusters", "users", "contexts")
+_TOP = {"preferences", *_LISTS, "current-context"}
 _LOGIN_FLAGS = ("--oidc-issuer-url=", "--oidc-client-id=", "--certificate-authority-data=")
 _SECRET_FLAG = "--oidc-client-secret"
 
@@ -37,8 +38,9 @@ class File:
             text = (files.read(path) or b"").decode()
             config = yaml_text.load(text) or {}
             known = not config or config.get("kind") == "Config" or not _TOP.isdisjoint(config)
-            lists = [config.get(f"{kind}s", "") for kind in ("cluster", "user", "context")]
-            if known and all(entries == "" or _is_list_of_maps(entries) for entries in lists):
+            lists = [entries for kind in _LISTS if (entries := config.get(kind, "")) != ""]
+            are_lists = all(isinstance(entries, list) for entries in lists)
+            if known and are_lists and all(isinstance(item, dict) for entries in lists for item in entries):
                 return cls(path, text, text)
         except UnicodeDecodeError:
             raise KubegenError("this is not UTF-8 text", "Save it as UTF-8, or use --output.", path) from None
@@ -110,7 +112,7 @@ class Merge:
 
     def add(self, kubeconfig: Json, last_server: str | None = None) -> None:
         """Add the entries. A server other than kubegen's `last_server` is the user's choice, and stays."""
-        (cluster,), (user,), (context,) = (kubeconfig[key] for key in ("clusters", "users", "contexts"))
+        (cluster,), (user,), (context,) = (kubeconfig[key] for key in _LISTS)
         known = self._is_our_cluster(cluster["name"])
         if existing := self._claim("cluster", cluster, known, ", with another CA"):
             fields, server = dict(cluster["cluster"]), existing.fields.get("server")
@@ -189,7 +191,3 @@ def _merge_arguments(ours: Json, theirs: Json) -> list[str]:
         words = [word for before, word in zip(["", *words], words, strict=False) if before != _SECRET_FLAG]
     kept = [word for word in words if word in ours["args"] or not word.startswith(tuple(replaced))]
     return kept + [word for word in ours["args"] if word.startswith("--") and word not in kept]
-
-
-def _is_list_of_maps(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

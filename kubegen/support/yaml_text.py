@@ -19,7 +19,7 @@ from ruamel.yaml.nodes import ScalarNode
 from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-Keys = tuple[str | int, ...]
+Keys = tuple[str | int, ...]  # the last may be a new key, or a list's length
 
 # Every dialect reads these as text without quotes. To Go, `1e3`, `08` and `y` are not text.
 _WORD = re.compile(
@@ -62,10 +62,7 @@ def dump(data: object, *, indent_lists: bool = False) -> str:
 
 
 def assign(text: str, keys: Keys, value: object) -> str:
-    """Set one value, or raise ValueError if another would change too.
-
-    The last of `keys` may be a new key, or a list's length. Spacing may change, but no comment is lost.
-    """
+    """Set one value, or raise ValueError if another would change too. Spacing may change; comments stay."""
     wanted = _set(json.loads(json.dumps(load(text))), keys, value)  # in this copy, no alias shares a value
     source = text.replace("\r\n", "\n").removesuffix("\n") + "\n"
     body = _HEADER.sub("", source, count=1)

@@ -36,7 +36,6 @@ def create(sources: Sequence[Path], target: Path) -> Imported:
 
 
 def convert(sources: Sequence[Path], file: Path) -> Imported:
-    """Return what `file` would hold, and write nothing."""
     draft = formats.read(sources)
     finishing.finish(draft)
     if starter.has_own_flake(file.parent.resolve().parent):

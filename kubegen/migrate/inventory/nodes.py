@@ -87,7 +87,6 @@ def add_labels(node: Part, written: Value) -> None:
 
 
 def add_taint(node: Part, text: str, origin: Value) -> None:
-    """Add a taint that is written `key=value:Effect`."""
     pair, _, effect = text.rpartition(":") if ":" in text else (text, "", "")
     key, _, value = pair.partition("=")
     if is_template(text):

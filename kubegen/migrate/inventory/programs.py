@@ -183,7 +183,6 @@ def _matching(table: Mapping[str, Any], name: str) -> str:
 
 
 def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> None:
-    """Carry over a program's configuration file, or the piece of it at `keys`."""
     dotted = ".".join(keys)
     is_unset = value.data in ("", "0s") or (value.data == "0" and keys[:1] == ("logging",))  # as Go writes it
     if is_unset or dotted in ("apiVersion", "kind"):
@@ -206,7 +205,6 @@ def carry_settings(part: Part, program: str, value: Value, keys: Keys = ()) -> N
 
 
 def carry_lifetime(draft: Draft, key: str, value: Value) -> None:
-    """Carry over a lifetime, from Go's way to write hours."""
     if match := re.fullmatch(r"([0-9]{1,9})h(0m)?(0s)?", value.text):
         draft.put(("keys", key), max(1, int(match[1]) // 24), value)
 

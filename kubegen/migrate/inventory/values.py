@@ -31,17 +31,14 @@ class NotNeeded(str):
 
 @dataclass(eq=False)
 class Value:
-    """A value is a map, a list or text. With no `data`, it is something that the file does not have.
-
-    Text is reported unless it has been used. With `reasons` it is reported in any case.
-    """
+    """A value is a map, a list or text. With no `data`, it is something that the file does not have."""
 
     file: Path
     line: int
     keys: Keys = ()
     data: "dict[str, Value] | list[Value] | str | None" = None
     is_block: bool = False  # its text starts on the next line, after a `|`
-    used: bool = False
+    used: bool = False  # text is reported unless it is used; with `reasons`, in any case
     replaced: bool = False
     reasons: "dict[str, Value]" = field(default_factory=dict)  # each with the whole value that was left out
 
@@ -148,7 +145,6 @@ class Value:
 
 
 def texts_in(data: object) -> Iterator[str]:
-    """Yield every key and value of plain data."""
     if isinstance(data, dict | list):
         for inner in [*data, *data.values()] if isinstance(data, dict) else data:
             yield from texts_in(inner)

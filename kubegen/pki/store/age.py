@@ -17,7 +17,6 @@ _NO_IDENTITY = (
 
 
 def identities() -> list[Path]:
-    """Return the files in $KUBEGEN_IDENTITY, or else those of the usual places that exist."""
     if named := os.environ.get("KUBEGEN_IDENTITY"):
         return [Path(path) for path in named.split(os.pathsep)]
     config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
@@ -31,18 +30,14 @@ def encrypt(plain: bytes, recipients: Iterable[str]) -> bytes:
     return process.run(["age", "--encrypt", *flags], stdin=plain).stdout
 
 
-def decrypt(sealed: bytes, what: str, remedy: str = _NO_IDENTITY) -> bytes:
-    return _decrypt(what, remedy, stdin=sealed)
-
-
 def decrypt_file(sealed: Path, plain: Path, what: str, remedy: str) -> None:
-    _decrypt(what, remedy, f"--output={plain}", str(sealed.absolute()))
+    decrypt(b"", what, remedy, f"--output={plain}", str(sealed.absolute()))
 
 
-def _decrypt(what: str, remedy: str, *words: str, stdin: bytes = b"") -> bytes:
+def decrypt(sealed: bytes, what: str, remedy: str = _NO_IDENTITY, *words: str) -> bytes:
     paths = identities()
     flags = (f"--identity={path}" for path in paths)
-    result = process.run(["age", "--decrypt", *flags, *words], stdin=stdin, check=False)
+    result = process.run(["age", "--decrypt", *flags, *words], stdin=sealed, check=False)
     if result.returncode:
         reason = result.stderr.decode(errors="replace").partition("\n")[0].removeprefix("age: error: ")
         tried = ", ".join(map(str, paths)) or "no identity at all"

@@ -45,7 +45,6 @@ class Authority:
 
     @classmethod
     def create(cls, spec: Spec, now: datetime, given: Mapping[str, bytes] | None = None) -> Self:
-        """Make all keys but those whose files are `given`."""
         empty, given = cls({}, spec.distribution), given or {}
         missing = (key for key in empty.keys if path_of(key, 1) not in given)
         return empty._with(given)._with(empty._make_keys(missing, 1, spec.keys, now))
@@ -118,11 +117,9 @@ class Authority:
     @cached_property
     def epoch(self) -> tuple[int, str]:
         """Return the epoch's number, and a digest that tells apart two checkouts with that number."""
-        accepted = [
-            [self._fingerprint(key, generation) for generation in self.generations.accepted(key)]
-            for key in self.keys
-        ]
-        return self.generations.epoch, hashlib.sha256(json.dumps(accepted).encode()).hexdigest()[:16]
+        state = self.generations
+        accepted = [[self._fingerprint(key, number) for number in state.accepted(key)] for key in self.keys]
+        return state.epoch, hashlib.sha256(json.dumps(accepted).encode()).hexdigest()[:16]
 
     @cached_property
     def bridge(self) -> bytes:

@@ -169,7 +169,6 @@ class Store:
         return {entry.name for entry in os.scandir(hosts) if entry.is_dir()} if hosts.is_dir() else set()
 
     def retire_files(self, paths: Iterable[str]) -> None:
-        """Move these files from hosts/ to retired/."""
         paths = sorted(paths)
         self.write({f"retired{path.removeprefix('hosts')}": self.read(path) or b"" for path in paths})
         self.remove(paths)

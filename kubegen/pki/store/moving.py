@@ -13,7 +13,6 @@ _HISTORY = "Rotate them with `kubegen keys rotate`, and treat the Secrets in old
 
 
 def warnings(source: Store, target: Store) -> Iterator[Problem]:
-    """Yield what the user must know before the keys move from `source` to `target`."""
     if isinstance(source, EncryptedStore):
         kept = target.recipients if isinstance(target, EncryptedStore) else []
         for recipient in (recipient for recipient in source.encrypted_for if recipient not in kept):

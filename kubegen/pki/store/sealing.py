@@ -26,8 +26,7 @@ _KINDS = ("ssh-ed25519", "ssh-rsa")  # all that age can encrypt to
 
 @dataclass
 class Sealing:
-    stale: dict[str, tuple[str, dict[str, bytes]]] = field(default_factory=dict)
-    """This has the host key and the files of each node whose ciphertext is due."""
+    stale: dict[str, tuple[str, dict[str, bytes]]] = field(default_factory=dict)  # host key and files
     index: dict[str, dict[str, str]] = field(default_factory=dict)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -64,7 +63,6 @@ def owned(cluster: Cluster, store: Store, out: Path, *, inherited: bool = False)
 
 
 def obstacles(cluster: Cluster, store: Store, out: Path, ours: set[str]) -> Iterator[Problem]:
-    """Yield a problem for each file of somebody else's that stands where a node's keys are to go."""
     others = present(out) - ours if cluster.spec.keys.recipients else set()
     index = store.read_table(INDEX) if others else {}
     for node in (node for node in cluster.nodes if path_of(node.name) in others):

@@ -33,7 +33,6 @@ def is_current(release: Release, chart: Json) -> bool:
 
 
 def render(helm: Helm, cluster: Cluster, ledger: Ledger, release: Release, chart: Json) -> list[Json]:
-    """Return the objects that the chart would have now."""
     is_upgrade = bool(release.revisions) and not release.blocking_revisions
     desired = release.parse_objects(helm.dry_run(release.name, chart, cluster.version, is_upgrade=is_upgrade))
     # Helm deletes whatever has a hook's name before it runs that hook.

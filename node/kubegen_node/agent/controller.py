@@ -20,7 +20,6 @@ class Controller(ABC):
         """Do one round of work, and return a status, which is logged when it changes."""
 
     def is_current(self) -> bool:
-        """Ask the cluster whether this control plane's state is the recorded one."""
         return self.precedence.is_recorded(Record(self.api))
 
     def run_forever(self) -> None:

@@ -91,7 +91,6 @@ class _Planner:
                     yield _entry(Change.FAILS, reference, str(error))
 
     def may_provide(self, item: Json, error: dry_run.MissingDependency, missing: list[Json]) -> bool:
-        """Tell whether this pass may create what the object lacks."""
         if isinstance(error, dry_run.MissingNamespace):
             namespaces = {other.name for other in map(Reference.to, self.listed) if other.kind == "Namespace"}
             namespaces |= {chart["namespace"] for chart in self.state["charts"].values()}

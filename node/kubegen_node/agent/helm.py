@@ -29,7 +29,6 @@ def read_file(file: str) -> bytes:
 
 
 def _with_remedy(chart: Json, output: str) -> str:
-    """Put a remedy before Helm's output, if the chart's repository has turned Helm away."""
     host = urlsplit(chart["repository"] or chart["chart"]).netloc
     if chart["path"] or host not in output:
         return output

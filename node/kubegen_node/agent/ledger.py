@@ -65,7 +65,6 @@ class Ledger:
         self.orphans.setdefault(uid(live), Orphan(Reference.to(live), origin)).retained |= retained
 
     def adopt(self, references: Iterable[Reference]) -> None:
-        """Forget the orphans that are listed again."""
         listed = identities(references)
         orphans = self.orphans.items()
         self.orphans = {key: orphan for key, orphan in orphans if orphan.reference.identity not in listed}

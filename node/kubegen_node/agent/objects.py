@@ -118,10 +118,7 @@ def prepare(item: Json, live: Json | None, orphans: Collection[str] = ()) -> Jso
 
 
 def stale_defaults_patch(item: Json, error: ApiError) -> Json | None:
-    """Return the patch that ends this error, if it is about a default that the manifest has ruled out.
-
-    A Deployment that turns to the strategy `Recreate` still has the server's `rollingUpdate`, for example.
-    """
+    """Return the patch that drops a default which is ruled out, as `Recreate` does with `rollingUpdate`."""
     for cause in error.causes:
         match cause.get("field", "").split("."):
             case ["spec", parent, "rollingUpdate"]:
@@ -156,7 +153,6 @@ class Cluster:
         return [resource for resource in resources if "/" not in resource["name"]]
 
     def path(self, reference: Reference) -> str | None:
-        """Return the object's path in the API, or None if the cluster does not know its kind."""
         version = reference.api_version
         if (version, reference.kind) not in self.kinds and time.monotonic() >= self.retry_at.get(version, 0):
             self.kinds |= {(version, resource["kind"]): resource for resource in self.discover(version)}

@@ -109,7 +109,6 @@ class Collector:
         }
 
     def delete(self, record: LockedRecord, deletable: list[Json], removed: list[Release]) -> None:
-        """Delete these objects, and then Helm's records of these releases."""
         ledger, deleted = self.ledger, set(map(uid, deletable))
         for release in removed:
             if release.is_ours and release.deployed and (data_uids := self._data_uids(release) - deleted):

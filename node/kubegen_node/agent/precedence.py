@@ -135,7 +135,6 @@ class Precedence:
 
 
 def files_of(state: Json) -> dict[str, str]:
-    """Return the file of each manifest and chart that has one."""
     values = {origin(name): chart["valuesFile"] for name, chart in state["charts"].items()}
     return {name: path for name, path in (state["hostFiles"] | values).items() if path}
 

@@ -87,7 +87,6 @@ class Pass:
         self.rejected: set[str] = set()
 
     def run(self, mismatches: Json) -> Json:
-        """Apply the state, and return the fields of the record that give the outcome."""
         manifests, uncertain = sources.read_manifests(self.state)
         files = files_of(self.state)
         uncertain |= {name: mismatches[path] for name, path in files.items() if path in mismatches}

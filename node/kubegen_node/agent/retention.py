@@ -30,7 +30,6 @@ def is_password(item: Json) -> bool:
 
 
 def generates_claim(item: Json, claim: Reference) -> bool:
-    """Tell whether `item` is the StatefulSet from which this claim has its name."""
     owner = Reference.to(item)
     if (owner.kind, claim.kind, owner.namespace or "default") != ("StatefulSet", CLAIM, claim.namespace):
         return False

@@ -15,8 +15,8 @@ from hypothesis import strategies as st
 from kubegen import secrecy
 from kubegen.errors import KubegenError
 from kubegen.migrate.inventory import convert
-from kubegen.migrate.inventory.formats import ansible, ini
-from kubegen.migrate.inventory.formats.ansible_program import list_inventory
+from kubegen.migrate.inventory.formats import ansible
+from kubegen.migrate.inventory.formats.ansible import list_inventory
 from tests.unit.importing.origins import SAMPLES, SETS
 
 # Each YAML sample, with the files to import so that it is read.
@@ -40,8 +40,7 @@ def ansible_once(monkeypatch):
     def ask(contents, source, *options):
         return copy.deepcopy(ansibles_answer(tuple(contents.items()), options))
 
-    for module in (ansible, ini):
-        monkeypatch.setattr(module, "list_inventory", ask)
+    monkeypatch.setattr(ansible, "list_inventory", ask)
 
 
 def maps_in(data):

@@ -6,7 +6,13 @@ secret and no template, and its answer leads back to the value's own text, file 
 
 import json
 import math
+import os
 import re
+import shlex
+import shutil
+import sys
+import sysconfig
+import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -14,13 +20,15 @@ from pathlib import Path
 from typing import Any
 
 from kubegen import secrecy
+from kubegen.errors import KubegenError
 from kubegen.inventory.sections.node import MAX_NODES
 from kubegen.migrate.inventory import values
-from kubegen.migrate.inventory.formats.ansible_program import list_inventory
 from kubegen.migrate.inventory.values import Value
+from kubegen.support import files, process
 
 Variables = dict[str, Value]
 
+_PROGRAM = "ansible-inventory"
 _RANGE = re.compile(r"\[([0-9]{0,9}|[a-zA-Z]):([0-9]{1,9}|[a-zA-Z])(?::([1-9][0-9]{0,8}))?\]")
 _REFERENCE = re.compile(r"\{\{\s*(\w+)\s*\}\}")
 _SUFFIXES = ("", ".yml", ".yaml", ".json")
@@ -115,6 +123,48 @@ class Inventory:
                 elif variable in winners:
                     value.mark_replaced()
         return host
+
+
+class Refused(KubegenError):
+    """Ansible cannot read an inventory. Its `output` may quote a secret, and is never shown."""
+
+    def __init__(self, source: Path, output: str):
+        remedy = f"To see why, run `{_PROGRAM} --list -i {shlex.quote(str(source))}`."
+        super().__init__("Ansible cannot read this inventory", remedy, source)
+        self.output = output
+
+
+def list_inventory(contents: Mapping[str, str], source: Path, *options: str) -> dict[str, Any]:
+    """Return what `--list` prints for `contents`, which stand for the user's file `source`.
+
+    The files outside group_vars and host_vars are the inventories. A name that ends in a slash is a folder.
+    Ansible would run inventory scripts, the plug-ins beside an inventory or in ~/.ansible, and whatever an
+    ansible.cfg or an ANSIBLE_* variable names. So it gets a folder and settings of its own.
+    """
+    # pipx and uv do not put the programs of a dependency on the PATH.
+    if not (program := shutil.which(_PROGRAM, path=sysconfig.get_path("scripts")) or shutil.which(_PROGRAM)):
+        raise KubegenError(f"{_PROGRAM} is not on the PATH", "Install ansible-core, then try again.")
+    with tempfile.TemporaryDirectory(prefix="kubegen-") as scratch:
+        for name, text in {**contents, "ansible.cfg": ""}.items():
+            files.make_folder(Path(scratch, name.rpartition("/")[0]), private=True)
+            if not name.endswith("/"):
+                Path(scratch, name).write_text(text, encoding="utf-8")
+        settings = {
+            "ANSIBLE_CONFIG": f"{scratch}/ansible.cfg",
+            "ANSIBLE_HOME": scratch,
+            "ANSIBLE_INVENTORY_PLUGINS": f"{scratch}/plugins",
+            "ANSIBLE_VARS_PLUGINS": f"{scratch}/plugins",
+            "ANSIBLE_INVENTORY_ENABLED": "yaml,ini",
+            "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
+            "LC_ALL": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",  # Ansible insists on UTF-8
+        }
+        inherited = (name for name in os.environ.keys() - settings if name.lstrip("_").startswith("ANSIBLE_"))
+        command = ["env", *(f"-u{name}" for name in inherited), os.path.realpath(program), "--list", *options]
+        command += [f"--inventory={name}" for name in contents if "_vars/" not in name]
+        result = process.run(command, env=settings, cwd=Path(scratch), check=False)
+    if result.returncode:
+        raise Refused(source, " ".join(result.stderr.decode(errors="replace").split()))
+    return dict(json.loads(result.stdout))
 
 
 def _members(groups: dict[str, Any], name: str) -> Iterator[str]:

@@ -12,7 +12,6 @@ from typing import Any
 from kubegen.errors import KubegenError
 from kubegen.inventory.reader.document import Plain
 from kubegen.migrate.inventory.formats import ansible
-from kubegen.migrate.inventory.formats.ansible_program import Refused, list_inventory
 from kubegen.migrate.inventory.values import Value
 
 _OWN_GROUP = re.compile(rb"\[kube[_-](control[_-]plane|master|node)(:children)?\]")
@@ -39,7 +38,7 @@ def read(file: Path, content: bytes) -> Value:
         raise KubegenError("this is not UTF-8 text", "Save it as UTF-8.", file, line) from None
     try:
         groups = _list(file, lines)
-    except Refused as refusal:
+    except ansible.Refused as refusal:
         raise _locate(file, lines, refusal) from None
     variables = groups.pop("_meta")["hostvars"]
     shared: dict[str, Value] = {}
@@ -72,10 +71,10 @@ def _numbered(file: Path, text: str) -> list[str]:
 
 
 def _list(file: Path, lines: list[str]) -> dict[str, Any]:
-    return list_inventory({"hosts.ini": "\n".join(lines)}, file, "--export")
+    return ansible.list_inventory({"hosts.ini": "\n".join(lines)}, file, "--export")
 
 
-def _locate(file: Path, lines: list[str], refusal: Refused) -> KubegenError:
+def _locate(file: Path, lines: list[str], refusal: ansible.Refused) -> KubegenError:
     """Find the line at fault, as the shortest beginning of the file that Ansible refuses for that fault."""
     if "undefined group" in refusal.output:
         return KubegenError("a group is named that has no heading of its own", "Add its [name].", file)
@@ -85,7 +84,7 @@ def _locate(file: Path, lines: list[str], refusal: Refused) -> KubegenError:
     def has_fault(length: int) -> bool:
         try:
             _list(file, lines[:length])
-        except Refused as error:
+        except ansible.Refused as error:
             return words in error.output
         return False
 

@@ -25,7 +25,6 @@ _FOR_NO_NODE = "It is for a host or a group that has no node of the cluster, or 
 
 
 def claims(document: Value) -> bool:
-    """Return whether the document has one of kubespray's groups, at whatever depth."""
     groups = document.entries
     own = not (_CONTROL_PLANES | _WORKERS).isdisjoint(groups)
     return own or any(claims(group["children"]) for group in groups.values())
@@ -154,7 +153,6 @@ def _endpoint(draft: Draft, variables: _Variables) -> None:
 
 
 def _flags(variables: _Variables, table: dict[str, str]) -> list[Flag]:
-    """Return the flags for variables that each stand for one."""
     values = ((flag, variables[name]) for name, flag in table.items())
     return [Flag(flag, ",".join(words(value)), value) for flag, value in values if words(value)]
 

@@ -49,7 +49,6 @@ def _machine(draft: Draft, config: Value, entry: Value, patches: talos.Patches, 
     group = config["controlPlane" if is_control_plane else "worker"]
 
     def given(key: str) -> Value:
-        """Return the node's value, which replaces its group's."""
         if entry[key]:
             group[key].mark_replaced()
         return entry[key] or group[key]

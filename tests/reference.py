@@ -28,8 +28,8 @@ def _table(headings: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
 
 
 def _keys(section: type, prefix: str = "", without: type | None = None) -> Iterator[tuple[str, ...]]:
-    for key, name in section.spellings().items():
-        if without and key in without.spellings():
+    for key, name in section.field_names().items():
+        if without and key in without.field_names():
             continue
         field = section.model_fields[name]
         default = "required" if field.is_required() else _default(field.default)

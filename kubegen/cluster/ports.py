@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from kubegen.cluster import machines, told
+from kubegen.cluster import machines, program_settings
 from kubegen.cluster.model import Cluster, Node
-from kubegen.cluster.told import ProgramSettings
+from kubegen.cluster.program_settings import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
@@ -38,9 +38,9 @@ class Socket(NamedTuple):
 def sockets(
     inventory: Inventory, programs: Mapping[str, ProgramSettings], node: ListedNode | Node
 ) -> list[Socket]:
-    """Return the node's sockets that a setting can move. `programs` comes from `told.of_cluster`."""
+    """Return the node's sockets that a setting can move."""
     settings, result = node.settings, list[Socket]()
-    programs = {**programs, "kubelet": told.of_kubelet(inventory, node)}
+    programs = {**programs, "kubelet": program_settings.of_kubelet(inventory, node)}
     runs = {
         "etcd": settings.runs_etcd,
         "kube-controller-manager": settings.is_control_plane,
@@ -82,7 +82,11 @@ def opened(cluster: Cluster, node: Node) -> list[Listener]:
     parts, inventory = cluster.parts(node), cluster.inventory
     own = (name for name, entry in tables.PORTS.items() if not parts.isdisjoint(entry["for"]))
     fixed = [tables.listener(name) for name in own if "program" not in tables.PORTS[name]]
-    exposed = (socket for socket in sockets(inventory, told.of_cluster(inventory), node) if socket.is_exposed)
+    exposed = (
+        socket
+        for socket in sockets(inventory, program_settings.of_cluster(inventory), node)
+        if socket.is_exposed
+    )
     moved = [replace(tables.listener(socket.name), ports=(socket.port, socket.port)) for socket in exposed]
     return [*fixed, *moved, *of_presets(cluster, node)]
 

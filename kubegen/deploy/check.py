@@ -52,7 +52,7 @@ def evaluate_all(flake: Path, nodes: Sequence[Node], flags: Sequence[str], show:
     verdicts: dict[str, Verdict] = {}
     while left := [node for node in nodes if node.name not in verdicts]:
         try:
-            previews = preview.of_all(flake, left, flags, show)
+            previews = preview.evaluate(flake, left, flags, show)
         except preview.HostFails as error:
             verdicts[error.node.name] = Verdict(error.node.name, None, error=f"error: {error.reason}")
         else:

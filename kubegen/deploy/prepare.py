@@ -54,7 +54,9 @@ def deploy(
         preflight.require(() if options.allow_behind else checkout.problems(operation))
         _check_cluster(operation, nodes, objects)
         with evaluation.reporting_lock_changes(project.flake, say):
-            previews = preview.of_all(project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}"))
+            previews = preview.evaluate(
+                project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}")
+            )
         _check_hosts(operation, previews, objects, options)
         systems = {name: host.system for name, host in previews.items() if host.system}
         new = {name: s for name, s in systems.items() if s.path != operation.machines[name].system}

@@ -39,7 +39,11 @@ def leave(operation: Operation, member: Member, name: str, timeout: float) -> No
 def _hang_up(operation: Operation, dead: Member) -> None:
     # To drop a peer, etcd waits for any write to it that is stuck, and serves nobody meanwhile.
     for name in sorted(operation.quorum.healthy):
-        for url in map(urlsplit, dead.peer_urls):
-            connections = f"dst [{url.hostname}] and sport = :{url.port}".split()
+        for url in dead.peer_urls:
             with suppress(ScriptFailed):
-                operation.host(operation.machines[name].node).call("ss", "--tcp", "--kill", *connections)
+                operation.host(operation.machines[name].node).call(*hang_up_command(url))
+
+
+def hang_up_command(peer_url: str) -> list[str]:
+    peer = urlsplit(peer_url)
+    return ["ss", "--tcp", "--kill", *f"dst [{peer.hostname}] and sport = :{peer.port}".split()]

@@ -40,7 +40,7 @@ def _written(section: Section, path: list[str]) -> tuple[object, ...] | None:
     key, *rest = path
     if key in section.removed:
         return ()
-    if (field := section.spellings()[key]) not in section.model_fields_set:
+    if (field := section.field_names()[key]) not in section.model_fields_set:
         return None
     return _written(getattr(section, field), rest) if rest else tuple(getattr(section, field))
 

@@ -56,19 +56,19 @@ def _report(source: Source, model: type[Spec], finding: ErrorDetails) -> None:
 def _unknown(section: type[Section], key: str) -> tuple[str, str]:
     if key in section.refused:
         return "not supported", section.refused[key]
-    if issubclass(section, Spec) and key in NodeSettings.spellings():
+    if issubclass(section, Spec) and key in NodeSettings.field_names():
         return "this is a node setting", "Move it under `defaults`, a pool or a node."
     if issubclass(section, NodeSettings):
         for owner, place in ((NodeEntry, "a node"), (Pool, "a pool")):
-            if key in owner.spellings():
+            if key in owner.field_names():
                 return f"only {place} can have this key", f"Move it under {place}."
-    return "unknown key", suggest(key, section.spellings())
+    return "unknown key", suggest(key, section.field_names())
 
 
 def _section_at(section: type[Section], path: KeyPath) -> type[Section]:
     keys = (key for key in path if isinstance(key, str))
     for key in keys:
-        annotation = section.model_fields[section.spellings()[key]].annotation
+        annotation = section.model_fields[section.field_names()[key]].annotation
         if get_origin(annotation) is dict:
             next(keys)
         section = section_in(annotation) or section

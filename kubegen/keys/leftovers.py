@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from cryptography import x509
 
-from kubegen.pki import epochs
 from kubegen.pki.store.directory import Store
+from kubegen_node.keys import epoch
 
 
 def held(store: Store, name: str) -> dict[str, bytes]:
@@ -23,5 +23,5 @@ def still_valid(held: dict[str, bytes]) -> Iterator[str]:
             if f"{stem}-key.pem" in held:
                 subject, end = certificate.subject.rfc4514_string(), certificate.not_valid_after_utc
                 yield f"  {stem}: {subject}, until {end:%Y-%m-%d}"
-        elif path != epochs.FILE and not is_public:
+        elif path != epoch.FILE and not is_public:
             yield f"  {path}: for as long as the cluster accepts it"

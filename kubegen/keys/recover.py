@@ -13,13 +13,13 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.errors import KubegenError
-from kubegen.pki import epochs
 from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, UPSTREAM
 from kubegen.pki.generations import Generations
 from kubegen.pki.store import archive
 from kubegen.pki.store.authority import Authority, path_of
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map
+from kubegen_node.keys import epoch
 
 Files = Mapping[str, bytes]
 
@@ -30,7 +30,7 @@ def collect(cluster: Cluster) -> dict[str, Files]:
     """Fetch each node's files. Its leaves must stay as they are until every node trusts the new CAs."""
 
     def fetch(node: Node) -> Files:
-        return archive.unpack(Host.of(cluster, node).run(script("files"), "pack", node.key_dir))
+        return archive.unpack(Host.for_node(cluster, node).run(script("files"), "pack", node.key_dir))
 
     return dict(zip((node.name for node in cluster.nodes), parallel_map(fetch, cluster.nodes), strict=True))
 
@@ -42,7 +42,7 @@ def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: date
     for key, versions in _versions([held[node.name] for node in cluster.control_planes]).items():
         files |= {path_of(key, generation): content for generation, content in enumerate(versions, 1)}
         also[key] = tuple(range(2, len(versions) + 1))
-    stamps = (epochs.Epoch.parse(node.get(epochs.FILE)) for node in held.values())
+    stamps = (epoch.Epoch.parse(node.get(epoch.FILE)) for node in held.values())
     state = Generations(epoch=max((epoch.number for epoch in stamps if epoch), default=1), also=also)
     old = Authority(files, lock.distribution).at(state)
     # The lock is ahead of the nodes if the store was lost while a rotation began.

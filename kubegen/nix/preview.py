@@ -85,7 +85,7 @@ def function(wanted: Sequence[Mapping[str, object]]) -> str:
     return f"({source}) {nix.dumps(wanted)}"
 
 
-def of_all(
+def evaluate(
     flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None] = lambda _: None
 ) -> dict[str, Preview]:
     """Preview these hosts, all from one state of the flake. `show` gets each name as its turn comes."""
@@ -93,14 +93,14 @@ def of_all(
         before = len(nodes) > _FEWEST and evaluation.digest(flake)
         previews, evaluations = dict[str, Preview](), 0
         while left := [node for node in nodes if node.name not in previews]:
-            previews |= _of_some(flake, left[:_MOST], arguments, show)
+            previews |= _evaluate_batch(flake, left[:_MOST], arguments, show)
             evaluations += 1
         if evaluations == 1 or evaluation.digest(flake) == before:
             return {node.name: previews[node.name] for node in nodes}
     raise KubegenError("the flake keeps changing while it is evaluated", "Finish your edits, then try again.")
 
 
-def _of_some(
+def _evaluate_batch(
     flake: Path, nodes: Sequence[Node], arguments: Sequence[str], show: Callable[[str], None]
 ) -> dict[str, Preview]:
     order, alone, begun = {node.name: node for node in nodes}, {nodes[0].name}, [nodes[0].name]

@@ -59,7 +59,7 @@ def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log:
     arguments.announce(project, flags, log)
     nodes = _chosen(project, cluster, names)
     with connections.shared():
-        sources = parallel_map(lambda node: _fetch(Host.of(cluster, node)), nodes)
+        sources = parallel_map(lambda node: _fetch(Host.for_node(cluster, node)), nodes)
     preflight.require(*(_missing_inputs(project, source) for source in sources))
     host_names = [source.machine.host_name for source in sources]
     wanted = {source.host.name: _files(project, source, host_names) for source in sources}
@@ -68,7 +68,7 @@ def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log:
     with _copy_of(project.out) as draft:
         files.write(draft, contents)
         try:
-            previews = preview.of_all(draft, nodes, arguments.with_local_inputs(project, flags))
+            previews = preview.evaluate(draft, nodes, arguments.with_local_inputs(project, flags))
         except preview.HostFails as error:
             raise _not_evaluating(sources[nodes.index(error.node)], error.reason) from None
     for source in sources:

@@ -12,7 +12,7 @@ from kubegen.support import process
 
 def log_in(cluster: Cluster, name: str, command: str) -> NoReturn:
     """Have the node's login shell read `command`, as ssh does. Without one, the user gets that shell."""
-    _hand_over(Host.of(cluster, cluster.machine(name)), command)
+    _hand_over(Host.for_node(cluster, cluster.machine(name)), command)
 
 
 def show_journal(
@@ -22,7 +22,7 @@ def show_journal(
     words = ["journalctl", "--no-pager", *(f"--unit={name}" for name in units), *["--follow"] * follow]
     words += [f"--since={since}"] if since else []
     words.append(f"--lines={lines if lines is not None else 'all' if since else 200}")
-    host = Host.of(cluster, cluster.machine(node))
+    host = Host.for_node(cluster, cluster.machine(node))
     _hand_over(host, shlex.join(["sudo", "-n"] * host.needs_sudo + words))
 
 

@@ -5,8 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from kubegen.cluster import Cluster, Node
-from kubegen.distributions.base import Distribution
+from kubegen.cluster import Cluster, Distribution, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.reader.source import suggest
 from kubegen.operation import locking
@@ -15,7 +14,6 @@ from kubegen.operation.locking import Locks
 from kubegen.operation.probe import Machine, is_core, probe, probe_all
 from kubegen.operation.quorum import Quorum
 from kubegen.pki.issuing import Keyring
-from kubegen.project import Project
 from kubegen.ssh import connections
 from kubegen.ssh.host import Host, NoAnswer, how_to_reach
 from kubegen.support.waiting import wait
@@ -81,7 +79,7 @@ class Operation:
 
     def host(self, node: Node) -> Host:
         """Return a host on which nothing runs once the lock is lost."""
-        return Host.of(self.cluster, node, self.locks.require)
+        return Host.for_node(self.cluster, node, self.locks.require)
 
     def refreshed(self) -> "Operation":
         """Probe those members and control planes again that could be reached before."""
@@ -114,7 +112,7 @@ class Operation:
 
         `check` runs before each, and may raise to end the wait.
         """
-        host, answers = Host.of(self.cluster, node), True
+        host, answers = Host.for_node(self.cluster, node), True
 
         def problems() -> list[str]:
             nonlocal answers
@@ -168,9 +166,6 @@ def _require_distinct(machines: Iterable[Machine]) -> None:
 
 def quiet(_line: str) -> None:
     """Log nothing."""
-
-
-keyring_of = Project.keys
 
 
 def select(cluster: Cluster, names: Sequence[str], without: Sequence[str] = ()) -> list[Node]:

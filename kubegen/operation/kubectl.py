@@ -62,7 +62,7 @@ class Api:
     @classmethod
     def through(cls, cluster: Cluster, machines: Mapping[str, Machine], guard: Guard = None) -> Self:
         nodes = sorted(cluster.control_planes, key=lambda node: not machines[node.name].api_ready)
-        return cls([Host.of(cluster, node, guard) for node in nodes if not machines[node.name].error])
+        return cls([Host.for_node(cluster, node, guard) for node in nodes if not machines[node.name].error])
 
     def kubectl(self, *arguments: str, stdin: bytes = b"", timeout: float = 60) -> bytes:
         """Run kubectl on the first control plane that is ready."""

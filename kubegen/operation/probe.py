@@ -7,16 +7,15 @@ from dataclasses import dataclass, field, replace
 from ipaddress import ip_interface, ip_network
 from typing import Self
 
-from kubegen.cluster import Cluster, Node
-from kubegen.distributions.base import Distribution
+from kubegen.cluster import Cluster, Distribution, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.types.addresses import IP, Range
-from kubegen.pki.epochs import Epoch
 from kubegen.ssh.host import Host, Unreachable, parse_json, parse_report, with_helpers
 from kubegen.support.tables import CONSTANTS
 from kubegen.support.waiting import parallel_map
 from kubegen_node import nixos
 from kubegen_node.etcd.client import Member, Status, parse_members
+from kubegen_node.keys.epoch import Epoch
 from kubegen_node.probe import Report, by_node_name
 from kubegen_node.settings import parse_variables
 from kubegen_node.vitals import Vitals
@@ -216,7 +215,9 @@ def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
 def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
     """Probe these nodes. The `needed` ones get their retries, and the `others` one attempt."""
     attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
-    machines = parallel_map(lambda attempt: probe(Host.of(cluster, attempt[0]), retry=attempt[1]), attempts)
+    machines = parallel_map(
+        lambda attempt: probe(Host.for_node(cluster, attempt[0]), retry=attempt[1]), attempts
+    )
     return {machine.name: machine for machine in sorted(machines, key=lambda machine: machine.name)}
 
 
@@ -226,7 +227,7 @@ def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
     def look(host: Host) -> Machine:
         return probe(host if is_core(host.node) else host.anew, vitals=True)
 
-    hosts = [Host.of(cluster, node) for node in nodes]
+    hosts = [Host.for_node(cluster, node) for node in nodes]
     direct = (host for host in hosts if "ProxyCommand" not in host.settings)
     machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
     # The user's own config may name a jump host too, and its sshd drops connections when too many come.

@@ -18,13 +18,13 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from kubegen.pki.catalogue import Leaf, Usage
 from kubegen.support.tables import DEFAULTS
+from kubegen_node.keys.certificates import is_expiring
 
 Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 Extensions = tuple[x509.Extension[x509.ExtensionType], ...]
 
 # A node whose clock is behind must still accept a certificate that was made a moment ago.
 BACKDATE = timedelta(hours=1)
-RENEWAL_WINDOW = timedelta(days=DEFAULTS["expiryDays"])
 # Kubernetes allows a common name beyond X.520's 64 bytes, and `system:node:<name>` may be longer.
 _LONG_NAME = "Attribute's length must be"
 
@@ -70,9 +70,8 @@ class Validity(NamedTuple):
 
 
 def expiring(certificate: x509.Certificate, now: datetime) -> bool:
-    """Return whether its last 30 days have begun; for a short life, its last third."""
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-    return end - now <= min(RENEWAL_WINDOW, (end - start) / 3)
+    return is_expiring(start, end, now, DEFAULTS["expiryDays"])
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from kubegen.cluster import lock
 from kubegen.errors import KubegenError, Problem
-from kubegen.pki import certificates, decrypted, epochs, tokens
+from kubegen.pki import certificates, decrypted, tokens
 from kubegen.pki.issuing import Keyring
 from kubegen.pki.store import encrypted, moving, sealing
 from kubegen.pki.store.authority import Authority
@@ -16,6 +16,7 @@ from kubegen.pki.store.draft import Draft
 from kubegen.pki.store.encrypted import EncryptedStore
 from kubegen.project.result import Progress, RenderOptions, RenderResult
 from kubegen.support import files
+from kubegen_node.keys import epoch
 
 
 def update(
@@ -111,8 +112,8 @@ def _copies(draft: Draft, result: RenderResult) -> list[str]:
     leaves = {f"{finding.path}{end}" for finding in result.issued for end in (".pem", "-key.pem")}
     written = {path for path in draft.changed if draft.read(path) is not None}
     own = {path for path in written if path.startswith("hosts/") or path == tokens.FILE}
-    touched = nodes_in(path for path in own if not path.endswith(f"/{epochs.FILE}"))
-    return sorted(own - leaves - {f"hosts/{node}/{epochs.FILE}" for node in touched})
+    touched = nodes_in(path for path in own if not path.endswith(f"/{epoch.FILE}"))
+    return sorted(own - leaves - {f"hosts/{node}/{epoch.FILE}" for node in touched})
 
 
 def _rewritten(result: RenderResult, target: EncryptedStore, store: Store, before: bytes | None) -> bool:

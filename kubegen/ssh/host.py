@@ -91,7 +91,7 @@ class Host:
     """If so, it uses the node's open connection, which outlives a broken sshd or firewall."""
 
     @classmethod
-    def of(cls, cluster: Cluster, node: Node, guard: Guard = None) -> "Host":
+    def for_node(cls, cluster: Cluster, node: Node, guard: Guard = None) -> "Host":
         ssh = node.settings.ssh
         settings = {
             "StrictHostKeyChecking": "yes",
@@ -109,7 +109,7 @@ class Host:
         if ssh.host_key:
             settings |= pinned(ssh.host_key)
         if through := machines.ssh_jump(cluster, node):
-            jump = cls.of(cluster, through)
+            jump = cls.for_node(cluster, through)
             command = shlex.join(["ssh", *jump.options, jump.destination]).replace("%", "%%")
             settings["ProxyCommand"] = f"{command} -W '[%h]:%p'"
         return cls(node, machines.ssh_user(node), machines.ssh_host(node), settings, guard)

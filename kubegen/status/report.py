@@ -19,11 +19,12 @@ from kubegen.operation import Machine, NodeObjects, Operation, delivery, is_core
 from kubegen.operation.checkout import Checkout
 from kubegen.operation.kubectl import NodeObject
 from kubegen.operation.probe import survey
-from kubegen.pki import certificates, epochs
+from kubegen.pki import certificates
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
 from kubegen.ssh import connections
 from kubegen.support.waiting import parallel_map
+from kubegen_node.keys import epoch
 from kubegen_node.versions import minor_version
 from kubegen_node.vitals import Disk
 
@@ -249,7 +250,7 @@ def _certificates(operation: Operation, machine: Machine, row: Row) -> Iterator[
         yield error.problems[0]
         return
     outdated = delivery.changed(stored, machine)
-    if missing := outdated - machine.keys.keys() - {epochs.FILE}:
+    if missing := outdated - machine.keys.keys() - {epoch.FILE}:
         yield Problem(f"it lacks the key file {min(missing)}", push)
     elif outdated:
         is_ahead = machine.epoch and machine.epoch > operation.keyring.epoch(machine.name)

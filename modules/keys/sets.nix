@@ -25,7 +25,7 @@ in
     sealed = nullableOption types.path (lib.literalExpression "./keys.age")
       "This node's keys as `kubegen render` encrypts them. Until that file exists, nothing is delivered.";
     archive = nullableOption types.str "/run/secrets/kubegen"
-      "In place of `sealed`: where another tool, such as sops-nix, puts the archive from `kubegen keys export --tar`.";
+      "In place of `sealed`: where another tool, such as sops-nix, puts the archive from `kubegen keys export NODE --tar FILE`.";
     identities = mkOption {
       type = types.listOf types.str;
       default = map (key: toString key.path) (lib.filter (key: lib.elem key.type [ "ed25519" "rsa" ]) config.services.openssh.hostKeys);

@@ -125,7 +125,7 @@ def test_a_private_node_is_reached_through_a_public_one(site, monkeypatch):
     for name in ("PATH", "NIX_SSHOPTS"):
         monkeypatch.setenv(name, site.environment[name])
     with site.outside():
-        connection = ssh.Host.of(cluster, cluster.node("cp2")).run('echo "$SSH_CONNECTION"')
+        connection = ssh.Host.for_node(cluster, cluster.node("cp2")).run('echo "$SSH_CONNECTION"')
     assert connection.split()[::2] == [b"10.0.0.11", b"10.0.0.12"]
 
 

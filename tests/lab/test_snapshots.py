@@ -8,7 +8,6 @@ import subprocess
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.operation.context import keyring_of
 from kubegen.project import Project
 from kubegen.snapshots import bolt, contents
 from tests.site import Site, described
@@ -21,7 +20,7 @@ from .waiting import eventually
 def test_a_snapshot_is_judged_by_what_it_holds_now(tmp_path):
     folder = Site(tmp_path).write(described())
     folder.render()
-    authority = keyring_of(Project.open(folder.folder, keys=folder.store)).authority
+    authority = Project.open(folder.folder, keys=folder.store).keys().authority
     (key_name,) = authority.secrets_keys()
     ours = f"k8s:enc:secretbox:v1:{key_name}:ciphertext".encode()
     theirs = b"k8s:enc:secretbox:v1:key-0123456789abcdef:ciphertext"

@@ -41,7 +41,7 @@ def test_hosts_that_share_nixpkgs_are_what_they_are_by_themselves(site, monkeypa
         monkeypatch.setenv(name, value)
     cluster = Project.open(site.folder).cluster()
     begun = []
-    found = preview.of_all(
+    found = preview.evaluate(
         site.folder, list(map(cluster.node, HOSTS)), nix.overrides("nixpkgs"), begun.append
     )
     assert begun == list(HOSTS), "each once"
@@ -113,11 +113,11 @@ def test_hosts_of_several_evaluations_all_come_from_one_state_of_the_flake(site,
             file.write_text(edits.pop())
         return {left[0].name: file.read_text()}
 
-    monkeypatch.setattr(preview, "_of_some", one)
-    assert set(preview.of_all(site.folder, nodes, []).values()) == {"second"}
+    monkeypatch.setattr(preview, "_evaluate_batch", one)
+    assert set(preview.evaluate(site.folder, nodes, []).values()) == {"second"}
     edits += ["third", "fourth"]
     with pytest.raises(KubegenError, match="keeps changing"):
-        preview.of_all(site.folder, nodes, [])
+        preview.evaluate(site.folder, nodes, [])
 
 
 def test_a_version_in_full_is_the_one_that_runs_or_the_host_says_why_not(site):

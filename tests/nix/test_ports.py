@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from kubegen import loading
-from kubegen.cluster import ports, told
+from kubegen.cluster import ports, program_settings
 from kubegen.inventory.types.section import merge
 from kubegen.support import tables
 from tests.site import described
@@ -101,7 +101,7 @@ def by_python(distribution, options):
     }
     inventory = loading.parse(json.dumps(keys).encode(), Path("cluster.yaml"))
     assert not inventory.source.problems
-    return ports.sockets(inventory, told.of_cluster(inventory), inventory.nodes[0])
+    return ports.sockets(inventory, program_settings.of_cluster(inventory), inventory.nodes[0])
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import sys
 
 import pytest
 
-from kubegen.etcd.members import _HANG_UP
+from kubegen.cluster.model import host_port
+from kubegen.etcd.members import hang_up_command
 
 ISOLATED = ("unshare", "--net")
 PEERS = """
@@ -21,7 +22,7 @@ for port in (2379, 2380):
     for peer in peers:
         client = socket.create_connection((own, port), source_address=(peer, 0))
         pairs[peer, port] = client, server.accept()[0]
-subprocess.run(["bash", "-c", command, "bash", peers[0], "2380"], check=True)
+subprocess.run(command.split(), stdout=subprocess.DEVNULL)
 for (peer, port), (_, accepted) in pairs.items():
     if accepted.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
         print(peer, port)
@@ -33,5 +34,6 @@ def test_only_the_dead_peers_connection_is_closed(prefix):
     if not shutil.which("ss") or subprocess.run([*ISOLATED, "true"], capture_output=True).returncode:
         pytest.skip("it needs iproute2, and the right to make a network namespace")
     own, dead, alive = (f"{prefix}{number}" for number in (1, 2, 22))
-    command = [*ISOLATED, sys.executable, "-c", PEERS, _HANG_UP, own, dead, alive]
+    hang_up = " ".join(hang_up_command(f"https://{host_port(dead, 2380)}"))
+    command = [*ISOLATED, sys.executable, "-c", PEERS, hang_up, own, dead, alive]
     assert subprocess.check_output(command, text=True) == f"{dead} 2380\n"

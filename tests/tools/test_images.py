@@ -10,7 +10,7 @@ from tests.lab.applications import mirror
 from tests.site import described
 from tests.toolbox import nix, program
 
-KEYS = {name: key for key, name in Addons.spellings().items() if name in PRESETS and PRESETS[name].images}
+KEYS = {name: key for key, name in Addons.field_names().items() if name in PRESETS and PRESETS[name].images}
 POD = "{ apiVersion: v1, kind: Pod, spec: { containers: [{ image: {{ .Values.x }} }] } }"
 
 

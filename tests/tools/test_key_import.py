@@ -13,7 +13,6 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from kubegen.operation.context import keyring_of
 from kubegen.pki import certificates
 from kubegen.project import Project
 from tests.site import CP, W1, described, snapshot
@@ -150,7 +149,7 @@ def test_leaves_copy_the_key_identifier_of_a_ca_that_go_has_made(site, talos):
 
 def test_an_imported_ca_is_extended_and_rotated_under_its_old_clients(site, talos):
     site.run("keys", "import", talos)
-    keyring = keyring_of(Project.open(site.folder, keys=site.store))
+    keyring = Project.open(site.folder, keys=site.store).keys()
     keys, before = keyring.cluster.spec.keys, keyring.authority
 
     extended = before.extended(keys, keyring.now + timedelta(90)).cas["kubernetes-ca"]
@@ -197,7 +196,7 @@ def test_a_ca_that_strict_programs_reject_is_signed_again(site, pki, options, ex
 def test_no_bridge_is_made_under_a_ca_that_may_sign_none(site, pki):
     new_ca(pki / "ca", extensions=(f"{CA[0]},pathlen:0", CA[1]))
     site.run("keys", "import", pki)
-    keyring = keyring_of(Project.open(site.folder, keys=site.store))
+    keyring = Project.open(site.folder, keys=site.store).keys()
     assert not keyring.authority.rotating(["kubernetes-ca"], keyring.cluster.spec.keys, keyring.now).bridged
 
 

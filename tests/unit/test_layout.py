@@ -17,7 +17,7 @@ import kubegen
 from kubegen.deploy import DeployOptions
 from kubegen.deploy.ordering import Stage, Step
 from kubegen.deploy.rollout import Rollout
-from kubegen.operation.context import begin, keyring_of
+from kubegen.operation.context import begin
 from kubegen.project import Project
 from tests import committed
 from tests.site import ROOT, described
@@ -137,7 +137,7 @@ def test_a_new_action_is_one_class(site, monkeypatch):
     site.write(inventory(planes=1)).render()
     fleet, actions = Fleet(site, monkeypatch), "kubegen/deploy/actions.py"
     exec((ROOT / actions).read_text() + EXAMPLES[actions], names := {"__name__": "builtins"})
-    keyring = keyring_of(Project.open(site.folder))
+    keyring = Project.open(site.folder).keys()
     worker = keyring.cluster.node("w1")
     with begin(keyring, [worker], print) as operation:
         stage = Stage((Step(worker, (names["Drain"](), names["RestartKubelet"]())),), gate=(worker,))
@@ -167,8 +167,14 @@ def test_the_manuals_program_deploys_a_cluster(site, monkeypatch, capsys):
 
 def test_the_manual_lists_the_whole_api_and_nothing_else():
     listed = re.findall(r"^\| `([\w.]+)", (ROOT / "docs/python.md").read_text(), re.MULTILINE)
-    modules = {"": kubegen, "deploy.": import_module("kubegen.deploy"), "status.": import_module("kubegen.status")}
-    public = {prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__}
+    modules = {
+        "": kubegen,
+        "deploy.": import_module("kubegen.deploy"),
+        "status.": import_module("kubegen.status"),
+    }
+    public = {
+        prefix + name: getattr(module, name) for prefix, module in modules.items() for name in module.__all__
+    }
     assert sorted(listed) == sorted(public)
     assert all(name.endswith(value.__name__) for name, value in public.items())
 
@@ -181,7 +187,9 @@ def test_the_page_on_a_deployment_names_the_files_that_run(site, monkeypatch):
     site.write(inventory(planes=1)).render()
     Fleet(site, monkeypatch)
     ran = set()
-    threading.setprofile(note := lambda frame, *_: frame.f_code.co_name != "<module>" and ran.add(frame.f_code.co_filename))
+    threading.setprofile(
+        note := lambda frame, *_: frame.f_code.co_name != "<module>" and ran.add(frame.f_code.co_filename)
+    )
     sys.setprofile(note)
     try:
         site.run("deploy")

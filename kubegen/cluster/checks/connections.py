@@ -2,9 +2,9 @@
 
 import re
 
-from kubegen.cluster import told
+from kubegen.cluster import program_settings
 from kubegen.cluster.distribution import Distribution
-from kubegen.cluster.told import ENABLE, ProgramSettings
+from kubegen.cluster.program_settings import ENABLE, ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -20,7 +20,7 @@ _DRIVERS = ("systemd", "cgroupfs")
 
 
 def check(inventory: Inventory) -> None:
-    spec, programs = inventory.spec, told.of_cluster(inventory)
+    spec, programs = inventory.spec, program_settings.of_cluster(inventory)
     planes = sum(node.settings.is_control_plane for node in inventory.nodes)
     _api_server(spec, programs["kube-apiserver"], planes)
     _authorization(programs["kube-apiserver"])
@@ -28,7 +28,7 @@ def check(inventory: Inventory) -> None:
     _controllers(programs, planes)
     for name in ("kube-proxy", "kube-scheduler"):
         _kind(programs[name])
-    for nodes, kubelet in told.kubelets(inventory):
+    for nodes, kubelet in program_settings.kubelets(inventory):
         _kind(kubelet)
         _kubelet(spec, nodes, kubelet)
 

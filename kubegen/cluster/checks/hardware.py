@@ -43,7 +43,7 @@ def _keys(inventory: Inventory, node: ListedNode, provider: str | None) -> None:
             remedy = f"Set `machine.{key}` on the node, its pool or `defaults`."
             source.error(node.origin(source), f"{node.name} has no {key}, which {provider} needs", remedy)
     for owner, keys in inventory.spec.machine_keys.items():
-        for key in sorted(given.intersection(keys.spellings()).difference(own.spellings())):
+        for key in sorted(given.intersection(keys.field_names()).difference(own.field_names())):
             at = node.origin(source, "machine", key)
             source.error(at, f"only {owner} has this key", f"Remove it, or set `provider.{owner}`.")
     if machine.public and not (provider or inventory.spec.dns or source.lost("dns")):

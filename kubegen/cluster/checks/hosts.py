@@ -2,7 +2,7 @@
 
 from pathlib import PurePosixPath
 
-from kubegen.cluster import told
+from kubegen.cluster import program_settings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.types.freeform import ABSENT, value_at
@@ -68,7 +68,7 @@ def _sysctls(inventory: Inventory, node: ListedNode) -> None:
     forwarding = dict.fromkeys(_FORWARDING, 1)
     if any(address.version == 6 for address in inventory.spec.network.pods or node.addresses):
         forwarding["net.ipv6.conf.all.forwarding"] = 1
-    kubelet = told.of_kubelet(inventory, node)
+    kubelet = program_settings.of_kubelet(inventory, node)
     protects = kubelet.turns_on("--protect-kernel-defaults", "protectKernelDefaults")
     for written, value in settings.sysctls.items():
         at, name = node.origin(source, "sysctls", written), written.replace("/", ".")

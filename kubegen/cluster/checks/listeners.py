@@ -3,10 +3,10 @@
 import re
 from itertools import combinations
 
-from kubegen.cluster import ports, told
+from kubegen.cluster import ports, program_settings
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.ports import EVERYWHERE, Socket
-from kubegen.cluster.told import ProgramSettings
+from kubegen.cluster.program_settings import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.node import NodeSettings
@@ -16,7 +16,7 @@ _VITAL = ("ssh", "api", "etcd-client", "etcd-peer", "kubelet")
 
 
 def check(inventory: Inventory) -> None:
-    programs = told.of_cluster(inventory)
+    programs = program_settings.of_cluster(inventory)
     kinds = {_kind(node.settings): node for node in reversed(inventory.nodes)}
     taken: dict[int, str] = {}
     for node in kinds.values():

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from kubegen.cluster import told
+from kubegen.cluster import program_settings
 from kubegen.cluster.distribution import Distribution
-from kubegen.cluster.told import ENABLE, ProgramSettings
+from kubegen.cluster.program_settings import ENABLE, ProgramSettings
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.sections.spec import Spec
@@ -15,13 +15,13 @@ def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:
     spec, source = inventory.spec, inventory.source
     if source.lost("kubernetesVersion") or source.lost("distribution"):
         return
-    for name, given in told.of_cluster(inventory).items():
+    for name, given in program_settings.of_cluster(inventory).items():
         runs = name != "kube-proxy" or spec.kube_proxy.enable
         if name == "etcd" and given.flags:
             _check(spec, given, Distribution.of(spec).etcd_version(kubernetes, etcd))
         elif name != "etcd" and runs and (given.flags or given.settings or spec.feature_gates):
             _check(spec, _hardened(given) if spec.hardening else given, kubernetes)
-    for (node, *_), given in told.kubelets(inventory):
+    for (node, *_), given in program_settings.kubelets(inventory):
         kubelet = node.settings.kubelet
         if not (given.flags or kubelet.settings):
             continue
@@ -36,7 +36,11 @@ def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:
 def _hardened(given: ProgramSettings) -> ProgramSettings:
     """Add EventRateLimit as the CIS profile does, with the user's settings or else stand-ins."""
     gives_way = {"admission-control", "admission-control-config-file"} & given.flags.keys()
-    if given.program != "kube-apiserver" or gives_way or "EventRateLimit" in given.items(told.DISABLE):
+    if (
+        given.program != "kube-apiserver"
+        or gives_way
+        or "EventRateLimit" in given.items(program_settings.DISABLE)
+    ):
         return given
     limits = {
         "apiVersion": "eventratelimit.admission.k8s.io/v1alpha1",

@@ -24,7 +24,7 @@ def _dns(inventory: Inventory) -> None:
     if dns is None or source.lost("dns") or source.lost("apiServer", "endpoint"):
         return
     if len(dns.chosen()) != 1:
-        choices = " or ".join(f"`{name}`" for name in dns.spellings())
+        choices = " or ".join(f"`{name}`" for name in dns.field_names())
         message = "this names several services" if dns.chosen() else "this names no service"
         source.error(("dns",), message, f"Give {choices}, or remove it.")
         return

@@ -1,8 +1,8 @@
 """Checks that the nodes' roles and settings add up to a cluster that can run."""
 
-from kubegen.cluster import told
+from kubegen.cluster import program_settings
 from kubegen.cluster.model import Network
-from kubegen.cluster.told import ProgramSettings
+from kubegen.cluster.program_settings import ProgramSettings
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.reader.source import suggest
@@ -26,7 +26,7 @@ def check(inventory: Inventory, network: Network) -> None:
     if all_known(inventory):
         _counts(inventory)
     _proxy(inventory)
-    for _, kubelet in told.kubelets(inventory):
+    for _, kubelet in program_settings.kubelets(inventory):
         _room_for_pods(inventory, kubelet, network)
     attributes: dict[str, str] = {}
     for node in inventory.nodes:

@@ -2,7 +2,7 @@
 
 from itertools import chain
 
-from kubegen.cluster import told
+from kubegen.cluster import program_settings
 from kubegen.inventory.loading import Inventory
 from kubegen.support import tables
 
@@ -21,7 +21,7 @@ def check(inventory: Inventory) -> None:
 
 
 def _quota(inventory: Inventory, quota: int) -> None:
-    etcd, source = told.of_cluster(inventory)["etcd"], inventory.source
+    etcd, source = program_settings.of_cluster(inventory)["etcd"], inventory.source
     if "quota-backend-bytes" in etcd.flags:
         etcd.error("--quota-backend-bytes", "`etcd.quota` sets this too", "Keep one of them.")
     if quota > _ADVISED_QUOTA:
@@ -46,7 +46,7 @@ def _recipients(inventory: Inventory, *, written: bool) -> None:
 
 
 def _metrics(inventory: Inventory) -> None:
-    programs = told.of_cluster(inventory)
+    programs = program_settings.of_cluster(inventory)
     for entry in (entry for entry in tables.PORTS.values() if "scrapedAt" in entry):
         program = programs[entry["program"]]
         name, value = program.given(*chain(*entry["movedBy"].values()))

@@ -45,4 +45,4 @@ class OneOf(Section):
 
     def chosen(self) -> dict[str, Any]:
         """Return the keys that are given, by the names of their providers' folders."""
-        return {name: keys for name in self.spellings().values() if (keys := getattr(self, name))}
+        return {name: keys for name in self.field_names().values() if (keys := getattr(self, name))}

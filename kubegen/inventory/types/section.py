@@ -74,11 +74,11 @@ class Section(BaseModel):
             return {}
         written = cls.expand(written)
         if not isinstance(written, dict):
-            example = next(iter(cls.spellings()))
+            example = next(iter(cls.field_names()))
             raise Invalid(f"expected a map, not {shown(written)}", f"Give it keys, such as `{example}:`.")
         given = {key: value for key, value in written.items() if not key.startswith("x-")}
         empty = {key for key, value in given.items() if is_blank(value) or is_null(value)}
-        if empty := empty and empty & cls.spellings().keys():
+        if empty := empty and empty & cls.field_names().keys():
             removed = {key for key in empty if is_null(given[key])}
             return {key: given[key] for key in given if key not in empty} | {_REMOVED: removed}
         return given
@@ -94,14 +94,14 @@ class Section(BaseModel):
 
     @classmethod
     @cache
-    def spellings(cls) -> dict[str, str]:
+    def field_names(cls) -> dict[str, str]:
         """Map each key, as it is written, to the name of its field."""
         fields = cls.model_fields.items()
         return {field.alias or to_camel(name): name for name, field in fields if name != "removed"}
 
     def given(self) -> dict[str, Any]:
         """Return the values that are not None, by their keys as they are written."""
-        values = ((written, getattr(self, name)) for written, name in self.spellings().items())
+        values = ((written, getattr(self, name)) for written, name in self.field_names().items())
         return {written: value for written, value in values if value is not None}
 
 
@@ -133,7 +133,7 @@ def merge(earlier: T, later: Any) -> T:
             if name in fields and name != "removed"
         }
         for key in later.removed:
-            if name := type(earlier).spellings().get(key):
+            if name := type(earlier).field_names().get(key):
                 update[name] = fields[name].get_default(call_default_factory=True)
         result = earlier.model_copy(update=update) if update else earlier
     elif isinstance(earlier, dict) and isinstance(later, dict):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
-from kubegen.cluster import Cluster, told
+from kubegen.cluster import Cluster, program_settings
 from kubegen.errors import Problem, some
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data import leftovers
@@ -81,7 +81,7 @@ def _addresses(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
 
 def _tokens(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     # The old API server's flags are in its Pod, where it ran as one.
-    given = told.of_cluster(cluster.inventory)["kube-apiserver"].items("service-account-issuer")
+    given = program_settings.of_cluster(cluster.inventory)["kube-apiserver"].items("service-account-issuer")
     new = given or [f"https://kubernetes.default.svc.{cluster.network.domain}"]
     pods = filter(is_system, objects.of_kind("Pod"))
     servers = (pod for pod in pods if name(pod).startswith("kube-apiserver-"))

@@ -35,7 +35,7 @@ def system_disk(
         finding = f"its data volume at {wanted}" if data and wanted in data.names else f"no disk {wanted}"
     if len(matches) == 1:
         return matches[0]
-    choices = "".join(f"\n    {disk}: {disk.lasting_name}" for disk in disks)
+    choices = "".join(f"\n    {disk}: {disk.stable_name}" for disk in disks)
     remedy = f"Set `machine.installDisk` to choose exactly one of:{choices}" if disks else "Give it a disk."
     raise refusal(cluster, node, ("machine", "installDisk"), f"{node.name} has {finding}", remedy)
 

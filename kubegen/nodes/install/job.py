@@ -73,7 +73,7 @@ def install_all(
         return
     confirm()
     for plan in plans:
-        carry_out(project, plan, options.passed)
+        install_one(project, plan, options.passed)
         log(f"Installed {plan.host.name}.")
     log("Commit the lock and hosts/, which now name the disks. Then run `kubegen deploy`.")
 
@@ -98,15 +98,15 @@ def _plan(project: Project, names: Sequence[str], options: InstallOptions) -> li
     return sorted(plans, key=lambda plan: "ProxyCommand" not in plan.host.settings)
 
 
-def carry_out(project: Project, plan: Plan, passed: Sequence[str]) -> None:
+def install_one(project: Project, plan: Plan, passed: Sequence[str]) -> None:
     node = plan.host.node
     keyring = project.keys()
     is_member, keeps_state = bool(plan.memberships), bool(plan.data and plan.data.contents)
     held = guard.held(keyring, plan.host, is_member=is_member, force=plan.force, keeps_state=keeps_state)
     with locking.here(keyring.store), held as locks:
         cluster = sync.update_lock(project, {node.name: plan.locked}).cluster
-        confirmed = {**plan.other_disks, layout.SYSTEM: plan.disk.lasting_name}
-        if (erased := layout.of(project, node, whole=False).erased) != confirmed:
+        confirmed = {**plan.other_disks, layout.SYSTEM: plan.disk.stable_name}
+        if (erased := layout.evaluate(project, node, whole=False).erased) != confirmed:
             sync.update_lock(project, {node.name: node.machine})
             message = f"{node.name}'s system would erase {', '.join(erased.values())}, not what was confirmed"
             remedy = "Nothing was erased. Choose the disk with `machine.installDisk`, not in Nix."
@@ -134,7 +134,7 @@ def _check_node(cluster: Cluster, node: Node) -> None:
 
 
 def _first_contact(cluster: Cluster, node: Node, options: InstallOptions) -> Host:
-    final = Host.of(cluster, node)
+    final = Host.for_node(cluster, node)
     settings = dict(final.settings)
     if not node.settings.ssh.host_key:
         # A new machine's key cannot be known yet. It is recorded under the name that later commands look up.
@@ -156,15 +156,15 @@ def _plan_host(project: Project, cluster: Cluster, host: Host, options: InstallO
     hardware = probe.read_hardware(host)
     choice.check_architecture(cluster, node, hardware)
     data = choice.data_disk(node, hardware) if cluster.provider.has_data_volume else None
-    wanted = layout.of(project, node, whole=True)
+    wanted = layout.evaluate(project, node, whole=True)
     disk = choice.system_disk(cluster, node, hardware, data, wanted.other_disks(hardware))
     placed = layout.Placement(cluster, node, wanted, hardware, disk, data)
     placed.check()
     layout.check_keys(cluster, node, wanted, options.passed)
     chosen = {
         "disk_id": placed.disk_id(),
-        "install_disk": disk.lasting_name,
-        "data_disk": data and data.lasting_name,
+        "install_disk": disk.stable_name,
+        "data_disk": data and data.stable_name,
         "uplink": choice.uplink(cluster, node, hardware),
     }
     others = {name: path for name, path in wanted.erased.items() if name != layout.SYSTEM}

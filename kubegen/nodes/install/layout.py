@@ -54,7 +54,7 @@ class Layout(BaseModel):
         return list(filter(None, disks))
 
 
-def of(project: Project, node: Node, *, whole: bool) -> Layout:
+def evaluate(project: Project, node: Node, *, whole: bool) -> Layout:
     """Evaluate the node's layout. With `whole`, the rest of the host must evaluate too."""
     imports = f"disko's module, modules/machine and hosts/{node.name}/machine.nix"
     function = (
@@ -82,7 +82,7 @@ class Placement:
         name, users = self.node.name, dict[Disk, str]()
         for entry, disk in self._disks.items():
             if disk is None and self._is_custom:
-                choices = "".join(f"\n    {real}: {real.lasting_name}" for real in self.hardware.disks)
+                choices = "".join(f"\n    {real}: {real.stable_name}" for real in self.hardware.disks)
                 message = f"{name} has no disk {self.layout.disks[entry].device} (disko.devices.disk.{entry})"
                 raise self._refusal(message, f"Name one of:{choices}")
             if disk and (other := users.setdefault(disk, entry)) != entry:

@@ -46,7 +46,7 @@ class Disk:
     """It is part of these LVM groups, ZFS pools and the like, which it may share with other disks."""
 
     @property
-    def lasting_name(self) -> str:
+    def stable_name(self) -> str:
         usable = sorted(name for name in self.names if re.fullmatch(DEVICE, name, re.ASCII))
         stable = (name for prefix in _STABLE_PREFIXES for name in usable if name.startswith(prefix))
         return next(stable, self.names[0])

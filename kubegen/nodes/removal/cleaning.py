@@ -2,9 +2,9 @@
 
 from kubegen.keys import leftovers
 from kubegen.operation import Machine, Operation, delivery
-from kubegen.pki import epochs
 from kubegen.pki.store import archive
 from kubegen.ssh.host import script
+from kubegen_node.keys import epoch
 
 
 def clean(operation: Operation, machine: Machine, node_program: str, occasion: str) -> None:
@@ -13,12 +13,12 @@ def clean(operation: Operation, machine: Machine, node_program: str, occasion: s
     # The empty set must be newer than any that came with its system, or the next boot would unseal that.
     own = keyring.epoch(name, next_revision=True)
     revision = max(own.revision, machine.epoch.revision + 1 if machine.epoch else 0)
-    empty = {epochs.FILE: own._replace(revision=revision).dump()}
+    empty = {epoch.FILE: own._replace(revision=revision).dump()}
     host.run(delivery.INSTALL, machine.facts.get("KEY_DIR", host.node.key_dir), stdin=archive.key_set(empty))
     if not machine.facts:
         operation.log(f"{name}: its key files are deleted")
         return
-    paths = (path for path in leftovers.held(keyring.store, name) if path != epochs.FILE)
+    paths = (path for path in leftovers.held(keyring.store, name) if path != epoch.FILE)
     host.call(node_program, "clean", "stop", *paths)
     operation.log(f"{name}: its services are stopped, and its key files deleted")
     suffix = f"{occasion}-{keyring.now:%Y%m%dT%H%M%SZ}"

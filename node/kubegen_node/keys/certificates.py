@@ -1,9 +1,8 @@
 """Implements `kubegen-certificates`, which reads what the node's servers present, and warns of expiry."""
 
 import re
-import ssl
-import time
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from kubegen_node import files, process
@@ -27,18 +26,20 @@ def main(settings: Settings, *arguments: str) -> dict[str, str] | None:
     certificates |= {f"What {name} serves": pem for name, pem in served(settings).items()}
     lines = []
     for name, pem in certificates.items():
-        dates = process.output("openssl", "x509", "-noout", "-dates", stdin=pem.encode()).splitlines()
-        start, end = [ssl.cert_time_to_seconds(line.partition("=")[2]) for line in dates] or (0, 0)
-        if dates and is_expiring(start, end, time.time(), settings.days):
-            lines.append(f"{name} is valid only until {time.strftime('%F %R', time.gmtime(end))} UTC.")
+        shown = process.output(
+            "openssl", "x509", "-noout", "-dates", "-dateopt", "iso_8601", stdin=pem.encode()
+        )
+        dates = [datetime.fromisoformat(line.partition("=")[2]) for line in shown.splitlines()]
+        if dates and is_expiring(dates[0], dates[1], datetime.now(UTC), settings.days):
+            lines.append(f"{name} is valid only until {dates[1]:%F %R} UTC.")
     if lines:
         raise Refusal("\n".join([*lines, "Run `kubegen keys renew`, then `kubegen keys push`."]))
     return None
 
 
-def is_expiring(start: float, end: float, now: float, days: int) -> bool:
+def is_expiring(start: datetime, end: datetime, now: datetime, days: int) -> bool:
     """A short-lived certificate gets no warning before the last third of its life."""
-    return end - now <= min(days * 86400, (end - start) / 3)
+    return end - now <= min(timedelta(days), (end - start) / 3)
 
 
 def served(settings: Settings) -> dict[str, str]:
@@ -47,5 +48,5 @@ def served(settings: Settings) -> dict[str, str]:
         name: process.output("timeout", "5", "openssl", "s_client", "-connect", address)
         for name, address in settings.servers.items()
     }
-    pattern = re.compile(r"(?s)-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----")
+    pattern = re.compile(r"(?s)-{5}BEGIN CERTIFICATE.*?END CERTIFICATE-{5}")
     return {name: found[0] for name, text in shown.items() if (found := pattern.search(text))}

@@ -28,7 +28,9 @@ def main(settings: Settings) -> None:
         remedy = "After a change of the host key, set `ssh.hostKey` and render again."
         raise Refusal(f"{error}\nCannot read {settings.source}. {remedy}") from None
     if not (offered := Epoch.parse(contents.get(epoch.FILE))):
-        raise Refusal(f"{settings.source} is no set of keys. Make it with `kubegen keys export --tar`.")
+        raise Refusal(
+            f"{settings.source} is no set of keys. Make it with `kubegen keys export NODE --tar FILE`."
+        )
     try:
         epoch.require_current(settings, offered)
     except Refusal as refusal:  # a rollback brings an old ciphertext, and the node goes on with what it has

@@ -21,10 +21,10 @@ def install(name, folder):
 
     project, disk = Project.open(Path("cluster.yaml")), Disk(("/dev/vda",), 10**11, "", "", ())
     anywhere.run = hand_over
-    layout.of = lambda *_, **__: SimpleNamespace(erased={"system": disk.lasting_name})
-    host = Host.of(cluster := project.current(), cluster.node(name))
+    layout.evaluate = lambda *_, **__: SimpleNamespace(erased={"system": disk.stable_name})
+    host = Host.for_node(cluster := project.current(), cluster.node(name))
     plan = job.Plan(host, None, disk, None, {}, host.memberships(), host.node.machine, holds_all_state=False)
-    job.carry_out(project, plan, ())
+    job.install_one(project, plan, ())
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Which keys a node accepts, and which services they start."""
 
 from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -8,8 +9,6 @@ from kubegen.pki.store import archive
 from kubegen_node import files
 from kubegen_node.keys import certificates, epoch, load, unseal
 from kubegen_node.process import Refusal
-
-DAY = 86400
 
 
 @pytest.fixture
@@ -103,4 +102,5 @@ def test_a_system_brings_no_older_keys_unless_the_node_has_lost_its_own(
     ("life", "left", "warns"), [(365, 31, False), (365, 29, True), (30, 11, False), (30, -1, True)]
 )
 def test_expiry_is_near_only_in_the_last_third_of_a_life(life, left, warns):
-    assert certificates.is_expiring((left - life) * DAY, left * DAY, 0, 30) == warns
+    end = (now := datetime.now(UTC)) + timedelta(left)
+    assert certificates.is_expiring(end - timedelta(life), end, now, 30) == warns

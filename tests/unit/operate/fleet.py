@@ -119,7 +119,7 @@ class Fleet:
         monkeypatch.setattr(process, "stream", self._feed)
         monkeypatch.setattr(process, "start", self._lock_session)
         monkeypatch.setattr(
-            preview, "of_all", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
+            preview, "evaluate", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
         )
         monkeypatch.setattr(
             building.Builder, "build_and_copy", lambda builder: self._deliver(builder.systems)

@@ -36,7 +36,7 @@ def deliver(monkeypatch):
         monkeypatch.setattr(process, "stream", run)
         monkeypatch.setattr(Host, "run", lambda _, *words, **__: run(words[1:]).stdout)
         cluster = cluster_of(described("", f"cp1: {{role: control-plane, address: 192.0.2.11, ssh: {ssh}}}"))
-        hosts = {"cp1": Host.of(cluster, cluster.nodes[0])}
+        hosts = {"cp1": Host.for_node(cluster, cluster.nodes[0])}
         Builder(hosts, {"cp1": system}, Flags.parse(passed.split()), done.append, dry_run).build_and_copy()
         return "\n".join(done)
 

@@ -15,7 +15,7 @@ CHANGES = pytest.mark.parametrize(
 @CHANGES
 def test_another_operator_keeps_every_change_out(site, fleet, command):
     cluster = Project.open(site.folder).cluster()
-    with locking.on([Host.of(cluster, cluster.node("cp2"))]):
+    with locking.on([Host.for_node(cluster, cluster.node("cp2"))]):
         assert "is operating on cp2" in site.run(*command.split(), status=1).output
     assert fleet.events == []
     site.run("keys", "push")

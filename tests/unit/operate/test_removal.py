@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubegen.pki.epochs import Epoch
+from kubegen_node.keys.epoch import Epoch
 
 
 def test_a_member_is_drained_before_it_leaves_and_keeps_only_an_empty_newer_set(site, fleet):

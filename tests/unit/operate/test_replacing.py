@@ -23,7 +23,7 @@ def machines(make_fleet, monkeypatch):
         )
         found = Hardware("x86_64", (disk,), (link,), (fleet.site.lock["etcdMembers"]["cp1"],), KEY, {})
         monkeypatch.setattr(probe, "read_hardware", lambda _: found)
-        monkeypatch.setattr(layout, "of", lambda *_, **__: layout.Layout.model_validate(LAYOUT))
+        monkeypatch.setattr(layout, "evaluate", lambda *_, **__: layout.Layout.model_validate(LAYOUT))
         monkeypatch.setattr(anywhere, "run", lambda _, __, host, *___: fleet.events.append(host.name))
         return fleet
 
@@ -61,6 +61,6 @@ def test_the_machine_that_answers_is_judged_and_not_the_node_that_it_will_be(sit
 
 def test_another_operator_keeps_it_out(site, machines):
     fleet, cluster = machines(3), Project.open(site.folder).cluster()
-    with locking.on([Host.of(cluster, cluster.node("cp2"))]):
+    with locking.on([Host.for_node(cluster, cluster.node("cp2"))]):
         assert "is operating on cp2" in site.run("install", "w1", "--replace", "--yes", status=1).output
     assert fleet.events == []

@@ -23,7 +23,7 @@ def resolved(tmp_path, monkeypatch):
         monkeypatch.setenv("NIX_SSHOPTS", f"-F {tmp_path}/config -o StrictHostKeyChecking=no")
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
         cluster = cluster_of(described(f"defaults: {{ssh: {settings}}}"))
-        host = Host.of(cluster, cluster.nodes[0])
+        host = Host.for_node(cluster, cluster.nodes[0])
         command = [program("ssh"), "-G", *host.options, host.destination]
         lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
         return dict(line.split(" ", 1) for line in lines)
@@ -77,7 +77,7 @@ def talkative(tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     cluster = cluster_of(described())
-    return Host.of(cluster, cluster.nodes[0])
+    return Host.for_node(cluster, cluster.nodes[0])
 
 
 def test_a_login_scripts_words_enter_no_answer(talkative, tmp_path):

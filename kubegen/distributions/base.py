@@ -1,3 +1,0 @@
-from kubegen.cluster import Distribution
-
-__all__ = ["Distribution"]

@@ -1,4 +1,4 @@
-"""This module defines the one error type, and the problems that it carries."""
+"""Defines the one error type, and the problems that it carries."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

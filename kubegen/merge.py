@@ -1,4 +1,4 @@
-"""This module finishes a git merge or rebase in which both sides have rendered."""
+"""Finishes a git merge or rebase in which both sides have rendered."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""This module defines the options that commands share, and what they become."""
+"""Defines the options that commands share, and what they become."""
 
 import logging
 import shlex

@@ -1,4 +1,4 @@
-"""This module words what `render` tells the user."""
+"""Words what `render` tells the user."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""This module evaluates hosts for `check`, and builds nothing."""
+"""Evaluates hosts for `check`, and builds nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""This module checks whether a machine and its next system suit each other."""
+"""Checks whether a machine and its next system suit each other."""
 
 import re
 from collections import defaultdict

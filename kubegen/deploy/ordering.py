@@ -1,4 +1,4 @@
-"""This module puts the nodes of a rollout in a safe order. It does no I/O."""
+"""Puts the nodes of a rollout in a safe order. It does no I/O."""
 
 import math
 from collections.abc import Iterator, Sequence

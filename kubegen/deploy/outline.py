@@ -1,4 +1,4 @@
-"""This module describes a rollout to people and programs."""
+"""Describes a rollout to people and programs."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""This module checks what a deployment of some nodes means for the others, which it leaves as they are."""
+"""Checks what a deployment of some nodes means for the others, which it leaves as they are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""This module deploys a project. It checks, builds and copies all before it changes anything that runs."""
+"""Deploys a project. It checks, builds and copies all before it changes anything that runs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext

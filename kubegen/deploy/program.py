@@ -1,4 +1,4 @@
-"""This module finds kubegen-node on the machines, and brings it to those whose system is from before it."""
+"""Finds kubegen-node on the machines, and brings it to those whose system is from before it."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""This module takes nodes back by one generation, through the same gates as a deployment."""
+"""Takes nodes back by one generation, through the same gates as a deployment."""
 
 from collections.abc import Iterator
 

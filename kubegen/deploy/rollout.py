@@ -1,4 +1,4 @@
-"""This module carries a plan out, stage by stage, and keeps track of where each node stands."""
+"""Carries a plan out, stage by stage, and keeps track of where each node stands."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress

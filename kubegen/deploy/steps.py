@@ -1,4 +1,4 @@
-"""This module decides what is done to one node, given its state and the change. It does no I/O."""
+"""Decides what is done to one node, given its state and the change. It does no I/O."""
 
 import math
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""This module has the actions that start a system: a switch, which is a trial first, and a reboot."""
+"""Has the actions that start a system: a switch, which is a trial first, and a reboot."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""This module follows and ends a node's trial of a new system, from the operator's side."""
+"""Follows and ends a node's trial of a new system, from the operator's side."""
 
 import json
 import os

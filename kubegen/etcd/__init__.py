@@ -1,1 +1,1 @@
-"""This package bootstraps, backs up, restores and defragments etcd, and changes its members."""
+"""Bootstraps, backs up, restores and defragments etcd, and changes its members."""

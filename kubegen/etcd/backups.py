@@ -1,4 +1,4 @@
-"""This module lists and fetches the snapshots in the key store, on the members, and in their uploads."""
+"""Lists and fetches the snapshots in the key store, on the members, and in their uploads."""
 
 import re
 import shutil

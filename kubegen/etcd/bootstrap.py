@@ -1,4 +1,4 @@
-"""This module bootstraps etcd: once, on one member."""
+"""Bootstraps etcd: once, on one member."""
 
 from kubegen.cluster import Node, lock
 from kubegen.errors import KubegenError

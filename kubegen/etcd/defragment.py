@@ -1,4 +1,4 @@
-"""This module defragments etcd's members in turn, with the code that their own schedule runs."""
+"""Defragments etcd's members in turn, with the code that their own schedule runs."""
 
 from pathlib import Path
 

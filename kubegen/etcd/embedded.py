@@ -1,4 +1,4 @@
-"""This module restores an embedded etcd, through the program around it."""
+"""Restores an embedded etcd, through the program around it."""
 
 from pathlib import Path
 

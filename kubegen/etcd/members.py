@@ -1,4 +1,4 @@
-"""This module takes a member out of etcd."""
+"""Takes a member out of etcd."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""This module fetches a verified snapshot of etcd."""
+"""Fetches a verified snapshot of etcd."""
 
 import os
 import secrets

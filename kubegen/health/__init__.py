@@ -1,1 +1,1 @@
-"""This package checks whether a running cluster does its job."""
+"""Checks whether a running cluster does its job."""

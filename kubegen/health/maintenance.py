@@ -1,4 +1,4 @@
-"""This module finds what time does to a cluster: units fail, disks and etcd fill up, and backups stop."""
+"""Finds what time does to a cluster: units fail, disks and etcd fill up, and backups stop."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""This module checks in the agents' record that the cluster has the state that its control planes run."""
+"""Checks in the agents' record that the cluster has the state that its control planes run."""
 
 import json
 import time

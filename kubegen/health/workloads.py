@@ -1,4 +1,4 @@
-"""This module asks a control plane's agent whether the workloads that kubegen applies work."""
+"""Asks a control plane's agent whether the workloads that kubegen applies work."""
 
 import json
 from collections.abc import Collection

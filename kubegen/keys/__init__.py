@@ -1,1 +1,1 @@
-"""This package rotates the keys of a running cluster, and recovers them from its nodes."""
+"""Rotates the keys of a running cluster, and recovers them from its nodes."""

@@ -1,4 +1,4 @@
-"""This module exports a node's key files, and records them as delivered."""
+"""Exports a node's key files, and records them as delivered."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""This module tells what a removed node was given, and how long that stays good."""
+"""Tells what a removed node was given, and how long that stays good."""
 
 from collections.abc import Iterator
 

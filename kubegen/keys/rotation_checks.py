@@ -1,4 +1,4 @@
-"""This module brings about, and checks, what must be true in the cluster before a rotation's next step."""
+"""Brings about, and checks, what must be true in the cluster before a rotation's next step."""
 
 import base64
 import json

@@ -1,1 +1,1 @@
-"""This package evaluates, builds and copies systems with Nix."""
+"""Evaluates, builds and copies systems with Nix."""

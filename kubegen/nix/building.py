@@ -1,4 +1,4 @@
-"""This module builds systems, and gets each into its node's store. Nothing that runs on a node changes."""
+"""Builds systems, and gets each into its node's store. Nothing that runs on a node changes."""
 
 import json
 import os

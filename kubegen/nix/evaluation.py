@@ -1,4 +1,4 @@
-"""This module asks Nix about a flake's hosts. No other module does."""
+"""Asks Nix about a flake's hosts. No other module does."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

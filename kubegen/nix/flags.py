@@ -1,4 +1,4 @@
-"""This module parses the flags after `--`. They are nixos-rebuild's, and each goes to its own step."""
+"""Parses the flags after `--`. They are nixos-rebuild's, and each goes to its own step."""
 
 import argparse
 from collections.abc import Sequence

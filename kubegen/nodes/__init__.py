@@ -1,1 +1,1 @@
-"""This package installs, adopts, reboots and removes machines."""
+"""Installs, adopts, reboots and removes machines."""

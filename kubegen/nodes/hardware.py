@@ -1,4 +1,4 @@
-"""This module adopts installed machines' own configurations in place of their placeholders."""
+"""Adopts installed machines' own configurations in place of their placeholders."""
 
 import base64
 import io

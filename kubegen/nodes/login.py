@@ -1,4 +1,4 @@
-"""This module gives the user's terminal to a node."""
+"""Gives the user's terminal to a node."""
 
 import os
 import shlex

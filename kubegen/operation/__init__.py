@@ -1,4 +1,4 @@
-"""This package holds what all operations on a running cluster share: the probe, the locks and the API."""
+"""Holds what all operations on a running cluster share: the probe, the locks and the API."""
 
 from kubegen.operation.context import Confirm, Log, Operation, begin, select
 from kubegen.operation.kubectl import NodeObjects

@@ -1,4 +1,4 @@
-"""This module refuses a system that would end the SSH access by which kubegen reaches a machine."""
+"""Refuses a system that would end the SSH access by which kubegen reaches a machine."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""This module blocks a removed node, whose kubelet could register again with its irrevocable certificate."""
+"""Blocks a removed node, whose kubelet could register again with its irrevocable certificate."""
 
 import json
 

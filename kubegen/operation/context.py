@@ -1,4 +1,4 @@
-"""This module starts an operation with the keys, the locks, and a probe of the machines."""
+"""Starts an operation with the keys, the locks, and a probe of the machines."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager

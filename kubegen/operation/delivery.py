@@ -1,4 +1,4 @@
-"""This module gives a node its keys."""
+"""Gives a node its keys."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

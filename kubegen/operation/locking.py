@@ -1,4 +1,4 @@
-"""This module lets one operation run at a time, both on this machine and among all operators."""
+"""Lets one operation run at a time, both on this machine and among all operators."""
 
 import fcntl
 import getpass

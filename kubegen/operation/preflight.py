@@ -1,4 +1,4 @@
-"""This module checks the machines before kubegen changes any. A check yields all that it finds."""
+"""Checks the machines before kubegen changes any. A check yields all that it finds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""This module probes each machine over SSH, to learn what it is really like."""
+"""Probes each machine over SSH, to learn what it is really like."""
 
 import re
 import time

@@ -1,4 +1,4 @@
-"""This module finds the inventory that a folder stands for."""
+"""Finds the inventory that a folder stands for."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""This module asks git which files of a folder Nix sees, which are in conflict, and about its history."""
+"""Asks git which files of a folder Nix sees, which are in conflict, and about its history."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""This module describes what a render is asked to do, and what it has done."""
+"""Describes what a render is asked to do, and what it has done."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,4 @@
-"""This module writes a commented inventory to start from."""
+"""Writes a commented inventory to start from."""
 
 import json
 import re

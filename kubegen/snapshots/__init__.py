@@ -1,1 +1,1 @@
-"""This package reads snapshots of etcd on the operator's machine."""
+"""Reads snapshots of etcd on the operator's machine."""

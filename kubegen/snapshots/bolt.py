@@ -1,4 +1,4 @@
-"""This module reads the keys of an etcd snapshot, so that one can be judged on a machine without etcd.
+"""Reads the keys of an etcd snapshot, so that one can be judged on a machine without etcd.
 
 A snapshot is a bbolt file: a B+ tree of pages. Its bucket `key` maps each revision to a protobuf KeyValue.
 """

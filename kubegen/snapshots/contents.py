@@ -1,4 +1,4 @@
-"""This module tells whether a snapshot is whole, and whether it is this cluster's."""
+"""Tells whether a snapshot is whole, and whether it is this cluster's."""
 
 import mmap
 import re

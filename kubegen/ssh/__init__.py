@@ -1,1 +1,1 @@
-"""This package runs commands and scripts on nodes with OpenSSH."""
+"""Runs commands and scripts on nodes with OpenSSH."""

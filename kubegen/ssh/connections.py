@@ -1,4 +1,4 @@
-"""This module keeps one SSH connection for each node, which all that an operation runs there shares."""
+"""Keeps one SSH connection for each node, which all that an operation runs there shares."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""This module runs scripts on a node, as root, through the user's own OpenSSH."""
+"""Runs scripts on a node, as root, through the user's own OpenSSH."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""This module gathers the state of a running cluster, and what in it needs attention."""
+"""Gathers the state of a running cluster, and what in it needs attention."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""This module writes the archive for `support`, with what a fixed list of commands prints."""
+"""Writes the archive for `support`, with what a fixed list of commands prints."""
 
 import io
 import json

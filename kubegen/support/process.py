@@ -1,4 +1,4 @@
-"""This module starts other programs. No other module of the `kubegen` package does."""
+"""Starts other programs. No other module of the `kubegen` package does."""
 
 import logging
 import shlex

@@ -1,4 +1,4 @@
-"""This module finds the NixOS modules and the templates, in the wheel or beside the package."""
+"""Finds the NixOS modules and the templates, in the wheel or beside the package."""
 
 from pathlib import Path
 

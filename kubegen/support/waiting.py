@@ -1,4 +1,4 @@
-"""This module does one thing on many machines at once, and waits for what takes time."""
+"""Does one thing on many machines at once, and waits for what takes time."""
 
 import time
 from collections.abc import Callable, Iterable

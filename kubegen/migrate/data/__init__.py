@@ -1,1 +1,1 @@
-"""This package makes the snapshot of a cluster that another tool built into one of ours."""
+"""Makes the snapshot of a cluster that another tool built into one of ours."""

@@ -1,4 +1,4 @@
-"""This module reads those of the old cluster's objects that bear on the move."""
+"""Reads those of the old cluster's objects that bear on the move."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -1,1 +1,1 @@
-"""This package installs NixOS on machines."""
+"""Installs NixOS on machines."""

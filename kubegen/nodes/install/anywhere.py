@@ -1,4 +1,4 @@
-"""This module runs nixos-anywhere, with the files that the first boot needs."""
+"""Runs nixos-anywhere, with the files that the first boot needs."""
 
 import os
 import shlex

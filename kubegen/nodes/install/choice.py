@@ -1,4 +1,4 @@
-"""This module finds a node's disks and its link among those of a machine, or refuses to guess."""
+"""Finds a node's disks and its link among those of a machine, or refuses to guess."""
 
 from collections.abc import Collection
 

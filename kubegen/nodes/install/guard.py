@@ -1,4 +1,4 @@
-"""This module keeps an installation away from other operations, and from a member that etcd needs."""
+"""Keeps an installation away from other operations, and from a member that etcd needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""This module tells what a host's disko configuration would do, and whether it can on this machine."""
+"""Tells what a host's disko configuration would do, and whether it can on this machine."""
 
 import os
 import secrets

@@ -1,4 +1,4 @@
-"""This module asks a machine about its hardware before it is installed."""
+"""Asks a machine about its hardware before it is installed."""
 
 import json
 import re

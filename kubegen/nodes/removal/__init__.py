@@ -1,1 +1,1 @@
-"""This package takes nodes out of the cluster and cleans their machines."""
+"""Takes nodes out of the cluster and cleans their machines."""

@@ -1,4 +1,4 @@
-"""This module takes the cluster off one machine that answers. Its system stays, and so do its data."""
+"""Takes the cluster off one machine that answers. Its system stays, and so do its data."""
 
 from kubegen.keys import leftovers
 from kubegen.operation import Machine, Operation, delivery

@@ -13,7 +13,7 @@ from kubegen.cluster import Distribution
 from kubegen.errors import KubegenError
 from kubegen.inventory import attachments, loading
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.machine import MachineSettings
+from kubegen.inventory.sections.host import MachineSettings
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.providers import OneOf
 from kubegen.inventory.sections.spec import Spec
@@ -45,20 +45,16 @@ def _one_of(title: str, choices: Mapping[str, type[Section]]) -> Any:
     return create_model(title, __base__=OneOf, **keys) | None
 
 
-def _level(section: type[NodeSettings]) -> Any:
-    return retyped(section, machine=_MACHINE | None)
-
-
-_MACHINE = extended(MachineSettings, *_WithPlugins.machine_keys.values())
+_MACHINE = extended(MachineSettings, *_WithPlugins.machine_keys.values()) | None
 SPEC = retyped(
     _WithPlugins,
     distribution=Annotated[str, choice(*distributions.NAMES)],
     addons=addons.Addons,
     provider=_one_of("Providers", providers.MACHINES),
     dns=_one_of("DnsServices", providers.DNS),
-    defaults=_level(NodeSettings),
-    pools=GenericAlias(dict, (Name, _level(Pool))),
-    nodes=GenericAlias(dict, (Name, _level(NodeEntry))),
+    defaults=retyped(NodeSettings, machine=_MACHINE),
+    pools=GenericAlias(dict, (Name, retyped(Pool, machine=_MACHINE))),
+    nodes=GenericAlias(dict, (Name, retyped(NodeEntry, machine=_MACHINE))),
 )
 
 

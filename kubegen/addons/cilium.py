@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import ClassVar
 
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.model import Network, Node
@@ -22,7 +21,7 @@ _SERVERS = {
 class Cilium(Preset):
     """Settings for `network.cni: cilium`."""
 
-    release: ClassVar = HelmRelease("cilium", "https://helm.cilium.io/", "1.20.0", "kube-system")
+    release = HelmRelease("cilium", "https://helm.cilium.io/", "1.20.0", "kube-system")
 
     def is_on(self, spec: Spec) -> bool:
         return spec.cni == "cilium"

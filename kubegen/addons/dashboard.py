@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import ClassVar
 
 from kubegen.cluster.model import Network, Node
 from kubegen.cluster.presets import HelmRelease, Preset
@@ -12,10 +11,8 @@ from kubegen.inventory.types.values import Domain
 class Dashboard(Preset):
     """Headlamp."""
 
-    release: ClassVar = HelmRelease(
-        "headlamp", "https://kubernetes-sigs.github.io/headlamp/", "0.43.0", "headlamp"
-    )
-    images: ClassVar = ("ghcr.io/headlamp-k8s/headlamp:v0.43.0",)
+    release = HelmRelease("headlamp", "https://kubernetes-sigs.github.io/headlamp/", "0.43.0", "headlamp")
+    images = ("ghcr.io/headlamp-k8s/headlamp:v0.43.0",)
 
     host: Domain | None = key(None, "The name of its Ingress; none is made without one.")
 

@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 from kubegen.cluster.model import Network, Node
 from kubegen.cluster.presets import HelmRelease, Preset, opening
@@ -39,10 +39,8 @@ def _span(value: str) -> Span:
 class Metallb(Preset):
     """Addresses of their own for LoadBalancer Services."""
 
-    release: ClassVar = HelmRelease(
-        "metallb", "https://metallb.github.io/metallb", "0.16.2", "metallb-system"
-    )
-    images: ClassVar = ("quay.io/metallb/controller:v0.16.2", "quay.io/metallb/speaker:v0.16.2")
+    release = HelmRelease("metallb", "https://metallb.github.io/metallb", "0.16.2", "metallb-system")
+    images = ("quay.io/metallb/controller:v0.16.2", "quay.io/metallb/speaker:v0.16.2")
 
     addresses: Many[Annotated[Span, scalar(_span)]] = key(
         (), "Unused addresses or ranges, which become the pool `default`."
@@ -104,8 +102,7 @@ class Metallb(Preset):
         if self.announce and proxy.get("mode") == "ipvs" and not (proxy.get("ipvs") or {}).get("strictARP"):
             remedy = "Set `kubeProxy.settings.ipvs.strictARP`, or choose another mode."
             source.error(at, "with IPVS, every node would answer for its addresses", remedy)
-        kubelets = (node.addresses for node in inventory.nodes if node.settings.runs_kubelet)
-        if self.announce and not any(map(self._shares_link, kubelets)):
+        if self.announce and not any(self._shares_link(node.addresses) for node in inventory.kubelets):
             remedy = "Choose addresses on one link of the nodes. For BGP, set `announce: false`."
             source.warn((*at, "addresses"), "no node is on the link of all these addresses", remedy)
 

@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import ClassVar
 
 from kubegen.cluster.presets import HelmRelease, InK3s, Preset, opening
 from kubegen.inventory.loading import Inventory
@@ -11,11 +10,11 @@ class MetricsServer(Preset):
     """For `kubectl top` and autoscaling."""
 
     # It needs no values. Unlike with kubeadm, it can verify the kubelets: the cluster's CA signs for them.
-    release: ClassVar = HelmRelease(
+    release = HelmRelease(
         "metrics-server", "https://kubernetes-sigs.github.io/metrics-server/", "3.13.1", "kube-system"
     )
-    images: ClassVar = ("registry.k8s.io/metrics-server/metrics-server:v0.8.1",)
-    in_k3s: ClassVar = InK3s(runs_unasked=True, takes_values=False)
+    images = ("registry.k8s.io/metrics-server/metrics-server:v0.8.1",)
+    in_k3s = InK3s(runs_unasked=True, takes_values=False)
 
     def check(self, inventory: Inventory) -> None:
         kubelets = tables.port("kubelet")

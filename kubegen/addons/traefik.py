@@ -1,5 +1,4 @@
 from collections.abc import Sequence
-from typing import ClassVar
 
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.model import Network, Node
@@ -25,10 +24,10 @@ _GATEWAY: Json = {
 class Traefik(Preset):
     """An ingress controller on ports 80 and 443 of the nodes."""
 
-    release: ClassVar = HelmRelease("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
-    images: ClassVar = ("docker.io/library/traefik:v3.7.11",)
-    in_k3s: ClassVar = InK3s(runs_unasked=False, takes_values=True)
-    listeners: ClassVar = tuple(map(tables.listener, _ENTRY_POINTS.values()))
+    release = HelmRelease("traefik", "https://traefik.github.io/charts", "41.3.0", "traefik")
+    images = ("docker.io/library/traefik:v3.7.11",)
+    in_k3s = InK3s(runs_unasked=False, takes_values=True)
+    listeners = tuple(map(tables.listener, _ENTRY_POINTS.values()))
 
     gateway: Bool = key(False, "Also serve the Gateway API, and install its CRDs.")
 

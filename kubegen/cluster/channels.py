@@ -7,7 +7,7 @@ from kubegen.inventory.loading import Inventory
 from kubegen_node.versions import Version
 
 # A stable release keeps its minor version of Kubernetes, and its default Go.
-_PACKAGED = {"25.05": Version(1, 33), "25.11": Version(1, 34), "26.05": Version(1, 36)}
+PACKAGED = {"25.05": Version(1, 33), "25.11": Version(1, 34), "26.05": Version(1, 36)}
 _NEWEST_THAT_COMPILES = {"25.05": Version(1, 34), "25.11": Version(1, 35)}
 
 
@@ -17,17 +17,12 @@ def release_of(nixpkgs: str) -> str:
     return named[1] if named else ""
 
 
-def kubernetes_of(nixpkgs: str) -> Version | None:
-    return _PACKAGED.get(release_of(nixpkgs))
-
-
 def check(inventory: Inventory, version: Version) -> None:
     """Warn of a version that the release cannot build. A host may still take it from another nixpkgs."""
     release = release_of(inventory.spec.nixpkgs or "")
     is_too_new = version > _NEWEST_THAT_COMPILES.get(release, version)
     if is_too_new and Distribution.of(inventory.spec).builds_from_source:
-        inventory.source.warn(
-            ("nixpkgs",),
-            f"NixOS {release} has Kubernetes {_PACKAGED[release]}, and too old a Go to compile {version}",
-            f'Name a later release, or set `kubernetesVersion: "{_PACKAGED[release]}"` for a new cluster.',
-        )
+        has = PACKAGED[release]
+        message = f"NixOS {release} has Kubernetes {has}, and too old a Go to compile {version}"
+        remedy = f'Name a later release, or set `kubernetesVersion: "{has}"` for a new cluster.'
+        inventory.source.warn(("nixpkgs",), message, remedy)

@@ -2,20 +2,8 @@
 
 from dataclasses import replace
 
-from kubegen.cluster import channels, charts, machines, needs, ranges
-from kubegen.cluster.checks import (
-    addressing,
-    applications,
-    changes,
-    connections,
-    features,
-    hosts,
-    listeners,
-    programs,
-    providers,
-    roles,
-    upkeep,
-)
+from kubegen.cluster import charts, machines, needs, ranges
+from kubegen.cluster.checks import addressing, changes, connections, features, hosts, programs, roles
 from kubegen.cluster.distribution import Distribution
 from kubegen.cluster.lock import Lock
 from kubegen.cluster.model import Cluster, Network, Node, Taint
@@ -53,15 +41,11 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
     addressing.check(inventory, network)
     roles.check(inventory, network)
     features.check(inventory, kubernetes)
-    channels.check(inventory, kubernetes)
-    applications.check(inventory, kubernetes)
-    upkeep.check(inventory)
     needs.check(inventory)
     programs.check(inventory, kubernetes, etcd)
     connections.check(inventory)
-    listeners.check(inventory)
     hosts.check(inventory)
-    providers.check(inventory, network)
+    hosts.check_provider(inventory, network)
     nodes, released = _nodes(inventory, network, lock)
 
     if lock:
@@ -85,7 +69,7 @@ def derive(inventory: Inventory, lock: Lock | None = None, *, fresh: bool = Fals
 def _nodes(inventory: Inventory, network: Network, lock: Lock | None) -> tuple[tuple[Node, ...], Shares]:
     """Return the nodes, and the pod ranges that removed nodes have released."""
     distribution = Distribution.of(inventory.spec)
-    names = [listed.name for listed in inventory.nodes if listed.settings.runs_kubelet]
+    names = [listed.name for listed in inventory.kubelets]
     allocates = ranges.check(network, len(names), inventory.source) and not distribution.assigns_pod_ranges
     shares, released = ranges.allocate(network, names, lock) if allocates else ({}, {})
     has_workers = any(listed.settings.role == "worker" for listed in inventory.nodes)

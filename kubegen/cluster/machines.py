@@ -3,7 +3,7 @@
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
 from kubegen.cluster.model import Cluster, Node
 from kubegen.inventory.levels import ListedNode
-from kubegen.inventory.sections.machine import MachineSettings
+from kubegen.inventory.sections.host import MachineSettings
 from kubegen.inventory.types.addresses import IP, by_family
 from kubegen.inventory.types.sizes import DiskFilter
 from kubegen.support.tables import DEFAULTS

@@ -82,11 +82,8 @@ def opened(cluster: Cluster, node: Node) -> list[Listener]:
     parts, inventory = cluster.parts(node), cluster.inventory
     own = (name for name, entry in tables.PORTS.items() if not parts.isdisjoint(entry["for"]))
     fixed = [tables.listener(name) for name in own if "program" not in tables.PORTS[name]]
-    exposed = (
-        socket
-        for socket in sockets(inventory, program_settings.of_cluster(inventory), node)
-        if socket.is_exposed
-    )
+    programs = program_settings.of_cluster(inventory)
+    exposed = (socket for socket in sockets(inventory, programs, node) if socket.is_exposed)
     moved = [replace(tables.listener(socket.name), ports=(socket.port, socket.port)) for socket in exposed]
     return [*fixed, *moved, *of_presets(cluster, node)]
 
@@ -95,10 +92,8 @@ def of_hosts(cluster: Cluster) -> dict[str, str]:
     """Return what uses each port on some node's address, by its number and protocol."""
     kubelets = (node for node in cluster.nodes if node.runs_kubelet)
     kinds = {(node.role, node.runs_etcd, id(node.settings.kubelet)): node for node in kubelets}
-    users = {}
-    for listener in (listener for node in kinds.values() for listener in opened(cluster, node)):
-        if listener.ports:
-            users[f"{listener.ports[0]}/{listener.protocol.upper()}"] = listener.name
+    listeners = (listener for node in kinds.values() for listener in opened(cluster, node))
+    users = {f"{each.ports[0]}/{each.protocol.upper()}": each.name for each in listeners if each.ports}
     return users | {f"{port}/TCP": "ssh" for node in cluster.nodes for port in machines.ssh_ports(node)}
 
 

@@ -7,9 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.sections.addons import PresetKeys
 from kubegen.inventory.sections.spec import Spec
-from kubegen.inventory.sections.workloads import Chart
+from kubegen.inventory.sections.workloads import Chart, PresetKeys
 from kubegen.inventory.types.freeform import Json, value_at
 from kubegen.inventory.types.section import merge
 from kubegen.support.tables import Listener

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 from kubegen.cluster.distribution import Distribution
@@ -84,9 +83,8 @@ def of_kubelet(inventory: Inventory, node: ListedNode | Node) -> ProgramSettings
 def kubelets(inventory: Inventory) -> Iterator[tuple[list[ListedNode], ProgramSettings]]:
     """Yield each group of nodes that share their kubelet's settings, with those settings."""
     groups: dict[int, list[ListedNode]] = {}
-    for node in inventory.nodes:
-        if node.settings.runs_kubelet:
-            groups.setdefault(id(node.settings.kubelet), []).append(node)
+    for node in inventory.kubelets:
+        groups.setdefault(id(node.settings.kubelet), []).append(node)
     for nodes in groups.values():
         yield nodes, of_kubelet(inventory, nodes[0])
 
@@ -98,19 +96,18 @@ def _collect(
     flags = {name.replace("_", "-"): values for name, values in flags.items()}
     flags |= {name: (*(flags.get(name) or ()), *values) for name, (values, _) in more.items()}
     elsewhere = {f"--{name}": at for name, (_, at) in more.items()}
-    place = partial(_place, inventory.source, levels, elsewhere)
+
+    def place(path: KeyPath) -> KeyPath:
+        """Find a setting on the most specific level that has most of its path."""
+        if (first := str(path[0])) in elsewhere:
+            return elsewhere[first]
+        if first.startswith("--"):
+            places = [(*level, "extraArgs", _written(inventory.source, level, first[2:])) for level in levels]
+        else:
+            places = [(*level, *between, *path) for between in (("settings",), ()) for level in levels]
+        return min(places, key=lambda at: len(at) - len(inventory.source.locate(at)[0]))
+
     return ProgramSettings(inventory.source, program, flags, settings, place)
-
-
-def _place(source: Source, levels: list[KeyPath], elsewhere: dict[str, KeyPath], path: KeyPath) -> KeyPath:
-    """Find a setting on the most specific level that has most of its path."""
-    if (first := str(path[0])) in elsewhere:
-        return elsewhere[first]
-    if first.startswith("--"):
-        places = [(*level, "extraArgs", _written(source, level, first[2:])) for level in levels]
-    else:
-        places = [(*level, *between, *path) for between in (("settings",), ()) for level in levels]
-    return min(places, key=lambda at: len(at) - len(source.locate(at)[0]))
 
 
 def _written(source: Source, level: KeyPath, flag: str) -> str | int:

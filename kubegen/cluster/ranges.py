@@ -35,11 +35,9 @@ def _families(inventory: Inventory, lock: Lock | None) -> Sequence[int]:
     given = inventory.spec.network
     pods, services = list(by_family(given.pods)), list(by_family(given.services))
     if pods and services and pods != services:
-        inventory.source.error(
-            ("network", "services"),
-            f"{listed(given.services)} and the pods' {listed(given.pods)} differ in their families or order",
-            "Give both the same families, the primary one first.",
-        )
+        both = f"{listed(given.services)} and the pods' {listed(given.pods)}"
+        remedy = "Give both the same families, the primary one first."
+        inventory.source.error(("network", "services"), f"{both} differ in their families or order", remedy)
     if pods or services:
         return pods or services
     nodes = sorted(inventory.nodes, key=lambda node: not node.settings.is_control_plane)

@@ -4,10 +4,9 @@ from collections.abc import Collection, Sequence
 
 from kubegen.cluster import Cluster, Node, ports
 from kubegen.cluster.distribution import Distribution
-from kubegen.cluster.values import Verbatim
 from kubegen.inventory.loading import Inventory
 from kubegen.inventory.sections.spec import Spec
-from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.freeform import Json, Verbatim
 from kubegen.support import tables
 from kubegen_node.versions import Version
 

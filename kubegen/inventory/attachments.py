@@ -81,15 +81,13 @@ def read(spec: Spec, source: Source) -> Attachments:
         if chart.path:
             with reader.at("charts", name, "path"):
                 digests[name] = chart_digest(source.beside(chart.path))
-    upload, recipients = spec.etcd.snapshots.upload, []
+    upload, recipients = spec.etcd.snapshots.upload, tuple[str, ...]()
     for index, entry in enumerate(upload.recipients or spec.keys.recipients if upload else ()):
         with reader.at("etcd", "snapshots", "upload", "recipients", index):
-            recipients += _recipients(entry, source)
+            recipients += tuple(_recipients(entry, source))
     uses = tuple(use for _, use in reader.uses)
     paths = {written: use.ciphertext.path for written, use in reader.uses}
-    return Attachments(
-        policy, manifests, host_manifests, certificates, digests, tuple(recipients), uses, paths
-    )
+    return Attachments(policy, manifests, host_manifests, certificates, digests, recipients, uses, paths)
 
 
 def _secret_files(spec: Spec) -> Iterator[tuple[KeyPath, str | None, Content, Part]]:
@@ -198,8 +196,9 @@ class _Reader:
             manifest, nested = self._once(manifest, partial(self._inline, manifest)), True
             if not any(manifest):
                 raise Invalid("this text holds no object", _IF_EMPTY)
-        if isinstance(manifest, dict) and _is_list(manifest):
-            manifest, nested = _items(manifest), True
+        kind = str(manifest.get("kind")) if isinstance(manifest, dict) else ""
+        if isinstance(manifest, dict) and (kind == "List" or (kind.endswith("List") and "items" in manifest)):
+            manifest, nested = _unpacked(manifest), True
         if isinstance(manifest, list):
             for item in manifest:
                 yield from self.objects(item, nested=nested)
@@ -230,17 +229,13 @@ class _Reader:
         return trees
 
 
-def _is_list(item: Json) -> bool:
-    return item.get("kind") == "List" or (str(item.get("kind")).endswith("List") and "items" in item)
-
-
-def _items(listing: Json) -> Any:
+def _unpacked(item: Json) -> Any:
     """Return a list's items, with their kind. Those of a SecretList, say, need not repeat it."""
-    kind, items = listing["kind"].removesuffix("List"), listing.get("items")
+    kind, items = item["kind"].removesuffix("List"), item.get("items")
     if not (kind and isinstance(items, list)):
         return items
-    implied = {"apiVersion": listing.get("apiVersion"), "kind": kind}
-    return [implied | item if isinstance(item, dict) else item for item in items]
+    implied = {"apiVersion": item.get("apiVersion"), "kind": kind}
+    return [implied | inner if isinstance(inner, dict) else inner for inner in items]
 
 
 def _object(item: object) -> Json:

@@ -1,27 +1,28 @@
-"""Pools become nodes, and each node's three levels of settings become one."""
+"""Turns pools into nodes, and each node's three levels of settings into one."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_interface
 from itertools import islice
 
-from kubegen.inventory import replacing
 from kubegen.inventory.reader import limits
 from kubegen.inventory.reader.source import KeyPath, Source, suggest
-from kubegen.inventory.sections.node import MAX_NODES, NodeEntry, NodeSettings, Pool
+from kubegen.inventory.sections.node import ADDING_LISTS, MAX_NODES, NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.spec import Spec
 from kubegen.inventory.types import addresses
 from kubegen.inventory.types.addresses import Interface
 from kubegen.inventory.types.freeform import value_at
-from kubegen.inventory.types.section import merge
+from kubegen.inventory.types.section import Section, merge
 from kubegen.inventory.types.values import Invalid, dns_label
+
+_TOO_MANY_NODES = (f"more than {MAX_NODES:,} nodes", "Kubernetes supports no more. Split the cluster.")
+Levels = Mapping[KeyPath, NodeSettings]
+"""This holds what is written under `defaults`, a pool and a node, in that order."""
 
 
 @dataclass(frozen=True)
 class ListedNode:
-    """This is one machine, as the inventory describes it."""
-
     name: str
     addresses: tuple[Interface, ...]
     pool: str | None
@@ -45,7 +46,7 @@ def levels_of(name: str, pool: str | None) -> list[tuple[str, ...]]:
 def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     """Return every usable node, sorted by name."""
     if sum(pool.count or 0 for pool in spec.pools.values()) > MAX_NODES:
-        _refuse_size(source, ("pools",))
+        source.abort(("pools",), *_TOO_MANY_NODES)
     counted = {
         name: (pool_name, interfaces)
         for pool_name, pool in spec.pools.items()
@@ -53,7 +54,7 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     }
     names = sorted({*counted, *spec.nodes})
     if len(names) > MAX_NODES:
-        _refuse_size(source, ("nodes",))
+        source.abort(("nodes",), *_TOO_MANY_NODES)
     pools = (counted[name][0] if name in counted else spec.nodes[name].pool for name in names)
     _check_output(source, Counter(pools))
 
@@ -61,7 +62,7 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     inherited: dict[str | None, NodeSettings] = {None: defaults}
     inherited.update((name, merge(defaults, pool)) for name, pool in spec.pools.items())
     for name in spec.pools:
-        replacing.check(_shared_levels(spec, name), source)
+        _warn_of_dropped(_shared_levels(spec, name), source)
     no_entry = NodeEntry.model_construct()
     result = []
     for name in names:
@@ -77,7 +78,7 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
             source.drop((*here, "pool"))
             pool = None
         if entry is not no_entry:
-            replacing.check({**_shared_levels(spec, pool), here: entry}, source)
+            _warn_of_dropped({**_shared_levels(spec, pool), here: entry}, source)
         if interfaces := entry.address or interfaces:
             settings = merge(inherited[pool], entry)
             if settings.etcd and settings.role == "worker" and not entry.etcd:
@@ -95,7 +96,7 @@ def listed_nodes(spec: Spec, source: Source) -> tuple[ListedNode, ...]:
     return tuple(result)
 
 
-def _shared_levels(spec: Spec, pool: str | None) -> replacing.Levels:
+def _shared_levels(spec: Spec, pool: str | None) -> Levels:
     return {("defaults",): spec.defaults, **({("pools", pool): spec.pools[pool]} if pool else {})}
 
 
@@ -126,21 +127,42 @@ def _offset(first: Interface, index: int) -> Interface:
     return ip_interface((addresses.reachable(first.ip + index).packed, network.prefixlen))
 
 
-def _refuse_size(source: Source, path: KeyPath) -> None:
-    source.error(path, f"more than {MAX_NODES:,} nodes", "Kubernetes supports no more. Split the cluster.")
-    source.finish()
-
-
 def _check_output(source: Source, pools: Counter[str | None]) -> None:
     """Refuse too large an output before any is made. Each node gets a copy of `defaults` and its pool."""
     costs: dict[KeyPath, int] = {("defaults",): limits.weight(source.root.get("defaults")) * pools.total()}
     for name in filter(None, pools):
         costs["pools", name] = limits.weight(value_at(source.root, ("pools", name))) * pools[name]
     if sum(costs.values()) > limits.MAX_OUTPUT_VALUES:
-        refuse_output(source, max(costs, key=costs.__getitem__))
+        source.abort(max(costs, key=costs.__getitem__), *limits.TOO_LARGE)
 
 
-def refuse_output(source: Source, at: KeyPath) -> None:
-    message = f"written out for every node, this makes more than {limits.MAX_OUTPUT_VALUES:,} values"
-    source.error(at, message, "Put what is large into a Nix file, and name that under `modules`.")
-    source.finish()
+def _warn_of_dropped(levels: Levels, source: Source) -> None:
+    """Warn where the last level's list drops inherited entries. Unless empty, it reads like an addition."""
+    *earlier, here = levels
+    meant = {name for settings in levels.values() for name in settings.replaces}
+    for name in ADDING_LISTS:
+        path = name.split(".")
+        if name in meant or not (own := _written(levels[here], path)):
+            continue
+        if not (giving := [level for level in earlier if _written(levels[level], path) is not None]):
+            continue
+        level, kept = giving[-1], set(map(str, own))
+        inherited = enumerate(map(str, _written(levels[level], path) or ()))
+        lost = {index: entry for index, entry in inherited if entry not in kept}
+        if name == "ssh.authorizedKeys":  # A key is long, and may be a private one by mistake.
+            lost = {index: f"the key on line {source.line((*level, *path, index))}" for index in lost}
+        if lost:
+            where = f"`{'.'.join(map(str, level))}` (line {source.line((*level, *path))})"
+            message = f"this list replaces the one under {where}, and so drops {', '.join(lost.values())}"
+            if_meant = f"If you mean to drop it, add `replaces: [{name}]` under `{here[-1]}`."
+            source.warn((*here, *path), message, f"Repeat here what you want to keep. {if_meant}")
+
+
+def _written(section: Section, path: list[str]) -> tuple[object, ...] | None:
+    """Return this level's list. It is empty if the level removes it, and None if the level says nothing."""
+    key, *rest = path
+    if key in section.removed:
+        return ()
+    if (field := section.field_names()[key]) not in section.model_fields_set:
+        return None
+    return _written(getattr(section, field), rest) if rest else tuple(getattr(section, field))

@@ -28,8 +28,16 @@ class Inventory:
     authorized_keys: Mapping[str, tuple[str, ...]]
     """Each entry of an `ssh.authorizedKeys` stands for these public keys."""
 
+    @property
+    def kubelets(self) -> list[ListedNode]:
+        return [node for node in self.nodes if node.settings.runs_kubelet]
+
     def path(self, written: str) -> Path:
         return self.source.beside(written)
+
+    def error(self, node: ListedNode, setting: str, message: str, remedy: str) -> None:
+        """Report a node's setting, by its path with dots, on the level that gives it."""
+        self.source.error(node.origin(self.source, *setting.split(".")), message, remedy)
 
 
 def parse(data: bytes, file: Path, model: type[Spec]) -> Inventory:
@@ -56,6 +64,5 @@ def _find_modules(inventory: Inventory) -> None:
     for module, (node, key) in users.items():
         path = inventory.path(module)
         if not (os.path.isfile(path) or os.path.isfile(path / "default.nix")):  # noqa: PTH113 (Path may raise)
-            at = node.origin(inventory.source, *key)
             message = f"there is no Nix file at {path}"
-            inventory.source.error(at, message, "Paths are relative to the inventory.")
+            inventory.error(node, ".".join(key), message, "Paths are relative to the inventory.")

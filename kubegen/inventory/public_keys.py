@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kubegen.inventory.levels import ListedNode, refuse_output
+from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.reader import limits
 from kubegen.inventory.reader.source import Source
 from kubegen.inventory.types.values import Invalid
@@ -32,7 +32,7 @@ def read(source: Source, nodes: Sequence[ListedNode]) -> dict[str, tuple[str, ..
                 weights[entry] = limits.weight(list(keys[entry]))
             written += weights[entry]
         if written > limits.MAX_OUTPUT_VALUES:
-            refuse_output(source, node.origin(source, "ssh", "authorizedKeys"))
+            source.abort(node.origin(source, "ssh", "authorizedKeys"), *limits.TOO_LARGE)
     return keys
 
 

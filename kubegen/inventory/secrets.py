@@ -1,4 +1,4 @@
-"""This module refuses secrets in what enters git and the Nix store, where everyone can read them."""
+"""Refuses secrets in what enters git and the Nix store, where everyone can read them."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,9 +11,9 @@ from kubegen.inventory.reader.source import KeyPath, Source
 _MESSAGE = "this secret would enter git and the Nix store"
 _OR_PUBLIC = "If it is no secret, write `!public` before it."
 _AS_MANIFEST = "Put it in a Secret, encrypt that file with sops or age, and name it under `manifests`."
+_AS_VALUES = "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`."
 _REMEDIES = {
-    "charts": "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`.",
-    "addons": "Encrypt these values with sops or age, and name the file: `valuesFile: values.sops.yaml`.",
+    **dict.fromkeys(("charts", "addons"), _AS_VALUES),
     "manifests": _AS_MANIFEST,
     "nixpkgs": "Give Nix the login in its `access-tokens` setting, or in ~/.netrc.",
     "tailscale": "Name an encrypted file in `authKeyFile`, or give the flag a host's file, as `file:/path`.",

@@ -9,6 +9,7 @@ from pydantic_core import ErrorDetails
 from kubegen.inventory.reader.source import KeyPath, Source, suggest
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.spec import Spec
+from kubegen.inventory.types.freeform import value_at
 from kubegen.inventory.types.section import Section
 from kubegen.inventory.types.values import Invalid, shown
 
@@ -26,7 +27,10 @@ def validate(source: Source, model: type[Spec]) -> Spec:
                 _report(source, model, finding)
             tree = _copy(tree)
         for path in {_entry(tree, _path(finding)) for finding in findings}:
-            _drop(tree, path)
+            if path:
+                value_at(tree, path[:-1], {}).pop(path[-1], None)
+            else:
+                tree["name"] = "unnamed"  # The top level requires only this key.
             source.drop(path or ("name",))
 
 
@@ -96,12 +100,3 @@ def _entry(tree: Any, path: KeyPath) -> KeyPath:
             return path[:depth]
         tree = tree[key]
     return path
-
-
-def _drop(tree: Any, path: KeyPath) -> None:
-    if not path:
-        tree["name"] = "unnamed"  # The top level requires only this key.
-        return
-    for key in path[:-1]:
-        tree = tree.get(key, {})
-    tree.pop(path[-1], None)

@@ -1,7 +1,6 @@
-"""Each folder here is a service at which OpenTofu makes machines or DNS records.
+"""Holds a folder for each service at which OpenTofu makes machines or DNS records.
 
-A folder's keys.py holds its part of the inventory, and is always loaded. Its provider.py holds what it
-does, and is loaded when an inventory names it.
+Its keys.py, its part of the inventory, is always loaded. Its provider.py only when an inventory names it.
 """
 
 from typing import Any

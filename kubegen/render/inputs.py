@@ -99,8 +99,8 @@ def kubernetes_source(cluster: Cluster) -> str | None:
         return None
     if in_full := kubernetes_release(cluster):
         return in_full
-    has = KUBERNETES if spec.nixpkgs == NIXPKGS.ref else channels.kubernetes_of(spec.nixpkgs)
-    if cluster.version == has:
+    packaged = channels.PACKAGED.get(channels.release_of(spec.nixpkgs))
+    if cluster.version == (KUBERNETES if spec.nixpkgs == NIXPKGS.ref else packaged):
         return None
     return f"{cluster.version}.{PATCH_LEVELS.get(str(cluster.version), 0)}"
 

@@ -1,8 +1,4 @@
-"""Keeps git's `core.autocrlf` away from the output.
-
-A carriage return breaks the scripts under modules/, so those must be exact. It changes the meaning of no
-other generated file.
-"""
+"""Guards against `core.autocrlf`. Only modules/ must be exact: a carriage return breaks scripts."""
 
 from kubegen.cluster import lock
 from kubegen.support import files

@@ -58,7 +58,6 @@ def dumps(value: object, indent: int = 0) -> str:
 
 @lru_cache(maxsize=1024)
 def name(key: str) -> str:
-    """Format `key` as an attribute's name."""
     return key if _IDENTIFIER.fullmatch(key) and key not in _KEYWORDS else _string(key)
 
 

@@ -1,14 +1,17 @@
 """Builds the values of the `kubegen.*` options: those that all hosts share, and each host's own."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kubegen.cluster import Cluster, Node, ports
-from kubegen.cluster.values import Verbatim, pruned
+from kubegen.cluster import Cluster, Node, machines, ports
+from kubegen.inventory.attachments import Attachments
 from kubegen.inventory.sections.node import Kubelet
-from kubegen.inventory.types.freeform import Arguments, Json
+from kubegen.inventory.sections.services import Registry
+from kubegen.inventory.sections.workloads import Chart
+from kubegen.inventory.types.freeform import Arguments, Json, Verbatim, pruned
 from kubegen.pki.store import encrypted
-from kubegen.render import extras, inputs, nix
+from kubegen.render import inputs, nix
 from kubegen.support import tables
 
 
@@ -52,7 +55,7 @@ def shared(cluster: Cluster, out: Path) -> Json:
             "extraArgs": _flags(spec.scheduler.extra_args),
         },
         "vip": {"addresses": api.vip},
-        **extras.shared(cluster, out),
+        **_workloads(cluster, out),
     }
     values = pruned(_joined(common, cluster.distribution.shared_options(cluster)))
     # Hosts enable CoreDNS one by one. Saying so here when none does makes the lock's serial rise.
@@ -87,9 +90,14 @@ def host(cluster: Cluster, node: Node) -> Json:
         configuration = cluster.distribution.kubelet_options(Verbatim(settings.kubelet.configuration()))
         values |= _joined({"kubelet": _kubelet(settings.kubelet)}, configuration)
     values = pruned(values)
-    for component, enabled in _components(cluster, node).items():
-        if enabled:
-            values.setdefault(component, {})["enable"] = True
+    components = {
+        "manifests": node.is_control_plane,
+        "vip": node.is_control_plane and cluster.spec.api_server.vip,
+        "pod-network": node.runs_kubelet,
+        **cluster.distribution.components(cluster.spec, node),
+    }
+    for component in filter(components.get, components):
+        values.setdefault(component, {})["enable"] = True
     return values
 
 
@@ -101,16 +109,6 @@ def _etcd(cluster: Cluster) -> Json:
         snapshots["upload"] = upload.given() | files
     flags = _flags(etcd.extra_args)
     return {"quota": etcd.quota, "defragment": etcd.defragment, "snapshots": snapshots, "extraArgs": flags}
-
-
-def _components(cluster: Cluster, node: Node) -> dict[str, bool]:
-    spec = cluster.spec
-    common = {
-        "manifests": node.is_control_plane,
-        "vip": node.is_control_plane and bool(spec.api_server.vip),
-        "pod-network": node.runs_kubelet,
-    }
-    return common | cluster.distribution.components(spec, node)
 
 
 def _joined(first: Json, second: Json) -> Json:
@@ -154,3 +152,113 @@ def _kubelet(kubelet: Kubelet) -> Json:
 def _flags(arguments: Arguments) -> Verbatim:
     single = {flag: values[0] for flag, values in arguments.items() if values and len(values) == 1}
     return Verbatim(arguments | single)
+
+
+def _workloads(cluster: Cluster, out: Path) -> Json:
+    spec, attached, tailscale = cluster.spec, cluster.inventory.attachments, cluster.spec.tailscale
+    objects = {name: [Verbatim(item) for item in items] for name, items in attached.manifests.items()}
+    objects["kubegen-namespaces"] = _privileged(cluster, objects)
+    for preset in cluster.presets:
+        if own := preset.objects(cluster.nodes):
+            objects[f"kubegen-{preset.release.name}"] = list(map(Verbatim, own))
+    storage = spec.addons.local_storage
+    chosen = {name: getattr(storage, name) for name in storage.model_fields_set & {"path", "default"}}
+    return {
+        "manifests": {
+            "objects": objects,
+            **{key: value for preset in cluster.presets for key, value in preset.agent_options(spec).items()},
+            "hostFiles": dict(attached.host_manifests),
+            "charts": {name: _chart(cluster, name, chart, out) for name, chart in cluster.charts.items()},
+        },
+        "local-storage": storage.enable and Verbatim(enable=True, **chosen),
+        "oidc": _oidc(cluster),
+        "kubelet-bootstrap": spec.keys.kubelets == "bootstrap"
+        and {"enable": True, "days": spec.keys.leaf_days},
+        "registries": Verbatim({host: _registry(attached, entry) for host, entry in spec.registries.items()}),
+        "tailscale": tailscale
+        and tailscale.given() | {"authKeyFile": attached.on_node(tailscale.auth_key_file)},
+    }
+
+
+def _registry(attached: Attachments, registry: Registry) -> Json:
+    return pruned({"mirrors": registry.mirrors, **_login(attached, registry)})
+
+
+def _login(attached: Attachments, place: Registry | Chart) -> Json:
+    ca = attached.certificates.get(place.ca or "")
+    return {"ca": ca, "credentialsFile": attached.on_node(place.credentials_file)}
+
+
+def _privileged(cluster: Cluster, objects: Mapping[str, list[Verbatim]]) -> list[Verbatim]:
+    """Return the Namespaces that need the label. One that is among the user's `objects` gets it there."""
+    distribution, label = cluster.distribution, {"pod-security.kubernetes.io/enforce": "privileged"}
+    own = (preset for preset in cluster.presets if preset.is_privileged() and not distribution.brings(preset))
+    names = {preset.release.namespace for preset in own} | distribution.privileged_namespaces()
+    namespaces = (item for items in objects.values() for item in items if item["kind"] == "Namespace")
+    theirs = [item for item in namespaces if item["metadata"]["name"] in names]
+    for item in theirs:
+        item["metadata"] = item["metadata"] | {"labels": label | (item["metadata"].get("labels") or {})}
+    return [
+        Verbatim(apiVersion="v1", kind="Namespace", metadata={"name": name, "labels": label})
+        for name in sorted(names - {item["metadata"]["name"] for item in theirs})
+    ]
+
+
+def _chart(cluster: Cluster, name: str, chart: Chart, out: Path) -> Json:
+    attached = cluster.inventory.attachments
+    reference, repository = chart.source(name)
+    source: Json = {"chart": reference, "repository": repository, "version": chart.version}
+    if chart.path:
+        relative = os.path.relpath(cluster.inventory.path(chart.path).resolve(), out.resolve() / "hosts")
+        source = {"path": nix.Path(relative), "digest": attached.chart_digests[name]}
+    return source | {
+        "namespace": chart.namespace,
+        "values": Verbatim(chart.values),
+        "valuesFile": attached.on_node(chart.values_file),
+        **_login(attached, chart),
+        "needs": chart.needs,
+        "once": chart.once or None,
+        "crdsOnly": chart.crds_only or None,
+        "timeout": max(round(chart.timeout), 1) if "timeout" in chart.model_fields_set else None,
+    }
+
+
+def _oidc(cluster: Cluster) -> Json | None:
+    if (oidc := cluster.spec.api_server.oidc) is None:
+        return None
+    ca = cluster.inventory.attachments.certificates.get(oidc.ca or "")
+    return oidc.given() | {"ca": ca, "scopes": None}  # Only kubelogin needs the scopes.
+
+
+def machine(cluster: Cluster, node: Node) -> Json:
+    provider, locked, ssh = cluster.provider, node.machine, node.settings.ssh
+    wanted, uplink = machines.install_disk(cluster, node), locked.uplink
+    gateways = machines.gateways(cluster, node)
+    values = {
+        "platform": "vm" if provider.is_virtual else "metal",
+        "dataVolume": provider.has_data_volume,
+        "serialConsole": provider.has_serial_console,
+        "guestAgent": provider.has_guest_agent,
+        # Once there is a system, the lock says where it is: the boot loader must go on being written there.
+        "disk": locked.install_disk or (wanted if isinstance(wanted, str) else None),
+        "diskId": locked.disk_id,
+        "ownDisks": bool(machines.described(node).disko),
+        "ownNetwork": bool(machines.described(node).network),
+        "dataDisk": locked.data_disk,
+        "uplink": {
+            "macAddress": provider.uplink_mac_address(cluster, node),
+            "mtu": uplink and uplink.mtu,
+            "addresses": provider.interfaces(node),
+            "gateways": gateways,
+            "nameservers": machines.nameservers(cluster, node)
+            or (uplink and uplink.nameservers)
+            or [gateway for gateway in gateways if not gateway.is_link_local],
+        },
+        "ssh": {
+            "user": ssh.user,
+            "ports": machines.ssh_ports(node),
+            "authorizedKeys": machines.authorized_keys(cluster, node),
+            "hostKeyDir": machines.host_key_dir(node),
+        },
+    }
+    return pruned({"machine": values})

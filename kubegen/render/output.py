@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,10 +13,10 @@ import jinja2
 
 from kubegen.cluster import Cluster, Lock, Node
 from kubegen.cluster.lock import UNKNOWN_MACHINE, LockedNetwork, State
-from kubegen.cluster.values import pruned
-from kubegen.inventory.types.freeform import Json
-from kubegen.render import inputs, line_ends, machine, nix, options, vm_test
-from kubegen.render import opentofu as tofu
+from kubegen.inventory.types.addresses import IP
+from kubegen.inventory.types.freeform import Json, pruned
+from kubegen.pki import catalogue
+from kubegen.render import inputs, line_ends, nix, opentofu, options
 from kubegen.support import resources
 
 SUFFIXES = (".nix", ".sh", ".py", ".toml")
@@ -70,15 +71,15 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     shared["operations"] = {"rendered": {"cluster": common}}
     generated = {
         **modules,
-        **tofu.files(cluster),
+        **opentofu.files(cluster),
         "hosts/cluster.nix": fill("values.nix", values=shared),
-        "hosts/test.nix": fill("test.nix", values=vm_test.values(cluster)),
+        "hosts/test.nix": fill("test.nix", values=_vm_test(cluster)),
         "hosts/default.nix": fill("hosts.nix", hosts=hosts, kubernetes=source),
     }
     for node in cluster.nodes:
         uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
         values = options.host(cluster, node)
-        hardware = fill("values.nix", values=machine.values(cluster, node)) if node.settings.machine else b""
+        hardware = fill("values.nix", values=options.machine(cluster, node)) if node.settings.machine else b""
         own = _digest(_format_json([values, hosts[node.name]]), hardware)
         values["operations"], rendered[node.name] = {"rendered": {"node": own}}, f"{common},{own}"
         generated[f"hosts/{node.name}/default.nix"] = fill("values.nix", values=values, uses_pkgs=uses_pkgs)
@@ -157,3 +158,27 @@ def _lock(cluster: Cluster, previous: Lock | None, shared: Json) -> Lock:
         machines={node.name: node.machine for node in cluster.nodes if node.machine != UNKNOWN_MACHINE},
         state=State(serial=serial, digest=digest),
     )
+
+
+def _vm_test(cluster: Cluster) -> Json:
+    """Tell the flake's VM test which nodes to boot, and which names their certificates need."""
+    plain = [node for node in cluster.nodes if node.role == "worker" and not node.runs_etcd]
+    first_of_pool = {node.pool: node.name for node in reversed(plain)}
+    skipped = {node.name for node in plain} - set(first_of_pool.values())
+    api = catalogue.api_names(cluster)
+    return {
+        "catalogue": nix.Path(f"../modules/{cluster.distribution.catalogue}.toml"),
+        "names": {"api": _format_names(api), "loopback": _format_names(catalogue.LOOPBACK)},
+        "nodes": {node.name: _vm_node(cluster, node) for node in cluster.nodes if node.name not in skipped},
+    }
+
+
+def _vm_node(cluster: Cluster, node: Node) -> Json:
+    # kube-proxy runs there even where Cilium replaces it.
+    parts = cluster.parts(node).union(["kube-proxy"] if node.runs_kubelet else [])
+    return {"parts": sorted(parts), "names": _format_names(catalogue.own_names(node))}
+
+
+def _format_names(names: Iterable[str | IP]) -> list[str]:
+    """Format subject names as OpenSSL reads them."""
+    return sorted({f"{'DNS' if isinstance(name, str) else 'IP'}:{name}" for name in names})

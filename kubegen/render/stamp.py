@@ -1,7 +1,6 @@
-"""The first line of a generated file holds a checksum of the rest. JSON has it as its first key.
+"""Puts a checksum of a generated file on its first line, or in JSON under its first key.
 
-Each file thus says by itself whether kubegen wrote it and whether somebody has edited it since. There is
-no list of files that a kill or a merge could put out of step.
+Each file thus says whether kubegen wrote it or somebody edited it. A kill or a merge could outdate a list.
 """
 
 import hashlib

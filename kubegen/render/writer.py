@@ -88,8 +88,7 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
         if present is None or stamp.origin(present) is Origin.OURS:
             changes.write[path] = wanted
         elif path == _FLAKE and not first:
-            _name_missing_inputs(changes, present, body)
-            _name_other_inputs(changes, present, output)
+            _compare_inputs(changes, present, output)
         elif force:
             changes.write[path] = wanted
             if stamp.origin(present) is Origin.FOREIGN:
@@ -110,7 +109,9 @@ def plan(root: Path, output: Output, *, force: bool, first: bool) -> Changes:
         elif origin is Origin.EDITED and path != _FLAKE:
             message = "this file is no longer generated, but was edited"
             changes.problem(path, message, "Delete it.", warning=True)
-    _check_folders(changes)
+    for folder in {path[: slash.start()] for path in changes.write for slash in re.finditer("/", path)}:
+        if os.path.lexists(f"{root}/{folder}") and not (root / folder).is_dir():
+            changes.problem(folder, "this is in the way of a folder of generated files", "Move it away.")
     return changes
 
 
@@ -128,15 +129,12 @@ def _refuse(changes: Changes, path: str, present: bytes) -> None:
     changes.problem(path, message, remedy)
 
 
-def _name_missing_inputs(changes: Changes, flake: bytes, generated: bytes) -> None:
+def _compare_inputs(changes: Changes, flake: bytes, output: Output) -> None:
     for pin in inputs.OPTIONAL:
         mention = re.compile(rb"\b%s\b" % pin.name.encode())
-        if mention.search(generated) and not mention.search(flake):
+        if mention.search(output.generated[_FLAKE]) and not mention.search(flake):
             remedy = f'Add: inputs.{pin.name} = {{ url = "{pin.declaration["url"]}"; flake = false; }};'
             changes.problem(_FLAKE, f"your flake lacks the input {pin.name}", remedy, warning=True)
-
-
-def _name_other_inputs(changes: Changes, flake: bytes, output: Output) -> None:
     for name, declaration in output.asked_for.items():
         if nix.dumps(declaration["url"]).encode() not in flake:
             message = f"you have edited this file, and its input {name} is not what the inventory asks for"
@@ -158,9 +156,3 @@ def _origins(root: Path, skip: dict[str, bytes]) -> Iterator[tuple[str, Origin]]
     for path in (*files_for_nix(root), *for_tofu):
         if path not in skip and _COULD_BE_GENERATED.fullmatch(path) and (root / path).is_file():
             yield path, stamp.origin((root / path).read_bytes())
-
-
-def _check_folders(changes: Changes) -> None:
-    for folder in {path[: slash.start()] for path in changes.write for slash in re.finditer("/", path)}:
-        if os.path.lexists(f"{changes.root}/{folder}") and not (changes.root / folder).is_dir():
-            changes.problem(folder, "this is in the way of a folder of generated files", "Move it away.")

@@ -1,6 +1,7 @@
 """Checks that the nodes' addresses, the VIP and the ranges can share one network."""
 
 from collections.abc import Iterator
+from functools import partial
 from ipaddress import ip_network
 from itertools import product
 
@@ -8,7 +9,6 @@ from kubegen.cluster import presets
 from kubegen.cluster.model import Network
 from kubegen.inventory.levels import ListedNode
 from kubegen.inventory.loading import Inventory
-from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.addresses import IP, Range, by_family
 
 _USUAL_PREFIX = {4: 24, 6: 64}
@@ -31,30 +31,27 @@ def check(inventory: Inventory, network: Network) -> None:
             preset.check_addresses(inventory, network)
 
 
-def _address_of(inventory: Inventory, node: ListedNode) -> KeyPath:
-    return node.origin(inventory.source, "address")
+def _line(inventory: Inventory, node: ListedNode) -> int:
+    return inventory.source.line(node.origin(inventory.source, "address"))
 
 
 def _described(inventory: Inventory, node: ListedNode) -> str:
-    return f"{node.name} (line {inventory.source.line(_address_of(inventory, node))})"
+    return f"{node.name} (line {_line(inventory, node)})"
 
 
 def _distinct(inventory: Inventory) -> None:
-    source = inventory.source
     owners: dict[IP, ListedNode] = {}
     for node in inventory.nodes:
         for interface in node.addresses:
             if (owner := owners.setdefault(interface.ip, node)) is not node:
-                first, second = sorted(
-                    (owner, node), key=lambda holder: source.line(_address_of(inventory, holder))
-                )
+                first, second = sorted((owner, node), key=partial(_line, inventory))
                 message = f"{second.name} has {interface.ip}, and so has {_described(inventory, first)}"
-                source.error(_address_of(inventory, second), message, "Give each node its own address.")
+                inventory.error(second, "address", message, "Give each node its own address.")
     for vip in inventory.spec.api_server.vip:
         if vip in owners:
             message = f"{vip} is the address of {_described(inventory, owners[vip])}"
             remedy = "The VIP must be an unused address in the nodes' subnet."
-            source.error(("apiServer", "vip"), message, remedy)
+            inventory.source.error(("apiServer", "vip"), message, remedy)
 
 
 def _families(inventory: Inventory, network: Network) -> None:
@@ -62,7 +59,7 @@ def _families(inventory: Inventory, network: Network) -> None:
         if pods.version not in by_family(node.addresses):
             message = f"{node.name} has no IPv{pods.version} address, but the cluster has the range {pods}"
             remedy = "Add one, or give `network.pods` and `network.services` only the families that all have."
-            inventory.source.error(_address_of(inventory, node), message, remedy)
+            inventory.error(node, "address", message, remedy)
 
 
 def _outside_ranges(inventory: Inventory, network: Network) -> None:
@@ -85,7 +82,7 @@ def _outside_ranges(inventory: Inventory, network: Network) -> None:
                     if interface.ip in whole or whole.network_address in interface.network:
                         own = interface.ip if interface.ip in whole else interface
                         message = f"{node.name}'s {own} clashes with {described(key, whole)}"
-                        source.error(_address_of(inventory, node), message, remedy)
+                        inventory.error(node, "address", message, remedy)
             for vip in inventory.spec.api_server.vip:
                 if vip in whole:
                     source.error(("apiServer", "vip"), f"{vip} is inside {described(key, whole)}", remedy)
@@ -98,7 +95,7 @@ def _links(nodes: list[ListedNode]) -> Iterator[tuple[Range, ListedNode]]:
 
 
 def _one_link(inventory: Inventory) -> None:
-    nodes = [node for node in inventory.nodes if node.settings.runs_kubelet]
+    source, nodes = inventory.source, inventory.kubelets
     widest_first = sorted(_links(nodes), key=lambda pair: (pair[0].prefixlen, -int(pair[0][0])))
     narrowest = {link.version: (link, owner) for link, owner in widest_first}
     for node in nodes:
@@ -106,11 +103,11 @@ def _one_link(inventory: Inventory) -> None:
             link, owner = narrowest.get(interface.version, (None, node))
             if link and interface.ip not in link:
                 message = f"{interface.ip} is not on {link}, the link of {_described(inventory, owner)}"
-                inventory.source.error(_address_of(inventory, node), message, _TUNNEL)
+                inventory.error(node, "address", message, _TUNNEL)
     for family in _USUAL_PREFIX.keys() - narrowest.keys():
         if pair := _seemingly_apart(nodes, family):
             message = f"{pair[1].name} seems to be on another link than {_described(inventory, pair[0])}"
-            inventory.source.warn(_address_of(inventory, pair[1]), message, f"{_TUNNEL} {_OR_PREFIX}")
+            source.warn(pair[1].origin(source, "address"), message, f"{_TUNNEL} {_OR_PREFIX}")
 
 
 def _seemingly_apart(nodes: list[ListedNode], family: int) -> tuple[ListedNode, ListedNode] | None:
@@ -154,4 +151,4 @@ def _resolvers(inventory: Inventory, network: Network) -> None:
             if not resolver.is_link_local and not any(resolver in services for services in network.services):
                 message = f"{resolver} is outside the service range {network.services[0]}"
                 remedy = "Remove it, or give a Service's address or that of a node-local cache (169.254.x.x)."
-                source.error(node.origin(source, "kubelet", "clusterDNS"), message, remedy)
+                inventory.error(node, "kubelet.clusterDNS", message, remedy)

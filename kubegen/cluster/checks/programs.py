@@ -36,17 +36,11 @@ def check(inventory: Inventory, kubernetes: Version, etcd: Version) -> None:
 def _hardened(given: ProgramSettings) -> ProgramSettings:
     """Add EventRateLimit as the CIS profile does, with the user's settings or else stand-ins."""
     gives_way = {"admission-control", "admission-control-config-file"} & given.flags.keys()
-    if (
-        given.program != "kube-apiserver"
-        or gives_way
-        or "EventRateLimit" in given.items(program_settings.DISABLE)
-    ):
+    is_off = "EventRateLimit" in given.items(program_settings.DISABLE)
+    if given.program != "kube-apiserver" or gives_way or is_off:
         return given
-    limits = {
-        "apiVersion": "eventratelimit.admission.k8s.io/v1alpha1",
-        "kind": "Configuration",
-        "limits": [{"type": "Server", "qps": 1, "burst": 1}],
-    }
+    kind = {"apiVersion": "eventratelimit.admission.k8s.io/v1alpha1", "kind": "Configuration"}
+    limits = kind | {"limits": [{"type": "Server", "qps": 1, "burst": 1}]}
     admission = {"EventRateLimit": limits} | given.settings.get("admission", {})
     flags = given.flags | {ENABLE: (*given.items(ENABLE), "EventRateLimit")}
     return replace(given, flags=flags, settings=given.settings | {"admission": admission})

@@ -31,7 +31,9 @@ def check(inventory: Inventory, network: Network) -> None:
     attributes: dict[str, str] = {}
     for node in inventory.nodes:
         _own_entry(inventory, node)
-        _taints(inventory, node)
+        for key, effects in node.settings.taints.items():
+            if effects and len({effect for _, effect in effects}) < len(effects):
+                inventory.error(node, "taints", f"{key} has one effect twice", "Keep one.")
         if (other := attributes.setdefault(node.flake_attr, node.name)) != node.name:
             message = f"{other} and {node.name} are both {node.flake_attr!r} in the flake"
             inventory.source.error(("nodes", node.name, "flakeAttr"), message, "Give each its own.")
@@ -85,10 +87,3 @@ def _room_for_pods(inventory: Inventory, kubelet: ProgramSettings, network: Netw
             message = f"a node's /{mask} has addresses for {room} pods, and `maxPods` is {max_pods}"
             remedy = f"Set `kubelet.settings.maxPods` to at most {room}, or shorten `network.nodeMask`."
             inventory.source.error(kubelet.at(name) if asked else ("network", "nodeMask"), message, remedy)
-
-
-def _taints(inventory: Inventory, node: ListedNode) -> None:
-    for key, effects in node.settings.taints.items():
-        if effects and len({effect for _, effect in effects}) < len(effects):
-            at = node.origin(inventory.source, "taints")
-            inventory.source.error(at, f"{key} has one effect twice", "Keep one.")

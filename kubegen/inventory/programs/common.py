@@ -94,13 +94,8 @@ def leader_election(enabled: str, lease: str, renew: str, retry: str, lock: str)
     )
 
 
-LEADER_ELECTION_FLAGS = leader_election(
-    "--leader-elect",
-    "--leader-elect-lease-duration",
-    "--leader-elect-renew-deadline",
-    "--leader-elect-retry-period",
-    "--leader-elect-resource-lock",
-)
+_ELECTION = ("lease-duration", "renew-deadline", "retry-period", "resource-lock")
+LEADER_ELECTION_FLAGS = leader_election("--leader-elect", *(f"--leader-elect-{name}" for name in _ELECTION))
 
 
 def _earlier_versions(reading: Reading) -> None:
@@ -116,6 +111,7 @@ def _uid_header(reading: Reading) -> None:
 _ALPHA_LOG_FLAGS = (
     "--log-text-split-stream --log-text-info-buffer-size --log-json-split-stream --log-json-info-buffer-size"
 )
+_HEADERS = "--requestheader-username-headers --requestheader-group-headers"
 # The API server, the controller manager and the scheduler share these rules.
 SERVER = [
     *logging("--logging-format", "--vmodule", "--log-flush-frequency", _ALPHA_LOG_FLAGS),
@@ -125,7 +121,5 @@ SERVER = [
     check_values("--secure-port", between(0, 65535)),
     check_values("--allow-metric-labels", like(r"\"?[\w:]+,\w+=.*", "metric,label=value")),
     _uid_header,
-    check_values(
-        "--requestheader-username-headers --requestheader-group-headers", like(r"\s*\S.*", "X-Remote-User")
-    ),
+    check_values(_HEADERS, like(r"\s*\S.*", "X-Remote-User")),
 ]

@@ -27,11 +27,6 @@ def _bindable(url: str) -> None:
         grammar.address(parts.hostname or "")
 
 
-def _retention(text: str) -> None:
-    if not text.isdecimal():
-        grammar.duration(text)
-
-
 def _old_and_new(reading: Reading) -> None:
     for name in list(reading.values):
         if name.startswith("--experimental-") and reading.has(new := name.replace("experimental-", "", 1)):
@@ -73,7 +68,7 @@ RULES: list[Rule] = [
     check_values("--election-timeout", between(1, 50000)),
     Below("--heartbeat-interval", "--election-timeout", or_equal=True, factor=5),
     check_values("--auto-compaction-mode", one_of("periodic", "revision")),
-    check_values("--auto-compaction-retention", _retention),
+    check_values("--auto-compaction-retention", lambda text: text.isdecimal() or grammar.duration(text)),
     check_values("--compact-hash-check-time --experimental-compact-hash-check-time", positive),
     check_values("--corrupt-check-time --experimental-corrupt-check-time", not_negative),
     check_values("--listen-metrics-urls --listen-client-http-urls", _bindable),

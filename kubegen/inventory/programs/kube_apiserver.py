@@ -1,19 +1,8 @@
 """Lists what stops the API server, in its flags, its audit policy and its admission settings."""
 
-from kubegen.inventory.programs import common, grammar
+from kubegen.inventory.programs import common, grammar, rules
 from kubegen.inventory.programs.reading import Reading, unknown
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    check_values,
-    distinct,
-    excludes,
-    gated,
-    listed,
-    needs,
-    required,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, Rule, check_values, distinct, gated, needs, when
 from kubegen.inventory.programs.validators import between, like, not_negative, one_of, positive
 from kubegen.inventory.types.values import DNS_NAME
 
@@ -29,6 +18,12 @@ _KINDS = {
 }
 _MODES = [f"admission.PodSecurity.defaults.{mode}" for mode in ("enforce", "audit", "warn")]
 _LEVELS = one_of("privileged", "baseline", "restricted")
+_SECURITY_VERSION = like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36")
+_STAGES = one_of("RequestReceived", "ResponseStarted", "ResponseComplete", "Panic")
+_AUTHORIZERS = one_of("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
+_ALGORITHMS = one_of(*(f"{kind}{bits}" for kind in ("RS", "ES", "PS") for bits in (256, 384, 512)))
+_MEDIA_TYPES = one_of("", "application/json", "application/yaml", "application/vnd.kubernetes.protobuf")
+_HSTS_DIRECTIVES = like(r"max-age=.*|includeSubDomains|preload", "max-age=3600")
 _SECURITY, _LIMITS = "admission.PodSecurity", "admission.EventRateLimit.limits"
 
 
@@ -38,11 +33,13 @@ def _files(reading: Reading) -> None:
     if "audit" in reading.values:
         reading.values["audit"] = reading.read_file(reading.values["audit"], files["audit"], ("audit",))
     settings, known = reading.values.get("admission", {}), program.table["names"]["admission"]
+    enabled, disabled = (reading.get(name) or () for name in (_ENABLE, _DISABLE))
+    runs = {"PodSecurity": "PodSecurity" not in disabled, "EventRateLimit": "EventRateLimit" in enabled}
     for name, data in list(settings.items()):
         at = ("admission", name)
         if name not in known:
             reading.warn(at, f"{program} has no such plug-in, and ignores this", unknown(name, known, {}))
-        elif name in _KINDS and data is not None and _runs(reading, name):
+        elif name in _KINDS and data is not None and runs[name]:
             settings[name] = reading.read_file(data, files[name], at, strict=name == "PodSecurity")
             group, kind = _KINDS[name]
             example = group.replace("\\", "").partition("(")[0]
@@ -53,12 +50,6 @@ def _files(reading: Reading) -> None:
                 check_values(f"admission.{name}.{field}", validate)(reading)
         elif name in _KINDS:
             del settings[name]
-
-
-def _runs(reading: Reading, plugin: str) -> bool:
-    if plugin == "PodSecurity":
-        return plugin not in (reading.get(_DISABLE) or ())
-    return plugin in (reading.get(_ENABLE) or ())
 
 
 def _plugins(reading: Reading) -> None:
@@ -74,10 +65,8 @@ def _plugins(reading: Reading) -> None:
 
 def _authorization(reading: Reading) -> None:
     modes = reading.get("--authorization-mode") or ()
-    for mode, flag in (
-        ("ABAC", "--authorization-policy-file"),
-        ("Webhook", "--authorization-webhook-config-file"),
-    ):
+    files = {"ABAC": "--authorization-policy-file", "Webhook": "--authorization-webhook-config-file"}
+    for mode, flag in files.items():
         if mode in modes and not reading.get(flag):
             reading.stop("--authorization-mode", f"{mode} needs {flag}", "Set that too, or remove the mode.")
         elif reading.get(flag) and mode not in modes:
@@ -105,8 +94,8 @@ def _apis(reading: Reading) -> None:
 
 
 def _audit_rules(reading: Reading) -> None:
-    for at, rules in reading.find("audit.rules"):
-        for index, rule in enumerate(item or {} for item in rules):
+    for at, entries in reading.find("audit.rules"):
+        for index, rule in enumerate(item or {} for item in entries):
             if rule.get("nonResourceURLs") and (rule.get("resources") or rule.get("namespaces")):
                 reading.stop((*at, index), "a rule is for resources or for other URLs", "Make it two rules.")
             for resource in (item or {} for item in rule.get("resources", ())):
@@ -147,29 +136,23 @@ def _audit_backend(name: str) -> list[Rule]:
 RULES: list[Rule] = [
     *common.SERVER,
     _files,
-    listed(f"{_ENABLE} {_DISABLE} --admission-control", "admission", "admission plug-in"),
-    excludes("--admission-control", f"{_ENABLE} {_DISABLE}"),
+    rules.listed(f"{_ENABLE} {_DISABLE} --admission-control", "admission", "admission plug-in"),
+    rules.excludes("--admission-control", f"{_ENABLE} {_DISABLE}"),
     _plugins,
     check_values(" ".join(_MODES), _LEVELS),
-    *(
-        check_values(f"{mode}-version", like(r"latest|v1\.(0|[1-9][0-9]*)", "latest or v1.36"))
-        for mode in _MODES
-    ),
+    *(check_values(f"{mode}-version", _SECURITY_VERSION) for mode in _MODES),
     check_values(f"{_SECURITY}.exemptions.namespaces", like(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", "kube-system")),
     *(distinct(f"{_SECURITY}.exemptions.{name}") for name in ("namespaces", "usernames", "runtimeClasses")),
-    required("admission.EventRateLimit", "limits"),
-    required(_LIMITS, "type", "qps", "burst"),
+    rules.required("admission.EventRateLimit", "limits"),
+    rules.required(_LIMITS, "type", "qps", "burst"),
     check_values(f"{_LIMITS}.type", one_of("Server", "Namespace", "User", "SourceAndObject")),
     check_values(f"{_LIMITS}.qps {_LIMITS}.burst {_LIMITS}.cacheSize", positive),
     # Auditing
     check_values("audit.apiVersion", one_of("audit.k8s.io/v1")),
     check_values("audit.kind", one_of("Policy")),
-    required("audit.rules", "level"),
+    rules.required("audit.rules", "level"),
     check_values("audit.rules.level", one_of("None", "Metadata", "Request", "RequestResponse")),
-    check_values(
-        "audit.omitStages audit.rules.omitStages",
-        one_of("RequestReceived", "ResponseStarted", "ResponseComplete", "Panic"),
-    ),
+    check_values("audit.omitStages audit.rules.omitStages", _STAGES),
     check_values("audit.rules.nonResourceURLs", like(r"\*|/[^*]*\*?", "/healthz or /api/*")),
     check_values("audit.rules.resources.group", like(rf"\*|{DNS_NAME}", "apps")),
     _audit_rules,
@@ -178,19 +161,14 @@ RULES: list[Rule] = [
     *_audit_backend("log"),
     when(lambda reading: reading.get("--audit-webhook-config-file"), *_audit_backend("webhook")),
     # Authentication and authorization
-    check_values(
-        "--authorization-mode", one_of("Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny")
-    ),
+    check_values("--authorization-mode", _AUTHORIZERS),
     distinct("--authorization-mode"),
-    excludes("--authorization-config", "--authorization-mode --authorization-webhook-config-file"),
+    rules.excludes("--authorization-config", "--authorization-mode --authorization-webhook-config-file"),
     _authorization,
-    excludes("--authentication-config", _OIDC),
+    rules.excludes("--authentication-config", _OIDC),
     _oidc_pair,
     check_values("--oidc-issuer-url", like(r"https://[^\s?#@]+", "https://login.example.org")),
-    check_values(
-        "--oidc-signing-algs",
-        one_of(*(f"{kind}{bits}" for kind in ("RS", "ES", "PS") for bits in (256, 384, 512))),
-    ),
+    check_values("--oidc-signing-algs", _ALGORITHMS),
     check_values("--service-account-issuer", like(r".+", "https://api.example.org")),
     distinct("--service-account-issuer"),
     check_values(
@@ -200,26 +178,19 @@ RULES: list[Rule] = [
         "--service-account-max-token-expiration", lambda span: span and between(3600, 2**32, "s")(span)
     ),
     # Serving
-    check_values(
-        "--max-requests-inflight --max-mutating-requests-inflight --min-request-timeout", not_negative
-    ),
-    check_values("--livez-grace-period --request-timeout --storage-initialization-timeout", not_negative),
-    check_values("--shutdown-delay-duration --shutdown-watch-termination-grace-period", not_negative),
+    check_values("--max-requests-inflight --max-mutating-requests-inflight", not_negative),
+    check_values("--min-request-timeout --livez-grace-period --request-timeout", not_negative),
+    check_values("--storage-initialization-timeout --shutdown-delay-duration", not_negative),
+    check_values("--shutdown-watch-termination-grace-period", not_negative),
     check_values("--goaway-chance", between(0, 0.02)),
     check_values("--apiserver-count", positive),
     check_values("--endpoint-reconciler-type", one_of("", "lease", "master-count", "none")),
     check_values("--storage-backend", one_of("", "etcd3")),
-    check_values(
-        "--storage-media-type",
-        one_of("", "application/json", "application/yaml", "application/vnd.kubernetes.protobuf"),
-    ),
+    check_values("--storage-media-type", _MEDIA_TYPES),
     check_values("--watch-cache-sizes", like(r"[^#]+#[0-9]+", "pods#0")),
     check_values("--etcd-servers-overrides", like(r"[^#/]*/[^#/]+#[^#]+", "/events#https://192.0.2.31:2379")),
     check_values("--cors-allowed-origins", like(r".*(\^|//).*(\$|:).*", "//example\\.org(:|$)")),
-    check_values(
-        "--strict-transport-security-directives",
-        like(r"max-age=.*|includeSubDomains|preload", "max-age=3600"),
-    ),
+    check_values("--strict-transport-security-directives", _HSTS_DIRECTIVES),
     gated("--peer-ca-file --peer-advertise-ip --peer-advertise-port", "UnknownVersionInteroperabilityProxy"),
     needs("--emulation-forward-compatible", "--emulated-version"),
     needs("--runtime-config-emulation-forward-compatible", "--emulated-version"),

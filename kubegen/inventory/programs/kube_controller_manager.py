@@ -13,9 +13,8 @@ _WORKERS = (
 
 def _workers(reading: Reading) -> None:
     """Warn of a controller without workers. Those that are not in `_WORKERS` start, and do nothing."""
-    warn_values(" ".join(name for name in reading.values if name.startswith("--concurrent-")), positive)(
-        reading
-    )
+    flags = " ".join(name for name in reading.values if name.startswith("--concurrent-"))
+    warn_values(flags, positive)(reading)
 
 
 def _garbage_collector(reading: Reading) -> None:
@@ -29,16 +28,14 @@ RULES: list[Rule] = [
     common.LEADER_ELECTION_FLAGS,
     listed("--controllers", "controllers", "controller", also=["*"], prefix="-"),
     check_values(" ".join(f"--concurrent-{name}-syncs" for name in _WORKERS), positive),
-    check_values(
-        "--concurrent-service-endpoint-syncs --mirroring-concurrent-service-endpoint-syncs", between(1, 50)
-    ),
+    check_values("--concurrent-service-endpoint-syncs", between(1, 50)),
+    check_values("--mirroring-concurrent-service-endpoint-syncs", between(1, 50)),
     check_values("--max-endpoints-per-slice --mirroring-max-endpoints-per-subset", between(1, 1000)),
     check_values("--attach-detach-reconcile-sync-period", between(1, unit="s")),
     check_values("--cidr-allocator-type", one_of("", "RangeAllocator")),
     check_values("--cloud-provider", one_of("", "external")),
-    check_values(
-        "--legacy-service-account-token-clean-up-period --horizontal-pod-autoscaler-sync-period", positive
-    ),
+    check_values("--legacy-service-account-token-clean-up-period", positive),
+    check_values("--horizontal-pod-autoscaler-sync-period", positive),
     common.burst("--kube-api-burst", "--kube-api-qps"),
     _workers,
     warn_values(

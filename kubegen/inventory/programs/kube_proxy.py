@@ -9,6 +9,8 @@ from kubegen.inventory.programs.validators import between, not_negative, one_of,
 from kubegen.inventory.types.values import Invalid, shown, whole_number
 
 MODES = ("nftables", "iptables", "ipvs")
+_PERIODS = ("minSyncPeriod", "tcpTimeout", "tcpFinTimeout", "udpTimeout")
+_DETECTIONS = one_of("ClusterCIDR", "NodeCIDR", "BridgeInterface", "InterfaceNamePrefix")
 
 
 def _range(text: str) -> None:
@@ -37,9 +39,7 @@ def _mode(mode: str) -> Rule:
     return when(
         lambda reading: (reading.written.get("mode", "nftables") or "iptables") == mode,
         check_values(f"{mode}.syncPeriod", positive),
-        check_values(
-            f"{mode}.minSyncPeriod {mode}.tcpTimeout {mode}.tcpFinTimeout {mode}.udpTimeout", not_negative
-        ),
+        check_values(" ".join(f"{mode}.{name}" for name in _PERIODS), not_negative),
         Below(f"{mode}.minSyncPeriod", f"{mode}.syncPeriod", or_equal=True),
         check_values(f"{mode}.masqueradeBit", between(0, 31)),
         check_values(f"{mode}.excludeCIDRs", _range),
@@ -60,9 +60,7 @@ RULES: list[Rule] = [
     check_values("bindAddress", grammar.address),
     check_values("healthzBindAddress metricsBindAddress", _listener),
     _node_ports,
-    check_values(
-        "detectLocalMode", one_of("ClusterCIDR", "NodeCIDR", "BridgeInterface", "InterfaceNamePrefix")
-    ),
+    check_values("detectLocalMode", _DETECTIONS),
     needs("detectLocalMode", "detectLocal.bridgeInterface", lambda mode: mode == "BridgeInterface"),
     needs("detectLocalMode", "detectLocal.interfaceNamePrefix", lambda mode: mode == "InterfaceNamePrefix"),
 ]

@@ -2,10 +2,13 @@
 
 from kubegen.inventory.programs import common
 from kubegen.inventory.programs.reading import Reading, unknown
-from kubegen.inventory.programs.rules import Below, Rule, check_values, distinct, ignored, required, when
+from kubegen.inventory.programs.rules import Below, Rule, check_values, distinct, required, when
 from kubegen.inventory.programs.validators import between, like, never, not_negative, one_of, positive
 
 _ARGS = "profiles.pluginConfig.args"
+_ELECTION = ("leaderElect", "leaseDuration", "renewDeadline", "retryPeriod", "resourceLock")
+_SCORING = one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
+_LEASE = "--leader-elect-resource-name --leader-elect-resource-namespace"
 
 
 def _plugins(reading: Reading) -> None:
@@ -30,39 +33,29 @@ def _own_constraints(reading: Reading) -> None:
             reading.stop((*at, "defaultConstraints"), message, "Set that too, or remove them.")
 
 
+def _ignored_flags(reading: Reading) -> None:
+    flags = "--profiling --contention-profiling --kube-api-burst --kube-api-qps --kube-api-content-type"
+    for name in filter(reading.has, flags.split()):
+        reading.warn(name, "kube-scheduler ignores this", "Use `scheduler.settings`.")
+
+
 RULES: list[Rule] = [
     *common.SERVER,
     common.LEADER_ELECTION_FLAGS,
-    common.leader_election(
-        "leaderElection.leaderElect",
-        "leaderElection.leaseDuration",
-        "leaderElection.renewDeadline",
-        "leaderElection.retryPeriod",
-        "leaderElection.resourceLock",
-    ),
+    common.leader_election(*(f"leaderElection.{name}" for name in _ELECTION)),
     check_values("apiVersion", one_of("kubescheduler.config.k8s.io/v1")),
     check_values("kind", one_of("KubeSchedulerConfiguration")),
     check_values("--write-config-to", never("Remove it: the scheduler would write the file and exit.")),
-    ignored(
-        "--profiling --contention-profiling --kube-api-burst --kube-api-qps --kube-api-content-type",
-        "Use `scheduler.settings`.",
-    ),
+    _ignored_flags,
     check_values("parallelism podInitialBackoffSeconds", positive),
     Below("podInitialBackoffSeconds", "podMaxBackoffSeconds", or_equal=True),
     check_values("percentageOfNodesToScore profiles.percentageOfNodesToScore", between(0, 100)),
     check_values("clientConnection.burst", not_negative),
-    when(
-        lambda reading: reading.get("--leader-elect"),
-        check_values(
-            "--leader-elect-resource-name --leader-elect-resource-namespace", like(r".+", "kube-system")
-        ),
-    ),
+    when(lambda reading: reading.get("--leader-elect"), check_values(_LEASE, like(r".+", "kube-system"))),
     distinct("profiles.schedulerName"),
     when(lambda reading: len(reading.get("profiles") or ()) > 1, required("profiles", "schedulerName")),
     _plugins,
-    check_values(
-        f"{_ARGS}.scoringStrategy.type", one_of("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")
-    ),
+    check_values(f"{_ARGS}.scoringStrategy.type", _SCORING),
     check_values(f"{_ARGS}.scoringStrategy.resources.weight", between(1, 100)),
     check_values(f"{_ARGS}.hardPodAffinityWeight {_ARGS}.minCandidateNodesPercentage", between(0, 100)),
     check_values(f"{_ARGS}.minCandidateNodesAbsolute {_ARGS}.bindTimeoutSeconds", not_negative),

@@ -2,20 +2,9 @@
 
 import re
 
-from kubegen.inventory.programs import common, grammar
+from kubegen.inventory.programs import common, grammar, rules
 from kubegen.inventory.programs.reading import Reading
-from kubegen.inventory.programs.rules import (
-    Below,
-    Rule,
-    check_keys,
-    check_values,
-    distinct,
-    excludes,
-    gated,
-    needs,
-    warn_values,
-    when,
-)
+from kubegen.inventory.programs.rules import Below, check_keys, check_values, gated, needs, when
 from kubegen.inventory.programs.validators import between, like, never, not_negative, one_of, positive
 from kubegen.inventory.types.values import Invalid
 
@@ -25,14 +14,19 @@ _SIGNALS = one_of(
     *(f"{disk}.{what}" for disk in _DISKS for what in ("available", "inodesFree")),
 )
 _VERIFICATION, _BY_ALLOWLIST = "imagePullCredentialsVerificationPolicy", "NeverVerifyAllowlistedImages"
+_POLICIES = one_of("NeverVerify", "NeverVerifyPreloadedImages", _BY_ALLOWLIST, "AlwaysVerify")
 _RESERVATIONS = {"system-reserved": "systemReservedCgroup", "kube-reserved": "kubeReservedCgroup"}
+_ENFORCEABLE = one_of("pods", "none", *_RESERVATIONS, *(f"{kind}-compressible" for kind in _RESERVATIONS))
+_TOPOLOGY_OPTIONS = one_of("prefer-closest-numa-nodes", "max-allowable-numa-nodes")
+_GRACE = "shutdownGracePeriod shutdownGracePeriodCriticalPods"
+_SYSCTL = like(
+    r"(kernel[./](shm|msg)|fs[./]mqueue[./]|net[./])[a-z0-9_./-]*\*?|kernel[./](sem|domainname)",
+    "net.core.somaxconn or kernel.msg*; it must be one that a pod has for itself",
+)
 _CPU_OPTIONS = {
-    "full-pcpus-only": "",
-    "strict-cpu-reservation": "",
-    "prefer-align-cpus-by-uncorecache": "",
+    **dict.fromkeys(("full-pcpus-only", "strict-cpu-reservation", "prefer-align-cpus-by-uncorecache"), ""),
     "distribute-cpus-across-numa": "CPUManagerPolicyBetaOptions",
-    "align-by-socket": "CPUManagerPolicyAlphaOptions",
-    "distribute-cpus-across-cores": "CPUManagerPolicyAlphaOptions",
+    **dict.fromkeys(("align-by-socket", "distribute-cpus-across-cores"), "CPUManagerPolicyAlphaOptions"),
 }
 
 
@@ -114,22 +108,15 @@ def _one_pull(count: int) -> None:
         raise Invalid("images are pulled one at a time", "Set `serializeImagePulls: false`, or remove this.")
 
 
-def _sysctl(name: str) -> None:
-    namespaced = r"(kernel[./](shm|msg)|fs[./]mqueue[./]|net[./])[a-z0-9_./-]*\*?|kernel[./](sem|domainname)"
-    like(namespaced, "net.core.somaxconn or kernel.msg*; it must be one that a pod has for itself")(name)
-
-
-RULES: list[Rule] = [
+RULES: list[rules.Rule] = [
     *common.LOGGING_FIELDS,
     _split_streams,
     common.hidden_metrics("showHiddenMetricsForVersion"),
     *common.tls("tlsCipherSuites", "tlsMinVersion", "tlsCurvePreferences"),
     check_values("apiVersion", one_of("kubelet.config.k8s.io/v1beta1")),
     check_values("kind", one_of("KubeletConfiguration")),
-    check_values(
-        "eventBurst eventRecordQPS kubeAPIBurst kubeAPIQPS maxOpenFiles maxPods podsPerCore", not_negative
-    ),
-    check_values("registryBurst registryPullQPS imageMaximumGCAge", not_negative),
+    check_values("eventBurst eventRecordQPS kubeAPIBurst kubeAPIQPS maxOpenFiles maxPods", not_negative),
+    check_values("podsPerCore registryBurst registryPullQPS imageMaximumGCAge", not_negative),
     check_values("nodeLeaseDurationSeconds maxParallelImagePulls containerLogMaxWorkers", positive),
     check_values("containerLogMaxFiles", between(2)),
     check_values("containerLogMaxSize", grammar.quantity),
@@ -148,14 +135,14 @@ RULES: list[Rule] = [
     check_values("tracing.samplingRatePerMillion", between(0, 1_000_000)),
     check_values("userNamespaces.idsPerPod", _ids),
     check_values("podLogsDir", _folder),
-    warn_values("podLogsDir", like(r"/.*", "/var/log/pods")),
-    warn_values("maxOpenFiles", between(1024)),
+    rules.warn_values("podLogsDir", like(r"/.*", "/var/log/pods")),
+    rules.warn_values("maxOpenFiles", between(1024)),
     check_values("maxPods", lambda count: count > 0 and between(1, 65535)(count)),
     check_values("syncFrequency runtimeRequestTimeout --global-housekeeping-interval", positive),
     check_values("--minimum-container-ttl-duration", not_negative),
     common.burst("kubeAPIBurst", "kubeAPIQPS"),
     check_values("runOnce", never("Remove it.")),
-    check_values("allowedUnsafeSysctls", _sysctl),
+    check_values("allowedUnsafeSysctls", _SYSCTL),
     check_values("authorization.mode", one_of("AlwaysAllow", "Webhook")),
     check_values("hairpinMode", one_of("hairpin-veth", "promiscuous-bridge", "none")),
     check_values("configMapAndSecretChangeDetectionStrategy", one_of("Watch", "Cache", "Get")),
@@ -173,9 +160,7 @@ RULES: list[Rule] = [
         lambda reading: reading.has("serializeImagePulls") and reading.get("serializeImagePulls"),
         check_values("maxParallelImagePulls", _one_pull),
     ),
-    check_values(
-        _VERIFICATION, one_of("NeverVerify", "NeverVerifyPreloadedImages", _BY_ALLOWLIST, "AlwaysVerify")
-    ),
+    check_values(_VERIFICATION, _POLICIES),
     gated(_VERIFICATION, "KubeletEnsureSecretPulledImages"),
     when(
         lambda reading: reading.get(_VERIFICATION) != _BY_ALLOWLIST,
@@ -191,11 +176,8 @@ RULES: list[Rule] = [
     check_values("systemReserved.* kubeReserved.*", lambda text: not_negative(grammar.quantity(text))),
     check_keys("qosReserved", one_of("memory")),
     check_values("qosReserved.*", like(r"(100|[0-9]{1,2})%", "50%")),
-    check_values(
-        "enforceNodeAllocatable",
-        one_of("pods", "none", *_RESERVATIONS, *(f"{kind}-compressible" for kind in _RESERVATIONS)),
-    ),
-    distinct("enforceNodeAllocatable"),
+    check_values("enforceNodeAllocatable", _ENFORCEABLE),
+    rules.distinct("enforceNodeAllocatable"),
     _enforcement,
     # The managers of CPU, memory and topology
     check_values("cpuManagerPolicy", one_of("none", "static")),
@@ -203,7 +185,7 @@ RULES: list[Rule] = [
     check_values("cpuManagerPolicyOptions.*", grammar.boolean),
     _cpu_manager,
     check_values("reservedSystemCPUs", like(r"|[0-9]+(-[0-9]+)?(,[0-9]+(-[0-9]+)?)*", "0-1,4")),
-    excludes("reservedSystemCPUs", "systemReservedCgroup kubeReservedCgroup"),
+    rules.excludes("reservedSystemCPUs", "systemReservedCgroup kubeReservedCgroup"),
     check_values("memoryManagerPolicy", one_of("None", "Static")),
     needs("memoryManagerPolicy", "reservedMemory", lambda policy: policy == "Static"),
     check_keys("reservedMemory.limits", like(r"memory|hugepages-.+", "memory or hugepages-2Mi")),
@@ -215,18 +197,13 @@ RULES: list[Rule] = [
     check_values("topologyManagerScope", one_of("container", "pod")),
     when(
         lambda reading: reading.get("topologyManagerPolicy") != "none",
-        check_keys(
-            "topologyManagerPolicyOptions", one_of("prefer-closest-numa-nodes", "max-allowable-numa-nodes")
-        ),
+        check_keys("topologyManagerPolicyOptions", _TOPOLOGY_OPTIONS),
     ),
     # Shutdown. kubegen's own periods give way to any of these.
-    check_values(
-        "shutdownGracePeriod shutdownGracePeriodCriticalPods",
-        lambda span: span and between(1, unit="s")(span),
-    ),
-    gated("shutdownGracePeriod shutdownGracePeriodCriticalPods", "GracefulNodeShutdown"),
+    check_values(_GRACE, lambda span: span and between(1, unit="s")(span)),
+    gated(_GRACE, "GracefulNodeShutdown"),
     gated("shutdownGracePeriodByPodPriority", "GracefulNodeShutdownBasedOnPodPriority"),
-    excludes("shutdownGracePeriodByPodPriority", "shutdownGracePeriod shutdownGracePeriodCriticalPods"),
+    rules.excludes("shutdownGracePeriodByPodPriority", _GRACE),
     when(
         lambda reading: reading.written.get("shutdownGracePeriod"),
         Below("shutdownGracePeriodCriticalPods", "shutdownGracePeriod", or_equal=True),

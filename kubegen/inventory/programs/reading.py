@@ -166,9 +166,8 @@ def unknown(name: str, known: Iterable[str], others: Mapping[str, Iterable[str]]
     if versions := [version for version, names in others.items() if name in names]:
         having = " and ".join(versions)
         return f"Only {having} has it. Remove it, or see the release notes for what replaces it."
-    if len(known := list(known)) <= 12:
-        return suggest(name, known)
-    return _nearest(name, tuple(known))
+    known = tuple(known)
+    return suggest(name, known) if len(known) <= 12 else _nearest(name, known)
 
 
 def _are_opposites(one: str, other: str) -> bool:

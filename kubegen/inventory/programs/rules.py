@@ -3,25 +3,28 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
 from kubegen.inventory.programs.reading import Reading, unknown
 from kubegen.inventory.programs.validators import Validator
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.values import shown
 
+P = ParamSpec("P")
 Rule = Callable[[Reading], None]
 
 
-def check_values(names: str, validate: Validator, *, stops: bool = True) -> Rule:
+def _rule(check: Callable[Concatenate[Reading, P], None]) -> Callable[P, Rule]:
+    """Let `check` be called without its reading, to give a rule that takes the reading later."""
+    return lambda *args, **kwargs: lambda reading: check(reading, *args, **kwargs)
+
+
+@_rule
+def check_values(reading: Reading, names: str, validate: Validator, *, stops: bool = True) -> None:
     """Validate each value or list item under `names`, which spaces separate."""
-
-    def rule(reading: Reading) -> None:
-        for at, value in _items(reading, names):
-            with reading.at(at, stops=stops):
-                validate(value)
-
-    return rule
+    for at, value in _items(reading, names):
+        with reading.at(at, stops=stops):
+            validate(value)
 
 
 def warn_values(names: str, validate: Validator) -> Rule:
@@ -37,29 +40,24 @@ def _items(reading: Reading, names: str) -> Iterator[tuple[KeyPath, Any]]:
             yield at, value
 
 
-def check_keys(names: str, validate: Validator) -> Rule:
-
-    def rule(reading: Reading) -> None:
-        for at, entries in _items(reading, names):
-            for key in entries:
-                with reading.at((*at, key)):
-                    validate(key)
-
-    return rule
+@_rule
+def check_keys(reading: Reading, names: str, validate: Validator) -> None:
+    for at, entries in _items(reading, names):
+        for key in entries:
+            with reading.at((*at, key)):
+                validate(key)
 
 
-def listed(names: str, kind: str, what: str, *, also: Iterable[str] = (), prefix: str = "") -> Rule:
+@_rule
+def listed(
+    reading: Reading, names: str, kind: str, what: str, *, also: Iterable[str] = (), prefix: str = ""
+) -> None:
     """Require every value to be in the table's list of that `kind`, perhaps after `prefix`."""
-
-    def rule(reading: Reading) -> None:
-        program, known = reading.program, reading.program.table["names"][kind]
-        for at, value in _items(reading, names):
-            if (name := value.removeprefix(prefix)) not in (*known, *also):
-                others = {other.version: other.table["names"][kind] for other in program.other_versions()}
-                remedy = unknown(name, known, others)
-                reading.stop(at, f"{program} has no {what} {shown(name)}", remedy)
-
-    return rule
+    program, known = reading.program, reading.program.table["names"][kind]
+    for at, value in _items(reading, names):
+        if (name := value.removeprefix(prefix)) not in (*known, *also):
+            others = {other.version: other.table["names"][kind] for other in program.other_versions()}
+            reading.stop(at, f"{program} has no {what} {shown(name)}", unknown(name, known, others))
 
 
 @dataclass(frozen=True)
@@ -83,66 +81,45 @@ class Below:
                 reading.stop(given[0], message, "Set both.", names_flag=given[0].startswith("--"))
 
 
-def needs(name: str, other: str, when: Callable[[Any], object] = bool) -> Rule:
-    def rule(reading: Reading) -> None:
-        if reading.has(name) and when(reading.get(name)) and not reading.get(other):
-            reading.stop(name, f"this needs {other}", "Set that too, or remove this.")
-
-    return rule
+@_rule
+def needs(reading: Reading, name: str, other: str, when: Callable[[Any], object] = bool) -> None:
+    if reading.has(name) and when(reading.get(name)) and not reading.get(other):
+        reading.stop(name, f"this needs {other}", "Set that too, or remove this.")
 
 
-def excludes(name: str, others: str) -> Rule:
-    def rule(reading: Reading) -> None:
-        for other in others.split():
-            if reading.has(name) and reading.has(other) and reading.get(name) and reading.get(other):
-                reading.stop(name, f"this cannot be combined with {other}", "Keep one of them.")
-
-    return rule
+@_rule
+def excludes(reading: Reading, name: str, others: str) -> None:
+    for other in others.split():
+        if reading.has(name) and reading.has(other) and reading.get(name) and reading.get(other):
+            reading.stop(name, f"this cannot be combined with {other}", "Keep one of them.")
 
 
-def gated(names: str, gate: str, when: Callable[[Any], object] = bool) -> Rule:
-    def rule(reading: Reading) -> None:
-        for at, value in reading.find(names):
-            if when(value) and not reading.is_on(gate):
-                reading.stop(at, f"this needs the feature gate {gate}", "Turn that on, or remove this.")
-
-    return rule
+@_rule
+def gated(reading: Reading, names: str, gate: str, when: Callable[[Any], object] = bool) -> None:
+    for at, value in reading.find(names):
+        if when(value) and not reading.is_on(gate):
+            reading.stop(at, f"this needs the feature gate {gate}", "Turn that on, or remove this.")
 
 
-def distinct(name: str) -> Rule:
-    def rule(reading: Reading) -> None:
-        seen = set()
-        for at, value in _items(reading, name):
-            if value in seen:
-                reading.stop(at, f"{shown(value)} is given twice", "Keep one.")
-            seen.add(value)
-
-    return rule
+@_rule
+def distinct(reading: Reading, name: str) -> None:
+    seen = set()
+    for at, value in _items(reading, name):
+        if value in seen:
+            reading.stop(at, f"{shown(value)} is given twice", "Keep one.")
+        seen.add(value)
 
 
-def required(name: str, *fields: str) -> Rule:
+@_rule
+def required(reading: Reading, name: str, *fields: str) -> None:
     """Require these fields in each map under `name`."""
-
-    def rule(reading: Reading) -> None:
-        for field, (at, entries) in product(fields, _items(reading, name)):
-            refused = any(finding.at == (*at, field) for finding in reading.findings)
-            if field not in entries and not refused:
-                reading.stop(at, f"`{field}` is missing", "Add it.")
-
-    return rule
+    for field, (at, entries) in product(fields, _items(reading, name)):
+        refused = any(finding.at == (*at, field) for finding in reading.findings)
+        if field not in entries and not refused:
+            reading.stop(at, f"`{field}` is missing", "Add it.")
 
 
-def ignored(names: str, remedy: str) -> Rule:
-    def rule(reading: Reading) -> None:
-        for name in filter(reading.has, names.split()):
-            reading.warn(name, f"{reading.program.name} ignores this", remedy)
-
-    return rule
-
-
-def when(condition: Callable[[Reading], object], *rules: Rule) -> Rule:
-    def rule(reading: Reading) -> None:
-        for inner in rules if condition(reading) else ():
-            inner(reading)
-
-    return rule
+@_rule
+def when(reading: Reading, condition: Callable[[Reading], object], *rules: Rule) -> None:
+    for inner in rules if condition(reading) else ():
+        inner(reading)

@@ -1,4 +1,4 @@
-"""This module reads YAML into a tree that keeps each scalar's text and each entry's line.
+"""Reads YAML into a tree that keeps each scalar's text and each entry's line.
 
 PyYAML only tokenises. Its constructors would apply YAML 1.1's types (`no` is false, `1.30` is 1.3) and
 let a repeated key win silently, so the tree is built here, from its events.
@@ -84,9 +84,8 @@ def read(
 ) -> tuple[list[Tree], list[Problem]]:
     """Return the documents in `data`, and the problems that did not stop the reading. Ignore `tags`."""
     if len(data) > MAX_BYTES:
-        raise KubegenError(
-            f"the file is larger than {MAX_BYTES >> 20} MiB", "Use pools with `count` to shorten it.", file, 1
-        )
+        message = f"the file is larger than {MAX_BYTES >> 20} MiB"
+        raise KubegenError(message, "Use pools with `count` to shorten it.", file, 1)
     if data.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{"):
         # JSON writes one character beyond U+FFFF as two escapes, which YAML refuses.
         data = _SURROGATE_PAIR.sub(lambda m: json.loads(b'"%s"' % m[1]).encode() if m[1] else m[0], data)
@@ -177,9 +176,8 @@ class _Builder:
             self.report(event, "text cannot hold a NUL character", "Remove the \\0.")
         if event.tag == _PUBLIC:
             return Public(text) if event.style else _PlainPublic(text)
-        return (
-            Plain(text) if event.tag != "tag:yaml.org,2002:str" and (event.tag or not event.style) else text
-        )
+        is_plain = event.tag != "tag:yaml.org,2002:str" and (event.tag or not event.style)
+        return Plain(text) if is_plain else text
 
     def sequence(self, depth: int) -> Seq:
         result = Seq()

@@ -6,6 +6,10 @@ MAX_VALUES = 1_000_000
 MAX_OUTPUT_VALUES = 2_000_000
 # Long text weighs more than one value, or aliases could multiply it freely.
 BYTES_PER_VALUE = 64
+TOO_LARGE = (
+    f"written out for every node, this makes more than {MAX_OUTPUT_VALUES:,} values",
+    "Put what is large into a Nix file, and name that under `modules`.",
+)
 
 
 @dataclass

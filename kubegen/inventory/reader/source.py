@@ -66,6 +66,10 @@ class Source:
     def warn(self, path: KeyPath, message: str, remedy: str) -> None:
         self.error(path, message, remedy, warning=True)
 
+    def abort(self, path: KeyPath, message: str, remedy: str) -> None:
+        self.error(path, message, remedy)
+        self.finish()
+
     def drop(self, path: KeyPath) -> None:
         self.dropped.add(path)
         self._above_dropped.update(path[:length] for length in range(len(path)))

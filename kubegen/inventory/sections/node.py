@@ -1,33 +1,17 @@
 """Defines the node settings, which have one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
 
 import re
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from kubegen.inventory.reader.source import suggest
 from kubegen.inventory.sections import owned
-from kubegen.inventory.sections.host import KernelModule, Sysctls
-from kubegen.inventory.sections.machine import Gateways, MachineSettings
-from kubegen.inventory.sections.ssh import Ssh
+from kubegen.inventory.sections.host import Gateways, KernelModule, MachineSettings, Ssh, Sysctls
+from kubegen.inventory.types import values
 from kubegen.inventory.types.addresses import AnyAddress, Interfaces, PortRange, Range, source_range
 from kubegen.inventory.types.freeform import Arguments, Json, Settings, flags_without, settings_without
 from kubegen.inventory.types.labels import Bytes, Cores, Count, Labels, Taints
 from kubegen.inventory.types.section import Section, key, merge
-from kubegen.inventory.types.values import (
-    Bool,
-    Domain,
-    HostPath,
-    Invalid,
-    LastingPath,
-    LocalPath,
-    Many,
-    Name,
-    Text,
-    choice,
-    matching,
-    number,
-    scalar,
-    shown,
-)
+from kubegen.inventory.types.values import Bool, Invalid, Many, choice, matching, scalar, shown
 from kubegen.support.tables import DEFAULTS
 
 MAX_NODES = 5000
@@ -70,6 +54,7 @@ def _source(value: str) -> Range | str:
     return source_range(value)
 
 
+Propagation = Annotated[str, choice("rshared", "rslave", "rprivate", "shared", "slave", "private")]
 _interface = matching(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,14}", "an interface's name", "Write it like enp1s0.")
 _attribute = matching(
     r"[A-Za-z_][\w-]*(\.[A-Za-z_][\w-]*)*", "an attribute of nixpkgs", "Write it like kubernetes."
@@ -84,11 +69,12 @@ class Reserved(Section):
 
 
 class Mount(Section):
-    source: HostPath = key(..., "The folder on the host; made when missing.")
-    target: HostPath = key(..., "Where it is mounted, on the host too.")
-    propagation: Annotated[str, choice("rshared", "rslave", "rprivate", "shared", "slave", "private")] = key(
-        DEFAULTS["mountPropagation"], "The mount's propagation."
-    )
+    source: values.HostPath = key(..., "The folder on the host; made when missing.")
+    target: values.HostPath = key(..., "Where it is mounted, on the host too.")
+    propagation: Propagation = key(DEFAULTS["mountPropagation"], "The mount's propagation.")
+
+    def __str__(self) -> str:
+        return f"the mount at {self.target}"
 
 
 class Kubelet(Section):
@@ -100,7 +86,7 @@ class Kubelet(Section):
     hairpin_mode: Annotated[str, choice("hairpin-veth", "promiscuous-bridge", "none")] | None = key(
         None, "How a pod reaches itself through a Service; `hairpin-veth` by default."
     )
-    volume_plugin_dir: HostPath | None = key(None, "Where FlexVolume drivers are.")
+    volume_plugin_dir: values.HostPath | None = key(None, "Where FlexVolume drivers are.")
     cluster_dns: Many[AnyAddress] = key(
         (), "The pods' resolvers: in the service range, or link-local.", alias="clusterDNS"
     )
@@ -128,7 +114,7 @@ class Kubelet(Section):
 
 
 class Opening(Section):
-    shorthand: ClassVar = ("port", ["string", "integer"])
+    shorthand = ("port", ["string", "integer"])
 
     port: PortRange = key(..., "A port, or a range such as `8000-8100`.")
     protocol: Annotated[str, scalar(_protocol)] = key("tcp", "`tcp`, `udp` or `sctp`.")
@@ -138,6 +124,10 @@ class Opening(Section):
         alias="from",
         min_length=1,
     )
+
+    def __str__(self) -> str:
+        sources = f" from {' and '.join(sorted(map(str, self.sources)))}" if self.sources else ""
+        return f"{'-'.join(map(str, dict.fromkeys(self.port)))}/{self.protocol}{sources}"
 
 
 class Firewall(Section):
@@ -151,14 +141,13 @@ class Containerd(Section):
 class NodeSettings(Section):
     role: Annotated[Role, scalar(_role)] = key("worker", "`control-plane`, `worker` or `etcd`.")
     etcd: Bool | None = key(
-        None,
-        "Whether it is an etcd member. Control planes are by default; a worker only by its own entry.",
+        None, "Whether it is an etcd member. Control planes are by default; a worker only by its own entry."
     )
     schedulable: Bool | None = key(
         None, "Whether a control plane runs ordinary pods; by default only when there is no worker."
     )
     system: Annotated[str, choice("x86_64-linux", "aarch64-linux")] = key("x86_64-linux", "The Nix platform.")
-    domain: Domain | None = key(None, "The host's DNS domain.")
+    domain: values.Domain | None = key(None, "The host's DNS domain.")
     interface: Annotated[str, _interface] | None = key(
         None, "The network interface to the other nodes; by default the one with its address."
     )
@@ -175,14 +164,14 @@ class NodeSettings(Section):
     sysctls: Sysctls = key({}, "Kernel settings, such as `vm.max_map_count`.")
     kernel_modules: Many[KernelModule] = key((), "Kernel modules to load at boot.")
     firewall: Firewall = key(Firewall, "The host's firewall.")
-    persistence: LastingPath | None = key(None, "impermanence's root, if `/` is wiped at boot.")
-    key_dir: LastingPath | None = key(
+    persistence: values.LastingPath | None = key(None, "impermanence's root, if `/` is wiped at boot.")
+    key_dir: values.LastingPath | None = key(
         None, "The node's keys: `<persistence>/keys`, else `/var/lib/kubegen/keys`."
     )
     ssh: Ssh = key(Ssh, "How kubegen reaches the node.")
     gateway: Gateways = key((), "The default gateway of each family, for a `machine`.")
     machine: MachineSettings | None = key(None, "A machine that kubegen provisions or installs.")
-    modules: Many[LocalPath] = key((), "Your own NixOS modules, inside the flake.")
+    modules: Many[values.LocalPath] = key((), "Your own NixOS modules, inside the flake.")
     replaces: Many[Annotated[str, choice(*ADDING_LISTS)]] = key(
         (), "Lists, such as `firewall.allow`, that are meant to drop inherited entries. It ends that warning."
     )
@@ -215,7 +204,7 @@ class NodeSettings(Section):
 
 
 class Pool(NodeSettings):
-    count: Annotated[int, number(0, MAX_NODES)] | None = key(
+    count: Annotated[int, values.number(0, MAX_NODES)] | None = key(
         None, "Makes the nodes `<pool>-0`, `<pool>-1` and so on."
     )
     first_address: Interfaces = key((), "The address of `<pool>-0`; the other nodes count up from it.")
@@ -225,5 +214,5 @@ class NodeEntry(NodeSettings):
     address: Interfaces = key(
         (), "Its IPv4 address, IPv6 address or both, each with an optional prefix length."
     )
-    pool: Name | None = key(None, "The pool whose settings it takes.")
-    flake_attr: Text | None = key(None, "Its name in your flake's `nixosConfigurations`.")
+    pool: values.Name | None = key(None, "The pool whose settings it takes.")
+    flake_attr: values.Text | None = key(None, "Its name in your flake's `nixosConfigurations`.")

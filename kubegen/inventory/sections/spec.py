@@ -5,51 +5,18 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Annotated, ClassVar, TypeVar
 
-from pydantic import PlainValidator
-
 from kubegen.inventory.sections import owned
-from kubegen.inventory.sections.addons import Addons
 from kubegen.inventory.sections.host import Proxy
 from kubegen.inventory.sections.node import NodeEntry, NodeSettings, Pool
 from kubegen.inventory.sections.providers import MachineKeys, OneOf
-from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Tailscale
-from kubegen.inventory.sections.snapshots import Schedule, Snapshots
-from kubegen.inventory.sections.workloads import Chart, Manifest, Oidc
-from kubegen.inventory.types.addresses import (
-    IP,
-    Address,
-    Addresses,
-    Endpoint,
-    PortRange,
-    Ranges,
-    SourceRange,
-    endpoint,
-    subject_name,
-)
-from kubegen.inventory.types.freeform import (
-    Arguments,
-    Json,
-    Settings,
-    data_map,
-    flags_without,
-    settings_without,
-)
+from kubegen.inventory.sections.services import K3s, Registry, RegistryHost, Schedule, Snapshots, Tailscale
+from kubegen.inventory.sections.workloads import Addons, AuditPolicy, Chart, Manifest, Oidc
+from kubegen.inventory.types import addresses, values
+from kubegen.inventory.types.addresses import Address, Addresses, PortRange, Ranges, SourceRange
+from kubegen.inventory.types.freeform import Arguments, Json, Settings, flags_without, settings_without
 from kubegen.inventory.types.section import Section, key
 from kubegen.inventory.types.sizes import QuotaBytes
-from kubegen.inventory.types.values import (
-    Bool,
-    Domain,
-    Invalid,
-    LocalPath,
-    Many,
-    Name,
-    choice,
-    matching,
-    number,
-    recipient,
-    scalar,
-    shown,
-)
+from kubegen.inventory.types.values import Bool, Domain, LocalPath, Many, Name, choice, matching, number
 from kubegen.support.tables import DEFAULTS
 from kubegen_node.versions import Version
 
@@ -59,7 +26,7 @@ T = TypeVar("T")
 def version(value: str) -> Version:
     if match := re.fullmatch(r"v?([0-9])\.([0-9]{1,3})(\.[0-9]+(\+k3s[0-9]+)?)?", value):
         return Version(int(match[1]), int(match[2]))
-    raise Invalid(f"{shown(value)} is not a version", "Write it like 1.36 or v1.36.4.")
+    raise values.Invalid(f"{values.shown(value)} is not a version", "Write it like 1.36 or v1.36.4.")
 
 
 def _nixpkgs(value: str) -> str:
@@ -68,20 +35,17 @@ def _nixpkgs(value: str) -> str:
     if re.fullmatch(r"nixos-(unstable|[0-9]{2}\.(05|11))(-small)?|[a-z][a-z+]*:\S+", value):
         return value
     remedy = "Write it like nixos-26.05, nixos-unstable or github:NixOS/nixpkgs/REVISION."
-    raise Invalid(f"{shown(value)} is neither a NixOS channel nor a flake reference", remedy)
-
-
-def _policy(written: object) -> str | Json:
-    return str(written) if isinstance(written, str) else data_map(written, as_kubectl=True)
+    raise values.Invalid(f"{values.shown(value)} is neither a NixOS channel nor a flake reference", remedy)
 
 
 Plugin = Annotated[str, matching(r"[A-Z]\w+", "an admission plug-in", "Write it like PodSecurity.")]
 Gate = Annotated[str, matching(r"[A-Za-z][A-Za-z0-9]*", "a feature gate", "Write it like MemoryQoS.")]
 Operator = Annotated[str, matching(r"[\w.@+-]{1,55}", "an operator's name", "Write it like a login name.")]
-Release = Annotated[Version, scalar(version)]
-Server = Annotated[Endpoint, scalar(endpoint)]
+Release = Annotated[Version, values.scalar(version)]
+Server = Annotated[addresses.Endpoint, values.scalar(addresses.endpoint)]
+SubjectName = Annotated[str | addresses.IP, values.scalar(addresses.subject_name)]
 Days = Annotated[int, number(1, 36500)]
-Recipient = Annotated[str, scalar(recipient)]
+Recipient = Annotated[str, values.scalar(values.recipient)]
 
 
 class NodeMask(Section):
@@ -112,7 +76,7 @@ class Network(Section):
 
 
 class Admission(Section):
-    shorthand: ClassVar = ("enable", ["string", "array"])
+    shorthand = ("enable", ["string", "array"])
 
     enable: Many[Plugin] = key((), "Plug-ins to add; a bare list means this.")
     disable: Many[Plugin] = key((), "Plug-ins to turn off.")
@@ -124,12 +88,10 @@ class ApiServer(Section):
         None, "How people reach the API: a name, address or URL, with an optional port."
     )
     vip: Addresses = key((), "An address that floats between the control planes.")
-    extra_sans: Many[Annotated[str | IP, scalar(subject_name)]] = key(
+    extra_sans: Many[SubjectName] = key(
         (), "More names and addresses for the API server's certificate.", alias="extraSANs"
     )
-    audit_policy: Annotated[str | Json, PlainValidator(_policy, json_schema_input_type=str | Json)] | None = (
-        key(None, "An audit Policy, or a file that holds one.")
-    )
+    audit_policy: AuditPolicy | None = key(None, "An audit Policy, or a file that holds one.")
     oidc: Oidc | None = key(None, "Log-in through an OpenID Connect issuer.")
     admission: Admission = key(Admission, "Admission control.")
     extra_args: Annotated[Arguments, flags_without(owned.API_SERVER_FLAGS)] = key({}, "More flags.")
@@ -196,7 +158,7 @@ class Spec(Section):
     kubernetes_version: Release | None = key(
         None, "The Nix package must match its minor version; by default the one in the lock."
     )
-    nixpkgs: Annotated[str, scalar(_nixpkgs)] | None = key(
+    nixpkgs: Annotated[str, values.scalar(_nixpkgs)] | None = key(
         None, "The hosts' NixOS: a channel's name, or a flake reference. `nixos-unstable` by default."
     )
     flake: LocalPath | None = key(None, "Your own flake, if the hosts live there.")

@@ -1,27 +1,19 @@
 """Defines field types for addresses, ranges, ports and endpoints."""
 
+import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from ipaddress import (
-    IPv4Address,
-    IPv4Interface,
-    IPv4Network,
-    IPv6Address,
-    IPv6Interface,
-    IPv6Network,
-    ip_address,
-    ip_interface,
-)
+from ipaddress import ip_address, ip_interface
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
 
 from kubegen.inventory.types.values import Invalid, Many, dns_name, scalar, shown, whole_number
 
-IP = IPv4Address | IPv6Address
-Interface = IPv4Interface | IPv6Interface
-Range = IPv4Network | IPv6Network
+IP = ipaddress.IPv4Address | ipaddress.IPv6Address
+Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
+Range = ipaddress.IPv4Network | ipaddress.IPv6Network
 Versioned = TypeVar("Versioned", bound=IP | Range)
 
 _port = whole_number(1, 65535)
@@ -62,7 +54,6 @@ def reachable(ip: IP) -> IP:
 
 
 def interface(value: str) -> Interface:
-    """Parse an address with an optional prefix length."""
     host, slash, length = value.partition("/")
     ip = address(host)
     return ip_interface((ip.packed, whole_number(1, ip.max_prefixlen)(length) if slash else ip.max_prefixlen))

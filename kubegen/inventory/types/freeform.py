@@ -1,4 +1,4 @@
-"""Defines field types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
+"""Defines the types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from pydantic import GetPydanticSchema, PlainValidator, WithJsonSchema
 from kubegen.inventory.reader.document import Map, Plain, is_blank, is_null
 from kubegen.inventory.reader.source import KeyPath
 from kubegen.inventory.types.section import Removable, listed_as_map
-from kubegen.inventory.types.values import Invalid, Many, Text, before, scalar, shown, text
+from kubegen.inventory.types.values import Invalid, Many, Text, as_list, before, scalar, shown, text
 from kubegen_node.agent import kube_yaml
 
 Json: TypeAlias = dict[str, Any]
@@ -29,7 +29,6 @@ _NIX_NAMES = ("_type", "outPath", "__toString", "__functor")
 THRESHOLDS = ("eviction-hard", "eviction-soft")
 ONE_PAIR_EACH = ("cpu-manager-policy-options", "oidc-required-claim")
 ABSENT = object()
-_FLAGS_SCHEMA = {"type": ["object", "array", "string"]}
 
 
 def resolve(tree: object, *, as_kubectl: bool = False) -> Any:
@@ -164,29 +163,20 @@ def flags_without(owned: Mapping[str, str]) -> Any:
         name, equals, value = item.partition("=")
         return flag(name), value if equals else "true"
 
-    def distinct(written: object) -> object:
-        if isinstance(written, dict):
-            for key in written:
-                if key.startswith("-") and key.lstrip("-") in written:
-                    raise Invalid(f"{key} is given with and without dashes", "Keep one.", (key,))
-        return written
+    from_list = listed_as_map(split, repeatable=True)
 
-    def expand(written: object) -> object:
-        """Expand kubeadm's items of `name` and `value`, and a map as a flag's value."""
-        if isinstance(written, list):
-            return [_named(item) for item in written]
-        if isinstance(written, dict):
-            return {key: _listing(key, value) for key, value in written.items()}
-        return written
+    def as_map(written: object) -> object:
+        """Expand a list of flags or of kubeadm's `name` and `value`, and a map as a flag's value."""
+        if not isinstance(written, dict):
+            return from_list([_named(item) for item in as_list(written)])
+        for key in written:
+            if key.startswith("-") and key.lstrip("-") in written:
+                raise Invalid(f"{key} is given with and without dashes", "Keep one.", (key,))
+        return {key: _listing(key, value) for key, value in written.items()}
 
     name = Annotated[str, scalar(flag), WithJsonSchema({"type": "string"})]
-    flags = Annotated[
-        dict[name, Removable[Many[Text]]],
-        before(distinct),
-        before(listed_as_map(split, repeatable=True)),
-        before(expand),
-        GetPydanticSchema(None, lambda _core, _handler: _FLAGS_SCHEMA.copy()),
-    ]
+    schema = GetPydanticSchema(None, lambda _core, _handler: {"type": ["object", "array", "string"]})
+    flags = Annotated[dict[name, Removable[Many[Text]]], before(as_map), schema]
     return GetPydanticSchema(lambda _source, handler: handler.generate_schema(flags))
 
 
@@ -194,3 +184,13 @@ Settings = Annotated[Json, settings_without({})]
 Data = Annotated[
     Json, PlainValidator(lambda tree: data_map(tree, as_kubectl=True), json_schema_input_type=Json)
 ]
+
+
+class Verbatim(dict[str, Any]):
+    """This marks the user's own data, in which an empty value or `null` means something."""
+
+
+def pruned(values: Json) -> Json:
+    """Drop what is unset, false or empty. Numbers and text stay, whatever they are."""
+    inner = ((key, pruned(value) if type(value) is dict else value) for key, value in values.items())
+    return {key: value for key, value in inner if value or type(value) in (int, float, str)}

@@ -6,17 +6,9 @@ from typing import Annotated
 from pydantic import WithJsonSchema
 
 from kubegen.inventory.reader.source import suggest
+from kubegen.inventory.types import values
 from kubegen.inventory.types.section import MapOrList, Removable, listed_as_map
-from kubegen.inventory.types.values import (
-    DNS_NAME,
-    Invalid,
-    Many,
-    before,
-    matching,
-    pattern_parser,
-    scalar,
-    shown,
-)
+from kubegen.inventory.types.values import DNS_NAME, Invalid, Many, before, scalar, shown
 
 EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _WORD = r"[A-Za-z0-9](?:[A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
@@ -31,7 +23,7 @@ def _key(value: str) -> str:
     return value
 
 
-_value = pattern_parser(rf"(?:{_WORD})?", "a valid value", f"Use {_WORD_RULE}.")
+_value = values.pattern_parser(rf"(?:{_WORD})?", "a valid value", f"Use {_WORD_RULE}.")
 
 
 def _taint(written: str) -> tuple[str, str]:
@@ -55,21 +47,15 @@ def _split_taint(item: str) -> tuple[str, str]:
 
 def _quantity(units: str, example: str) -> object:
     pattern = rf"[0-9]+(\.[0-9]+)?({units}|[eE][0-9]+)?"
-    return matching(pattern, "a Kubernetes quantity", f"Write it like {example}.")
+    return values.matching(pattern, "a Kubernetes quantity", f"Write it like {example}.")
 
 
 Key = Annotated[str, scalar(_key), WithJsonSchema({"type": "string"})]
-Labels = Annotated[
-    dict[Key, Removable[Annotated[str, scalar(_value)]]],
-    before(listed_as_map(_split_label, repeatable=False)),
-    MapOrList,
-]
+_LabelMap = dict[Key, Removable[Annotated[str, scalar(_value)]]]
+Labels = Annotated[_LabelMap, before(listed_as_map(_split_label, repeatable=False)), MapOrList]
 # A key may be there once for each effect; each entry is (value, effect).
-Taints = Annotated[
-    dict[Key, Removable[Many[Annotated[tuple[str, str], scalar(_taint)]]]],
-    before(listed_as_map(_split_taint, repeatable=True)),
-    MapOrList,
-]
+_TaintMap = dict[Key, Removable[Many[Annotated[tuple[str, str], scalar(_taint)]]]]
+Taints = Annotated[_TaintMap, before(listed_as_map(_split_taint, repeatable=True)), MapOrList]
 Cores = Annotated[str, _quantity("m", "100m or 2")]
 Bytes = Annotated[str, _quantity("[kMGTPE]|[KMGTPE]i", "500Mi, 500M or 2Gi")]
 Count = Annotated[str, _quantity("k", "1000")]

@@ -90,19 +90,12 @@ def _install_disk(written: object) -> str | DiskFilter:
     raise Invalid(f"{shown(written)} does not choose a disk", remedy)
 
 
-_FILTER_SCHEMA = {
-    "type": "object",
-    "properties": {"size": {"type": ["string", "array"], "items": {"type": "string"}}},
-    "required": ["size"],
-    "additionalProperties": False,
-}
+_SIZE = {"size": {"type": ["string", "array"], "items": {"type": "string"}}}
+_FILTER = {"type": "object", "properties": _SIZE, "required": ["size"], "additionalProperties": False}
+_DISK_SCHEMA = WithJsonSchema({"anyOf": [{"type": "string"}, _FILTER]})
 
 DiskGiB = Annotated[int, scalar(whole("GiB", 8))]
 VolumeGiB = Annotated[int, scalar(whole("GiB", 1))]
 MemoryMiB = Annotated[int, scalar(whole("MiB", 1536))]  # The installer needs this much.
 QuotaBytes = Annotated[int, scalar(_quota)]
-InstallDisk = Annotated[
-    str | DiskFilter,
-    PlainValidator(_install_disk),
-    WithJsonSchema({"anyOf": [{"type": "string"}, _FILTER_SCHEMA]}),
-]
+InstallDisk = Annotated[str | DiskFilter, PlainValidator(_install_disk), _DISK_SCHEMA]

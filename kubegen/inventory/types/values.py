@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 DNS_LABEL = r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?"
 DNS_NAME = rf"{DNS_LABEL}(?:\.{DNS_LABEL})*"
+HOST_AND_PORT = rf"({DNS_NAME}|\[[0-9a-f:]+\])(:[0-9]{{1,5}})?"
 # An editor's YAML parser gives types to unquoted text, so the JSON Schema must let those through.
 ANY_SCALAR = {"type": ["string", "number", "boolean"]}
 _LOOKED_AT = 4096
@@ -178,9 +179,8 @@ Text = Annotated[str, scalar(str)]
 Bool = Annotated[bool, scalar(boolean, {"enum": [True, False, "yes", "no", "on", "off"]})]
 Port = Annotated[int, number(1, 65535)]
 Name = Annotated[str, scalar(dns_label)]
-Pinned = Annotated[
-    str, matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3.")
-]
+_pinned = matching(r"v?[0-9]+\.[0-9]+\.[0-9]+([-+][\w.+-]+)?", "one version", "Pin it, like 1.2.3.")
+Pinned = Annotated[str, _pinned]
 Domain = Annotated[str, scalar(dns_name)]
 HostPath = Annotated[str, scalar(host_path)]
 SecretFile = Annotated[str, scalar(secret_file)]

@@ -15,14 +15,7 @@ class DigitalOceanDns(DnsService):
     def resources(self, host: str, records: Iterable[DnsRecord]) -> File:
         tofu, zone = File(), self.keys.domain
         tofu.use(PIN)
-        for record in records:
-            tofu.resource(
-                "digitalocean_record",
-                record.label,
-                domain=zone,
-                name=host.removesuffix(zone).removesuffix(".") or "@",
-                type=record.kind,
-                value=record.value,
-                ttl=self.keys.ttl,
-            )
+        shared = {"domain": zone, "name": host.removesuffix(zone).removesuffix(".") or "@"}
+        for label, kind, value in records:
+            tofu.resource("digitalocean_record", label, **shared, type=kind, value=value, ttl=self.keys.ttl)
         return tofu

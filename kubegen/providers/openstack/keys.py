@@ -1,5 +1,3 @@
-from typing import ClassVar
-
 from kubegen.inventory.sections.providers import MachineKeys, ProviderKeys, ProviderName, refusals
 from kubegen.inventory.types.addresses import IP, Address, Range, Ranges, SourceRange, by_family
 from kubegen.inventory.types.section import key
@@ -19,7 +17,7 @@ def service_addresses(subnet: Range) -> tuple[IP, IP]:
 
 
 class Instance(MachineKeys):
-    required: ClassVar = ("image", "flavor")
+    required = ("image", "flavor")
 
     image: ProviderName | None = key(None, "OpenStack: the image that NixOS replaces; any with cloud-init.")
     flavor: ProviderName | None = key(None, "OpenStack: the flavor's name.")
@@ -31,8 +29,8 @@ class Instance(MachineKeys):
 class OpenStack(ProviderKeys):
     """An OpenStack project."""
 
-    machine: ClassVar = Instance
-    refused: ClassVar = refusals("clouds.yaml", "password", "token", "applicationCredentialSecret")
+    machine = Instance
+    refused = refusals("clouds.yaml", "password", "token", "applicationCredentialSecret")
 
     cloud: ProviderName | None = key(None, "An entry of clouds.yaml; the `OS_*` variables by default.")
     region: ProviderName | None = key(None, "The region; by default the one in the cloud's configuration.")

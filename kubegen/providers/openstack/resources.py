@@ -14,7 +14,9 @@ PIN = Pin("openstack", "terraform-provider-openstack/openstack", "3.4.0")
 _VOLUME_GIB = 20
 _FLOATING_IP = "openstack_networking_floatingip_v2"
 _ROUTER_INTERFACE = "openstack_networking_router_interface_v2"
-_NETWORK = Expression("openstack_networking_network_v2.cluster")
+_PORT = "openstack_networking_port_v2"
+_NETWORK = "openstack_networking_network_v2"
+_NETWORK_ID = Expression(f"{_NETWORK}.cluster.id")
 
 
 def file(cluster: Cluster, cloud: OpenStack) -> File:
@@ -32,13 +34,9 @@ def file(cluster: Cluster, cloud: OpenStack) -> File:
         known[node.name] = {"publicAddresses": public, "volumeId": volume["id"]}
     if vip := cluster.spec.api_server.vip:
         # No instance has this port. It keeps the address from others, and gives a floating IP its target.
+        name, ips = f"{cluster.name}_vip", [_fixed_ip(address) for address in vip]
         port = tofu.resource(
-            "openstack_networking_port_v2",
-            "vip",
-            name=f"{cluster.name}_vip",
-            network_id=_NETWORK["id"],
-            fixed_ip=[_fixed_ip(address) for address in vip],
-            no_security_groups=True,
+            _PORT, "vip", name=name, network_id=_NETWORK_ID, fixed_ip=ips, no_security_groups=True
         )
         if vip_is_public(cluster):
             address = _floating_ip(tofu, cloud, "vip", port)
@@ -59,10 +57,8 @@ def floating_address(owner: str) -> Expression:
 
 
 def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
-    external = tofu.data(
-        "openstack_networking_network_v2", "external", name=cloud.external_network, external=True
-    )
-    tofu.resource("openstack_networking_network_v2", "cluster", name=cluster.name, admin_state_up=True)
+    external = tofu.data(_NETWORK, "external", name=cloud.external_network, external=True)
+    tofu.resource(_NETWORK, "cluster", name=cluster.name, admin_state_up=True)
     router = tofu.resource(
         "openstack_networking_router_v2", "cluster", name=cluster.name, external_network_id=external["id"]
     )
@@ -74,7 +70,7 @@ def _network(tofu: File, cluster: Cluster, cloud: OpenStack) -> None:
             "openstack_networking_subnet_v2",
             f"ipv{cidr.version}",
             name=f"{cluster.name}-ipv{cidr.version}",
-            network_id=_NETWORK["id"],
+            network_id=_NETWORK_ID,
             cidr=cidr,
             ip_version=cidr.version,
             gateway_ip=router_address(cidr),
@@ -128,10 +124,10 @@ def _port(tofu: File, cluster: Cluster, node: Node, groups: list[Expression]) ->
         *(node.pod_ranges if cluster.spec.cni == "routed" else ()),
     ]
     return tofu.resource(
-        "openstack_networking_port_v2",
+        _PORT,
         label(node),
         name=f"{cluster.name}-{node.name}",
-        network_id=_NETWORK["id"],
+        network_id=_NETWORK_ID,
         admin_state_up=True,
         fixed_ip=[_fixed_ip(interface.ip) for _, interface in sorted(by_family(node.interfaces).items())],
         security_group_ids=[group["id"] for group in groups],
@@ -198,11 +194,7 @@ def _cloud_config(user: str, keys: list[str]) -> str:
 def _floating_ip(tofu: File, cloud: OpenStack, owner: str, port: Expression) -> Expression:
     """Add a floating IP. It is tied to its port separately, so that it outlives a port that is made anew."""
     tofu.resource(_FLOATING_IP, owner, pool=cloud.external_network)
-    tofu.resource(
-        "openstack_networking_floatingip_associate_v2",
-        owner,
-        floating_ip=floating_address(owner),
-        port_id=port["id"],
-        depends_on=[f"{_ROUTER_INTERFACE}.ipv4"],
-    )
-    return floating_address(owner)
+    address = floating_address(owner)
+    tie = {"floating_ip": address, "port_id": port["id"], "depends_on": [f"{_ROUTER_INTERFACE}.ipv4"]}
+    tofu.resource("openstack_networking_floatingip_associate_v2", owner, **tie)
+    return address

@@ -1,7 +1,6 @@
 """Makes OpenStack's security groups from the table that the hosts' firewalls read.
 
-There is a group for each role, and rules name groups, never nodes. A new node thus changes no rule, and the
-usual quota of ten groups is enough.
+Each role has a group, and rules name no nodes. So a new node changes no rule, and a quota of ten is enough.
 """
 
 import re

@@ -1,5 +1,5 @@
 import re
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from kubegen.inventory.sections.providers import MachineKeys, ProviderKeys, ProviderName, refusals
 from kubegen.inventory.types.section import Section, key
@@ -7,8 +7,6 @@ from kubegen.inventory.types.sizes import DiskGiB, MemoryMiB
 from kubegen.inventory.types.values import Bool, Invalid, Many, matching, number, scalar
 
 _tag = matching(r"[a-z0-9_][a-z0-9_+.-]*", "a tag", "Use lower-case letters, digits, `_`, `+`, `.` and `-`.")
-
-
 VmId = Annotated[int, number(100, 999_999_999)]
 
 
@@ -31,14 +29,14 @@ class Bridges(Section):
 
 
 class Template(Section):
-    shorthand: ClassVar = ("id", "integer")
+    shorthand = ("id", "integer")
 
     id: VmId = key(..., "The template's VM id.")
     host: ProviderName | None = key(None, "The Proxmox host that has the template; by default each VM's own.")
 
 
 class Vm(MachineKeys):
-    required: ClassVar = ("host",)
+    required = ("host",)
 
     host: ProviderName | None = key(None, "Proxmox: the host that runs the VM.")
     cores: Annotated[int, number(1, 1024)] | None = key(None, "Proxmox: CPU cores; 2 by default.")
@@ -53,8 +51,8 @@ class Vm(MachineKeys):
 class Proxmox(ProviderKeys):
     """A Proxmox VE cluster."""
 
-    machine: ClassVar = Vm
-    refused: ClassVar = refusals("PROXMOX_VE_API_TOKEN", "password", "token", "apiToken")
+    machine = Vm
+    refused = refusals("PROXMOX_VE_API_TOKEN", "password", "token", "apiToken")
 
     endpoint: Annotated[str, scalar(_https_url)] = key(..., "The API's URL.")
     storage: ProviderName = key("local-lvm", "The storage that holds the VMs' disks.")

@@ -24,13 +24,13 @@ class ProxmoxProvider(Provider):
         for node in inventory.nodes:
             machine = node.settings.machine
             if node.settings.is_public and not proxmox.bridges.public:
-                at = node.origin(source, "machine", "public")
-                source.error(at, "there is no public bridge", "Set `provider.proxmox.bridges.public`.")
+                message = "there is no public bridge"
+                inventory.error(node, "machine.public", message, "Set `provider.proxmox.bridges.public`.")
             if isinstance(machine, Vm) and machine.installer and proxmox.template:
-                at = node.origin(source, "machine", "installer")
-                source.error(at, "a VM from a template has no installer ISO", "Remove it, or use `iso`.")
+                message = "a VM from a template has no installer ISO"
+                inventory.error(node, "machine.installer", message, "Remove it, or use `iso`.")
             if node.settings.system != "x86_64-linux":
-                source.error(node.origin(source, "system"), "Proxmox VE runs x86_64 only", "Remove it.")
+                inventory.error(node, "system", "Proxmox VE runs x86_64 only", "Remove it.")
 
     def resources(self, cluster: Cluster) -> File:
         return resources.file(cluster, self.keys)

@@ -4,9 +4,8 @@ import hashlib
 import shlex
 
 from kubegen.cluster import Cluster, Node, machines
-from kubegen.cluster.values import pruned
 from kubegen.inventory.types.addresses import by_family
-from kubegen.inventory.types.freeform import Json
+from kubegen.inventory.types.freeform import Json, pruned
 from kubegen.providers.proxmox.keys import Proxmox, Template, Vm
 from kubegen.providers.tofu import ONE_AT_A_TIME, Expression, File, Pin, label
 
@@ -63,6 +62,7 @@ def _warn_of_held_changes(tofu: File, node: Node, vm: Expression, link: Json) ->
 def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
     machine = Vm.of(node.settings)
     device = _link(cluster, proxmox, node) | {"model": "virtio"}
+    disk = {"interface": _DISK, "datastore_id": proxmox.storage, "size": machine.disk or _DISK_GIB}
     return {
         "name": f"{cluster.name}-{node.name}",
         "node_name": machine.host,
@@ -72,15 +72,7 @@ def _vm(cluster: Cluster, proxmox: Proxmox, node: Node) -> Json:
         "cpu": {"cores": machine.cores or _CORES, "type": "x86-64-v2-AES"},
         "memory": {"dedicated": machine.memory or _MEMORY_MIB},
         "scsi_hardware": "virtio-scsi-single",
-        "disk": [
-            {
-                "interface": _DISK,
-                "datastore_id": proxmox.storage,
-                "size": machine.disk or _DISK_GIB,
-                "discard": "on",
-                "iothread": True,
-            }
-        ],
+        "disk": [disk | {"discard": "on", "iothread": True}],
         "network_device": [device | _UNSET_DEVICE],
         # The agent comes with NixOS, so there is none to wait for yet.
         "agent": {"enabled": True, "wait_for_ip": {"disabled": True}},
@@ -99,9 +91,8 @@ def _iso(tofu: File, proxmox: Proxmox, node: Node) -> Json:
     `tofu destroy`, so only an installation counts that is later than what the state remembers.
     """
     count, iso = node.machine.installations, tofu.local("iso", proxmox.iso)
-    before = tofu.resource(
-        "terraform_data", f"installer_{label(node)}", input=count, lifecycle={"ignore_changes": ["input"]}
-    )
+    kept = {"ignore_changes": ["input"]}
+    before = tofu.resource("terraform_data", f"installer_{label(node)}", input=count, lifecycle=kept)
     until_installed = Expression(f'{before["input"].code} < {count} ? "none" : {iso.code}')
     medium = {None: until_installed, True: iso, False: "none"}[Vm.of(node.settings).installer]
     return {"cdrom": {"file_id": medium, "interface": _CDROM}, "boot_order": [_DISK, _CDROM]}

@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 import kubegen
+import kubegen_node
 from benchmarks import applying, decrypting, deploying, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
@@ -22,7 +23,7 @@ UNJUDGED = (
     sys.executable,
     "-c",
     """import sys, types
-for name in ("connections", "listeners", "settings"):
+for name in ("connections", "programs"):
     sys.modules[f"kubegen.cluster.checks.{name}"] = types.SimpleNamespace(check=lambda *_: None)
 from kubegen.cli import main
 main()""",
@@ -199,7 +200,8 @@ GROUPS = {
 }
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.
-compileall.compile_dir(Path(kubegen.__file__).parent, quiet=1)
+for package in (kubegen, kubegen_node):
+    compileall.compile_dir(package.__path__[0], quiet=1)
 with scratch:
     for group in sys.argv[1:] or GROUPS:
         try:

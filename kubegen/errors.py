@@ -1,4 +1,4 @@
-"""Defines the one error type, and the problems that it carries."""
+"""Define the one error type, and the problems that it carries."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager

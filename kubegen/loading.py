@@ -1,4 +1,4 @@
-"""Reads an inventory, with the keys of every add-on, provider and distribution."""
+"""Read an inventory, with the keys of every add-on, provider and distribution."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Finishes a git merge or rebase in which both sides have rendered."""
+"""Finish a git merge or rebase in which both sides have rendered."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Tells secrets from other text, by their form or by the name that they stand under.
+"""Tell secrets from other text, by their form or by the name that they stand under.
 
 `find` refuses an inventory, so it needs to be sure. `suspects` only keeps `import` from copying a value,
 so in doubt it says yes. `masked` takes secrets out of messages and logs.

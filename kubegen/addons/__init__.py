@@ -1,4 +1,4 @@
-"""Holds one preset in each file. Its name is its key under `addons`, and its class describes that key."""
+"""Hold one preset in each file. Its name is its key under `addons`, and its class describes that key."""
 
 from typing import Any
 

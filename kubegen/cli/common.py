@@ -1,4 +1,4 @@
-"""Defines the options that commands share, and what they become."""
+"""Define the options that commands share, and what they become."""
 
 import logging
 import shlex

@@ -1,4 +1,4 @@
-"""Words what `render` tells the user."""
+"""Word what `render` tells the user."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Derives one frozen `Cluster` from an inventory and its lock. It works out each fact once, without I/O."""
+"""Derive one frozen `Cluster` from an inventory and its lock. It works out each fact once, without I/O."""
 
 from kubegen.cluster.deriving import derive
 from kubegen.cluster.distribution import Distribution

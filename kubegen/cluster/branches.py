@@ -1,4 +1,4 @@
-"""Merges the locks of two branches, without any I/O."""
+"""Merge the locks of two branches, without any I/O."""
 
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple

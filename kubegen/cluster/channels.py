@@ -1,4 +1,4 @@
-"""Knows which version of Kubernetes each stable release of NixOS has."""
+"""Know which version of Kubernetes each stable release of NixOS has."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Collects the Helm releases of the user and of the presets."""
+"""Collect the Helm releases of the user and of the presets."""
 
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter

@@ -1,4 +1,4 @@
-"""Puts the cluster together."""
+"""Put the cluster together."""
 
 from dataclasses import replace
 

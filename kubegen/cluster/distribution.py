@@ -1,4 +1,4 @@
-"""Defines all in which one distribution differs from another."""
+"""Define all in which one distribution differs from another."""
 
 from __future__ import annotations
 

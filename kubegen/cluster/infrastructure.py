@@ -1,4 +1,4 @@
-"""Defines what a cluster needs to know of its provider. The providers are in `kubegen.providers`."""
+"""Define what a cluster needs to know of its provider. The providers are in `kubegen.providers`."""
 
 from __future__ import annotations
 

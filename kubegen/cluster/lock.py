@@ -1,4 +1,4 @@
-"""Defines `cluster.lock.json`, which holds what one render must remember for the next. It is public."""
+"""Define `cluster.lock.json`, which holds what one render must remember for the next. It is public."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Answers questions about the machines under the nodes."""
+"""Answer questions about the machines under the nodes."""
 
 from kubegen.cluster.lock import UNKNOWN_MACHINE, Lock, LockedMachine
 from kubegen.cluster.model import Cluster, Node

@@ -1,4 +1,4 @@
-"""Defines the derived cluster."""
+"""Define the derived cluster."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

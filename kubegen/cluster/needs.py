@@ -1,4 +1,4 @@
-"""Finds objects and charts that need a part which the cluster does not have. They would fail in silence."""
+"""Find objects and charts that need a part which the cluster does not have. They would fail in silence."""
 
 import re
 from collections.abc import Iterator, Mapping

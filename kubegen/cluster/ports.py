@@ -1,4 +1,4 @@
-"""Works out where a node's programs listen and which ports it opens, for firewalls outside the host."""
+"""Work out where a node's programs listen and which ports it opens, for firewalls outside the host."""
 
 import re
 from collections.abc import Mapping

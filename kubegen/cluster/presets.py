@@ -1,4 +1,4 @@
-"""Defines what a preset does for a cluster. The presets themselves are in `kubegen.addons`."""
+"""Define what a preset does for a cluster. The presets themselves are in `kubegen.addons`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Collects the flags and settings that the inventory gives each program, and where it gives them."""
+"""Collect the flags and settings that the inventory gives each program, and where it gives them."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace

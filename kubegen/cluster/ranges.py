@@ -1,4 +1,4 @@
-"""Chooses the cluster's pod and service ranges, and each node's share of the pod range."""
+"""Choose the cluster's pod and service ranges, and each node's share of the pod range."""
 
 from collections.abc import Mapping, Sequence
 from ipaddress import ip_network

@@ -1,4 +1,4 @@
-"""Takes a change through the nodes in a safe order. docs/python.md describes `__all__`."""
+"""Take a change through the nodes in a safe order. docs/python.md describes `__all__`."""
 
 from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.outline import Plan

@@ -1,4 +1,4 @@
-"""Defines what a rollout can do to one node. A step is a list of these actions."""
+"""Define what a rollout can do to one node. A step is a list of these actions."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Evaluates hosts for `check`, and builds nothing."""
+"""Evaluate hosts for `check`, and build nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Checks whether a machine and its next system suit each other."""
+"""Check whether a machine and its next system suit each other."""
 
 import re
 from collections import defaultdict

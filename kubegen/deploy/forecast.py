@@ -1,4 +1,4 @@
-"""Asks a system's own agent what that system would do to the objects and charts."""
+"""Ask a system's own agent what that system would do to the objects and charts."""
 
 import json
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Puts the nodes of a rollout in a safe order. It does no I/O."""
+"""Put the nodes of a rollout in a safe order. It does no I/O."""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Describes a rollout to people and programs."""
+"""Describe a rollout to people and programs."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Checks what a deployment of some nodes means for the others, which it leaves as they are."""
+"""Check what a deployment of some nodes means for the others, which it leaves as they are."""
 
 from collections.abc import Iterator, Mapping, Sequence
 

@@ -1,4 +1,4 @@
-"""Deploys a project. It checks, builds and copies all before it changes anything that runs."""
+"""Deploy a project. It checks, builds and copies all before it changes anything that runs."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext

@@ -1,4 +1,4 @@
-"""Finds kubegen-node on the machines, and brings it to those whose system is from before it."""
+"""Find kubegen-node on the machines, and bring it to those whose system is from before it."""
 
 from collections.abc import Collection
 

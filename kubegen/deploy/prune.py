@@ -1,4 +1,4 @@
-"""Deletes the data that removed lines have left behind. Nothing else in kubegen deletes those."""
+"""Delete the data that removed lines have left behind. Nothing else in kubegen deletes those."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

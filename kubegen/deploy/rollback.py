@@ -1,4 +1,4 @@
-"""Takes nodes back by one generation, through the same gates as a deployment."""
+"""Take nodes back by one generation, through the same gates as a deployment."""
 
 from collections.abc import Iterator
 

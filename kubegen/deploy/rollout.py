@@ -1,4 +1,4 @@
-"""Carries a plan out, stage by stage, and keeps track of where each node stands."""
+"""Carry a plan out, stage by stage, and keep track of where each node stands."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress

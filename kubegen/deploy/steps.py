@@ -1,4 +1,4 @@
-"""Decides what is done to one node, given its state and the change. It does no I/O."""
+"""Decide what is done to one node, given its state and the change. It does no I/O."""
 
 import math
 from collections.abc import Collection, Mapping

@@ -1,4 +1,4 @@
-"""Has the actions that start a system: a switch, which is a trial first, and a reboot."""
+"""Define the actions that start a system: a switch, which is a trial first, and a reboot."""
 
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Follows and ends a node's trial of a new system, from the operator's side."""
+"""Follow and end a node's trial of a new system, from the operator's side."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Holds the ways to run Kubernetes. The rest of kubegen asks a `Distribution`, and never which one it has."""
+"""Hold the ways to run Kubernetes. The rest of kubegen asks a `Distribution`, and never which one it has."""
 
 from functools import cache
 

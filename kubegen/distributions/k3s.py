@@ -1,4 +1,4 @@
-"""Runs k3s, one program that holds etcd, the control plane and the kubelet."""
+"""Run k3s, one program that holds etcd, the control plane and the kubelet."""
 
 import hashlib
 import json

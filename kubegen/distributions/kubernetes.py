@@ -1,4 +1,4 @@
-"""Runs upstream's programs, each as a systemd unit."""
+"""Run upstream's programs, each as a systemd unit."""
 
 from collections.abc import Collection, Sequence
 

@@ -1,1 +1,1 @@
-"""Bootstraps, backs up, restores and defragments etcd, and changes its members."""
+"""Bootstrap, back up, restore and defragment etcd, and change its members."""

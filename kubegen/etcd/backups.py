@@ -1,4 +1,4 @@
-"""Lists and fetches the snapshots in the key store, on the members, and in their uploads."""
+"""List and fetch the snapshots in the key store, on the members, and in their uploads."""
 
 import re
 import shutil

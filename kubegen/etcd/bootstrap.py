@@ -1,4 +1,4 @@
-"""Bootstraps etcd: once, on one member."""
+"""Bootstrap etcd: once, on one member."""
 
 from kubegen.cluster import Node, lock
 from kubegen.errors import KubegenError

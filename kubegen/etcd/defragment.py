@@ -1,4 +1,4 @@
-"""Defragments etcd's members in turn, with the code that their own schedule runs."""
+"""Defragment etcd's members in turn, with the code that their own schedule runs."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Restores an embedded etcd, through the program around it."""
+"""Restore an embedded etcd, through the program around it."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Has a new machine join the running cluster, where the distribution would not see to that."""
+"""Have a new machine join the running cluster, where the distribution would not see to that."""
 
 from kubegen.cluster import Node
 from kubegen.etcd import members

@@ -1,4 +1,4 @@
-"""Takes a member out of etcd."""
+"""Take a member out of etcd."""
 
 from contextlib import suppress
 from urllib.parse import urlsplit

@@ -1,4 +1,4 @@
-"""Restores etcd from a snapshot: as a new cluster of one member, which the others then join.
+"""Restore etcd from a snapshot: as a new cluster of one member, which the others then join.
 
 A new token gives it a new id, so a member that was away keeps its old data to itself for good.
 """

@@ -1,4 +1,4 @@
-"""Fetches a verified snapshot of etcd."""
+"""Fetch a verified snapshot of etcd."""
 
 import os
 import secrets

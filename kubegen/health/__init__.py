@@ -1,1 +1,1 @@
-"""Checks whether a running cluster does its job."""
+"""Check whether a running cluster does its job."""

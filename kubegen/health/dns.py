@@ -1,4 +1,4 @@
-"""Asks the cluster's DNS, from a node, for a name that every cluster has."""
+"""Ask the cluster's DNS, from a node, for a name that every cluster has."""
 
 from kubegen.errors import KubegenError
 from kubegen.operation import Operation

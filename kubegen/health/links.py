@@ -1,4 +1,4 @@
-"""Asks the machines whether they share a link, where the pod network or the VIP needs one."""
+"""Ask the machines whether they share a link, where the pod network or the VIP needs one."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

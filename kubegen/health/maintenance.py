@@ -1,4 +1,4 @@
-"""Finds what time does to a cluster: units fail, disks and etcd fill up, and backups stop."""
+"""Find what time does to a cluster: units fail, disks and etcd fill up, and backups stop."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Checks in the agents' record that the cluster has the state that its control planes run."""
+"""Check in the agents' record that the cluster has the state that its control planes run."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""Asks a control plane's agent whether the workloads that kubegen applies work."""
+"""Ask a control plane's agent whether the workloads that kubegen applies work."""
 
 import json
 from collections.abc import Collection

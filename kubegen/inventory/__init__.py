@@ -1,1 +1,1 @@
-"""Parses YAML into a checked and typed inventory, and reports every problem with its line."""
+"""Parse YAML into a checked and typed inventory, and report every problem with its line."""

@@ -1,4 +1,4 @@
-"""Reads the files that an inventory names, so that everything after it needs no I/O."""
+"""Read the files that an inventory names, so that everything after it needs no I/O."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""Describes a file of secrets in the repository, as far as it can be known without an identity."""
+"""Describe a file of secrets in the repository, as far as it can be known without an identity."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""Turns pools into nodes, and each node's three levels of settings into one."""
+"""Turn pools into nodes, and each node's three levels of settings into one."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

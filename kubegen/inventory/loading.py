@@ -1,4 +1,4 @@
-"""Reads an inventory, and the files that it names."""
+"""Read an inventory, and the files that it names."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Reads the operators' SSH public keys. A damaged one would lock them out, so each is loaded."""
+"""Read the operators' SSH public keys. A damaged one would lock them out, so each is loaded."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Refuses secrets in what enters git and the Nix store, where everyone can read them."""
+"""Refuse secrets in what enters git and the Nix store, where everyone can read them."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Runs the schema over the tree, and turns pydantic's findings into located problems."""
+"""Run the schema over the tree, and turn pydantic's findings into located problems."""
 
 from contextlib import suppress
 from typing import Any, get_args, get_origin

@@ -1,1 +1,1 @@
-"""Rotates the keys of a running cluster, and recovers them from its nodes."""
+"""Rotate the keys of a running cluster, and recover them from its nodes."""

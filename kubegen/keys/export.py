@@ -1,4 +1,4 @@
-"""Exports a node's key files, and records them as delivered."""
+"""Export a node's key files, and record them as delivered."""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,4 @@
-"""Tells what a removed node was given, and how long that stays good."""
+"""Tell what a removed node was given, and how long that stays good."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Builds a key store from what the nodes hold, so that a rotation can bring in new keys.
+"""Build a key store from what the nodes hold, so that a rotation can bring in new keys.
 
 It takes the old CAs' certificates and not their keys, which most nodes lack, so those CAs are still trusted
 but sign nothing more. The Secrets key and the service-account key are on every control plane.

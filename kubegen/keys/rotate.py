@@ -1,4 +1,4 @@
-"""Replaces CAs and shared keys on a running cluster: trust both, use the new, drop the old.
+"""Replace CAs and shared keys on a running cluster: trust both, use the new, drop the old.
 
 The store records the step before any node hears of it, and moves on only when every node has been seen to
 have completed it. Every action can be repeated, so the same command resumes after any interruption.

@@ -1,4 +1,4 @@
-"""Brings about, and checks, what must be true in the cluster before a rotation's next step."""
+"""Bring about, and check, what must be true in the cluster before a rotation's next step."""
 
 import base64
 import json

@@ -1,1 +1,1 @@
-"""Brings another tool's files, keys and data to kubegen."""
+"""Bring another tool's files, keys and data to kubegen."""

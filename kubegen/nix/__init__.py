@@ -1,1 +1,1 @@
-"""Evaluates, builds and copies systems with Nix."""
+"""Evaluate, build and copy systems with Nix."""

@@ -1,4 +1,4 @@
-"""Works out how Nix evaluates a project's flake, so that `check` and `deploy` agree."""
+"""Work out how Nix evaluates a project's flake, so that `check` and `deploy` agree."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""Builds systems, and gets each into its node's store. Nothing that runs on a node changes."""
+"""Build systems, and get each into its node's store. Nothing that runs on a node changes."""
 
 import json
 import os

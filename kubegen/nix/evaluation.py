@@ -1,4 +1,4 @@
-"""Asks Nix about a flake's hosts. No other module does."""
+"""Ask Nix about a flake's hosts. No other module does."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

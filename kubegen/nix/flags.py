@@ -1,4 +1,4 @@
-"""Parses the flags after `--`. They are nixos-rebuild's, and each goes to its own step."""
+"""Parse the flags after `--`. They are nixos-rebuild's, and each goes to its own step."""
 
 import argparse
 from collections.abc import Sequence

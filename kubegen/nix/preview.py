@@ -1,4 +1,4 @@
-"""Asks Nix what the hosts' next systems will be like, with many hosts in each evaluation."""
+"""Ask Nix what the hosts' next systems will be like, with many hosts in each evaluation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -1,1 +1,1 @@
-"""Installs, adopts, reboots and removes machines."""
+"""Install, adopt, reboot and remove machines."""

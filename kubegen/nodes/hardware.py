@@ -1,4 +1,4 @@
-"""Adopts installed machines' own configurations in place of their placeholders."""
+"""Adopt installed machines' own configurations in place of their placeholders."""
 
 import base64
 import io

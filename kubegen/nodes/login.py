@@ -1,4 +1,4 @@
-"""Gives the user's terminal to a node."""
+"""Give the user's terminal to a node."""
 
 import os
 import shlex

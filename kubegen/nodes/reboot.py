@@ -1,4 +1,4 @@
-"""Drains and reboots nodes, in a safe order."""
+"""Drain and reboot nodes, in a safe order."""
 
 from kubegen.deploy import DeployOptions, Plan
 from kubegen.deploy.rollout import Rollout, Watch, on_deployed

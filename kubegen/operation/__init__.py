@@ -1,4 +1,4 @@
-"""Holds what all operations on a running cluster share: the probe, the locks and the API."""
+"""Hold what all operations on a running cluster share: the probe, the locks and the API."""
 
 from kubegen.operation.context import Confirm, Log, Operation, begin, select
 from kubegen.operation.kubectl import NodeObjects

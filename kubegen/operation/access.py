@@ -1,4 +1,4 @@
-"""Refuses a system that would end the SSH access by which kubegen reaches a machine."""
+"""Refuse a system that would end the SSH access by which kubegen reaches a machine."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Blocks a removed node, whose kubelet could register again with its irrevocable certificate."""
+"""Block a removed node, whose kubelet could register again with its irrevocable certificate."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Tells whether this checkout lacks something that was deployed, and records each deployment.
+"""Tell whether this checkout lacks something that was deployed, and record each deployment.
 
 The record is a file on the members and control planes. It outlasts a rollback, and needs no API.
 """

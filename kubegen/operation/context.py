@@ -1,4 +1,4 @@
-"""Starts an operation with the keys, the locks, and a probe of the machines."""
+"""Start an operation with the keys, the locks, and a probe of the machines."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager

@@ -1,4 +1,4 @@
-"""Gives a node its keys."""
+"""Give a node its keys."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""Reaches the Kubernetes API through a control plane's kubectl, so kubegen needs only SSH."""
+"""Reach the Kubernetes API through a control plane's kubectl, so kubegen needs only SSH."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Lets one operation run at a time, both on this machine and among all operators."""
+"""Let one operation run at a time, both on this machine and among all operators."""
 
 import fcntl
 import getpass

@@ -1,4 +1,4 @@
-"""Checks the machines before kubegen changes any. A check yields all that it finds."""
+"""Check the machines before kubegen changes any. A check yields all that it finds."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit

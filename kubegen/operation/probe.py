@@ -1,4 +1,4 @@
-"""Probes each machine over SSH, to learn what it is really like."""
+"""Probe each machine over SSH, to learn what it is really like."""
 
 import re
 import time

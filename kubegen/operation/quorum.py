@@ -1,4 +1,4 @@
-"""Works out who votes in etcd, and whom the quorum needs."""
+"""Work out who votes in etcd, and whom the quorum needs."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""Names the volumes that lie on a node's own disks, before somebody agrees to its leaving."""
+"""Name the volumes that lie on a node's own disks, before somebody agrees to its leaving."""
 
 from collections.abc import Collection, Iterator
 

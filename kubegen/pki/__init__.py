@@ -1,1 +1,1 @@
-"""Has the catalogue of certificates, issues them, and keeps them in the key store."""
+"""Issue the certificates of the catalogue, and keep them in the key store."""

@@ -1,4 +1,4 @@
-"""Gives a person a kubeconfig: makes one, saves or merges it, and records that."""
+"""Give a person a kubeconfig: make one, save or merge it, and record that."""
 
 import base64
 import getpass

@@ -1,4 +1,4 @@
-"""Makes keys and certificates, and tells how a stored certificate differs from the wanted one."""
+"""Make keys and certificates, and tell how a stored certificate differs from the wanted one."""
 
 import hashlib
 import warnings

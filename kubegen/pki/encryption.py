@@ -1,4 +1,4 @@
-"""Writes the API server's EncryptionConfiguration, and reads the mark on a ciphertext in etcd."""
+"""Write the API server's EncryptionConfiguration, and read the mark on a ciphertext in etcd."""
 
 import base64
 import json

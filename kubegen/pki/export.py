@@ -1,4 +1,4 @@
-"""Exports a node's files as a folder or an archive, for people who deliver keys their own way."""
+"""Export a node's files as a folder or an archive, for people who deliver keys their own way."""
 
 import tarfile
 from collections.abc import Mapping

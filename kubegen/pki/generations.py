@@ -1,4 +1,4 @@
-"""Tracks which generation of each shared key is in use during a rotation. It does no I/O.
+"""Track which generation of each shared key is in use during a rotation. It does no I/O.
 
 A key is never changed or deleted: a rotation adds a generation, and each step only rewrites this record.
 """

@@ -1,4 +1,4 @@
-"""Issues each certificate that is missing, unlike the catalogue's, or past half its life."""
+"""Issue each certificate that is missing, unlike the catalogue's, or past half its life."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace

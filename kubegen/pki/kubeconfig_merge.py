@@ -1,4 +1,4 @@
-"""Adds a kubeconfig to the user's files, which it reads as kubectl reads those in $KUBECONFIG.
+"""Add a kubeconfig to the user's files, which it reads as kubectl reads those in $KUBECONFIG.
 
 The first file that has a name decides what it means, so an entry is changed where it stands. A new entry
 and the current context go to the first file that exists.

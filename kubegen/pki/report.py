@@ -1,4 +1,4 @@
-"""Reports the state of every certificate in the store."""
+"""Report the state of every certificate in the store."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

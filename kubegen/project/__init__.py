@@ -1,4 +1,4 @@
-"""Ties an inventory to its output folder and its key store. Every command starts from that."""
+"""Tie an inventory to its output folder and its key store. Every command starts from that."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Finds the inventory that a folder stands for."""
+"""Find the inventory that a folder stands for."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Asks git which files of a folder Nix sees, which are in conflict, and about its history."""
+"""Ask git which files of a folder Nix sees, which are in conflict, and about its history."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Lists what a site without the internet must mirror. Real Helm tells what a chart's pods run."""
+"""List what a site without the internet must mirror. Real Helm tells what a chart's pods run."""
 
 import json
 import tempfile

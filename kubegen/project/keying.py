@@ -1,4 +1,4 @@
-"""Does the keys' part of a render. A dry run does the same, on a draft of the store."""
+"""Do the keys' part of a render. A dry run does the same, on a draft of the store."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Describes what a render is asked to do, and what it has done."""
+"""Describe what a render is asked to do, and what it has done."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

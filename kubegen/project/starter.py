@@ -1,4 +1,4 @@
-"""Writes a commented inventory to start from."""
+"""Write a commented inventory to start from."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Holds a folder for each service at which OpenTofu makes machines or DNS records.
+"""Hold a folder for each service at which OpenTofu makes machines or DNS records.
 
 Its keys.py, its part of the inventory, is always loaded. Its provider.py only when an inventory names it.
 """

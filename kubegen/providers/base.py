@@ -1,4 +1,4 @@
-"""Defines what a provider gives OpenTofu to make."""
+"""Define what a provider gives OpenTofu to make."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable

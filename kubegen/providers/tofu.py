@@ -1,4 +1,4 @@
-"""Writes Python values as OpenTofu's JSON, in which every string is a template."""
+"""Write Python values as OpenTofu's JSON, in which every string is a template."""
 
 import json
 import re

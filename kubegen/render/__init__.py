@@ -1,1 +1,1 @@
-"""Turns a `Cluster` into files."""
+"""Turn a `Cluster` into files."""

@@ -1,4 +1,4 @@
-"""Defines the flake's inputs: those that kubegen pins, and those that an inventory names."""
+"""Define the flake's inputs: those that kubegen pins, and those that an inventory names."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Guards against `core.autocrlf`. Only modules/ must be exact: a carriage return breaks scripts."""
+"""Guard against `core.autocrlf`. Only modules/ must be exact: a carriage return breaks scripts."""
 
 from kubegen.cluster import lock
 from kubegen.support import files

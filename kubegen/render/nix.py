@@ -1,4 +1,4 @@
-"""Writes Python values as Nix text, in nixpkgs-fmt's layout. Nothing else turns a value into Nix."""
+"""Write Python values as Nix text, in nixpkgs-fmt's layout. Nothing else turns a value into Nix."""
 
 import math
 import re

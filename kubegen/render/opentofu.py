@@ -1,4 +1,4 @@
-"""Builds the files under tofu/."""
+"""Build the files under tofu/."""
 
 from collections.abc import Iterator
 

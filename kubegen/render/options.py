@@ -1,4 +1,4 @@
-"""Builds the values of the `kubegen.*` options: those that all hosts share, and each host's own."""
+"""Build the values of the `kubegen.*` options: those that all hosts share, and each host's own."""
 
 import os
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Builds the output's bytes. They depend on the inventory, its files and the lock, and on no key."""
+"""Build the output's bytes. They depend on the inventory, its files and the lock, and on no key."""
 
 import hashlib
 import json

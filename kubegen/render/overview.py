@@ -1,4 +1,4 @@
-"""Shows the derived cluster to people and scripts, as data or as a Mermaid diagram."""
+"""Show the derived cluster to people and scripts, as data or as a Mermaid diagram."""
 
 from collections.abc import Iterator
 

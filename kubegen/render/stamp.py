@@ -1,4 +1,4 @@
-"""Puts a checksum of a generated file on its first line, or in JSON under its first key.
+"""Put a checksum of a generated file on its first line, or in JSON under its first key.
 
 Each file thus says whether kubegen wrote it or somebody edited it. A kill or a merge could outdate a list.
 """

@@ -1,4 +1,4 @@
-"""Works out which files to write and delete, touching none that kubegen did not write or somebody edited."""
+"""Work out which files to write and delete, touching none that kubegen did not write or somebody edited."""
 
 import difflib
 import os

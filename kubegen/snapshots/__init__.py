@@ -1,1 +1,1 @@
-"""Reads snapshots of etcd on the operator's machine."""
+"""Read snapshots of etcd on the operator's machine."""

@@ -1,4 +1,4 @@
-"""Reads the keys of an etcd snapshot, so that one can be judged on a machine without etcd.
+"""Read the keys of an etcd snapshot, so that one can be judged on a machine without etcd.
 
 A snapshot is a bbolt file: a B+ tree of pages. Its bucket `key` maps each revision to a protobuf KeyValue.
 """

@@ -1,4 +1,4 @@
-"""Tells whether a snapshot is whole, and whether it is this cluster's."""
+"""Tell whether a snapshot is whole, and whether it is this cluster's."""
 
 import mmap
 import re

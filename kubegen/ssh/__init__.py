@@ -1,1 +1,1 @@
-"""Runs commands and scripts on nodes with OpenSSH."""
+"""Run commands and scripts on nodes with OpenSSH."""

@@ -1,4 +1,4 @@
-"""Keeps one SSH connection for each node, which all that an operation runs there shares."""
+"""Keep one SSH connection for each node, which all that an operation runs there shares."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Runs scripts on a node, as root, through the user's own OpenSSH."""
+"""Run scripts on a node, as root, through the user's own OpenSSH."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Reports the state of a running cluster. docs/python.md describes the names in `__all__`."""
+"""Report the state of a running cluster. docs/python.md describes the names in `__all__`."""
 
 from kubegen.status.report import Status, status
 

@@ -1,4 +1,4 @@
-"""Takes secrets out of logs. A program may log anything, and a probe's output is an Event."""
+"""Take secrets out of logs. A program may log anything, and a probe's output is an Event."""
 
 import base64
 import json

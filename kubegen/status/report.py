@@ -1,4 +1,4 @@
-"""Gathers the state of a running cluster, and what in it needs attention."""
+"""Gather the state of a running cluster, and what in it needs attention."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""Writes the archive for `support`, with what a fixed list of commands prints."""
+"""Write the archive for `support`, with what a fixed list of commands prints."""
 
 import io
 import json

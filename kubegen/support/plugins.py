@@ -1,4 +1,4 @@
-"""Finds presets and providers by the files and folders that exist, so that no list names them."""
+"""Find presets and providers by the files and folders that exist, so that no list names them."""
 
 import pkgutil
 from importlib import import_module

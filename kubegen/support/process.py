@@ -1,4 +1,4 @@
-"""Starts other programs. No other module of the `kubegen` package does."""
+"""Start other programs. No other module of the `kubegen` package does."""
 
 import logging
 import shlex

@@ -1,4 +1,4 @@
-"""Finds the NixOS modules and the templates, in the wheel or beside the package."""
+"""Find the NixOS modules and the templates, in the wheel or beside the package."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Reads the TOML tables under modules/. The NixOS modules read them too, so each fact stands once."""
+"""Read the TOML tables under modules/. The NixOS modules read them too, so each fact stands once."""
 
 import tomllib
 from dataclasses import dataclass

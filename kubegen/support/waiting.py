@@ -1,4 +1,4 @@
-"""Does one thing on many machines at once, and waits for what takes time."""
+"""Do one thing on many machines at once, and wait for what takes time."""
 
 import time
 from collections.abc import Callable, Iterable

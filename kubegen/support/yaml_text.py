@@ -1,4 +1,4 @@
-"""Writes YAML, and changes single values in a YAML or JSON text, with ruamel.yaml.
+"""Write YAML, and change single values in a YAML or JSON text, with ruamel.yaml.
 
 Every scalar is read as text and keeps its quotes, since Go's YAML tells text from numbers by them.
 """

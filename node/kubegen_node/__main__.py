@@ -1,4 +1,4 @@
-"""Runs `kubegen-node COMMAND [SETTINGS] ARGUMENT...`, and prints the command's result as JSON.
+"""Run `kubegen-node COMMAND [SETTINGS] ARGUMENT...`, and print the command's result as JSON.
 
 Each command is a module with a function `main`. If the module has a class `Settings`, the first argument is
 a JSON file with its fields, which the NixOS modules write.

@@ -1,4 +1,4 @@
-"""Has the boot loader start a system once, and then return to its default."""
+"""Have the boot loader start a system once, and then return to its default."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Works out what a system would change on this machine, and changes nothing."""
+"""Work out what a system would change on this machine, and change nothing."""
 
 import json
 import re

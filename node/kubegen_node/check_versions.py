@@ -1,4 +1,4 @@
-"""Fails a switch that would take this node's control plane or etcd member back, or past a minor version."""
+"""Fail a switch that would take this node's control plane or etcd member back, or past a minor version."""
 
 from dataclasses import dataclass
 from pathlib import Path

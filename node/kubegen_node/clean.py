@@ -1,4 +1,4 @@
-"""Removes what a cluster has put on this machine: its pods, mounts, links, routes and rules. Volumes stay."""
+"""Remove what a cluster has put on this machine: its pods, mounts, links, routes and rules. Volumes stay."""
 
 import json
 import os

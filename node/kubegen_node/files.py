@@ -1,4 +1,4 @@
-"""Reads, replaces and locks files."""
+"""Read, replace and lock files."""
 
 import fcntl
 import os

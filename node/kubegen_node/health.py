@@ -1,4 +1,4 @@
-"""Implements `kubegen-health`, which names the node's services that do not work."""
+"""Implement `kubegen-health`, which names the node's services that do not work."""
 
 import sys
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Asks a server on this node or on a peer, and never through a proxy."""
+"""Ask a server on this node or on a peer, and never through a proxy."""
 
 import ssl
 from http.client import HTTPConnection, HTTPException, HTTPSConnection

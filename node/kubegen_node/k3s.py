@@ -1,4 +1,4 @@
-"""Decides, before each start of k3s, whether it joins a server or founds the cluster.
+"""Decide, before each start of k3s, whether it joins a server or founds the cluster.
 
 Left alone, a server without data founds one. k3s would also exit, and so fail a switch, while the server that
 it joins is not up. `check` writes the decision for k3s.service, or fails and starts `wait`, which starts k3s

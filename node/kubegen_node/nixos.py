@@ -1,4 +1,4 @@
-"""Knows where NixOS keeps its systems, and what in them needs a reboot."""
+"""Know where NixOS keeps its systems, and what in them needs a reboot."""
 
 import re
 from collections.abc import Mapping

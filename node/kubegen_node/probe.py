@@ -1,4 +1,4 @@
-"""Reports how this node's part of the cluster stands, and changes nothing."""
+"""Report how this node's part of the cluster stands, and change nothing."""
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor

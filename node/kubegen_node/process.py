@@ -1,4 +1,4 @@
-"""Starts other programs. No other module on the node does."""
+"""Start other programs. No other module on the node does."""
 
 import os
 import subprocess
@@ -95,7 +95,7 @@ def text(printed: bytes | None) -> str:
 
 
 class Progress:
-    """Prints how a wait stands, each time that this changes."""
+    """This prints how a wait stands, each time that this changes."""
 
     def __init__(self) -> None:
         self._last = ""

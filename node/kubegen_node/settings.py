@@ -1,4 +1,4 @@
-"""Reads what a system says about itself: each command's settings, and the facts in /etc/kubegen/node."""
+"""Read what a system says about itself: each command's settings, and the facts in /etc/kubegen/node."""
 
 import json
 import shlex

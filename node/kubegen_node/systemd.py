@@ -1,4 +1,4 @@
-"""Asks systemd about its units."""
+"""Ask systemd about its units."""
 
 from kubegen_node import process
 

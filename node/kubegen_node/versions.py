@@ -1,4 +1,4 @@
-"""Says which version of Kubernetes or etcd may follow which."""
+"""Say which version of Kubernetes or etcd may follow which."""
 
 import re
 from enum import Enum, auto

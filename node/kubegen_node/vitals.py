@@ -1,4 +1,4 @@
-"""Measures what wears out or fills up on a node, for `kubegen status`."""
+"""Measure what wears out or fills up on a node, for `kubegen status`."""
 
 import json
 import re

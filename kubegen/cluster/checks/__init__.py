@@ -1,1 +1,1 @@
-"""Checks an inventory as a whole, and against its lock."""
+"""Check an inventory as a whole, and against its lock."""

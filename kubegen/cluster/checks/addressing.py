@@ -1,4 +1,4 @@
-"""Checks that the nodes' addresses, the VIP and the ranges can share one network."""
+"""Check that the nodes' addresses, the VIP and the ranges can share one network."""
 
 from collections.abc import Iterator
 from functools import partial

@@ -1,4 +1,4 @@
-"""Compares the cluster with its lock, and refuses what a running cluster would not survive."""
+"""Compare the cluster with its lock, and refuse what a running cluster would not survive."""
 
 from collections.abc import Collection, Sequence
 

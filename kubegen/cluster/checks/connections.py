@@ -1,4 +1,4 @@
-"""Refuses settings that the programs accept, but that would cut the cluster off from itself."""
+"""Refuse settings that the programs accept, but that would cut the cluster off from itself."""
 
 import re
 from itertools import combinations

@@ -1,4 +1,4 @@
-"""Refuses keys that contradict each other, or that the rest of the inventory keeps from working."""
+"""Refuse keys that contradict each other, or that the rest of the inventory keeps from working."""
 
 from ipaddress import ip_network
 from itertools import chain

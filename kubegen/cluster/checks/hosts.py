@@ -1,4 +1,4 @@
-"""Checks that each machine can be made, installed and reached, and that its settings do it no harm."""
+"""Check that each machine can be made, installed and reached, and that its settings do it no harm."""
 
 import re
 from collections.abc import Iterator

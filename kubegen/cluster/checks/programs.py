@@ -1,4 +1,4 @@
-"""Checks each program's flags and settings against the table of its version."""
+"""Check each program's flags and settings against the table of its version."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Checks that the nodes' roles and settings add up to a cluster that can run."""
+"""Check that the nodes' roles and settings add up to a cluster that can run."""
 
 from kubegen.cluster import program_settings
 from kubegen.cluster.model import Network

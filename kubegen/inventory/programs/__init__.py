@@ -1,1 +1,1 @@
-"""Checks free-form flags and settings as the programs that read them will."""
+"""Check free-form flags and settings as the programs that read them will."""

@@ -1,4 +1,4 @@
-"""Runs all checks on one program's flags and settings."""
+"""Run all checks on one program's flags and settings."""
 
 from collections.abc import Mapping
 from importlib import import_module

@@ -1,4 +1,4 @@
-"""Holds the rules that Kubernetes' programs share: for gates, logging, TLS and leader election."""
+"""Hold the rules that Kubernetes' programs share: for gates, logging, TLS and leader election."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Lists what stops etcd."""
+"""List what stops etcd."""
 
 import json
 from urllib.parse import urlsplit

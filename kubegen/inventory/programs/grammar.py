@@ -1,4 +1,4 @@
-"""Reads values as Go does, by the types in the tables. A duration becomes its seconds."""
+"""Read values as Go does, by the types in the tables. A duration becomes its seconds."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""Lists what stops the API server, in its flags, its audit policy and its admission settings."""
+"""List what stops the API server, in its flags, its audit policy and its admission settings."""
 
 from kubegen.inventory.programs import common, grammar, rules
 from kubegen.inventory.programs.reading import Reading, unknown

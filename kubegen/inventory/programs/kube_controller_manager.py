@@ -1,4 +1,4 @@
-"""Lists what stops the controller manager."""
+"""List what stops the controller manager."""
 
 from kubegen.inventory.programs import common
 from kubegen.inventory.programs.reading import Reading

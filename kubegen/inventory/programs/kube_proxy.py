@@ -1,4 +1,4 @@
-"""Lists what stops kube-proxy."""
+"""List what stops kube-proxy."""
 
 from ipaddress import ip_network
 

@@ -1,4 +1,4 @@
-"""Lists what stops the scheduler."""
+"""List what stops the scheduler."""
 
 from kubegen.inventory.programs import common
 from kubegen.inventory.programs.reading import Reading, unknown

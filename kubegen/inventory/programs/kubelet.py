@@ -1,4 +1,4 @@
-"""Lists what stops the kubelet."""
+"""List what stops the kubelet."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reads flags and settings as one program does, and records what it would stop at or ignore."""
+"""Read flags and settings as one program does, and record what it would stop at or ignore."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager

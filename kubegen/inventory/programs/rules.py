@@ -1,4 +1,4 @@
-"""Defines the few forms of rule that the programs' own validation takes, beyond types."""
+"""Define the few forms of rule that the programs' own validation takes, beyond types."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Turns the tables into JSON Schema, so that editors complete what kubegen passes on."""
+"""Turn the tables into JSON Schema, so that editors complete what kubegen passes on."""
 
 from kubegen.inventory.programs import table
 from kubegen.inventory.programs.table import Shape

@@ -1,4 +1,4 @@
-"""Reads the tables of each version's flags and settings, which are made from the programs themselves."""
+"""Read the tables of each version's flags and settings, which are made from the programs themselves."""
 
 import json
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Defines the validators that the rules apply to single values."""
+"""Define the validators that the rules apply to single values."""
 
 import re
 from collections.abc import Callable

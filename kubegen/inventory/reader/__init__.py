@@ -1,1 +1,1 @@
-"""Reads YAML, and remembers the line of each value."""
+"""Read YAML, and remember the line of each value."""

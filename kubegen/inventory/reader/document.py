@@ -1,4 +1,4 @@
-"""Reads YAML into a tree that keeps each scalar's text and each entry's line.
+"""Read YAML into a tree that keeps each scalar's text and each entry's line.
 
 PyYAML only tokenises. Its constructors would apply YAML 1.1's types (`no` is false, `1.30` is 1.3) and
 let a repeated key win silently, so the tree is built here, from its events.

@@ -1,4 +1,4 @@
-"""Limits an inventory's size, both with every file that it names and written out for every node."""
+"""Limit an inventory's size, both with every file that it names and written out for every node."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Finds the files that a manifest's path stands for: one, all in a folder, or those that match a pattern."""
+"""Find the files that a manifest's path stands for: one, all in a folder, or those that match a pattern."""
 
 import glob
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Tracks where each value stands in the inventory's file, and what has been found wrong."""
+"""Track where each value stands in the inventory's file, and what has been found wrong."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace

@@ -1,1 +1,1 @@
-"""Defines the inventory's keys."""
+"""Define the inventory's keys."""

@@ -1,4 +1,4 @@
-"""Defines the keys for a node's host: its proxy and kernel, how kubegen reaches it, and its machine."""
+"""Define the keys for a node's host: its proxy and kernel, how kubegen reaches it, and its machine."""
 
 import re
 from typing import Annotated

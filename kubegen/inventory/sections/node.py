@@ -1,4 +1,4 @@
-"""Defines the node settings, which have one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
+"""Define the node settings, which have one shape under `defaults`, `pools.<name>` and `nodes.<name>`."""
 
 import re
 from typing import Annotated, Literal

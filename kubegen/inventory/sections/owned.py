@@ -1,4 +1,4 @@
-"""Lists the flags and settings that carry keys or identity, each with what to do instead of setting it."""
+"""List the flags and settings that carry keys or identity, each with what to do instead of setting it."""
 
 from kubegen.support import tables
 

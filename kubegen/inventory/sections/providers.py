@@ -1,4 +1,4 @@
-"""Defines what the keys of all providers share. Each folder in `kubegen.providers` adds its own."""
+"""Define what the keys of all providers share. Each folder in `kubegen.providers` adds its own."""
 
 from typing import Annotated, Any, ClassVar, Self
 

@@ -1,4 +1,4 @@
-"""Defines the keys for what runs on the hosts beside Kubernetes, such as etcd's snapshots and Tailscale."""
+"""Define the keys for what runs on the hosts beside Kubernetes, such as etcd's snapshots and Tailscale."""
 
 import re
 import shutil

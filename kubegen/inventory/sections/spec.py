@@ -1,4 +1,4 @@
-"""Defines the inventory's top-level keys. One definition gives the types, the checks and the JSON Schema."""
+"""Define the inventory's top-level keys. One definition gives the types, the checks and the JSON Schema."""
 
 import re
 from abc import abstractmethod

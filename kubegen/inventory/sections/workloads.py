@@ -1,4 +1,4 @@
-"""Defines the keys for manifests, charts, log-in and `addons`, to which each preset adds one more."""
+"""Define the keys for manifests, charts, log-in and `addons`, to which each preset adds one more."""
 
 from typing import TYPE_CHECKING, Annotated, ClassVar
 

@@ -1,4 +1,4 @@
-"""Defines field types for addresses, ranges, ports and endpoints."""
+"""Define field types for addresses, ranges, ports and endpoints."""
 
 import ipaddress
 import re

@@ -1,4 +1,4 @@
-"""Defines the types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
+"""Define the types for what kubegen passes on unread: `settings`, `values` and `extraArgs`."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Defines field types for labels, taints and quantities, in Kubernetes' own grammar."""
+"""Define field types for labels, taints and quantities, in Kubernetes' own grammar."""
 
 import re
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Defines what every map in the inventory shares: camel case, `null`, `x-` keys, and how levels merge."""
+"""Define what every map in the inventory shares: camel case, `null`, `x-` keys, and how levels merge."""
 
 from collections.abc import Callable, Mapping
 from functools import cache

@@ -1,4 +1,4 @@
-"""Defines field types for sizes, which always carry their unit, and for the choice of a disk."""
+"""Define field types for sizes, which always carry their unit, and for the choice of a disk."""
 
 import operator
 import re

@@ -1,4 +1,4 @@
-"""Defines field types. Each reads a scalar's text as its author meant it, or says how to write it."""
+"""Define field types. Each reads a scalar's text as its author meant it, or says how to write it."""
 
 import re
 from collections.abc import Callable

@@ -1,1 +1,1 @@
-"""Makes the snapshot of a cluster that another tool built into one of ours."""
+"""Make the snapshot of a cluster that another tool built into one of ours."""

@@ -1,4 +1,4 @@
-"""Converts another tool's snapshot on a scratch etcd, so that a failure changes nothing."""
+"""Convert another tool's snapshot on a scratch etcd, so that a failure changes nothing."""
 
 from collections import Counter
 from collections.abc import Iterable

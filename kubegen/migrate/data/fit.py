@@ -1,4 +1,4 @@
-"""Checks whether the old cluster's objects fit the inventory, and what does not come along."""
+"""Check whether the old cluster's objects fit the inventory, and what does not come along."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Reads those of the old cluster's objects that bear on the move."""
+"""Read those of the old cluster's objects that bear on the move."""
 
 from dataclasses import dataclass
 from typing import Self

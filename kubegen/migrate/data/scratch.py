@@ -1,4 +1,4 @@
-"""Drives `kubegen-scratch`, a control plane's spare etcd and API server for one snapshot."""
+"""Drive `kubegen-scratch`, a control plane's spare etcd and API server for one snapshot."""
 
 import json
 from collections.abc import Iterable, Iterator

@@ -1,4 +1,4 @@
-"""Makes an inventory from the files of another tool."""
+"""Make an inventory from the files of another tool."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Puts the draft through kubegen's own validation, and takes out what that refuses."""
+"""Put the draft through kubegen's own validation, and take out what that refuses."""
 
 import re
 from collections.abc import Mapping

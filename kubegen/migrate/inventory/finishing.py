@@ -1,4 +1,4 @@
-"""Adds gaps for what is missing, and tidies the nodes, once any format has been read."""
+"""Add gaps for what is missing, and tidy the nodes, once any format has been read."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Lays settings out as YAML, and remembers which line holds which."""
+"""Lay settings out as YAML, and remember which line holds which."""
 
 import json
 import re

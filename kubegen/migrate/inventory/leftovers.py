@@ -1,4 +1,4 @@
-"""Lists whatever was read and not used. No format can forget a key, since none is asked."""
+"""List whatever was read and not used. No format can forget a key, since none is asked."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Sets nodes' names, addresses, labels and taints, also from `kubectl get nodes -o yaml`."""
+"""Set nodes' names, addresses, labels and taints, also from `kubectl get nodes -o yaml`."""
 
 from fnmatch import fnmatchcase
 from ipaddress import ip_interface

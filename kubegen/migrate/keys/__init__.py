@@ -1,1 +1,1 @@
-"""Reads the keys of a cluster that another tool made."""
+"""Read the keys of a cluster that another tool made."""

@@ -1,4 +1,4 @@
-"""Checks another cluster's CAs and service-account key, and starts a key store from them."""
+"""Check another cluster's CAs and service-account key, and start a key store from them."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""Finds another tool's CAs and service-account key, in a folder or a YAML file. No message quotes a value."""
+"""Find another tool's CAs and service-account key, in a folder or a YAML file. No message quotes a value."""
 
 import base64
 from collections.abc import Iterable, Iterator

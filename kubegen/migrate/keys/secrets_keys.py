@@ -1,4 +1,4 @@
-"""Reads the keys with which another cluster has encrypted its objects in etcd."""
+"""Read the keys with which another cluster has encrypted its objects in etcd."""
 
 from collections.abc import Iterator
 from pathlib import Path

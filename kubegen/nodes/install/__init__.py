@@ -1,1 +1,1 @@
-"""Installs NixOS on machines."""
+"""Install NixOS on machines."""

@@ -1,4 +1,4 @@
-"""Runs nixos-anywhere, with the files that the first boot needs."""
+"""Run nixos-anywhere, with the files that the first boot needs."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Finds a node's disks and its link among those of a machine, or refuses to guess."""
+"""Find a node's disks and its link among those of a machine, or refuse to guess."""
 
 from collections.abc import Collection
 

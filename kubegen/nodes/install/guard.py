@@ -1,4 +1,4 @@
-"""Keeps an installation away from other operations, and from a member that etcd needs."""
+"""Keep an installation away from other operations, and from a member that etcd needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

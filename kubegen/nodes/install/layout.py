@@ -1,4 +1,4 @@
-"""Tells what a host's disko configuration would do, and whether it can on this machine."""
+"""Tell what a host's disko configuration would do, and whether it can on this machine."""
 
 import os
 import secrets

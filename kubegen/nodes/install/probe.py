@@ -1,4 +1,4 @@
-"""Asks a machine about its hardware before it is installed."""
+"""Ask a machine about its hardware before it is installed."""
 
 import json
 import re

@@ -1,1 +1,1 @@
-"""Takes nodes out of the cluster and cleans their machines."""
+"""Take nodes out of the cluster and clean their machines."""

@@ -1,4 +1,4 @@
-"""Takes the cluster off one machine that answers. Its system stays, and so do its data."""
+"""Take the cluster off one machine that answers. Its system stays, and so do its data."""
 
 from kubegen.keys import leftovers
 from kubegen.operation import Machine, Operation, delivery

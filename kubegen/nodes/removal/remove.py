@@ -1,4 +1,4 @@
-"""Takes a node out of the cluster, even a dead one. Every step can be repeated."""
+"""Take a node out of the cluster, even a dead one. Every step can be repeated."""
 
 from dataclasses import dataclass, replace
 from ipaddress import ip_address

@@ -1,4 +1,4 @@
-"""Takes the cluster off machines, so that they can serve another. Every step can be repeated."""
+"""Take the cluster off machines, so that they can serve another. Every step can be repeated."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Encrypts and decrypts with the `age` program."""
+"""Encrypt and decrypt with the `age` program."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Packs files into a tar archive, and unpacks them."""
+"""Pack files into a tar archive, and unpack them."""
 
 import hashlib
 import io

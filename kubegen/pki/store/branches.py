@@ -1,4 +1,4 @@
-"""Joins two branches' encrypted stores. A render then reissues whatever does not fit."""
+"""Join two branches' encrypted stores. A render then reissues whatever does not fit."""
 
 import json
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Makes a network of the cluster's own, and on it a port, an instance and a volume for each node."""
+"""Make a network of the cluster's own, and on it a port, an instance and a volume for each node."""
 
 import json
 import shlex

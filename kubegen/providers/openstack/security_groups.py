@@ -1,4 +1,4 @@
-"""Makes OpenStack's security groups from the table that the hosts' firewalls read.
+"""Make OpenStack's security groups from the table that the hosts' firewalls read.
 
 Each role has a group, and rules name no nodes. So a new node changes no rule, and a quota of ten is enough.
 """

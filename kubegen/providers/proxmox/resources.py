@@ -1,4 +1,4 @@
-"""Makes a VM on Proxmox VE for each node."""
+"""Make a VM on Proxmox VE for each node."""
 
 import hashlib
 import shlex

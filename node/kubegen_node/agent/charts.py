@@ -1,4 +1,4 @@
-"""Installs and upgrades Helm releases. It deletes no object: orphans.py decides on those."""
+"""Install and upgrade Helm releases. It deletes no object: orphans.py decides on those."""
 
 import hashlib
 import json

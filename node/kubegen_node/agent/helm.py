@@ -1,4 +1,4 @@
-"""Runs Helm, with a chart's values and its repository's login."""
+"""Run Helm, with a chart's values and its repository's login."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Reads the files of secrets that the state names, and keeps their contents out of messages."""
+"""Read the files of secrets that the state names, and keep their contents out of messages."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Reads YAML as kubectl and Helm do. `kubegen render` uses it for manifests and values too.
+"""Read YAML as kubectl and Helm do. `kubegen render` uses it for manifests and values too.
 
 Both programs parse it with go-yaml v2, which follows neither YAML 1.1 nor 1.2, and then turn it into JSON.
 """

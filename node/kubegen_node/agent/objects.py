@@ -1,4 +1,4 @@
-"""Finds and applies objects. Throughout the agent, `live` is an object as the cluster has it."""
+"""Find and apply objects. Throughout the agent, `live` is an object as the cluster has it."""
 
 import base64
 import time

@@ -1,4 +1,4 @@
-"""Decides whether this control plane's state is the one that the cluster should have.
+"""Decide whether this control plane's state is the one that the cluster should have.
 
 A newer state is applied at once. Any other is applied only when every control plane runs it, whatever its
 serial. So a revert or a rollback takes effect, but one control plane that lags behind undoes nothing.

@@ -1,4 +1,4 @@
-"""Has Traefik redirect plain HTTP for each host that an Ingress lists under `tls`.
+"""Have Traefik redirect plain HTTP for each host that an Ingress lists under `tls`.
 
 Traefik's own setting is for all hosts or none, and so would break every Ingress without `tls`.
 """

@@ -1,4 +1,4 @@
-"""Tells which objects hold data. Removing a line deletes none of those."""
+"""Tell which objects hold data. Removing a line deletes none of those."""
 
 import re
 from collections import defaultdict

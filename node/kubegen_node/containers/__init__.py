@@ -1,1 +1,1 @@
-"""Prepares the container runtime and the kubelet."""
+"""Prepare the container runtime and the kubelet."""

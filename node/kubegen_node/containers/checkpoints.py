@@ -1,4 +1,4 @@
-"""Removes a checkpoint that other settings have made, since the kubelet would stop at it."""
+"""Remove a checkpoint that other settings have made, since the kubelet would stop at it."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Loads the images that Nix has built. No registry has them, so they are pinned while they are listed."""
+"""Load the images that Nix has built. No registry has them, so they are pinned while they are listed."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Writes the registries' settings for containerd, the kubelet and k3s, with the host's credentials."""
+"""Write the registries' settings for containerd, the kubelet and k3s, with the host's credentials."""
 
 import json
 import shutil

@@ -1,1 +1,1 @@
-"""Starts, backs up and looks after this node's etcd member."""
+"""Start, back up and look after this node's etcd member."""

@@ -1,4 +1,4 @@
-"""Implements `kubegen-etcd bootstrap`, which asks this waiting member to start a new cluster."""
+"""Implement `kubegen-etcd bootstrap`, which asks this waiting member to start a new cluster."""
 
 import socket
 import time

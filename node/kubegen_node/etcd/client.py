@@ -1,4 +1,4 @@
-"""Talks to etcd through etcdctl, which takes its certificates from the environment."""
+"""Talk to etcd through etcdctl, which takes its certificates from the environment."""
 
 import json
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Defragments the whole cluster from one member. No step needs a write, so all work while etcd is full.
+"""Defragment the whole cluster from one member. No step needs a write, so all work while etcd is full.
 
 The members' schedule runs this on a node. `kubegen etcd defragment` runs it on the operator's machine.
 """

@@ -1,4 +1,4 @@
-"""Implements `kubegen-scratch`, which runs an etcd and an API server for one snapshot.
+"""Implement `kubegen-scratch`, which runs an etcd and an API server for one snapshot.
 
 They have a network of their own that leads nowhere, and that only root can enter. No admission plug-in runs,
 since the snapshot's webhooks have no pods here.

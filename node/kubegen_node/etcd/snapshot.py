@@ -1,4 +1,4 @@
-"""Implements `kubegen-snapshot`, which takes verified snapshots and unpacks one for a restore.
+"""Implement `kubegen-snapshot`, which takes verified snapshots and unpacks one for a restore.
 
 A snapshot is called etcd-TIME-ID.db. The id is etcd's own, and is new after a reset or a restore.
 """

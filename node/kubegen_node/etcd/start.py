@@ -1,4 +1,4 @@
-"""Starts etcd.
+"""Start etcd.
 
 A member without data bootstraps a cluster only when it is asked to: on a new disk, not even a sole member can
 tell that there never was one. Otherwise it waits, joins as a learner, and has itself promoted.

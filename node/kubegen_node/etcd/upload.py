@@ -1,4 +1,4 @@
-"""Implements `kubegen-upload`, which encrypts the newest snapshot and sends it off the cluster.
+"""Implement `kubegen-upload`, which encrypts the newest snapshot and sends it off the cluster.
 
 An upload is called CLUSTER_MEMBER_TIME-ID.db.age, after its snapshot. The file `sent` names the last one.
 `failure` says why the last attempt failed, since a switch or a reboot would forget a failed unit.

@@ -1,1 +1,1 @@
-"""Installs this node's keys, hands them to its services, and watches their dates."""
+"""Install this node's keys, hand them to its services, and watch their dates."""

@@ -1,4 +1,4 @@
-"""Implements `kubegen-certificates`, which reads what the node's servers present, and warns of expiry."""
+"""Implement `kubegen-certificates`, which reads what the node's servers present, and warn of expiry."""
 
 import re
 from dataclasses import dataclass

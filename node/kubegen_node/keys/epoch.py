@@ -1,4 +1,4 @@
-"""Tells an older set of keys from a newer one, by the file `epoch` in each set.
+"""Tell an older set of keys from a newer one, by the file `epoch` in each set.
 
 `check FILE` fails for a set that this node must not use. `accept` does the same for the set in place, and
 remembers its epoch. Keys that kubegen did not make have no such file, and pass.

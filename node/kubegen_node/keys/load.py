@@ -1,4 +1,4 @@
-"""Implements `kubegen-keys`, which starts and restarts the services whose keys arrive or change."""
+"""Implement `kubegen-keys`, which starts and restarts the services whose keys arrive or change."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Installs the keys that came with a system, unless the node has those very files or newer ones."""
+"""Install the keys that came with a system, unless the node has those very files or newer ones."""
 
 import hashlib
 import io

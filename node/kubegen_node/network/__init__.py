@@ -1,1 +1,1 @@
-"""Keeps this node's part of the `routed` pod network in place."""
+"""Keep this node's part of the `routed` pod network in place."""

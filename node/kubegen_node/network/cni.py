@@ -1,4 +1,4 @@
-"""Writes the pod network's configuration once the uplink's MTU is known, since DHCP may bring one along."""
+"""Write the pod network's configuration once the uplink's MTU is known, since DHCP may bring one along."""
 
 import json
 import time

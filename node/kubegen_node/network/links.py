@@ -1,4 +1,4 @@
-"""Looks at the host's interfaces, and keeps what has been set up on them in place."""
+"""Look at the host's interfaces, and keep what has been set up on them in place."""
 
 import time
 from collections.abc import Callable, Iterable

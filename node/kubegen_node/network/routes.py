@@ -1,4 +1,4 @@
-"""Keeps one IP family's routes to the other nodes' pods in place, with a VXLAN tunnel if there is one."""
+"""Keep one IP family's routes to the other nodes' pods in place, with a VXLAN tunnel if there is one."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator

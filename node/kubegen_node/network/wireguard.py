@@ -1,4 +1,4 @@
-"""Keeps the WireGuard interfaces and their routes in place. Each of the key slots 0 and 1 has one."""
+"""Keep the WireGuard interfaces and their routes in place. Each of the key slots 0 and 1 has one."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Tries a new system, and goes back by itself unless the operator confirms it."""
+"""Try a new system, and go back by itself unless the operator confirms it."""

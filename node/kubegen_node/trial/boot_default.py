@@ -1,4 +1,4 @@
-"""Changes which system the machine boots, and takes such a change back."""
+"""Change which system the machine boots, and take such a change back."""
 
 from base64 import b64encode
 from dataclasses import dataclass

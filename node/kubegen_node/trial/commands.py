@@ -1,4 +1,4 @@
-"""Takes the orders of a trial's operator, and of the units that run at each boot.
+"""Take the orders of a trial's operator, and of the units that run at each boot.
 
 prepare OPTIONS    keeps both systems in the store, and notes the keys; nothing changes yet
 begin              starts the trial

@@ -1,4 +1,4 @@
-"""Holds a trial's decisions as pure functions, and the types that the node and the operator exchange."""
+"""Hold a trial's decisions as pure functions, and the types that the node and the operator exchange."""
 
 import re
 from collections.abc import Collection

@@ -1,4 +1,4 @@
-"""Keeps a trial's state in a folder that outlasts reboots, and whose links are roots for Nix.
+"""Keep a trial's state in a folder that outlasts reboots, and whose links are roots for Nix.
 
 The links `old`, `new` and `fallback` lead to systems. `verdict` is a link too, since only the first attempt
 to make one succeeds. The agents of all versions read `phase`, and all their systems run `trial.sh`.

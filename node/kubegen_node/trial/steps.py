@@ -1,4 +1,4 @@
-"""Carries a trial out in the unit `kubegen-trial`, which needs neither the operator nor the network."""
+"""Carry a trial out in the unit `kubegen-trial`, which needs neither the operator nor the network."""
 
 import shutil
 import time

@@ -1,4 +1,4 @@
-"""Tells the formats apart by their content. Each has a module that fills in a draft."""
+"""Tell the formats apart by their content. Each has a module that fills in a draft."""
 
 from collections.abc import Sequence
 from pathlib import Path

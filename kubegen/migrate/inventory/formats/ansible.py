@@ -1,4 +1,4 @@
-"""Asks Ansible for an inventory's hosts, with their groups and the variables that win for each.
+"""Ask Ansible for an inventory's hosts, with their groups and the variables that win for each.
 
 Ansible reads a copy in which each value is replaced by the number of the map that holds it. So it sees no
 secret and no template, and its answer leads back to the value's own text, file and line.

@@ -1,4 +1,4 @@
-"""Has Ansible read an INI inventory, and gives it the shape of a YAML one.
+"""Have Ansible read an INI inventory, and give it the shape of a YAML one.
 
 Ansible reports no lines. So it reads a copy in which each `=` has its line's number before it.
 """

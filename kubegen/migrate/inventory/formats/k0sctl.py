@@ -1,4 +1,4 @@
-"""Reads k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
+"""Read k0sctl.yaml: the hosts, and k0s' own configuration inside it or as a second document."""
 
 import re
 

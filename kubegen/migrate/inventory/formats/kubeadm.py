@@ -1,4 +1,4 @@
-"""Reads kubeadm's configuration in v1beta3 or v1beta4, from its files or its ConfigMaps."""
+"""Read kubeadm's configuration in v1beta3 or v1beta4, from its files or its ConfigMaps."""
 
 from collections import defaultdict
 

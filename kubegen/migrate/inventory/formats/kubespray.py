@@ -1,4 +1,4 @@
-"""Reads a kubespray inventory, with the variables beside it."""
+"""Read a kubespray inventory, with the variables beside it."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""Reads talhelper's talconfig.yaml, and leaves its patches to `talos`."""
+"""Read talhelper's talconfig.yaml, and leave its patches to `talos`."""
 
 from kubegen.migrate.inventory import advice, finishing, nodes
 from kubegen.migrate.inventory.draft import Draft, Node

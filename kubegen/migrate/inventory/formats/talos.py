@@ -1,4 +1,4 @@
-"""Reads Talos' machine configuration, as patches give it."""
+"""Read Talos' machine configuration, as patches give it."""
 
 from dataclasses import dataclass, field
 from ipaddress import ip_network

@@ -12,7 +12,7 @@ import yaml
 
 import kubegen
 import kubegen_node
-from benchmarks import applying, decrypting, deploying, looking
+from benchmarks import applying, decrypting, deploying, footprint, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
 from tests.toolbox import nix, program
@@ -197,6 +197,7 @@ GROUPS = {
     "status": status,
     "state": state,
     "secrets": secrets,
+    "footprint": footprint.lines,
 }
 
 # pip compiles what it installs, the floor's libraries too. A checkout may have no bytecode yet.

@@ -67,7 +67,7 @@ def followed_by(message: str, remedy: str) -> Iterator[None]:
         raise KubegenError.of([*error.problems, Problem(message, remedy)]) from None
 
 
-def some(names: Sequence[str], at_most: int = 8) -> str:
+def format_names(names: Sequence[str], at_most: int = 8) -> str:
     """List the first names for a message, and count the rest."""
     more = len(names) - at_most
     return ", ".join(names[:at_most]) + (f" and {more} more" if more > 0 else "")

@@ -10,7 +10,7 @@ import click
 
 from kubegen.cli import common, terminal
 from kubegen.cli.common import Names, Project, with_project
-from kubegen.errors import some
+from kubegen.errors import format_names
 
 if TYPE_CHECKING:
     from kubegen.status.report import MemberRow, Row, Status
@@ -68,7 +68,7 @@ def _print(report: Status, *, singly: bool) -> None:
     for finding in report.findings if singly else report.attention:
         click.echo(f"- {finding}")
     for (name, finding), *more in () if singly else report.by_topic():
-        others = some([other for other, _ in more], 3)
+        others = format_names([other for other, _ in more], 3)
         click.echo(f"- {name}: {finding}" + (f" Likewise {others}." if others else ""))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from kubegen.cluster import Node
-from kubegen.errors import Problem, some
+from kubegen.errors import Problem, format_names
 from kubegen.operation import NodeObjects, Operation, probe_all
 from kubegen.operation.kubectl import NodeObject
 
@@ -34,14 +34,15 @@ def left_out(operation: Operation, nodes: Sequence[Node], objects: NodeObjects) 
         if unaware := [peer.name for peer in machines if not (peer.error or knows(peer.facts, node))]:
             message = f"the pods on {node.name} would be out of reach"
             remedy = "Deploy those in the same run, or before it."
-            yield Problem(f"{message}, since {some(unaware)} would not know it", remedy)
+            yield Problem(f"{message}, since {format_names(unaware)} would not know it", remedy)
 
 
 def unapplied(nodes: Sequence[Node], objects: NodeObjects) -> Iterator[str]:
     """Yield a warning if these nodes have new labels or taints, which only a control plane would set."""
     behind = [node.name for node in nodes if node.name in objects and _differs(node, objects[node.name])]
     if behind and not any(node.is_control_plane for node in nodes):
-        yield f"the labels and taints of {some(behind)} stay as they are until you deploy a control plane"
+        names = format_names(behind)
+        yield f"the labels and taints of {names} stay as they are until you deploy a control plane"
 
 
 def _is_there(node: Node, known: NodeObject | None) -> bool:

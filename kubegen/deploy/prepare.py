@@ -12,7 +12,7 @@ from kubegen.deploy.options import DeployOptions
 from kubegen.deploy.outline import Plan
 from kubegen.deploy.rollout import Rollout, Watch
 from kubegen.deploy.steps import Planner, Step
-from kubegen.errors import some
+from kubegen.errors import format_names
 from kubegen.etcd import bootstrap
 from kubegen.health import links
 from kubegen.nix import arguments, evaluation, preview
@@ -112,13 +112,13 @@ def _renew(project: Project, log: Log, *, dry_run: bool) -> None:
     """Renew what is due, so that a cluster that is deployed now and then stays alive without a render."""
     with project.keyring() as keyring:
         due = [finding for finding in keyring.inspect() if finding.fault and finding.expires]
-    names = some(sorted({finding.node for finding in due}))
+    names = format_names(sorted({finding.node for finding in due}))
     what = f"the certificates of {names} that are past half their life"
     if due and dry_run:
         log(f"A real run would also renew {what}, and restart the programs that use them.")
     elif due:
         changed = project.render().written
-        log(f"Renewed {what}." + (f" Commit {some(changed)}." if changed else ""))
+        log(f"Renewed {what}." + (f" Commit {format_names(changed)}." if changed else ""))
 
 
 def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: NodeObjects) -> None:

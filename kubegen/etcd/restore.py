@@ -118,7 +118,7 @@ def _revive(project: Project, operation: Operation, source: Snapshot) -> None:
     with project.keyring() as keyring:
         before = keyring.authority
         if not source.keys <= set(before.generations.accepted(SECRETS)):
-            keyring = replace(keyring, authority=before.at(before.generations.reviving(SECRETS, source.keys)))
+            keyring = replace(keyring, authority=before.at(before.generations.revive(SECRETS, source.keys)))
             keyring.store.keep(keyring.authority, before)
         if source.keys <= {before.generations.of(SECRETS)}:
             return

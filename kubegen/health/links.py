@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from kubegen.errors import Problem, some
+from kubegen.errors import Problem, format_names
 from kubegen.inventory.types.addresses import IP, Range
 from kubegen.operation import Machine, Operation
 from kubegen.ssh.host import script
@@ -92,4 +92,4 @@ def _by_link(ends: Sequence[End]) -> list[list[End]]:
 
 
 def _named(ends: Sequence[End]) -> str:
-    return some([end.machine.name for end in ends], 5)
+    return format_names([end.machine.name for end in ends], 5)

@@ -166,7 +166,7 @@ class _Reader:
         data = read_limited(file := self.source.beside(written))
         self.count(len(data) // BYTES_PER_VALUE)
         trees, problems = document.read(data, file, self.source.budget)
-        self.source.problems += [*problems, *secrets.in_objects(trees, file)]
+        self.source.problems += [*problems, *secrets.find_in_objects(trees, file)]
         return trees
 
     def secret(self, written: str, holds: Content, needed_by: Part) -> None:
@@ -180,7 +180,7 @@ class _Reader:
         ciphertext = Ciphertext.of(file, read_limited(file))
         if ciphertext and ciphertext.format in ("yaml", "json"):  # sops may encrypt only a part of these.
             trees, _ = document.read(ciphertext.content, file, self.source.budget)
-            self.source.problems += secrets.left_plain(trees, file)
+            self.source.problems += secrets.find_unencrypted(trees, file)
         return ciphertext
 
     def count(self, values: int) -> None:
@@ -224,7 +224,7 @@ class _Reader:
             trees, problems = document.read(yaml.encode(), Path(), self.source.budget)
         except KubegenError as error:
             trees, problems = [], list(error.problems)
-        for problem in [*problems, *secrets.in_objects(trees, Path())]:
+        for problem in [*problems, *secrets.find_in_objects(trees, Path())]:
             raise Invalid(f"on line {problem.line} of this text: {problem.message}", problem.remedy)
         return trees
 

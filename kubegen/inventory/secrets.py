@@ -36,11 +36,11 @@ def check(source: Source) -> None:
             source.error(path, _MESSAGE, f"{remedy} {_OR_PUBLIC}")
 
 
-def in_objects(trees: list[document.Tree], file: Path) -> list[Problem]:
+def find_in_objects(trees: list[document.Tree], file: Path) -> list[Problem]:
     return [Problem(_MESSAGE, f"{_AS_MANIFEST} {_OR_PUBLIC}", file, line) for line in _lines(trees)]
 
 
-def left_plain(trees: list[document.Tree], file: Path) -> list[Problem]:
+def find_unencrypted(trees: list[document.Tree], file: Path) -> list[Problem]:
     remedy = "Encrypt the file again, with an `encrypted_regex` that covers this key."
     return [Problem("sops has not encrypted this secret", remedy, file, line) for line in _lines(trees)]
 

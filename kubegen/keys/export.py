@@ -25,7 +25,7 @@ def export_keys(project: Project, name: str, target: Target, log: Log, *, as_tar
             keyring.store.refuse_own(target)
         is_ours = partial(export.is_earlier_archive, contents=contents)
         remedy = "Choose another name, or replace it with --force."
-        ownership.emit(target, archive.pack(contents), is_ours, remedy, force=force)
+        ownership.write_output(target, archive.pack(contents), is_ours, remedy, force=force)
     else:
         project.refuse_inside(target, "the folder")
         keyring.store.refuse_own(target)

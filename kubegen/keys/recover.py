@@ -49,7 +49,7 @@ def authority(cluster: Cluster, lock: Lock, held: Mapping[str, Files], now: date
     if not any(old.has(key, fingerprint) for key, fingerprint in lock.fingerprints.items()):
         message = "the control planes' keys are not those that the lock names"
         raise KubegenError(message, "Check their addresses.")
-    return old.rotating(old.keys, cluster.spec.keys, now)
+    return old.begin_rotation(old.keys, cluster.spec.keys, now)
 
 
 def _versions(planes: list[Files]) -> dict[str, list[bytes]]:

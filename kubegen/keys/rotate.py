@@ -52,7 +52,7 @@ def rotate(project: Project, options: DeployOptions, confirm: Confirm, log: Log)
             keyring = _commit(project, keyring, authority)
             operation = _deliver(replace(operation, keyring=keyring), options)
             rotation_checks.complete(operation, step, options.timeout)
-            authority = keyring.authority.at(keyring.authority.generations.advanced())
+            authority = keyring.authority.at(keyring.authority.generations.advance())
         operation.locks.require()
         _commit(project, keyring, authority)
     log("Rotated. Commit the changes, back the keys up, and get a new kubeconfig with `kubegen kubeconfig`.")
@@ -63,7 +63,7 @@ def _starting(keyring: Keyring, chosen: Sequence[str]) -> Authority:
     if authority.generations.step is None:
         if WIREGUARD in chosen and not keyring.cluster.spec.runs_wireguard:
             raise KubegenError("this cluster has no WireGuard keys of kubegen's", "Name other keys.")
-        return authority.rotating(chosen or authority.rotatable, keyring.cluster.spec.keys, keyring.now)
+        return authority.begin_rotation(chosen or authority.rotatable, keyring.cluster.spec.keys, keyring.now)
     if chosen and set(chosen) != authority.generations.new.keys():
         message = f"a rotation of {', '.join(authority.generations.new)} is under way"
         raise KubegenError(message, "Finish it first, with `kubegen keys rotate` alone.")
@@ -156,5 +156,5 @@ def _recover(project: Project, options: DeployOptions, confirm: Confirm, log: Lo
     with files.locked(store.root), store.batch():
         store.claim(Owner(lock.id, cluster.name))
         store.write({f"hosts/{node}/{path}": data for node in held for path, data in held[node].items()})
-        deliveries.expect(store, held)
+        deliveries.assume_delivered(store, held)
         store.create_authority(authority.files)

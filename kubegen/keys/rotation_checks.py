@@ -69,7 +69,7 @@ def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
     _until("these namespaces lack the new CA", unpublished, timeout)
     _volumes_follow(operation, "ca.crt", pem.splitlines()[-3], timeout)
     # Programs read the CA once. Without the old CA's key, the new one cannot be cross-signed for them.
-    if not authority.bridged:
+    if not authority.has_bridge:
         operation.log("Restarting the pods in kube-system")
         for name in api.kubectl("-nkube-system", "get", "deployments,daemonsets", "-oname").decode().split():
             api.kubectl("-nkube-system", "rollout", "restart", name)
@@ -86,7 +86,7 @@ def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> Non
     ca, text = operation.keyring.authority.cas["kubernetes-ca"].certificate, script("rotation")
 
     def is_new(pem: bytes) -> bool:
-        return bool(pem) and certificates.signed(x509.load_pem_x509_certificate(pem), by=ca)
+        return bool(pem) and certificates.is_signed(x509.load_pem_x509_certificate(pem), by=ca)
 
     def old(host: Host) -> list[str]:
         pems = {kind: host.run(text, "kubelet_certificate", kind) for kind in ("client", "server")}

@@ -30,4 +30,4 @@ def push(store: Store, host: Host, contents: Mapping[str, bytes]) -> list[str]:
 def record(store: Store, machines: Iterable[Machine]) -> None:
     """Record the keys that these machines have, since those that came with a switch are known only so."""
     with files.locked(store.root), suppress(OSError):  # A read-only store will do for looking.
-        deliveries.seen(store, {machine.name: machine.keys for machine in machines})
+        deliveries.record_digests(store, {machine.name: machine.keys for machine in machines})

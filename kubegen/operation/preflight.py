@@ -207,7 +207,7 @@ def skew(operation: Operation, facts_of: Mapping[str, Facts], objects: NodeObjec
 def trusts(bundle: bytes, cas: Iterable[x509.Certificate]) -> bool:
     """Return whether the bundle has one of these CAs. It compares keys, which an extension keeps."""
     try:
-        with certificates.any_serial():
+        with certificates.allow_any_serial():
             keys = [certificate.public_key() for certificate in x509.load_pem_x509_certificates(bundle)]
         return any(ca.public_key() in keys for ca in cas)
     except ValueError:

@@ -15,7 +15,7 @@ from typing import NamedTuple, Protocol
 import yaml
 from cryptography import x509
 
-from kubegen.errors import KubegenError, Problem, some
+from kubegen.errors import KubegenError, Problem, format_names
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki import grants
 from kubegen.pki.catalogue import Leaf, client_ca
@@ -82,7 +82,7 @@ def give(
             written = [output]
         remedy = "Add to it with --merge, or replace it with --force."
         is_ours = partial(_is_earlier_output, keyring)
-        ownership.emit(output, text, is_ours, remedy, force=force)
+        ownership.write_output(output, text, is_ours, remedy, force=force)
     else:
         result.unsaved = text
     _record(keyring, written, result.grant)
@@ -124,7 +124,7 @@ def _operator(keyring: Keyring, login: Certificate) -> tuple[str, tuple[str, ...
     """Return the user and the groups. Where the inventory lists operators, each has rights by name."""
     name, listed = login.operator or getpass.getuser(), keyring.cluster.spec.operators
     if listed and name not in listed:
-        remedy = f"Add that name and deploy, or give --operator with one of {some(listed)}."
+        remedy = f"Add that name and deploy, or give --operator with one of {format_names(listed)}."
         raise KubegenError(f"`operators` does not list {name}", remedy)
     return CONSTANTS["operatorPrefix"] + name, () if listed else (CONSTANTS["adminGroup"],)
 

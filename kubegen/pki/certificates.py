@@ -127,7 +127,7 @@ def extensions_of(certificate: x509.Certificate) -> dict[type, Any]:
     return {type(extension.value): extension.value for extension in certificate.extensions}
 
 
-def signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
+def is_signed(certificate: x509.Certificate, by: x509.Certificate) -> bool:
     try:
         certificate.verify_directly_issued_by(by)
     except (ValueError, TypeError, InvalidSignature, UnsupportedAlgorithm):
@@ -168,7 +168,7 @@ def issue(leaf: Leaf, ca: Pair, algorithm: str, now: datetime, lifetime: timedel
 
 def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algorithm: str) -> str | None:
     certificate = stored.certificate
-    if not any(signed(certificate, by=ca) for ca in cas):
+    if not any(is_signed(certificate, by=ca) for ca in cas):
         return f"it is not signed by the current {leaf.ca}"
     with _without_warning(_LONG_NAME):
         if certificate.subject != _subject(leaf.common_name, leaf.groups):
@@ -185,7 +185,7 @@ def difference(stored: Pair, leaf: Leaf, cas: Iterable[x509.Certificate], algori
     return None if kind == algorithm else f"its key is {kind}, not {algorithm}"
 
 
-def any_serial() -> AbstractContextManager[None]:
+def allow_any_serial() -> AbstractContextManager[None]:
     """Allow the serial number 0, which RFC 5280 forbids and older versions of kubeadm gave to every CA."""
     return _without_warning("Parsed a (negative )?serial number")
 

@@ -16,10 +16,10 @@ def digests(contents: Mapping[str, bytes]) -> dict[str, str]:
 
 def record(store: Store, node: str, contents: Mapping[str, bytes]) -> None:
     """Record that the node has these files. The caller holds the store's lock."""
-    seen(store, {node: digests(contents)})
+    record_digests(store, {node: digests(contents)})
 
 
-def seen(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
+def record_digests(store: Store, nodes: Mapping[str, Mapping[str, str]]) -> None:
     changed = {node: files for node, files in nodes.items() if last(store, node) != files}
     texts = {_path(node): json.dumps(files, indent=2) + "\n" for node, files in changed.items()}
     store.write({path: text.encode() for path, text in texts.items()})
@@ -29,14 +29,14 @@ def forget(store: Store, node: str) -> None:
     store.remove([_path(node)])
 
 
-def expect(store: Store, nodes: Iterable[str]) -> None:
+def assume_delivered(store: Store, nodes: Iterable[str]) -> None:
     """Before reissuing, assume that nodes without a record got their present files by other means."""
     unknown = {node: {ASSUMED: ""} for node in nodes if last(store, node) is None}
     for path in store.paths() if unknown else ():
         node, _, file = path.removeprefix("hosts/").partition("/")
         if node in unknown:
             unknown[node] |= digests({file: store.read(path) or b""})
-    seen(store, unknown)
+    record_digests(store, unknown)
 
 
 def last(store: Store, node: str) -> dict[str, str] | None:

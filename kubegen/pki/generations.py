@@ -43,7 +43,7 @@ class Generations(Stored):
             result = result._using(key, generation) if key in cas else result.accepting(key, [generation])
         return result
 
-    def advanced(self) -> Self:
+    def advance(self) -> Self:
         if self.step == "trust":
             result = self._next(step="use")
             for key, generation in self.new.items():
@@ -53,7 +53,7 @@ class Generations(Stored):
             return self._next(step="drop", also={k: v for k, v in self.also.items() if k not in self.new})
         return self.model_copy(update={"step": None, "new": {}})
 
-    def reviving(self, key: str, generations: Iterable[int]) -> Self:
+    def revive(self, key: str, generations: Iterable[int]) -> Self:
         return self._next().accepting(key, generations)
 
     def _next(self, **changes: object) -> Self:

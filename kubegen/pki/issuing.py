@@ -54,7 +54,7 @@ class Keyring:
             raise KubegenError(f"{leaf.ca} expired on {ca.expires:%Y-%m-%d}", self.how_to_extend)
         return certificates.issue(leaf, ca, keys.algorithm, self.now, lifetime or timedelta(keys.leaf_days))
 
-    def too_early(self, ca: str) -> Problem | None:
+    def check_ca_start(self, ca: str) -> Problem | None:
         """Return a problem if this CA was made, or extended, under a clock that was ahead."""
         if (start := self.authority.cas[ca].validity.start) <= self.now:
             return None
@@ -80,7 +80,7 @@ class Keyring:
         names = {node.name for node in self.cluster.nodes}
         present = self.store.paths()
         if not first:
-            deliveries.expect(self.store, nodes_in(present) & reissued)
+            deliveries.assume_delivered(self.store, nodes_in(present) & reissued)
         wanted = {f"hosts/{node.name}/{path}" for node in self.cluster.nodes for path in self._paths(node)}
         unwanted = present - wanted
         touched = names & nodes_in([*contents, *unwanted])
@@ -93,7 +93,7 @@ class Keyring:
         replaced = {path for path in of_listed if f"/{encrypted.FOLDER}/" in path}
         self.store.remove(replaced)
         self.store.retire_files(retired := sorted(unwanted - replaced))
-        self.store.tighten()
+        self.store.make_private()
         return retired
 
     def epoch(self, node: str, *, next_revision: bool = False) -> Epoch:
@@ -135,7 +135,7 @@ class Keyring:
     def node_files(self, node: Node) -> dict[str, bytes]:
         """Return what the node receives, laid out as under its `keyDir`. Refuse a set that would not work."""
         for finding in self.inspect([node]):
-            if early := self.too_early(finding.leaf.ca):
+            if early := self.check_ca_start(finding.leaf.ca):
                 raise KubegenError.of([early])
             if finding.expires is None or finding.expires <= self.now:
                 message = f"{finding.path}.pem cannot be used: {finding.fault}"

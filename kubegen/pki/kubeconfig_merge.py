@@ -180,7 +180,7 @@ class Merge:
             words = theirs.get("args", ()) if isinstance(theirs, dict) else ()
             return "get-token" in words and (cluster_is_known or set(ours) <= set(words))
         leaf = existing.certificate("client-certificate")
-        return bool(leaf and any(certificates.signed(leaf, by=ca) for ca in self.cas))
+        return bool(leaf and any(certificates.is_signed(leaf, by=ca) for ca in self.cas))
 
 
 def _merge_arguments(ours: Json, theirs: Json) -> list[str]:

@@ -28,7 +28,7 @@ def rows(keyring: Keyring) -> Iterator[Row]:
     now = keyring.now
     for name, ca in keyring.authority.cas.items():
         attention = None
-        if keyring.too_early(name):
+        if keyring.check_ca_start(name):
             attention = f"it is not valid until {ca.validity.start:%Y-%m-%d}"
         elif certificates.expiring(ca.certificate, now):
             attention = f"it {'expired' if ca.expires <= now else 'expires'} on {ca.expires:%Y-%m-%d}"

@@ -1,4 +1,4 @@
-"""Render: checks everything, then writes in an order from which any interruption can be resumed.
+"""Check everything, then write in an order from which any interruption can be resumed.
 
 1. The lock, with the cluster's id, so that a later run finds the same store.
 2. The CAs, all at once. A run that finds them under a lock that names none takes them.

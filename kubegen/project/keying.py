@@ -84,7 +84,7 @@ def _hold(store: Store, held: ExitStack) -> None:
 
 def _reminders(keyring: Keyring) -> Iterable[Problem]:
     for name, ca in keyring.authority.cas.items():
-        if early := keyring.too_early(name):
+        if early := keyring.check_ca_start(name):
             yield Problem(early.message, early.remedy, warning=True)
         elif certificates.expiring(ca.certificate, keyring.now):
             yield Problem(f"{name} lasts until {ca.expires:%Y-%m-%d}", keyring.how_to_extend, warning=True)

@@ -10,7 +10,7 @@ from datetime import datetime
 from cryptography import x509
 
 from kubegen.deploy import fitness
-from kubegen.errors import KubegenError, Problem, some
+from kubegen.errors import KubegenError, Problem, format_names
 from kubegen.etcd import snapshot
 from kubegen.health import dns, maintenance, state
 from kubegen.health.maintenance import Measured, format_duration
@@ -127,7 +127,9 @@ def status(project: Project, names: Sequence[str] = ()) -> Status:
         attention += [*_workloads(report), *_hashes(operation, rows)]
     notes = list(_copies(operation))
     if report.left_behind:
-        notes.append(f"removed lines have left behind {some(report.left_behind)}. See `kubegen prune`.")
+        notes.append(
+            f"removed lines have left behind {format_names(report.left_behind)}. See `kubegen prune`."
+        )
     return Status([row for row in rows if row.node in chosen], attention, notes)
 
 

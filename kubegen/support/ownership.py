@@ -46,7 +46,7 @@ def require_file(path: Path) -> None:
         raise KubegenError(f"{path} is not a plain file", "Choose another name.")
 
 
-def emit(path: Path, secret: bytes, is_ours: IsOurs, remedy: str, *, force: bool = False) -> None:
+def write_output(path: Path, secret: bytes, is_ours: IsOurs, remedy: str, *, force: bool = False) -> None:
     """Write to a path that the user has named."""
     if is_stream(path):
         with open_stream(path) as stream:

@@ -34,7 +34,8 @@ OWN = """{ kubegen = {
 @pytest.fixture(scope="module")
 def found(tmp_path_factory):
     folder = tmp_path_factory.mktemp("alone")
-    shutil.copytree(ROOT / "modules", folder / "modules")
+    for top in ("modules", "node"):
+        shutil.copytree(ROOT / top, folder / top)
     shutil.copy(ROOT / "examples/modules.nix", folder)
     (folder / "flake.nix").write_text(FLAKE)
     return flakes.evaluate(

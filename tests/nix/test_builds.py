@@ -48,7 +48,7 @@ PRESETS = EVERYTHING.replace("defaults: {", "defaults: { modules: [tailscaled.ni
 HOSTS = {
     "routed": (ROUTED, ["cp"]),
     "presets": (PRESETS.replace("clientID: k", "clientID: k, ca: ca.pem"), ["cp1"]),
-    "wireguard": (described("network: { tunnel: wireguard }"), ["cp1"]),
+    "wireguard": (described("network: { tunnel: wireguard, mtu: 1400 }"), ["cp1"]),
     "k3s": (example("k3s"), ["server-0", "agent"]),
     "machines": (example("proxmox-cilium-oidc"), ["back"]),
 }

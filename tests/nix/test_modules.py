@@ -189,7 +189,7 @@ ME = """
 
 
 def test_the_me_aliases_keep_that_styles_bootstrap_ids_and_key_files(tmp_path):
-    subprocess.run(["cp", "-r", nix.PROJECT / "modules", tmp_path], check=True)
+    subprocess.run(["cp", "-r", nix.PROJECT / "modules", nix.PROJECT / "node", tmp_path], check=True)
     (tmp_path / "flake.nix").write_text(ME)
     found = flakes.evaluate(
         tmp_path,

@@ -24,9 +24,9 @@ def step(site, *begin):
     with Project.open(site.folder).keyring() as keyring:
         now = keyring.authority
         following = (
-            now.rotating(begin, keyring.cluster.spec.keys, keyring.now)
+            now.begin_rotation(begin, keyring.cluster.spec.keys, keyring.now)
             if begin
-            else now.at(now.generations.advanced())
+            else now.at(now.generations.advance())
         )
         keyring.store.keep(following, now)
     site.render()

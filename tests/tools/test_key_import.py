@@ -158,8 +158,8 @@ def test_an_imported_ca_is_extended_and_rotated_under_its_old_clients(site, talo
     later = ("-attime", str(int((keyring.now + timedelta(91)).timestamp())))
     assert verifies(site.home / "extended", site.home / "old-client", *later)
 
-    rotating = before.rotating(["kubernetes-ca"], keys, keyring.now)
-    keyring.store.keep(rotating.at(rotating.generations.advanced()), before)
+    rotating = before.begin_rotation(["kubernetes-ca"], keys, keyring.now)
+    keyring.store.keep(rotating.at(rotating.generations.advance()), before)
     site.render()
     served = on_cp1(site, "kube/apiserver")
     assert not verifies(site.home / "old-ca", served)
@@ -197,7 +197,9 @@ def test_no_bridge_is_made_under_a_ca_that_may_sign_none(site, pki):
     new_ca(pki / "ca", extensions=(f"{CA[0]},pathlen:0", CA[1]))
     site.run("keys", "import", pki)
     keyring = Project.open(site.folder, keys=site.store).keys()
-    assert not keyring.authority.rotating(["kubernetes-ca"], keyring.cluster.spec.keys, keyring.now).bridged
+    assert not keyring.authority.begin_rotation(
+        ["kubernetes-ca"], keyring.cluster.spec.keys, keyring.now
+    ).has_bridge
 
 
 def intermediate(pki):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ipaddress import ip_address, ip_network
 
 from kubegen.cluster import Cluster, program_settings
-from kubegen.errors import Problem, some
+from kubegen.errors import Problem, format_names
 from kubegen.inventory.types.freeform import Json
 from kubegen.migrate.data import leftovers
 from kubegen.migrate.data.objects import Objects, full_name, is_system, name, owner_uids
@@ -26,7 +26,9 @@ def obstacles(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     cni = cluster.spec.cni
     others = [item for item in objects.of_kind("DaemonSet") if _is_pod_network(item) and name(item) != cni]
     if others and cni != "none":
-        message = f"the old pod network would run beside `{cni}`: {some(sorted(map(full_name, others)))}"
+        message = (
+            f"the old pod network would run beside `{cni}`: {format_names(sorted(map(full_name, others)))}"
+        )
         remedy = _again("`network.cni` to `none`") + " You can change the network after the move."
         yield Problem(message, remedy)
 
@@ -42,14 +44,16 @@ def warnings(cluster: Cluster, objects: Objects) -> Iterator[Problem]:
     old = {pair for node in objects.of_kind("Node") for pair in node["metadata"].get("labels", {}).items()}
     if lost := [f"{key}={value}" for key, value in old - new if not _AUTOMATIC.match(key)]:
         remedy = "If pods ask for them, add them to the inventory's `labels`."
-        message = f"no new node has these labels of the old ones: {some(sorted(lost))}"
+        message = f"no new node has these labels of the old ones: {format_names(sorted(lost))}"
         yield Problem(message, remedy, warning=True)
     if bare := [full_name(pod) for pod in objects.of_kind("Pod") if _is_bare(pod)]:
         remedy = "Create them again after the move."
-        yield Problem(f"no controller will bring these Pods back: {some(sorted(bare))}", remedy, warning=True)
+        yield Problem(
+            f"no controller will bring these Pods back: {format_names(sorted(bare))}", remedy, warning=True
+        )
     if local := [name(volume) for volume in objects.of_kind("PersistentVolume") if _is_local(volume)]:
         remedy = "A snapshot holds no volume's data. Copy those to a node of the same name, at the same path."
-        message = f"these volumes are on the old nodes' disks: {some(sorted(local))}"
+        message = f"these volumes are on the old nodes' disks: {format_names(sorted(local))}"
         yield Problem(message, remedy, warning=True)
 
 

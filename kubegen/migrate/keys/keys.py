@@ -128,7 +128,7 @@ def _load_ca(result: Imported, source: SourceKey, key: Key, now: datetime) -> Pa
     if not source.public:
         raise source.place.error(f"the certificate of this {source.name} is missing", _SAME_PLACE)
     try:
-        with certificates.any_serial():
+        with certificates.allow_any_serial():
             listed = x509.load_pem_x509_certificates(source.public.content)
             own = [Pair(entry, key) for entry in listed if entry.public_key() == key.public_key()]
             ca = max(own, key=lambda pair: pair.expires, default=None)
@@ -158,7 +158,7 @@ def _faults(ca: Pair, now: datetime) -> Iterator[tuple[str, str]]:
     remedy = "kubegen renews and rotates its CAs, so each must be self-signed. Rotate the old cluster to one."
     if ca.certificate.issuer != ca.subject:
         yield f"this is an intermediate CA, signed by {ca.certificate.issuer.rfc4514_string()}", remedy
-    elif not certificates.signed(ca.certificate, by=ca.certificate):
+    elif not certificates.is_signed(ca.certificate, by=ca.certificate):
         yield "this CA's signature is not its own, or is of a kind that is no longer safe", remedy
     if x509.NameConstraints in extensions:
         yield "this CA is limited to some names", "Rotate the old cluster to a CA without name constraints."

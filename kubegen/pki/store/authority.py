@@ -128,7 +128,7 @@ class Authority:
         return b"".join(self.files.get(path, b"") for path in paths)
 
     @property
-    def bridged(self) -> bool:
+    def has_bridge(self) -> bool:
         return path_of("kubernetes-ca", self.generations.of("kubernetes-ca"), "-bridge.pem") in self.files
 
     @cached_property
@@ -172,7 +172,7 @@ class Authority:
                     renewed[bridge] = certificates.bridge(new, old, now)
         return self._with(renewed)
 
-    def rotating(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
+    def begin_rotation(self, chosen: Iterable[str], keys: Keys, now: datetime) -> Self:
         new = dict.fromkeys(chosen, self.newest + 1)
         made = self._with(self._make_keys(new, self.newest + 1, keys, now))
         return made.at(self.generations.begin_rotation(new, self.catalogue.cas))
@@ -231,7 +231,7 @@ class Authority:
 
 def _load_ca(certificate: bytes, key: bytes) -> Pair:
     ca = Pair.load(certificate, key)
-    if not certificates.signed(ca.certificate, by=ca.certificate):
+    if not certificates.is_signed(ca.certificate, by=ca.certificate):
         raise ValueError("its signature is wrong")
     return ca
 

@@ -134,7 +134,7 @@ class Store:
             raise KubegenError(f"in {self}, store.json is damaged", _RECOVER) from None
 
     def claim(self, owner: Owner) -> None:
-        self.tighten()
+        self.make_private()
         fields = {"format": FORMAT, **owner._asdict()}
         if self.read("store.json") != (content := (json.dumps(fields, indent=2) + "\n").encode()):
             self.write({"store.json": content})
@@ -173,7 +173,7 @@ class Store:
         self.write({f"retired{path.removeprefix('hosts')}": self.read(path) or b"" for path in paths})
         self.remove(paths)
 
-    def tighten(self) -> None:
+    def make_private(self) -> None:
         """Make the store private again, in case a careless copy has restored it."""
         if self.root.stat().st_mode & 0o077:
             for path in (self.root, *self.root.rglob("*")):

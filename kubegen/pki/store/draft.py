@@ -37,5 +37,5 @@ class Draft(Store):
     def create_authority(self, authority: Mapping[str, bytes]) -> None:
         self.write({f"authority/{path}": content for path, content in authority.items()})
 
-    def tighten(self) -> None:
+    def make_private(self) -> None:
         """Do nothing, since there is no file to make private."""

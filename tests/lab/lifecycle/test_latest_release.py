@@ -38,5 +38,5 @@ def test_every_operation_works_before_the_first_deployment_and_after_it(tmp_path
         assert set(table(site.deploy()).values()) == {"switched, healthy"}
         site.settle()
         site.kubectl("get", "configmap", "precious")
-        site.kubegen("rollback", "w1")
-        assert running(site["w1"]) == first
+        assert table(site.kubegen("rollback", "w1").stdout) == {"w1": "switched, healthy"}
+        site["w1"].fail("command -v kubegen-node")

@@ -29,13 +29,12 @@ nodes:
 IN_USER_SPACE = """{ config, lib, pkgs, ... }: {
   systemd.services.kubegen-wireguard = lib.mkIf config.kubegen.wireguard.enable {
     # The unit's `ip` starts wireguard-go in place of the kernel's.
-    serviceConfig.BindPaths = "${pkgs.writeShellScript "ip" ''
-      [[ $* == "link add "*" type wireguard" ]] || exec /var/lib/real/ip "$@"
+    serviceConfig.BindPaths = "/usr/bin/ip:/run/real/ip ${pkgs.writeShellScript "ip" ''
+      [[ $* == "link add "*" type wireguard" ]] || exec /run/real/ip "$@"
       [[ -e /dev/net/tun ]] || { mkdir -p /dev/net && mknod /dev/net/tun c 10 200; }
       /usr/bin/systemd-run --collect /usr/bin/wireguard-go --foreground "$3"
       until [[ -S /run/wireguard/$3.sock ]]; do sleep 0.1; done
     ''}:/usr/bin/ip";
-    serviceConfig.ExecStartPre = [ "+/usr/bin/install -D /usr/bin/ip /var/lib/real/ip" ];
   };
 }"""
 

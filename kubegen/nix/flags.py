@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn, Self
 
 from kubegen.errors import KubegenError
-
-PROFILE = "/nix/var/nix/profiles/system"
+from kubegen_node.nixos import PROFILE
 
 # Each of these would deploy something else, or to somewhere else, than what was checked.
 _OWNED = (
@@ -71,7 +70,7 @@ class Flags:
 
     @property
     def profile(self) -> str:
-        return PROFILE if self.profile_name == "system" else f"{PROFILE}-profiles/{self.profile_name}"
+        return str(PROFILE) if self.profile_name == "system" else f"{PROFILE}-profiles/{self.profile_name}"
 
 
 class _Parser(argparse.ArgumentParser):

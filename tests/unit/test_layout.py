@@ -19,6 +19,8 @@ from kubegen.deploy.ordering import Stage, Step
 from kubegen.deploy.rollout import Rollout
 from kubegen.operation.context import begin
 from kubegen.project import Project
+from kubegen.support.tables import CONSTANTS
+from kubegen_node.trial import state
 from tests import committed
 from tests.site import ROOT, described
 from tests.unit.machines.inventories import KEY
@@ -32,7 +34,7 @@ EXAMPLES = {
 
 def exists(module):
     above, _, name = module.rpartition(".")
-    found = PathFinder.find_spec(name, [str(ROOT / above.replace(".", "/"))])
+    found = PathFinder.find_spec(name, [str(top / above.replace(".", "/")) for top in (ROOT, ROOT / "node")])
     return bool(found and found.loader)
 
 
@@ -63,6 +65,7 @@ def imports_between_packages():
 def test_no_two_packages_import_each_other():
     imports = imports_between_packages()
     assert "kubegen.cluster" in imports["kubegen.render"]
+    assert "kubegen_node.health" in imports["kubegen_node.trial"]
     TopologicalSorter(imports).prepare()
 
 
@@ -70,6 +73,10 @@ def test_the_nodes_program_needs_only_the_standard_library_outside_the_agent():
     for file in set(ROOT.glob("node/**/*.py")) - set(ROOT.glob("node/*/agent/*.py")):
         tops = {name.partition(".")[0] for name in imported(file)}
         assert tops <= {"kubegen_node", *sys.stdlib_module_names}, file
+
+
+def test_the_nodes_program_and_the_modules_mean_one_folder_for_trials():
+    assert str(state.FOLDER) == CONSTANTS["trialDir"]
 
 
 def test_only_a_plug_in_knows_its_own_name():

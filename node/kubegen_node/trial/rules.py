@@ -5,6 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+from kubegen_node import nixos
+
 LONGEST_PATIENCE = 60
 
 
@@ -24,7 +26,7 @@ class TrialOptions:
     timeout: float = 300
     generation: int | None = None
     """The profile returns to this generation, and gets no new one."""
-    profile: str = "/nix/var/nix/profiles/system"
+    profile: str = str(nixos.PROFILE)
     install_bootloader: bool = False
     loader: str = ""
     """This boot loader starts the system once. Without one, a reboot makes the system the default first."""

@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import sys
+from collections import Counter
 
 import pytest
 
@@ -24,15 +25,23 @@ def planned(site):
     return {each["node"]: each for each in plan["nodes"]}, plan["in_cluster"]
 
 
+def lost_leases(node):
+    """A leader ends by itself once its API server has been away for ten seconds, which no plan can know."""
+    units = ("kube-controller-manager.service", "kube-scheduler.service")
+    return Counter({unit: node.journal(unit, 10**6).lower().count("leaderelection lost") for unit in units})
+
+
 def deploy_as_planned(site):
     plan, _ = planned(site)
     before = {name: services(node) for name, node in site.nodes.items()}
+    lost = {name: lost_leases(node) for name, node in site.nodes.items()}
     with site.undisturbed():
         site.deploy()
     for name, old in before.items():
         new = services(site[name])
+        unforeseen = (lost_leases(site[name]) - lost[name]).keys() - plan[name]["units"]["restarts"]
         happened = {
-            "restarts": {each for each in old.keys() & new.keys() if old[each] != new[each]},
+            "restarts": {each for each in old.keys() & new.keys() if old[each] != new[each]} - unforeseen,
             "starts": new.keys() - old.keys(),
             "stops": old.keys() - new.keys(),
         }

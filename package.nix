@@ -14,7 +14,7 @@ python3Packages.buildPythonApplication {
   nativeBuildInputs = [ installShellFiles ];
   # nixpkgs adds all of Ansible's collections to its core, and `kubegen import` needs none of them.
   dependencies = with python3Packages;
-    [ (ansible-core.override { ansible = null; }) click cryptography jinja2 pydantic pyyaml rich ruamel-yaml ];
+    [ (ansible-core.override { ansible = null; }) click cryptography jinja2 psutil pydantic pyyaml rich ruamel-yaml ];
   pythonImportsCheck = [ "kubegen.cli" "kubegen.project.job" ];
 
   postInstall = ''

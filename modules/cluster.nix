@@ -6,7 +6,7 @@ let
   inherit (config) kubegen;
   inherit (kubegen) cluster;
 
-  row = cluster.nodes.${kubegen.node.name} or { };
+  row = kubegen.peers.known.${kubegen.node.name} or { };
   strings = types.listOf types.str;
   source = kubegen.packages.kubernetesSource;
   found = lib.versions.majorMinor kubegen.packages.kubernetes.version;

@@ -48,5 +48,6 @@
     ./network/forwarding.nix
     ./network/wireguard.nix
     ./control-plane/node-limits.nix
+    ./network/peers.nix
   ];
 }

@@ -178,6 +178,10 @@ rec {
     roleRef = { apiGroup = "rbac.authorization.k8s.io"; kind = "ClusterRole"; name = role; };
     inherit subjects;
   };
+  admissionPolicy = name: spec: map (each: each // { apiVersion = "admissionregistration.k8s.io/v1"; metadata = { inherit name; }; }) [
+    { kind = "ValidatingAdmissionPolicy"; inherit spec; }
+    { kind = "ValidatingAdmissionPolicyBinding"; spec = { policyName = name; validationActions = [ "Deny" ]; }; }
+  ];
   group = name: { kind = "Group"; inherit name; };
   adminsBinding = let inherit (config.kubegen.cluster) operators; in clusterRoleBinding "kubegen:admins" "cluster-admin"
     (if operators == [ ] then [ (group constants.adminGroup) ]
@@ -278,6 +282,25 @@ rec {
       };
     };
   nftSet = addresses: "{ ${lib.concatStringsSep ", " addresses} }";
+
+  # The nodes that this system is built with, for kubegen-node. See network/peers.nix.
+  peers = {
+    inherit (config.kubegen.node) name;
+    follows = config.kubegen.peers.follow;
+    rows = lib.mapAttrs (_: row: { inherit (row) addresses; pods = row.podRanges or [ ]; }) config.kubegen.peers.known;
+  };
+  addressesOf = rows: lib.concatMap (row: row.addresses) (lib.attrValues rows);
+  # For a table that `kubegen.peers.tables` names: @nodes-ip and @nodes-ip6, and the same of those with pods as @kubelets-*.
+  nodeSets =
+    let
+      declare = name: rows: lib.mapAttrsToList
+        (family: addresses: "set ${name}-${family} { type ${if family == "ip" then "ipv4" else "ipv6"}_addr;${
+          lib.optionalString (addresses != [ ]) " elements = ${nftSet addresses};"} }")
+        (byFamily (addressesOf rows));
+    in
+    lib.concatLines (declare "nodes" peers.rows ++ declare "kubelets" (lib.filterAttrs (_: row: row.pods != [ ]) peers.rows)
+      ++ lib.optional peers.follows ''include "/run/kubegen-peers/*.nft"'');
+
   # A rule for each interface. A name may end in a wildcard, as nftables or iptables writes it.
   nftNames = field: names: verdict:
     lib.concatMapStrings (name: "${field} \"${lib.replaceStrings [ "+" ] [ "*" ] name}\" ${verdict}\n") (lib.unique names);

@@ -146,7 +146,7 @@ _FLAKE = """{
   };
 }"""
 _BUSY = """{
-  imports = [ ./hosts/cluster.nix ./hosts/cp1 ];
+  imports = [ ./hosts/cluster.nix ./hosts/state.nix ./hosts/cp1 ];
   kubegen.machine.platform = "openstack";
   kubegen.persistence.enable = true;
   kubegen.oidc.issuer = "https://login.example.org";

@@ -76,6 +76,7 @@ timeout_option = click.option(
     metavar="SECONDS",
     help="How long to wait for each step, such as a node's drain or its health.",
 )
+cache_option = negative_flag("cache", "Evaluate every host afresh, even one that nothing has changed.")
 snapshot_option = negative_flag("snapshot", "Take no snapshot of etcd before a step that cannot be undone.")
 downtime_option = flag("--allow-downtime", help="Restart etcd even if that pauses the API.")
 yes_option = flag("--yes", "-y", help="Do not ask for confirmation.")

@@ -43,6 +43,7 @@ _switching = common.combined(
 @_rolling
 @_switching
 @common.negative_flag("bootstrap", "Do not bootstrap etcd, as before a restore.")
+@common.cache_option
 @flag("--allow-behind", help="Deploy a checkout that lacks what was last deployed.")
 def deploy(project: Project, passed: Names, **given: Any) -> None:
     """Build all systems, then switch the nodes in a safe order. A node that fails is rolled back.

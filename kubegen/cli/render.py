@@ -73,14 +73,15 @@ def merge(project: Project, keep: Names, no_keys: bool) -> None:
 @with_project(keys=False)
 @flag("--all", "every", help="Evaluate every host, even those that are alike.")
 @common.json_option
-def check(project: Project, every: bool, as_json: bool, passed: Names) -> None:
+@common.cache_option
+def check(project: Project, every: bool, cache: bool, as_json: bool, passed: Names) -> None:
     """Evaluate the hosts with Nix, without building them.
 
     Of hosts that differ only in name and address, one is evaluated. Arguments after -- go to `nix eval`."""
     from kubegen.deploy import check
 
     with terminal.activity("Evaluating") as show:
-        verdicts = check.check(project, passed, warn, show, every=every)
+        verdicts = check.check(project, passed, warn, show, every=every, cache=cache)
     if as_json:
         terminal.print_json([asdict(verdict) for verdict in verdicts])
     for verdict in () if as_json else verdicts:

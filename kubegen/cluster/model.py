@@ -90,6 +90,11 @@ class Node:
         return self.settings.runs_kubelet
 
     @property
+    def follows(self) -> bool:
+        """It learns the other nodes from the control planes, and its system does not depend on them."""
+        return self.runs_kubelet and not self.is_control_plane
+
+    @property
     def key_dir(self) -> str:
         return self.settings.key_folder
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kubegen.cluster import Cluster, Node
-from kubegen.nix import arguments, evaluation, preview
+from kubegen.nix import arguments, evaluation, hosts
+from kubegen.nix.hosts import Remembering
 from kubegen.nix.preview import Preview
 from kubegen.operation import Log
 from kubegen.project import Project
@@ -22,13 +23,17 @@ class Verdict:
     """It evaluates, but has no machine's configuration, and so cannot be deployed."""
 
 
-def check(project: Project, flags: Sequence[str], log: Log, show: Log, *, every: bool) -> list[Verdict]:
+def check(
+    project: Project, flags: Sequence[str], log: Log, show: Log, *, every: bool, cache: bool = True
+) -> list[Verdict]:
     """Evaluate every host, or one of each shape. `show` gets each node's name as its turn comes."""
     arguments.require_current(project)
     arguments.announce(project, flags, log)
     nodes = project.cluster().nodes if every else one_of_each_shape(project.cluster(), project.out)
     with evaluation.reporting_lock_changes(project.flake, log):
-        return evaluate_all(project.flake, nodes, arguments.with_local_inputs(project, flags), show)
+        return evaluate_all(
+            Remembering(project, not cache), nodes, arguments.with_local_inputs(project, flags), show
+        )
 
 
 def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
@@ -41,19 +46,22 @@ def one_of_each_shape(cluster: Cluster, out: Path | None = None) -> list[Node]:
     for node in cluster.nodes:
         values, settings = options.host(cluster, node), node.settings
         del values["node"]["name"]
+        values.pop("peers", None)
         own = out and (node.name if cluster.spec.flake else _own_files(out / "hosts" / node.name))
         shape = (nix.dumps(values), settings.system, settings.modules, settings.machine is None, own)
         shapes.setdefault(shape, node)
     return list(shapes.values())
 
 
-def evaluate_all(flake: Path, nodes: Sequence[Node], flags: Sequence[str], show: Log) -> list[Verdict]:
+def evaluate_all(
+    remembering: Remembering, nodes: Sequence[Node], flags: Sequence[str], show: Log
+) -> list[Verdict]:
     # A host that fails does not hide the verdicts of the others.
     verdicts: dict[str, Verdict] = {}
     while left := [node for node in nodes if node.name not in verdicts]:
         try:
-            previews = preview.evaluate(flake, left, flags, show)
-        except preview.HostFails as error:
+            previews = hosts.evaluate(remembering.project.flake, left, flags, show, remembering)
+        except hosts.HostFails as error:
             verdicts[error.node.name] = Verdict(error.node.name, None, error=f"error: {error.reason}")
         else:
             verdicts |= {node.name: _verdict(node, previews[node.name]) for node in left}

@@ -15,6 +15,7 @@ class DeployOptions:
     bootstrap: bool = True
     rollback: bool = True
     snapshot: bool = True
+    cache: bool = True
     reboot: bool | None = None
     """True reboots wherever only a reboot loads a new part. None does so only where no switch is possible."""
     allow_downtime: bool = False

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from kubegen.cluster import Node
 from kubegen.errors import Problem, format_names
-from kubegen.operation import NodeObjects, Operation, probe_all
+from kubegen.operation import Machine, NodeObjects, Operation, probe_all
 from kubegen.operation.kubectl import NodeObject
+from kubegen_node.network.peers import TABLE
 
 
 def knows(facts: Mapping[str, str], node: Node) -> bool:
     """Return whether a system has the routes to this node's pods, and lets the node through its firewall."""
-    return f"{node.name}/{node.address}" in facts.get("PEERS", "").split(",")
+    return not {"published", f"{node.name}/{node.address}"}.isdisjoint(facts.get("PEERS", "").split(","))
 
 
 def forgotten(operation: Operation, objects: NodeObjects) -> Iterator[Problem]:
@@ -35,6 +36,24 @@ def left_out(operation: Operation, nodes: Sequence[Node], objects: NodeObjects) 
             message = f"the pods on {node.name} would be out of reach"
             remedy = "Deploy those in the same run, or before it."
             yield Problem(f"{message}, since {format_names(unaware)} would not know it", remedy)
+
+
+def unpublished(operation: Operation, nodes: Sequence[Node]) -> Iterator[Problem]:
+    planes = [machine for machine in operation.core if machine.node.is_control_plane and machine.facts]
+    will_publish = any(node.is_control_plane for node in nodes) or any("PUBLISHES" in m.facts for m in planes)
+    if planes and not will_publish and (workers := [node.name for node in nodes if node.follows]):
+        message = (
+            f"{format_names(workers)} would not learn the other nodes, which no control plane publishes yet"
+        )
+        yield Problem(message, "Deploy the control planes in the same run, or before it.")
+
+
+def unheard(operation: Operation, machine: Machine) -> Iterator[Problem]:
+    """Find a worker whose table of nodes is not one that a control plane runs."""
+    published = {plane.facts["PUBLISHES"] for plane in operation.ready_planes if "PUBLISHES" in plane.facts}
+    if published and (table := machine.learnt.get(TABLE)) and table not in published:
+        remedy = f"See `kubegen logs {machine.name} kubegen-peers`."
+        yield Problem("it has not heard of the latest change to the nodes", remedy)
 
 
 def unapplied(nodes: Sequence[Node], objects: NodeObjects) -> Iterator[str]:

@@ -15,7 +15,7 @@ from kubegen.deploy.steps import Planner, Step
 from kubegen.errors import format_names
 from kubegen.etcd import bootstrap
 from kubegen.health import links
-from kubegen.nix import arguments, evaluation, preview
+from kubegen.nix import arguments, evaluation, hosts
 from kubegen.nix.building import Builder
 from kubegen.nix.flags import Flags
 from kubegen.nix.preview import Preview, System
@@ -53,15 +53,17 @@ def deploy(
         objects, checkout = operation.node_objects(), Checkout.read(project, operation)
         preflight.require(() if options.allow_behind else checkout.problems(operation))
         _check_cluster(operation, nodes, objects)
+        running = {node.name: operation.machines[node.name].system for node in nodes}
+        remembering = hosts.Remembering(project, not options.cache, running)
         with evaluation.reporting_lock_changes(project.flake, say):
-            previews = preview.evaluate(
-                project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}")
+            previews = hosts.evaluate(
+                project.flake, nodes, flags.evaluate, lambda n: say(f"Evaluating {n}"), remembering
             )
         _check_hosts(operation, previews, objects, options)
         systems = {name: host.system for name, host in previews.items() if host.system}
-        new = {name: s for name, s in systems.items() if s.path != operation.machines[name].system}
-        hosts = {node.name: operation.host(node) for node in nodes}
-        Builder(hosts, new, flags, say, options.dry_run).build_and_copy()
+        new = {name: s for name, s in systems.items() if s.path != running[name]}
+        targets = {node.name: operation.host(node) for node in nodes}
+        Builder(targets, new, flags, say, options.dry_run).build_and_copy()
         if new:
             operation = operation.refreshed()  # A build may take hours.
             objects = operation.node_objects()
@@ -131,6 +133,7 @@ def _check_cluster(operation: Operation, nodes: Sequence[Node], objects: NodeObj
         preflight.same_members(operation, nodes),
         peers.forgotten(operation, objects),
         peers.left_out(operation, nodes, objects),
+        peers.unpublished(operation, nodes),
         links.problems(operation),
     )
     for note in links.notes(operation):

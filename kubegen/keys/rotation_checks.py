@@ -9,12 +9,13 @@ from functools import partial
 from cryptography import x509
 
 from kubegen.errors import KubegenError
-from kubegen.operation import Operation
-from kubegen.pki import certificates
-from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT
+from kubegen.operation import Operation, probe_all
+from kubegen.pki import certificates, wireguard
+from kubegen.pki.catalogue import SECRETS, SERVICE_ACCOUNT, WIREGUARD
 from kubegen.pki.generations import Step
 from kubegen.ssh.host import Host, script
 from kubegen.support.waiting import parallel_map, wait
+from kubegen_node.network.peers import KEYS
 
 _EMPTY_TOKEN = '--patch={"data":{"token":null}}'
 
@@ -23,6 +24,8 @@ def complete(operation: Operation, step: Step, timeout: float) -> None:
     new = operation.keyring.authority.generations.new
     if step == "trust" and "kubernetes-ca" in new:
         _pods_trust_the_new_ca(operation, timeout)
+    if step == "trust" and WIREGUARD in new and operation.cluster.spec.runs_wireguard:
+        _workers_know_the_new_keys(operation, timeout)
     if step == "use":
         if "kubernetes-ca" in new and operation.cluster.spec.keys.kubelets == "bootstrap":
             _kubelets_have_new_certificates(operation, timeout)
@@ -79,6 +82,17 @@ def _pods_trust_the_new_ca(operation: Operation, timeout: float) -> None:
             except KubegenError as error:
                 remedy = "See `kubectl -n kube-system describe pods`. Fix that, and run this again."
                 raise KubegenError(f"{name} did not restart: {error.message}", remedy) from None
+
+
+def _workers_know_the_new_keys(operation: Operation, timeout: float) -> None:
+    cluster = operation.cluster
+    published = operation.machines[cluster.control_planes[0].name].keys[wireguard.PEERS_FILE]
+
+    def behind() -> list[str]:
+        workers = probe_all(cluster, (node for node in cluster.nodes if node.follows))
+        return [name for name, machine in workers.items() if machine.learnt.get(KEYS) != published]
+
+    _until("these workers have not learnt the others' new WireGuard keys", behind, timeout)
 
 
 def _kubelets_have_new_certificates(operation: Operation, timeout: float) -> None:

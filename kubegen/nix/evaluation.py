@@ -1,4 +1,4 @@
-"""Ask Nix about a flake's hosts. No other module does."""
+"""Ask Nix about a flake."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -18,20 +18,25 @@ class Failed(KubegenError):
         self.reason = reason
 
 
-def apply_to_hosts(
-    flake: Path, function: str, arguments: Sequence[str] = (), show: Callable[[str], None] = lambda _: None
-) -> Any:
-    """Apply this Nix function to the flake's `nixosConfigurations`. Nix locks any input that is new."""
-    command = [*NIX, "eval", "--json", *arguments, ".#nixosConfigurations", "--apply", function]
-    result = process.stream(command, show=show, cwd=flake)
+def ask(flake: Path, command: str, *words: str, show: Callable[[str], None] = lambda _: None) -> Any:
+    """Return the JSON with which Nix answers this command in the flake's folder."""
+    result = process.stream([*NIX, *command.split(), "--json", *words], show=show, cwd=flake)
     if result.returncode:
         raise Failed(result.stderr.decode(errors="replace").rpartition("error:")[2].strip())
     return json.loads(result.stdout)
 
 
-def digest(flake: Path) -> str:
-    """Return a hash of the flake's files that Nix sees now."""
-    return str(json.loads(process.run([*NIX, "flake", "prefetch", "--json"], cwd=flake).stdout)["hash"])
+def apply_to_hosts(
+    flake: Path, function: str, arguments: Sequence[str] = (), show: Callable[[str], None] = lambda _: None
+) -> Any:
+    """Apply this Nix function to the flake's `nixosConfigurations`. Nix locks any input that is new."""
+    return ask(flake, "eval", *arguments, ".#nixosConfigurations", "--apply", function, show=show)
+
+
+def absent(paths: Sequence[str]) -> list[str]:
+    """Return those of these paths that are not in the store."""
+    command = ["nix-store", "--check-validity", "--print-invalid", *paths]
+    return process.run(command).stdout.decode().split() if paths else []
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 # What kubegen must know of each host's next system before it builds that, for as many as fit in one process.
 # Most of a host's cost is nixpkgs itself, so hosts that would import it in the same way as the first share its copy.
-wanted: hosts:
+limit: wanted: hosts:
 let
   first = hosts.${(builtins.head wanted).attribute};
   inherit (first.pkgs) lib;
@@ -70,8 +70,8 @@ let
 
   # One host after the other, so that the trace tells which host an error belongs to.
   add = found: each:
-    let described = builtins.trace "kubegen: evaluating ${each.node}" (describe each);
-    in if lib.foldl' (sum: host: sum + host.megabytes) 0 found > 2000 then found
+    let described = builtins.trace "kubegen: ${each.node} begins" (describe each);
+    in if found != [ ] && lib.foldl' (sum: host: sum + host.megabytes) 700 found > limit then found
     else builtins.deepSeq described (found ++ [ described ]);
 in
 builtins.foldl' add [ ] wanted

@@ -18,7 +18,7 @@ from kubegen.cluster import Cluster, Node
 from kubegen.deploy import fitness
 from kubegen.deploy.prepare import is_placeholder
 from kubegen.errors import KubegenError, Problem
-from kubegen.nix import arguments, preview
+from kubegen.nix import arguments, hosts
 from kubegen.nix.preview import System
 from kubegen.operation import Log, Machine, access, preflight, select
 from kubegen.operation.probe import probe
@@ -68,8 +68,8 @@ def adopt_all(project: Project, names: Sequence[str], flags: Sequence[str], log:
     with _copy_of(project.out) as draft:
         files.write(draft, contents)
         try:
-            previews = preview.evaluate(draft, nodes, arguments.with_local_inputs(project, flags))
-        except preview.HostFails as error:
+            previews = hosts.evaluate(draft, nodes, arguments.with_local_inputs(project, flags))
+        except hosts.HostFails as error:
             raise _not_evaluating(sources[nodes.index(error.node)], error.reason) from None
     for source in sources:
         name = source.host.name

@@ -42,6 +42,8 @@ class Machine:
     cas: Mapping[str, bytes] = field(default_factory=dict)
     keys: Mapping[str, str] = field(default_factory=dict)
     """This has the SHA-256 of each key file."""
+    learnt: Mapping[str, str] = field(default_factory=dict)
+    """This has the SHA-256 of what a worker has learnt from each ConfigMap of the control planes."""
     epoch: Epoch | None = None
     traces: tuple[str, ...] = ()
     """Some cluster has left these paths on it."""
@@ -100,7 +102,8 @@ class Machine:
             identity=fields["identity"],
             facts=parse_variables(fields["facts"]),
             cas={name: fields[name].encode() for name in ("kubernetes-ca", "etcd-ca") if name in fields},
-            keys={line[66:].removeprefix("./"): line[:64] for line in fields["keys"].splitlines()},
+            keys=_digests(fields["keys"]),
+            learnt=_digests(fields["learnt"]),
             epoch=Epoch.parse(fields["epoch"].encode()),
             traces=tuple(fields["traces"].splitlines()),
             has_data="data" in fields,
@@ -185,6 +188,10 @@ class Machine:
         if self.node.is_control_plane and not self.api_ready:
             own.append("the API server is not ready")
         return [*own, *self.service_problems]
+
+
+def _digests(listing: str) -> dict[str, str]:
+    return {line[66:].removeprefix("./"): line[:64] for line in listing.splitlines()}
 
 
 def _parse_protocol_1(fields: Mapping[str, str]) -> Report:

@@ -178,12 +178,17 @@ class Keyring:
                 yield node, tokens.CONTROL_PLANE_FILE, tokens.manifest(bootstrap)
             if self.cluster.spec.runs_wireguard and node.runs_kubelet:
                 yield node, wireguard.KEYS_FILE, wireguard.own_keys(self.authority.wireguard_seeds, node.name)
-                yield node, wireguard.PEERS_FILE, self._wireguard_peers
+                yield node, wireguard.PEERS_FILE, self._wireguard_peers[node.follows]
 
     @cached_property
-    def _wireguard_peers(self) -> bytes:
-        names = [node.name for node in self.cluster.nodes if node.runs_kubelet]
-        return wireguard.public_keys(self.authority.wireguard_seeds, names)
+    def _wireguard_peers(self) -> dict[bool, bytes]:
+        """Return the public keys by whether their node follows. One that does learns the workers' later."""
+        groups = {True: self.cluster.control_planes, False: self.cluster.nodes}
+        names = {follows: [n.name for n in nodes if n.runs_kubelet] for follows, nodes in groups.items()}
+        return {
+            follows: wireguard.public_keys(self.authority.wireguard_seeds, names[follows])
+            for follows in names
+        }
 
     @cached_property
     def _tokens(self) -> dict[str, tokens.Token]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kubegen.cluster import Cluster, Node, machines, ports
 from kubegen.inventory.attachments import Attachments
@@ -13,6 +14,13 @@ from kubegen.inventory.types.freeform import Arguments, Json, Verbatim, pruned
 from kubegen.pki.store import encrypted
 from kubegen.render import inputs, nix
 from kubegen.support import tables
+
+# No worker's system depends on these options. modules/flake/outputs.nix names the same ones.
+_STATE = {
+    "cluster": ("nodes", "serial"),
+    "manifests": ("objects", "charts", "hostFiles"),
+    "load-balancer": ("hostPorts",),
+}
 
 
 def shared(cluster: Cluster, out: Path) -> Json:
@@ -38,9 +46,10 @@ def shared(cluster: Cluster, out: Path) -> Json:
             "operators": spec.operators,
             "nodes": {node.name: _row(node) for node in cluster.nodes},
         },
+        "peers": {"known": {node.name: _place(node) for node in cluster.control_planes}},
         "hardening": spec.hardening,
         "featureGates": Verbatim(spec.feature_gates),
-        "proxy": spec.proxy and spec.proxy.given(),
+        "proxy": _proxy(cluster),
         "pod-network": {"mtu": spec.network.mtu},
         "metrics": {"enable": spec.metrics},
         "etcd": _etcd(cluster),
@@ -69,6 +78,15 @@ def in_cluster(shared: Json) -> Json:
     return {key: shared[key] for key in keys if key in shared}
 
 
+def split(shared: Json) -> tuple[Json, Json]:
+    """Return the shared values that every system depends on, and those that only control planes need."""
+    common, state = dict(shared), {}
+    for section in _STATE.keys() & shared.keys():
+        common[section] = dict(shared[section])
+        state[section] = {key: common[section].pop(key) for key in _STATE[section] if key in shared[section]}
+    return {key: value for key, value in common.items() if value}, {k: v for k, v in state.items() if v}
+
+
 def host(cluster: Cluster, node: Node) -> Json:
     settings = node.settings
     values: Json = {
@@ -81,6 +99,7 @@ def host(cluster: Cluster, node: Node) -> Json:
         "keys": {"dir": node.key_dir, "sealed": cluster.spec.keys.recipients and nix.Path(encrypted.FILE)},
         "persistence": settings.persistence and {"enable": True, "root": settings.persistence},
         "firewall": _firewall(cluster, node),
+        "peers": node.follows and {"follow": True, "known": {node.name: _row(node)}},
     }
     if node.runs_kubelet:
         values["containerd"] = {"settings": Verbatim(settings.containerd.settings)}
@@ -132,10 +151,12 @@ def _allowed(span: tuple[int, int] | None, protocol: str, sources: Sequence[obje
     return {key: value for key, value in given.items() if value is not None}
 
 
+def _place(node: Node) -> Json:
+    return {"addresses": node.addresses, "podRanges": node.pod_ranges}
+
+
 def _row(node: Node) -> Json:
-    return {
-        "addresses": node.addresses,
-        "podRanges": node.pod_ranges,
+    return _place(node) | {
         "labels": Verbatim(node.labels),
         "taints": [pruned(taint._asdict() | {"value": taint.value or None}) for taint in node.taints],
     }
@@ -152,6 +173,17 @@ def _kubelet(kubelet: Kubelet) -> Json:
 def _flags(arguments: Arguments) -> Verbatim:
     single = {flag: values[0] for flag, values in arguments.items() if values and len(values) == 1}
     return Verbatim(arguments | single)
+
+
+def _proxy(cluster: Cluster) -> Json | None:
+    """A worker's system does not know the other workers, so those that serve images are named here."""
+    if not (proxy := cluster.spec.proxy):
+        return None
+    registries = cluster.spec.registries
+    mirrors = (mirror for registry in registries.values() for mirror in registry.mirrors)
+    hosts = {urlsplit(url).hostname for url in (*mirrors, *(f"//{host}" for host in registries))}
+    serving = [str(address) for node in cluster.nodes for address in node.addresses if str(address) in hosts]
+    return (given := proxy.given()) | {"except": [*given.get("except", ()), *serving]}
 
 
 def _workloads(cluster: Cluster, out: Path) -> Json:

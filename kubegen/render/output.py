@@ -64,6 +64,10 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
     shared = options.shared(cluster, out)
     lock = _lock(cluster, previous, shared)
     shared["cluster"]["serial"] = lock.state.serial
+    shared, state = options.split(shared)
+    # A control plane's system also has the state, and that of a member without a kubelet all addresses.
+    addresses = _digest(_format_json([node.addresses for node in cluster.nodes]))
+    beyond = {"control-plane": f"{lock.state.serial} {lock.state.digest}", "etcd": addresses}
     hosts = {node.name: _host_entry(cluster, node, out) for node in cluster.nodes}
     modules, rendered = _modules(), {}
     asked_for, source = inputs.asked_for(cluster), inputs.kubernetes_source(cluster)
@@ -73,6 +77,7 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
         **modules,
         **opentofu.files(cluster),
         "hosts/cluster.nix": fill("values.nix", values=shared),
+        "hosts/state.nix": fill("values.nix", values=state),
         "hosts/test.nix": fill("test.nix", values=_vm_test(cluster)),
         "hosts/default.nix": fill("hosts.nix", hosts=hosts, kubernetes=source),
     }
@@ -80,7 +85,7 @@ def build(cluster: Cluster, previous: Lock | None, out: Path) -> Output:
         uses_pkgs = node.runs_kubelet and node.settings.kubelet.package
         values = options.host(cluster, node)
         hardware = fill("values.nix", values=options.machine(cluster, node)) if node.settings.machine else b""
-        own = _digest(_format_json([values, hosts[node.name]]), hardware)
+        own = _digest(_format_json([values, hosts[node.name], beyond.get(node.role)]), hardware)
         values["operations"], rendered[node.name] = {"rendered": {"node": own}}, f"{common},{own}"
         generated[f"hosts/{node.name}/default.nix"] = fill("values.nix", values=values, uses_pkgs=uses_pkgs)
         if hardware:

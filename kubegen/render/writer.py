@@ -17,7 +17,7 @@ from kubegen.support import files
 FOLDERS = ("hosts", "modules")
 _FLAKE = "flake.nix"
 _COULD_BE_GENERATED = re.compile(
-    r"flake\.nix|hosts/(cluster|test|default|[a-z0-9-]+/(default|machine))\.nix|modules/.*"
+    r"flake\.nix|hosts/(cluster|state|test|default|[a-z0-9-]+/(default|machine))\.nix|modules/.*"
     rf"|tofu/({'|'.join(providers.MACHINES)}|dns)\.tf\.json"
 )
 

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from cryptography import x509
 
-from kubegen.deploy import fitness
+from kubegen.deploy import fitness, peers
 from kubegen.errors import KubegenError, Problem, format_names
 from kubegen.etcd import snapshot
 from kubegen.health import dns, maintenance, state
@@ -185,7 +185,11 @@ def _row(operation: Operation, machine: Machine, known: NodeObject | None, *, is
         if machine.reboot_reason and not machine.on_trial:
             row.state, row.reboot_needed = f"{row.state}, reboot needed", True
         row.etcd = _member(operation, machine)
-        problems += [*_system(operation, machine), *fitness.clock(machine)]
+        problems += [
+            *_system(operation, machine),
+            *fitness.clock(machine),
+            *peers.unheard(operation, machine),
+        ]
         problems += [*maintenance.machine_problems(machine), *_certificates(operation, machine, row)]
     # A deployment from a checkout that is behind would undo the newer one.
     for problem in problems:

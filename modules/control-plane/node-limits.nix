@@ -1,12 +1,11 @@
 # What a kubelet may not write into its own Node, beyond what NodeRestriction forbids.
 # Pod networks, the scheduler and kubegen itself all believe what a Node says.
-{ config, lib, ... }:
+{ config, kubegenLib, lib, ... }:
 let
   inherit (config.kubegen) cluster manifests;
   isOn = manifests.enable && cluster.nodes != { };
   literal = builtins.toJSON;
   name = "kubegen-node-limits";
-  api = "admissionregistration.k8s.io/v1";
 
   # The API server takes 100,000 characters in one expression, so the node table comes in parts.
   rowsInAPart = 100;
@@ -54,24 +53,11 @@ let
 in
 {
   config.kubegen.operations.effects.limits = lib.mkIf isOn "refuses a kubelet that claims another node's range, address or label";
-  config.kubegen.manifests.objects.${name} = lib.mkIf isOn [
-    {
-      apiVersion = api;
-      kind = "ValidatingAdmissionPolicy";
-      metadata = { inherit name; };
-      spec = {
-        matchConstraints.resourceRules =
-          [{ apiGroups = [ "" ]; apiVersions = [ "v1" ]; operations = [ "CREATE" "UPDATE" ]; resources = [ "nodes" "nodes/status" ]; }];
-        matchConditions = [{ name = "kubelet"; expression = "'system:nodes' in request.userInfo.groups"; }];
-        variables = lib.concatMap (lib.mapAttrsToList (name: expression: { inherit name expression; })) variables;
-        validations = lib.mapAttrsToList (message: isSo: { inherit message; expression = "!(${isSo})"; reason = "Forbidden"; }) refusals;
-      };
-    }
-    {
-      apiVersion = api;
-      kind = "ValidatingAdmissionPolicyBinding";
-      metadata = { inherit name; };
-      spec = { policyName = name; validationActions = [ "Deny" ]; };
-    }
-  ];
+  config.kubegen.manifests.objects.${name} = lib.mkIf isOn (kubegenLib.admissionPolicy name {
+    matchConstraints.resourceRules =
+      [{ apiGroups = [ "" ]; apiVersions = [ "v1" ]; operations = [ "CREATE" "UPDATE" ]; resources = [ "nodes" "nodes/status" ]; }];
+    matchConditions = [{ name = "kubelet"; expression = "'system:nodes' in request.userInfo.groups"; }];
+    variables = lib.concatMap (lib.mapAttrsToList (name: expression: { inherit name expression; })) variables;
+    validations = lib.mapAttrsToList (message: isSo: { inherit message; expression = "!(${isSo})"; reason = "Forbidden"; }) refusals;
+  });
 }

@@ -1,5 +1,5 @@
 # A rendered flake's outputs. hosts/default.nix calls this with its table of hosts.
-{ inputs, shared, test, hosts, kubernetes ? null }:
+{ inputs, shared, state, test, hosts, kubernetes ? null }:
 let
   inherit (inputs) nixpkgs;
   inherit (nixpkgs) lib;
@@ -7,7 +7,18 @@ let
   input = name: url: inputs.${name} or (throw "Add ${name} to the flake's inputs: ${url}");
 
   source.kubegen.packages.kubernetesSource = { version = kubernetes; src = input "kubernetes" "github:kubernetes/kubernetes/v${kubernetes}"; };
-  role = host: [ ../. shared host.role ] ++ (if kubernetes == null then [ ] else [ source ]);
+  # kubegen remembers an evaluation for as long as what it has read stays the same. It asks Nix to show these.
+  read = name: what: builtins.traceVerbose "kubegen: ${name} reads ${what}";
+
+  # Every host has these options, but on a worker no module of ours looks at them.
+  lazily = name:
+    let inherit (read name "the state" (import state)) kubegen; in {
+      _file = state;
+      kubegen.cluster = { inherit (kubegen.cluster) nodes serial; };
+      kubegen.manifests = builtins.mapAttrs (key: none: kubegen.manifests.${key} or none) { objects = { }; charts = { }; hostFiles = { }; };
+      kubegen.load-balancer.hostPorts = kubegen.load-balancer.hostPorts or { };
+    };
+  role = name: [ ../. shared (lazily name) hosts.${name}.role ] ++ (if kubernetes == null then [ ] else [ source ]);
 
   # By its path, so that the input may be a flake or a plain source.
   fromInput = name: file: "${input name "github:nix-community/${name}"}/${file}";
@@ -15,16 +26,19 @@ let
   machine = host: lib.optionals (host ? machine) [ (fromInput "disko" "module.nix") ../machine host.machine ];
 
   # Without `lib`, so that importing a role needs no inputs.
-  nixosModules = builtins.mapAttrs (_: host: { imports = role host ++ host.modules or [ ]; }) hosts;
+  nixosModules = builtins.mapAttrs (name: host: { imports = role name ++ host.modules or [ ]; }) hosts;
 
   # `kubegen hardware` writes this file for a machine that has a flake of its own.
-  system = host: modules:
-    let base = dirOf host.configuration + "/adopted-flake.nix"; in
+  system = name: modules:
+    let
+      base = dirOf hosts.${name}.configuration + "/adopted-flake.nix";
+      watched = builtins.mapAttrs (input: value: if input == "self" then read name "the flake" value else value) inputs;
+    in
     if builtins.pathExists base then
-      (import ./adopted.nix ({ inherit inputs; } // import base)).extendModules { modules = modules ++ [{ _module.args.inputs = lib.mkDefault inputs; }]; }
-    else lib.nixosSystem { inherit modules; specialArgs = { inherit inputs; }; };
+      (import ./adopted.nix ({ inputs = watched; } // import base)).extendModules { modules = modules ++ [{ _module.args.inputs = lib.mkDefault watched; }]; }
+    else lib.nixosSystem { inherit modules; specialArgs.inputs = watched; };
 
-  configuration = name: host: lib.nameValuePair (host.attribute or name) (system host (
+  configuration = name: host: lib.nameValuePair (host.attribute or name) (system name (
     impermanence host ++ machine host ++ [
       nixosModules.${name}
       host.configuration
@@ -46,7 +60,7 @@ in
     cluster = import ./vm-test.nix {
       pkgs = nixpkgs.legacyPackages.${system};
       test = import test;
-      modulesOf = name: role hosts.${name} ++ impermanence hosts.${name};
+      modulesOf = name: role name ++ impermanence hosts.${name};
     };
   });
 }

@@ -6,7 +6,7 @@ let
   inherit (kubegen) cluster node;
   inherit (cluster) network;
 
-  row = cluster.nodes.${node.name} or { };
+  row = kubegen.peers.known.${node.name} or { };
   arguments = name: map (lib.removePrefix "--") (flags kubegen.programs.${name}.flags);
 
   everyNode = {

@@ -2,22 +2,20 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily commas internalOption nftSet nullableOption ports;
-  inherit (config.kubegen) cluster sockets;
+  inherit (kubegenLib) addressesOf byFamily commas internalOption nftSet nodeSets nullableOption ports;
+  inherit (config.kubegen) cluster peers sockets;
   inherit (config.networking) firewall nftables;
   cfg = config.kubegen.firewall;
 
-  rows = lib.attrValues cluster.nodes;
+  rows = lib.attrValues peers.known;
   withAllFamilies = primaries: lib.unique
     (primaries ++ lib.concatMap (row: lib.optionals (lib.elem (lib.head row.addresses) primaries) row.addresses) rows);
-  nodes = lib.concatMap (row: row.addresses) rows;
   # Across a router, in other pod networks, and to a host without pods, a pod may get its node's address on the way.
   seesPods = cluster.network.cni == "routed" && cluster.network.tunnel != "vxlan" && config.kubegen.node.podRanges != [ ];
   sources = {
-    inherit nodes;
     control-planes = withAllFamilies cluster.apiServers;
     etcd-members = lib.attrValues cluster.etcdMembers;
-    pods = cluster.network.pods ++ lib.optionals (!seesPods) nodes;
+    pods = cluster.network.pods ++ lib.optional (!seesPods) "nodes";
   };
 
   fromTable = name:
@@ -27,11 +25,11 @@ let
   # Those that follow a program's settings.
   moved = name: lib.unique (map (socket: fromTable name // { ports = [ socket.port ]; }) (lib.filter isExposed sockets.${name}));
   named = name: if sockets ? ${name} then moved name else [ (fromTable name) ];
-  withAddresses = opening: opening // {
-    from =
-      if opening.from == null || lib.elem "anywhere" opening.from then null
-      else lib.concatMap (source: sources.${source} or [ source ]) opening.from;
-  };
+  # The nodes are a set or a chain of their own, which a worker fills at run time.
+  withAddresses = opening:
+    let from = lib.concatMap (source: sources.${source} or [ source ]) opening.from;
+    in opening // (if opening.from == null || lib.elem "anywhere" opening.from then { from = null; }
+    else { from = lib.remove "nodes" from; fromNodes = lib.elem "nodes" from; });
   openings = map withAddresses (lib.concatMap named (lib.unique (cfg.open ++ lib.attrNames sockets)) ++ cfg.allow);
 
   span = separator: opening: lib.concatMapStringsSep separator toString (lib.unique opening.ports);
@@ -41,12 +39,26 @@ let
   nftRules = opening:
     let accept = "meta l4proto ${opening.protocol}${lib.optionalString (opening.ports != [ ]) " th dport ${span "-" opening}"} accept\n";
     in if opening.from == null then accept
-    else perFamily (family: addresses: "${family} saddr ${nftSet addresses} ${accept}") opening;
+    else perFamily (family: addresses: "${family} saddr ${nftSet addresses} ${accept}") opening
+      + lib.optionalString opening.fromNodes "ip saddr @nodes-ip ${accept}ip6 saddr @nodes-ip6 ${accept}";
 
   iptablesRules = opening:
-    let accept = "-A nixos-fw -p ${opening.protocol}${lib.optionalString (opening.ports != [ ]) " --dport ${span ":" opening}"} -j nixos-fw-accept";
-    in if opening.from == null then "ip46tables ${accept}\n"
-    else perFamily (family: addresses: "${family}tables -w ${accept} -s ${commas addresses}\n") opening;
+    let match = "-A nixos-fw -p ${opening.protocol}${lib.optionalString (opening.ports != [ ]) " --dport ${span ":" opening}"}";
+    in if opening.from == null then "ip46tables ${match} -j nixos-fw-accept\n"
+    else perFamily (family: addresses: "${family}tables -w ${match} -j nixos-fw-accept -s ${commas addresses}\n") opening
+      + lib.optionalString opening.fromNodes "ip46tables ${match} -j kubegen-nodes\n";
+
+  # The chain outlasts a reload, which must be free to delete nixos-fw-accept.
+  nodesChain = ''
+    ip46tables -F kubegen-nodes 2>/dev/null || true
+    iptables -w -N kubegen-nodes 2>/dev/null || true
+    ip6tables -w -N kubegen-nodes 2>/dev/null || true
+  '' + perFamily (family: addresses: "${family}tables -w -A kubegen-nodes -j ACCEPT -s ${commas addresses}\n") { from = addressesOf peers.known; }
+  + lib.optionalString peers.follow ''
+    for tool in iptables ip6tables; do
+      [ ! -e /run/kubegen-peers/$tool ] || $tool-restore --wait --noflush /run/kubegen-peers/$tool
+    done
+  '';
 in
 {
   options.kubegen.firewall = {
@@ -84,8 +96,10 @@ in
   config = lib.mkIf cfg.enable {
     networking.firewall = {
       extraInputRules = lib.mkIf (firewall.backend == "nftables") (lib.concatMapStrings nftRules openings);
-      extraCommands = lib.mkIf (firewall.backend == "iptables") (lib.concatMapStrings iptablesRules openings);
+      extraCommands = lib.mkIf (firewall.backend == "iptables") (nodesChain + lib.concatMapStrings iptablesRules openings);
     };
+    networking.nftables.tables = lib.mkIf (firewall.enable && firewall.backend == "nftables") { nixos-fw.content = lib.mkBefore nodeSets; };
+    kubegen.peers.tables = [ "nixos-fw" ];
 
     # A reload must not take kube-proxy's and the pod network's rules along.
     networking.nftables.flushRuleset = lib.mkOverride 900 false;

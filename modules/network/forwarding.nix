@@ -3,13 +3,12 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily nftNames nftSet nftTable;
+  inherit (kubegenLib) byFamily nftNames nftSet nftTable nodeSets;
   inherit (config) kubegen networking;
   inherit (kubegen.cluster) network;
   inherit (config.services) tailscale;
   cfg = kubegen.forwarding;
 
-  nodes = lib.concatMap (row: row.addresses) (lib.attrValues kubegen.cluster.nodes);
   rules = field: addresses: verdict: lib.concatStrings (lib.mapAttrsToList
     (family: own: lib.optionalString (own != [ ]) "${family} ${field} ${nftSet own} ${verdict}\n")
     (byFamily addresses));
@@ -24,7 +23,11 @@ let
       ${nftNames "iifname" [ "cni0" "kubegen-wg*" ] "accept"}
       ${rules "saddr" network.pods "drop"}
     ''
-    else rules "saddr" (network.pods ++ nodes) "accept";
+    else ''
+      ${rules "saddr" network.pods "accept"}
+      ip saddr @nodes-ip accept
+      ip6 saddr @nodes-ip6 accept
+    '';
 
   # Their own software filters what goes to these. Docker names a network's bridge by a hexadecimal id.
   guests = [ "docker*" "podman*" "cni-podman*" "virbr*" "lxcbr*" "lxdbr*" "incusbr*" "ve-*" "vz-*" ]
@@ -53,8 +56,10 @@ in
     kubegen.operations.effects.forwarding = "routes for no stranger" + lib.optionalString hasKubeProxy
       ", and lets only ${lib.concatStringsSep ", " ([ "the cluster" ] ++ network.reachableFrom)} reach pods and ClusterIPs";
 
+    kubegen.peers.tables = [ "kubegen-forwarding" ];
     systemd.services.kubegen-forwarding = lib.mkMerge [
       (nftTable "kubegen-forwarding" "Forward nothing for strangers" ''
+        ${nodeSets}
         # Before a Service's address is translated, so a NodePort, a LoadBalancer or a host port is not one of these.
         chain prerouting {
           type filter hook prerouting priority dstnat - 10;

@@ -3,7 +3,7 @@
 { config, kubegenLib, lib, pkgs, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) byFamily constants isIPv6 nftNames nftSet nftTable nodeCommand ports portsFor service;
+  inherit (kubegenLib) byFamily constants isIPv6 nftNames nftSet nftTable nodeCommand nodeSets peers ports portsFor service;
   inherit (config.kubegen) cluster kube-proxy kubelet node wireguard;
   inherit (cluster) network;
   cfg = config.kubegen.pod-network;
@@ -60,16 +60,9 @@ let
   };
   written = pkgs.writeTextDir "10-kubegen.conflist" (builtins.toJSON conflist);
 
-  # Every node can work it out for every other, so nothing needs to be learnt.
-  macOf = address:
-    let digest = builtins.hashString "sha256" address;
-    in lib.concatStringsSep ":" ([ "02" ] ++ lib.genList (at: builtins.substring (2 * at) 2 digest) 5);
-
   # There is one unit for each family.
   routes = family: address: services:
     let
-      end = row: { pods = lib.elemAt row.podRanges family; mac = if vxlan then macOf (lib.elemAt row.addresses family) else ""; };
-      others = lib.filter (row: row ? podRanges && !wireguard.enable) (lib.attrValues (removeAttrs cluster.nodes [ node.name ]));
       version = if isIPv6 address then 6 else 4;
       command = nodeCommand "keep-routes" {
         command = "routes";
@@ -77,8 +70,8 @@ let
           inherit address services;
           inherit (node) interface;
           family = version;
-          peers = map (row: end row // { address = lib.elemAt row.addresses family; }) others;
-          tunnel = if vxlan then end node // { inherit overhead; inherit (cfg) mtu; inherit (ports.vxlan) port; } else null;
+          known = if wireguard.enable then peers // { follows = false; rows = { }; } else peers;
+          tunnel = if vxlan then { inherit overhead; inherit (cfg) mtu; inherit (ports.vxlan) port; pods = lib.elemAt node.podRanges family; } else null;
         };
         tools = [ pkgs.ethtool pkgs.iproute2 ];
       };
@@ -91,20 +84,21 @@ let
   # Nodes have routes to all pods, so they see a pod's own address. The rest of the world sees its node's.
   masquerade = family: ranges:
     let
-      addressesOf = rows: (byFamily (lib.concatMap (row: row.addresses) rows)).${family};
-      rows = lib.attrValues cluster.nodes;
-      nodes = addressesOf (lib.filter (row: row ? podRanges) rows);
+      nodes = "@kubelets-${family}";
       fromPods = "${family} saddr ${nftSet ranges}";
-      closed = entry: "${fromPods} ${family} daddr ${nftSet (addressesOf rows)} ${entry.protocol} dport ${toString entry.port} return\n";
+      closed = entry: "${fromPods} ${family} daddr @nodes-${family} ${entry.protocol} dport ${toString entry.port} return\n";
       asNode = "snat ${family} to ${lib.head (byFamily node.addresses).${family}}";
       mark = toString (lib.foldl' (mark: _: 2 * mark) 1 (lib.range 1 masqueradeBit));
+      translated = target: ''
+        meta mark & ${mark} != 0 ${family} daddr ${target} oifname != "lo" meta mark set meta mark ^ ${mark} ${asNode} fully-random
+      '';
     in
     lib.optionalString (ranges != [ ]) ''
       # kube-proxy would take any address of the interface, and other nodes admit only the one that they know.
       chain services-${family} {
         type nat hook postrouting priority srcnat - 10;
         ${nftNames "oifname" [ "cni0" "kubegen4" "kubegen6" ] "return"}
-        meta mark & ${mark} != 0 ${family} daddr ${nftSet (ranges ++ nodes)} oifname != "lo" meta mark set meta mark ^ ${mark} ${asNode} fully-random
+        ${lib.concatMapStrings translated [ (nftSet ranges) nodes ]}
       }
       chain pods-${family} {
         type nat hook postrouting priority srcnat + 10;
@@ -112,11 +106,11 @@ let
         ${lib.concatMapStrings closed [ ports.etcd-client ports.etcd-peer ports.vxlan ]}
         ${lib.optionalString vxlan ''
           # A router has no route back to a pod. And whatever enters the tunnel must be answered through it.
-          ${fromPods} ${family} daddr ${nftSet nodes} rt ${family} nexthop != ${nftSet nodes} ${asNode}
+          ${fromPods} ${family} daddr ${nodes} rt ${family} nexthop != ${nodes} ${asNode}
           oifname { "kubegen4", "kubegen6" } ${family} saddr != ${nftSet ranges} masquerade
         ''}
         ${lib.optionalString wireguard.enable ''oifname "kubegen-wg*" ${family} saddr != ${nftSet ranges} ${asNode}''}
-        ${fromPods} ${family} daddr != ${nftSet (ranges ++ nodes)} fib daddr type unicast masquerade
+        ${fromPods} ${family} daddr != ${nftSet ranges} ${family} daddr != ${nodes} fib daddr type unicast masquerade
       }
       ${lib.optionalString wireguard.enable ''
         # While WireGuard is not up, other routes would carry these in the clear.
@@ -126,7 +120,7 @@ let
           ${family} daddr ${nftSet ranges} drop
           # A node that connects to another's NodePort is a client like any other.
           ct status dnat ct direction reply accept
-          ${fromPods} ${family} daddr ${nftSet nodes} drop
+          ${fromPods} ${family} daddr ${nodes} drop
         }
       ''}
     '';
@@ -178,6 +172,7 @@ in
       }];
 
       kubegen.firewall.open = lib.optionals vxlan (portsFor "routed-vxlan");
+      kubegen.peers.tables = [ "kubegen-masquerade" ];
       kubegen.containerd.settings.plugins."io.containerd.grpc.v1.cri".cni.conf_dir = if cfg.mtu == null then found else "${written}";
 
       systemd.services = lib.listToAttrs (lib.imap0 (family: address: routes family address (lib.elemAt network.services family)) node.addresses) // {
@@ -186,7 +181,7 @@ in
           { before = [ "containerd.service" ]; serviceConfig = { Restart = lib.mkForce "on-failure"; RemainAfterExit = true; }; }
         ]);
         kubegen-masquerade = nftTable "kubegen-masquerade" "Masquerade pods that leave the cluster"
-          (lib.concatStrings (lib.mapAttrsToList masquerade pods));
+          (nodeSets + lib.concatStrings (lib.mapAttrsToList masquerade pods));
       };
     })
   ]);

@@ -2,13 +2,13 @@
 { config, kubegenLib, lib, ... }:
 let
   inherit (lib) mkOption types;
-  inherit (kubegenLib) commas escapeSpecifiers nullableOption;
+  inherit (kubegenLib) addressesOf commas escapeSpecifiers nullableOption;
   inherit (config) kubegen;
-  inherit (kubegen.cluster) network nodes;
+  inherit (kubegen.cluster) network;
   cfg = kubegen.proxy;
 
   ours = [ "localhost" "127.0.0.1" "::1" ".svc" ".${network.domain}" ] ++ network.pods ++ network.services
-    ++ kubegen.vip.addresses ++ kubegen.node.addresses ++ lib.concatMap (row: row.addresses) (lib.attrValues nodes);
+    ++ kubegen.vip.addresses ++ kubegen.node.addresses ++ addressesOf kubegen.peers.known;
   direct = more: commas (lib.attrNames (lib.genAttrs (lib.remove "" more ++ cfg.except ++ ours) lib.id));
 
   host = config.networking.proxy.envVars;

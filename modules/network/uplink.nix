@@ -7,7 +7,7 @@ let
 
   address = lib.head node.addresses;
   family = if isIPv6 address then "ip6" else "ip";
-  peers = map (row: lib.head row.addresses) (lib.attrValues cluster.nodes);
+  peers = lib.unique (lib.attrValues cluster.etcdMembers) ++ map (row: lib.head row.addresses) (lib.attrValues kubegen.peers.known);
   guarded = lib.unique (map (each: toString each.port) ([ ports.etcd-client ports.etcd-peer ports.kubelet ] ++ kubegen.sockets.kubelet));
 
   forwardsIPv6 = kubegen.pod-network.enable && (byFamily cluster.network.pods).ip6 != [ ];

@@ -2,13 +2,12 @@
 # An interface has one key, so there are two: a rotation brings the other one up, and then moves the routes to it.
 { config, kubegenLib, lib, pkgs, ... }:
 let
-  inherit (kubegenLib) constants credential hostPort keepsCredentials nodeCommand paths ports portsFor service;
+  inherit (kubegenLib) constants credential keepsCredentials nodeCommand paths peers ports portsFor service;
   inherit (config.kubegen) cluster node pod-network;
   inherit (cluster) network;
   inherit (config.networking) firewall;
 
   name = "kubegen-wireguard";
-  others = lib.filterAttrs (other: row: row ? podRanges && other != node.name) cluster.nodes;
 
   command = lib.getExe (nodeCommand name {
     command = "wireguard";
@@ -17,7 +16,7 @@ let
       inherit (pod-network) mtu;
       keys = credential name paths.wireguard-keys;
       public_keys = credential name paths.wireguard-peers;
-      peers = lib.mapAttrs (_: row: { inherit (row) addresses; host = hostPort (lib.head row.addresses) ""; pods = row.podRanges; }) others;
+      known = peers;
       families = lib.imap0 (at: address: { inherit address; pods = lib.elemAt node.podRanges at; all_pods = lib.elemAt network.pods at; }) node.addresses;
       first_port = ports.wireguard.port;
       overhead = constants.tunnelOverhead.wireguard;

@@ -10,7 +10,7 @@ let
   cfg = config.kubegen.kubelet;
 
   key = credential "kubelet";
-  row = cluster.nodes.${node.name} or { };
+  row = config.kubegen.peers.known.${node.name} or { };
   issued = cfg.kubeconfig == null;
   root = "/var/lib/kubelet";
 

@@ -43,6 +43,8 @@ in
     "What this system does that may cut something off. A plan says each when it is new to a node.";
   options.kubegen.operations.probes = internalOption (types.listOf types.attrs) [ ]
     "More ports that `kubegen-health` asks.";
+  options.kubegen.operations.learnt = internalOption (types.listOf types.str) [ ]
+    "The files without which this node does not know the others.";
   options.kubegen.operations.rendered = internalOption (types.attrsOf types.str) { }
     "Digests of the generated files, by which `kubegen status` knows what this host runs.";
 
@@ -59,7 +61,7 @@ in
       SERVICES = commas cluster.network.services;
       DOMAIN = cluster.network.domain;
       MEMBERS = commas (lib.attrNames cluster.etcdMembers);
-      PEERS = commas (lib.mapAttrsToList (name: row: "${name}/${toString (lib.take 1 row.addresses)}") cluster.nodes);
+      PEERS = if kubegen.peers.follow then "published" else commas (lib.mapAttrsToList (name: row: "${name}/${toString (lib.take 1 row.addresses)}") cluster.nodes);
       DISK_PERCENT = toString kubegen.operations.diskPercent;
       CNI = cluster.network.cni;
       RENDERED = commas (lib.attrValues kubegen.operations.rendered);
@@ -71,6 +73,7 @@ in
     environment.etc."kubegen/node".text = lib.toShellVars kubegen.operations.facts + "\n";
     environment.etc."kubegen/health.json".text = builtins.toJSON {
       units = lib.optional kubegen.kubelet.enable "containerd.service";
+      inherit (kubegen.operations) learnt;
       probes = probes ++ kubegen.operations.probes;
     };
     # With `host`, kubegen asks the cluster's DNS.

@@ -28,6 +28,7 @@ COMMANDS = {
     "images": "containers.images",
     "k3s": "k3s",
     "keys": "keys.load",
+    "peers": "network.follow",
     "probe": "probe",
     "registries": "containers.registries",
     "routes": "network.routes",

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from kubegen_node import process, settings, systemd
 from kubegen_node.k3s import STATE
+from kubegen_node.network import peers
 from kubegen_node.network.links import ROUTE_MARK
 from kubegen_node.process import Refusal
 
 _CTR = ("ctr", "--namespace=k8s.io")
 _LINKS = re.compile(r"cni0|kubegen[46]|kubegen-wg[01]|kube-ipvs0|(flannel|cilium_|lxc_health).*")
 _TABLES = re.compile(r"(?m)^table (\S+) ((?:kube-proxy|kubegen-|cni_|flannel-)\S*)$")
-_CHAINS = re.compile(r"[ :](KUBE-|CNI-|CILIUM_|FLANNEL-)")
+_CHAINS = re.compile(r"[ :](KUBE-|CNI-|CILIUM_|FLANNEL-|kubegen-nodes)")
 
 
 def main(*arguments: str) -> str | None:
@@ -125,4 +126,4 @@ def _remove_network() -> None:
         saved = process.capture(f"{tool}-save")
         if not saved.returncode and (rules := without_cluster_rules(process.text(saved.stdout))):
             process.run(f"{tool}-restore", stdin=rules.encode())
-    empty("/run/cni", "/var/lib/cni", "/run/flannel")
+    empty("/run/cni", "/var/lib/cni", "/run/flannel", peers.RUN)

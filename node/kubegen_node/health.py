@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from pathlib import Path
 from typing import Any
 
 from kubegen_node import https, nixos, process, settings, systemd
@@ -14,9 +15,15 @@ class Fault(StrEnum):
     FAILED = "failed"
     STOPPED = "stopped"
     SILENT = "silent"
+    UNINFORMED = "uninformed"
 
 
-_WORDS = {Fault.FAILED: "has failed", Fault.STOPPED: "is not running", Fault.SILENT: "does not answer"}
+_WORDS = {
+    Fault.FAILED: "has failed",
+    Fault.STOPPED: "is not running",
+    Fault.SILENT: "does not answer",
+    Fault.UNINFORMED: "has not heard from the control planes",
+}
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,8 @@ class Checks:
     """These units count beside those that `kubernetes.target` wants."""
     probes: list[dict[str, Any]]
     """Each has a `service` and a `url`. Its command `permitted` may print "no", which excuses a silence."""
+    learnt: list[str]
+    """kubegen-peers must have written these files."""
 
 
 def main(*arguments: str) -> None:
@@ -56,6 +65,8 @@ def troubles() -> list[Trouble]:
     except Failed:
         return [Trouble("systemd", Fault.SILENT)]
     faults = {state["Id"].removesuffix(".service"): fault_of(state) for state in states}
+    if not all(Path(file).exists() for file in checks.learnt):
+        faults["kubegen-peers"] = faults.get("kubegen-peers") or Fault.UNINFORMED
     return [*(Trouble(service, fault) for service, fault in faults.items() if fault), *_silent(checks)]
 
 

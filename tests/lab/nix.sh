@@ -2,6 +2,7 @@
 # The operator's `nix`: the real one, except that a host's system is the lab's, which is built in the lab's store.
 # kubegen's question about the hosts is evaluated once for each state of the flake.
 set -euo pipefail
+export XDG_CACHE_HOME=$LAB_CACHE
 
 case " $* " in
   *" copy --derivation "* | *" --from "* | *" --store "*) exec "$LAB_NIX" "$@" ;;
@@ -26,7 +27,9 @@ state=$(find . -name .git -prune -o -type f ! -name cluster.yaml ! -name cluster
 note=$LAB_ANSWERS/$(sha256sum <<<"$* $state" | cut -c -64)
 if [[ ! -e $note ]]; then
   mkdir -p "$LAB_ANSWERS"
-  "$LAB_NIX" "$@" >"$note.$$"
+  "$LAB_NIX" "$@" >"$note.$$" 2>"$note.$$.traces" || { cat "$note.$$.traces" >&2; exit 1; }
+  mv "$note.$$.traces" "$note.traces"
   mv "$note.$$" "$note"
 fi
+cat "$note.traces" >&2
 cat "$note"

@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from tests.toolbox import nix, program
+from tests.toolbox import nix, program, sources
 
 from . import evaluate
 from .store import Store
@@ -27,6 +27,9 @@ def equip(folder: Path, wrapper: Path, store: Store) -> dict[str, str]:
         (folder / name).chmod(0o755)
     (folder / "modules.nix").write_text(evaluate.inlined())
     return {
+        # What kubegen remembers here is true only of the lab's systems. The wrapper has the usual cache.
+        "XDG_CACHE_HOME": str(folder / "cache"),
+        "LAB_CACHE": str(sources.CACHE.parent),
         "LAB_MODULES": str(folder / "modules.nix"),
         "LAB_STORE": str(store.root),
         "LAB_NIX": str(program("nix")),

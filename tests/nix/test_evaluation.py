@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kubegen.errors import KubegenError
-from kubegen.nix import preview
+from kubegen.nix import hosts, preview
 from kubegen.project import Project
 from tests.site import described
 from tests.toolbox import nix
@@ -25,10 +25,10 @@ HOSTS = {
 }
 
 
-def with_hosts(site, hosts, top=""):
-    nodes = [f"{name}: {{address: 192.0.2.{number}}}" for number, name in enumerate(hosts, 11)]
+def with_hosts(site, texts, top=""):
+    nodes = [f"{name}: {{address: 192.0.2.{number}}}" for number, name in enumerate(texts, 11)]
     site.write(described(top, "cp: {role: control-plane, address: 192.0.2.10}", *nodes)).render("--no-keys")
-    for name, text in hosts.items():
+    for name, text in texts.items():
         (site / f"hosts/{name}/configuration.nix").write_text(f"{{ pkgs, ... }}: {{ {PLACEHOLDER} {text} }}")
     site.environment |= {name: nix.environment()[name] for name in ("PATH", "NIX_CONFIG")}
     return site
@@ -40,11 +40,12 @@ def test_hosts_that_share_nixpkgs_are_what_they_are_by_themselves(site, monkeypa
     for name, value in nix.environment().items():
         monkeypatch.setenv(name, value)
     cluster = Project.open(site.folder).cluster()
+    monkeypatch.setattr(hosts, "capacity", lambda _: (1, 4000))
     begun = []
-    found = preview.evaluate(
+    found = hosts.evaluate(
         site.folder, list(map(cluster.node, HOSTS)), nix.overrides("nixpkgs"), begun.append
     )
-    assert begun == list(HOSTS), "each once"
+    assert sorted(begun) == sorted(HOSTS), "each once"
     alone = flakes.evaluate(site.folder, f"map system (with hosts; [ {' '.join(HOSTS)} ])")
     assert [each.system.derivation for each in found.values()] == [each["derivation"] for each in alone]
     assert (found["arm"].system.runs_on, found["a"].system.release) == ("aarch64-linux", "26.11")
@@ -77,7 +78,7 @@ def test_another_kubernetes_is_built_from_the_input_with_its_own_kubectl(site):
     assert found["drvPath"] in needed and "-kubectl-1.35.4.drv" in needed
     assert "-kubectl-1.36" not in needed and "-kubernetes-1.36" not in needed
 
-    asking = preview.function([{"attribute": "cp", "node": "cp", "user": "root", "alone": True}])
+    asking = preview.function(Project.open(site.folder).cluster().nodes, ["cp"], 1000)
     words = ("eval", "--json", *inputs, f"path:{site.folder}#nixosConfigurations", "--apply", asking)
     assert json.loads(nix.run(*words).stdout)[0]["system"]["compiles"]["derivation"] == found["drvPath"]
     (site.home / "source/go.mod").write_text("module k8s.io/kubernetes\n\ngo 1.99.0\n")
@@ -108,16 +109,17 @@ def test_hosts_of_several_evaluations_all_come_from_one_state_of_the_flake(site,
     nodes, file, edits = Project.open(site.folder).cluster().nodes, site / "note", ["second"]
     file.write_text("first")
 
-    def one(_flake, left, *_):
+    def one(_run, left, _megabytes):
         if left[0].name == "c" and edits:
             file.write_text(edits.pop())
-        return {left[0].name: file.read_text()}
+        return {left[0].name: file.read_text()}, {}
 
-    monkeypatch.setattr(preview, "_evaluate_batch", one)
-    assert set(preview.evaluate(site.folder, nodes, []).values()) == {"second"}
+    monkeypatch.setattr(hosts._Run, "_batch", one)
+    monkeypatch.setattr(preview.Preview, "parse", str)
+    assert set(hosts.evaluate(site.folder, nodes, nix.overrides("nixpkgs")).values()) == {"second"}
     edits += ["third", "fourth"]
     with pytest.raises(KubegenError, match="keeps changing"):
-        preview.evaluate(site.folder, nodes, [])
+        hosts.evaluate(site.folder, nodes, nix.overrides("nixpkgs"))
 
 
 def test_a_version_in_full_is_the_one_that_runs_or_the_host_says_why_not(site):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kubegen.nix import preview
+from kubegen.nix import hosts
 from kubegen.project import Project
 from tests.site import described
 from tests.toolbox import nix
@@ -22,7 +22,7 @@ def test_a_preview_tells_the_role_the_placeholder_and_who_may_log_in(site, monke
         monkeypatch.setenv(name, value)
     cluster = Project.open(site.folder).cluster()
 
-    found = preview.evaluate(site.folder, cluster.nodes, nix.overrides("nixpkgs"))["cp1"]
+    found = hosts.evaluate(site.folder, cluster.nodes, nix.overrides("nixpkgs"))["cp1"]
     assert found.placeholder
     assert (found.facts["NODE"], found.facts["KUBELET"], found.facts["MEMBERS"]) == ("cp1", "1.36", "cp1")
     assert (found.login.sshd, found.login.ports, found.login.permitted) == (True, [2222], False)

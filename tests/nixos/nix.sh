@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The operator's `nix`: the real one, except that it builds in the store that has the substitutes.
 set -euo pipefail
+export XDG_CACHE_HOME=$LAB_CACHE
 
 case " $* " in
   *" --store "* | *" --dry-run "*) ;;

@@ -126,7 +126,7 @@ def render_with(site, prefix):
 
 def test_a_new_preset_is_one_file(site):
     render_with(site.write(described("addons: { nodeExporter: true }")), "kubegen/addons/")
-    assert 'chart = "prometheus-node-exporter";' in (site / "hosts/cluster.nix").read_text()
+    assert 'chart = "prometheus-node-exporter";' in (site / "hosts/state.nix").read_text()
     assert "ports = [ 9100 9100 ];" in (site / "hosts/cp1/default.nix").read_text()
 
 

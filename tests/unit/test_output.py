@@ -38,13 +38,14 @@ def test_only_the_lock_depends_on_the_keys_and_nothing_holds_one(ha):
     assert (ha.store / "authority/secrets.key").read_bytes().strip() not in everything
 
 
-def test_a_new_worker_renumbers_nobody_and_changes_no_other_host(ha):
+def test_a_new_worker_renumbers_nobody_and_changes_no_other_worker(ha):
     before, keys, lock = snapshot(ha.folder), snapshot(ha.store), ha.lock
     ha.edit("nodes:\n", "nodes:\n  a0: { address: 192.0.2.20 }\n").render()
     assert ha.lock["podRanges"] == lock["podRanges"] | {"a0": ["10.244.5.0/24"]}
     assert ha.lock["state"]["serial"] == lock["state"]["serial"] + 1
     hosts = {path.split("/")[1] for path in changed(before, snapshot(ha.folder)) if path.count("/") > 1}
-    assert hosts == {"a0"}
+    assert hosts == {"a0", "cp1", "cp2", "cp3"}
+    assert before["hosts/cluster.nix"] == (ha / "hosts/cluster.nix").read_bytes()
     assert all(
         path.startswith(("hosts/a0/", "cluster.lock", "issued.json"))
         for path in changed(keys, snapshot(ha.store))
@@ -220,7 +221,7 @@ def test_check_and_diff_write_nothing(ha):
     ha.render("--check")
     ha.edit("192.0.2.22", "192.0.2.23")
     output = ha.refuses("render", "--check")
-    assert "Would write hosts/cluster.nix" in output
+    assert "Would write hosts/state.nix" in output
     assert "hosts/w2/kube/kubelet-server.pem: it gains 192.0.2.23 and loses 192.0.2.22" in output
 
     before = snapshot(ha.home)

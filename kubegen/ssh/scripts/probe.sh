@@ -21,6 +21,7 @@ report kubernetes-ca cat "$KEY_DIR/kube/ca.pem"
 report etcd-ca cat "$KEY_DIR/etcd/ca.pem"
 report epoch cat "$KEY_DIR/epoch"
 report keys digests "$1"
+[[ ${PEERS-} != published ]] || report learnt digests /run/kubegen-peers
 report traces traces "$KEY_DIR"
 report data either "$ETCD_DIR/member/wal" $K3S/db/etcd/member/wal
 report was-member either /var/lib/kubegen-etcd/was-member

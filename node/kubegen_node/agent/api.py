@@ -5,8 +5,8 @@ import select
 import ssl
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPException, HTTPSConnection
 from typing import Any
@@ -91,6 +91,19 @@ class Api:
 
     def list_metadata(self, path: str) -> list[Json]:
         return self.request("GET", path, accept=_METADATA.format("List"))["items"] or []
+
+    def watch(self, collection: str, name: str) -> Iterator[Json]:
+        """Yield an object, and then each new version of it, for some minutes."""
+        query = f"watch=true&fieldSelector=metadata.name={name}&allowWatchBookmarks=true&timeoutSeconds=600"
+        try:
+            with closing(self.connect(timeout=90)) as connection:  # A bookmark comes about once a minute.
+                connection.request("GET", f"{collection}?{query}", headers={"User-Agent": "kubegen"})
+                if (response := connection.getresponse()).status >= 300:
+                    raise _parse_error(response.status, response.read())
+                events = map(json.loads, response)
+                yield from (event["object"] for event in events if event["type"] in ("ADDED", "MODIFIED"))
+        except (OSError, HTTPException, ValueError) as error:
+            raise ApiError(str(error)) from None
 
     def delete(self, path: str, uid: str | None = None) -> None:
         with suppress(NotFound):

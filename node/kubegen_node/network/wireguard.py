@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from kubegen_node import files, process
-from kubegen_node.network import links
+from kubegen_node.network import links, peers
 from kubegen_node.network.links import ROUTE_MARK
 
 _FAMILIES = ("-4", "-6")
@@ -17,8 +16,7 @@ class Settings:
     """Each line holds a slot and its private key. The first is the one in use."""
     public_keys: Path
     """Each line holds a slot, a node and its key."""
-    peers: dict[str, dict[str, Any]]
-    """Each has its `host` up to the port, its `addresses` and its `pods`."""
+    known: peers.Known
     families: list[dict[str, str]]
     """Each has this node's `address` and `pods`, and the cluster's range as `all_pods`."""
     interface: str | None
@@ -29,30 +27,40 @@ class Settings:
 
 def main(settings: Settings, verb: str) -> None:
     if verb == "keep":
-        links.maintain(_observe, lambda: _install(settings))
+        links.maintain(lambda: _observe(settings), lambda: _install(settings))
     for family in _FAMILIES:
         process.capture("ip", family, "rule", "delete", "priority", ROUTE_MARK)
     for slot in "01":
         links.delete(f"kubegen-wg{slot}")
 
 
-def configuration(settings: Settings, slot: str, private_key: str, public_keys: list[list[str]]) -> str:
-    port, keys = settings.first_port + int(slot), {node: key for own, node, key in public_keys if own == slot}
+def configuration(settings: Settings, slot: str, private_key: str) -> str:
+    port = settings.first_port + int(slot)
+    keys = {node: key for own, node, key in _public_keys(settings) if own == slot}
     sections = [f"[Interface]\nPrivateKey = {private_key}\nListenPort = {port}\n"]
-    for node, peer in settings.peers.items():
+    for node, (addresses, pods) in peers.with_pods(settings.known).items():
         if node in keys:
-            allowed = ",".join(peer["addresses"] + peer["pods"])
+            host, allowed = (
+                f"[{addresses[0]}]" if ":" in addresses[0] else addresses[0],
+                ",".join(addresses + pods),
+            )
             sections.append(
-                f"[Peer]\nPublicKey = {keys[node]}\nEndpoint = {peer['host']}{port}\nAllowedIPs = {allowed}\n"
+                f"[Peer]\nPublicKey = {keys[node]}\nEndpoint = {host}:{port}\nAllowedIPs = {allowed}\n"
             )
     return "".join(sections)
 
 
-def _observe() -> list[str]:
+def _public_keys(settings: Settings) -> list[list[str]]:
+    """The key files come last and so win, since a rotation or a restore reaches them first."""
+    return [*peers.learnt(settings.known, peers.KEYS), *files.rows(settings.public_keys)]
+
+
+def _observe(settings: Settings) -> list[object]:
     rules = (process.output("ip", family, "rule", "show", "priority", ROUTE_MARK) for family in _FAMILIES)
     tables = (process.output("ip", family, "route", "show", "table", "all") for family in _FAMILIES)
     routes = (route for table in tables for route in table.splitlines() if " dev kubegen-wg" in route)
-    return [process.output("wg", "show", "interfaces"), *rules, *routes]
+    wanted = peers.with_pods(settings.known), _public_keys(settings)
+    return [*wanted, process.output("wg", "show", "interfaces"), *rules, *routes]
 
 
 def _install(settings: Settings) -> None:
@@ -62,7 +70,7 @@ def _install(settings: Settings) -> None:
         device = f"kubegen-wg{slot}"
         if not links.exists(device):
             process.run("ip", "link", "add", device, "type", "wireguard")
-        wanted = configuration(settings, slot, key, files.rows(settings.public_keys))
+        wanted = configuration(settings, slot, key)
         process.run("wg", "syncconf", device, "/dev/stdin", stdin=wanted.encode())  # which keeps the sessions
         # In a rotation, answers come in on the other interface. The check is loose only if it has an address.
         Path(f"/proc/sys/net/ipv4/conf/{device}/rp_filter").write_text("2\n")
@@ -80,7 +88,7 @@ def _route(settings: Settings, device: str) -> None:
         if not process.output(*ip, "rule", "show", "priority", ROUTE_MARK):
             process.run(*ip, "rule", "add", "priority", ROUTE_MARK, "from", own["pods"], "table", ROUTE_MARK)
         process.run(*ip, "route", "replace", own["all_pods"], "dev", device, "src", own["address"])
-    wanted = {address for peer in settings.peers.values() for address in peer["addresses"]}
+    wanted = {address for peer in peers.with_pods(settings.known).values() for address in peer.addresses}
     tables = (process.output("ip", family, "route", "show", "table", ROUTE_MARK) for family in _FAMILIES)
     present = {route.split()[0] for table in tables for route in table.splitlines()}
     commands = [f"route replace {address} dev {device} table {ROUTE_MARK}" for address in wanted]

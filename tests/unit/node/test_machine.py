@@ -45,9 +45,8 @@ def test_health_counts_states_and_silent_ports(tmp_path, programs, monkeypatch):
     monkeypatch.setattr(https, "get", lambda url: b"" if url == "up" else None)
     probes = [{"service": "a", "url": "up"}, {"service": "b", "url": "down"}]
     probes += [{"service": word, "url": "down", "permitted": [word]} for word in ("yes", "no")]
-    files.replace(
-        tmp_path / "etc/kubegen/health.json", json.dumps({"units": ["a.service"], "probes": probes})
-    )
+    checks = {"units": ["a.service"], "probes": probes, "learnt": [str(tmp_path)]}
+    files.replace(tmp_path / "etc/kubegen/health.json", json.dumps(checks))
     states = [
         "a exec active running",
         "c exec activating auto-restart",
@@ -132,9 +131,9 @@ def test_grubs_entry_is_that_of_the_new_system_and_is_not_remembered():
 
 
 def test_only_distant_peers_are_reached_through_the_tunnel_and_stale_routes_go():
-    peers = [{"pods": f"10.0.{n}.0/24", "address": f"192.0.2.{n}", "mac": "m"} for n in (1, 2)]
-    settings = routes.Settings(4, "192.0.2.9", None, "10.96.0.0/16", peers, {"pods": "10.0.9.0/24"})
-    lines = list(routes.commands(settings, "eth1", {"192.0.2.2"}, ["10.0.1.0/24", "10.0.3.0/24"]))
+    others = {f"10.0.{n}.0/24": f"192.0.2.{n}" for n in (1, 2)}
+    settings = routes.Settings(4, "192.0.2.9", None, "10.96.0.0/16", {}, {"pods": "10.0.9.0/24"})
+    lines = list(routes.commands(settings, "eth1", others, {"192.0.2.2"}, ["10.0.1.0/24", "10.0.3.0/24"]))
     assert [" ".join(line.split()[1:7]) for line in lines if " via " in line or "delete" in line] == [
         "replace 10.0.1.0/24 via 192.0.2.1 dev eth1",
         "replace 10.0.2.0/24 via 10.0.2.0 dev kubegen4",

@@ -12,7 +12,7 @@ from dataclasses import asdict, dataclass, field, replace
 from types import SimpleNamespace
 
 from kubegen.deploy import trial
-from kubegen.nix import building, preview
+from kubegen.nix import building, hosts
 from kubegen.nix.preview import Preview, System
 from kubegen.pki.store import archive
 from kubegen.project import Project
@@ -119,7 +119,7 @@ class Fleet:
         monkeypatch.setattr(process, "stream", self._feed)
         monkeypatch.setattr(process, "start", self._lock_session)
         monkeypatch.setattr(
-            preview, "evaluate", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
+            hosts, "evaluate", lambda _, nodes, *__: {n.name: self._preview(n.name) for n in nodes}
         )
         monkeypatch.setattr(
             building.Builder, "build_and_copy", lambda builder: self._deliver(builder.systems)
@@ -140,17 +140,22 @@ class Fleet:
         project = Project.open(self.site.folder)
         cluster = project.cluster()
         built = output.build(cluster, project.lock(), project.out)
+        everyone = ",".join(f"{node.name}/{node.address}" for node in cluster.nodes)
         facts = {
             "PROTOCOL": "2",
             "NODE": name,
             "CLUSTER": cluster.name,
             "CNI": cluster.spec.cni,
             "RENDERED": built.rendered[name],
-            "PEERS": ",".join(f"{node.name}/{node.address}" for node in cluster.nodes),
+            "PEERS": "published" if cluster.node(name).follows else everyone,
             "MEMBERS": ",".join(node.name for node in cluster.etcd_members),
         }
         facts |= dict.fromkeys(("KUBERNETES", "KUBELET"), str(cluster.version))
-        return facts | ({"STATE": built.lock.state.digest} if cluster.node(name).is_control_plane else {})
+        planes_own = {
+            "STATE": built.lock.state.digest,
+            "PUBLISHES": hashlib.sha256(everyone.encode()).hexdigest(),
+        }
+        return facts | (planes_own if cluster.node(name).is_control_plane else {})
 
     @property
     def has_quorum(self):

@@ -126,6 +126,20 @@ def test_a_new_node_needs_the_others_to_know_it(site, fleet):
     site.run("deploy", "w1", "cp2", "--dry-run")
 
 
+def test_a_worker_needs_a_control_plane_that_publishes_the_nodes(site, fleet):
+    for name in ("cp1", "cp2", "cp3"):
+        del fleet[name].facts["PUBLISHES"]
+    assert "w1 would not learn the other nodes" in site.run("deploy", "w1", status=1).output
+    site.run("deploy", "w1", "cp2", "--dry-run")
+
+
+def test_status_names_a_worker_that_has_an_older_table_of_nodes(site, fleet):
+    fleet["w1"].says["learnt"] = f"{fleet['cp1'].facts['PUBLISHES']}  ./kubegen-peers"
+    site.run("status")
+    fleet["w1"].says["learnt"] = f"{'0' * 64}  ./kubegen-peers"
+    assert "w1: it has not heard of the latest change to the nodes" in site.run("status", status=1).output
+
+
 def test_a_label_that_a_workers_deployment_does_not_bring_is_named(site, fleet):
     fleet.metadata["w1"] = {"annotations": {"kubegen.io/given": json.dumps({"labels": [], "taints": []})}}
     assert "labels" not in site.run("deploy", "w1").output

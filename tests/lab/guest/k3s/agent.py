@@ -11,7 +11,7 @@ from threading import Thread
 from common import STATE, Client, fatal, log, request, trusting
 
 _PASSWORD = Path("/etc/rancher/node/password")
-_CERTIFICATE = STATE.with_name("agent") / "client-kubelet.pem"
+_CERTIFICATE = STATE.with_name("agent") / "client-kubelet.crt"
 
 
 def password():
@@ -65,7 +65,8 @@ def _admitted(name, server, token):
         except ConnectionError as error:
             status = error
         if status == 200:
-            _CERTIFICATE.write_bytes(answer)
+            for file in (_CERTIFICATE.with_suffix(".key"), _CERTIFICATE):  # the answer holds both
+                file.write_bytes(answer)
             return client
         log(
             "Node password rejected"

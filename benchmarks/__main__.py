@@ -2,9 +2,10 @@
 
 import compileall
 import functools
+import itertools
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ import kubegen
 import kubegen_node
 from benchmarks import applying, decrypting, deploying, footprint, looking
 from benchmarks.growth import costs
-from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, side_by_side, timed
+from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, peak_memory, side_by_side, timed
 from tests.toolbox import nix, program
 
 FLOOR = Path(__file__).with_name("floor.py")
@@ -158,16 +159,44 @@ def evaluation() -> Iterator[str]:
     yield row("evaluating a control plane, of 1,000 nodes", large, "a bare host", plain)
 
     def check(nodes: int) -> Cost:
-        return timed((*KUBEGEN, "check", "--", *inputs), rendered(nodes), environment)
+        return timed((*KUBEGEN, "check", "--no-cache", "--", *inputs), rendered(nodes), environment)
 
     large, small = side_by_side(3, lambda: check(100), lambda: check(5))
     yield row("`check` on 100 nodes", large, "5 nodes", small)
 
 
+def hosts() -> Iterator[str]:
+    check, environment = (
+        (*KUBEGEN, "check", "--all", "--", *nix.overrides("nixpkgs")),
+        deploying.plain(nix.environment()),
+    )
+    site, values = new_site(PARENT, 8), itertools.count(70000)
+    listed = (site / "cluster.yaml").read_text()
+
+    def after_a_change(side: Callable[[], Cost]) -> Cost:
+        """Each side gets a change of its own, since the first to evaluate one also writes its derivations."""
+        (site / "cluster.yaml").write_text(
+            f"{listed}defaults: {{sysctls: {{vm.max_map_count: {next(values)}}}}}"
+        )
+        timed(RENDER, site)
+        return side()
+
+    sides = (
+        lambda: timed(check, site, environment),
+        lambda: deploying.one_by_one(site, [f"n{n}" for n in range(8)]),
+    )
+    ours, theirs = side_by_side(3, *(functools.partial(after_a_change, side) for side in sides))
+    yield row("evaluating 8 hosts after a change to all", ours, "one `nix eval` for each host", theirs)
+    yield f"Evaluating 100 hosts takes {peak_memory(check, rendered(100), environment) / 1000:.3g} GB."
+
+
+def changes() -> Iterator[str]:
+    small, large = deploying.changes()
+    for at, work in enumerate(("one changed manifest", "one new worker")):
+        yield row(f"`deploy` of {work}, with 100 workers", large[at], "5 workers", small[at])
+
+
 def deploy() -> Iterator[str]:
-    check = (*KUBEGEN, "check", "--all", "--", *nix.overrides("nixpkgs"))
-    memory = timed(check, rendered(50), deploying.plain(nix.environment())).megabytes
-    yield f"Evaluating 50 hosts takes {memory / 1000:.3g} GB."
     ours, theirs, connections = deploying.unchanged()
     yield row("`deploy` to 8 unchanged nodes", ours, "one `nix eval` for each host", theirs)
     yield f"Its SSH connections to each node: {connections:g}."
@@ -193,7 +222,9 @@ GROUPS = {
     "growth": growth,
     "kubeadm": kubeadm,
     "nix": evaluation,
+    "hosts": hosts,
     "deploy": deploy,
+    "changes": changes,
     "status": status,
     "state": state,
     "secrets": secrets,

@@ -7,9 +7,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
+
+import psutil
 
 KUBEGEN = (sys.executable, "-m", "kubegen")
 
@@ -27,6 +31,7 @@ def timed(
     expected: int = 0,
 ) -> Cost:
     variables = {**environment, "XDG_DATA_HOME": str(folder.parent / "data")}
+    variables.setdefault("XDG_CACHE_HOME", str(folder.parent / "cache"))
     with tempfile.TemporaryFile() as output:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=variables, stdout=output, stderr=output)
@@ -37,6 +42,20 @@ def timed(
             output.seek(0)
             raise SystemExit(f"{command} failed:\n{output.read().decode()}")
     return Cost(seconds, usage.ru_maxrss / 1024)
+
+
+def peak_memory(command: Sequence[str | Path], folder: Path, environment: Mapping[str, str]) -> float:
+    """The most megabytes that a command and all of its children have at one time."""
+    with ThreadPoolExecutor(1) as pool:
+        running, peak = pool.submit(timed, command, folder, environment), 0
+        while not running.done():
+            with suppress(psutil.NoSuchProcess):
+                peak = max(
+                    peak, sum(each.memory_info().rss for each in psutil.Process().children(recursive=True))
+                )
+            time.sleep(0.1)
+        running.result()
+    return peak / 1e6
 
 
 def side_by_side(rounds: int, *sides: Callable[[], Cost]) -> list[Cost]:

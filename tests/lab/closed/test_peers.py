@@ -165,8 +165,8 @@ def test_a_worker_cannot_change_what_its_peers_are_told(site):
 
     def ask(login, method, name, body):
         url = f"https://192.0.2.11:6443/api/v1/namespaces/kube-system/configmaps/{name}".rstrip("/")
-        kind = "merge-patch+json" if method == "PATCH" else "json"
-        curl = f"/usr/bin/curl -s --cacert {keys}/ca.pem {login} -X {method} -H Content-Type:application/{kind}"
+        header = f"-H Content-Type:application/{'merge-patch+' * (method == 'PATCH')}json"
+        curl = f"/usr/bin/curl -s --cacert {keys}/ca.pem {login} -X {method} {header}"
         return json.loads(
             worker.succeed(f"{curl} --data-binary @- '{url}?dryRun=All'", stdin=json.dumps(body))
         )

@@ -32,7 +32,8 @@ from kubegen.project import Project
 project = Project.open(pathlib.Path.cwd())
 keys, remembering = project.keys(), hosts.Remembering(project)
 nodes = [node for node in keys.cluster.nodes if node.pool == "crowd"]
-found = hosts.evaluate(project.flake, nodes, flags.Flags.parse(sys.argv[1:]).evaluate, remembering=remembering)
+words = flags.Flags.parse(sys.argv[1:]).evaluate
+found = hosts.evaluate(project.flake, nodes, words, remembering=remembering)
 files = lambda node: {path: content.decode() for path, content in keys.node_files(node).items()}
 print(json.dumps({str(n.address): [found[n.name].system.path, found[n.name].facts, files(n)] for n in nodes}))
 """

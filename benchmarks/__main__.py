@@ -13,7 +13,7 @@ import yaml
 
 import kubegen
 import kubegen_node
-from benchmarks import applying, decrypting, deploying, footprint, looking
+from benchmarks import applying, commands, decrypting, deploying, footprint, looking
 from benchmarks.growth import costs
 from benchmarks.measuring import KUBEGEN, Cost, files_in, new_site, peak_memory, side_by_side, timed
 from tests.toolbox import nix, program
@@ -226,6 +226,7 @@ GROUPS = {
     "deploy": deploy,
     "changes": changes,
     "status": status,
+    "commands": commands.rows,
     "state": state,
     "secrets": secrets,
     "footprint": footprint.lines,

@@ -219,27 +219,26 @@ def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
     return replace(Machine.parse(host.node, fields), clock_ahead=clock - min(max(clock, asked), time.time()))
 
 
-def probe_all(cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = ()) -> dict[str, Machine]:
-    """Probe these nodes. The `needed` ones get their retries, and the `others` one attempt."""
-    attempts = [*((node, True) for node in needed), *((node, False) for node in others)]
-    machines = parallel_map(
-        lambda attempt: probe(Host.for_node(cluster, attempt[0]), retry=attempt[1]), attempts
-    )
-    return {machine.name: machine for machine in sorted(machines, key=lambda machine: machine.name)}
+def probe_all(
+    cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = (), *, vitals: bool = False
+) -> dict[str, Machine]:
+    """Probe these nodes. The `needed` ones get their retries, and the `others` one attempt.
 
-
-def survey(cluster: Cluster, nodes: Iterable[Node]) -> dict[str, Machine]:
-    """Probe many nodes at once, with their vitals. Only the core's connections stay open."""
+    Of many nodes, or when only the `vitals` are wanted, just the core's connections stay open.
+    """
+    retries = {node.name: node for node in needed}
+    hosts = [Host.for_node(cluster, node) for node in (*retries.values(), *others)]
+    is_survey = vitals or len(hosts) > _AT_ONCE
 
     def look(host: Host) -> Machine:
-        return probe(host if is_core(host.node) else host.anew, vitals=True)
+        way = host.anew if is_survey and not is_core(host.node) else host
+        return probe(way, retry=host.name in retries, vitals=vitals)
 
-    hosts = [Host.for_node(cluster, node) for node in nodes]
-    direct = (host for host in hosts if "ProxyCommand" not in host.settings)
+    direct = (host for host in hosts if is_survey and "ProxyCommand" not in host.settings)
     machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
     # The user's own config may name a jump host too, and its sshd drops connections when too many come.
-    others = (host for host in hosts if host.name not in machines or machines[host.name].was_dropped)
-    machines |= {machine.name: machine for machine in parallel_map(look, others)}
+    left = (host for host in hosts if host.name not in machines or machines[host.name].was_dropped)
+    machines |= {machine.name: machine for machine in parallel_map(look, left)}
     return dict(sorted(machines.items()))
 
 

@@ -18,7 +18,7 @@ from kubegen.health.workloads import Report
 from kubegen.operation import Machine, NodeObjects, Operation, delivery, is_core, preflight, select
 from kubegen.operation.checkout import Checkout
 from kubegen.operation.kubectl import NodeObject
-from kubegen.operation.probe import survey
+from kubegen.operation.probe import probe_all
 from kubegen.pki import certificates
 from kubegen.pki.catalogue import UPSTREAM
 from kubegen.project import Project
@@ -116,7 +116,7 @@ def status(project: Project, names: Sequence[str] = ()) -> Status:
     chosen = {node.name for node in select(keyring.cluster, names)}
     asked = (node for node in keyring.cluster.nodes if node.name in chosen or is_core(node))
     with connections.shared():
-        operation = Operation(keyring, survey(keyring.cluster, asked))
+        operation = Operation(keyring, probe_all(keyring.cluster, (), asked, vitals=True))
         objects, machines = operation.node_objects(), operation.machines.values()
         behind = list(map(_format, Checkout.read(project, operation).problems(operation)))
         rows = [_row(operation, m, objects.get(m.name), is_behind=bool(behind)) for m in machines]

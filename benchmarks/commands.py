@@ -11,7 +11,7 @@ from tests.lab.site import Site
 from tests.toolbox import nix
 
 SIZES = ((5, 20, 2), (1000, 2000, 30))  # nodes, objects and charts
-# Each has the call that does the same in the library, if that is public. Those that change something come last.
+# Each has the call that does the same in the library, if that is public.
 COMMANDS = {
     "validate": "project.cluster()",
     "show": "",

@@ -17,6 +17,6 @@ def lines() -> Iterator[str]:
         sizes = {path[44:]: info["narSize"] / 1e6 for path, info in json.loads(listing.stdout).items()}
         yield f"The worker's closure has {sum(sizes.values()):.2f} MB."
         yield f"kubegen-node has {sizes.get('kubegen-node', 0):.2f} MB."
-        for unit in ("kubegen-keys", "kubegen-routes-ipv4"):
+        for unit in ("kubegen-keys", "kubegen-routes-ipv4", "kubegen-peers"):
             memory = worker.succeed(f"grep ^Pss: /proc/{worker.unit_property(unit, 'MainPID')}/smaps_rollup")
             yield f"{unit} takes {int(memory.split()[1]) / 1000:.1f} MB of memory."

@@ -223,16 +223,18 @@ class Rollout:
 
     def _wait_for_workloads(self) -> None:
         """Wait for what runs in the cluster, which follows the healthy nodes by itself and may fail to."""
-        operation, timeout = self.operation.refreshed(), self.options.timeout
+        is_idle, timeout = all(step.idle for step in self.steps), self.options.timeout
+        operation = self.operation if is_idle else self.operation.refreshed()
         if not operation.api_ready:
             return
-        changed = self.forecast.has_changes or not all(step.idle for step in self.steps)
+        changed = self.forecast.has_changes or not is_idle
         state.wait_until_applied(operation, self.targets, timeout, afresh=changed)
         for warning in state.unmet_needs(operation) if changed else ():
             operation.log(f"warning: {warning}")
         if self.applies_state and any(target.node.is_control_plane for target in self.targets.values()):
             operation.log("Waiting until their workloads are ready")
-            workloads.wait(operation, operation.node_objects(), timeout, changed=changed)
+            objects = self.objects if is_idle else operation.node_objects()
+            workloads.wait(operation, objects, timeout, changed=changed)
         if len(self.targets) == len(operation.cluster.nodes) and operation.cluster.spec.cni != "none":
             for problem in operation.wait(lambda: dns.problems(operation), min(timeout, _DNS_SECONDS)):
                 operation.log(f"warning: {problem}")

@@ -136,11 +136,11 @@ def begin(keyring: Keyring, nodes: Iterable[Node], log: Log, *, lock: bool = Tru
     with connections.shared(), ExitStack() as held:
         if lock:
             held.enter_context(locking.here(keyring.store))
-        operation = Operation(keyring, probe_all(cluster, needed.values(), others), log)
+        operation = Operation(keyring, probe_all(cluster, needed.values(), others, core_briefly=lock), log)
         _require_distinct(operation.machines.values())
         if lock:
             locks = held.enter_context(locking.on(map(operation.host, _holders(operation))))
-            # Whoever held the locks before may have changed something.
+            # Until now another operator could change the core, so its first probe was brief.
             operation = replace(operation, locks=locks).refreshed()
         yield operation
         operation.locks.require()

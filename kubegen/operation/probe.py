@@ -207,9 +207,11 @@ def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
     }
 
 
-def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
+def probe(host: Host, *, retry: bool = False, vitals: bool = False, brief: bool = False) -> Machine:
+    """A `brief` probe only tells which machine answers, and whether it has been deployed."""
     text, asked = with_helpers("probe", "report", "traces", "protocol_1"), time.time()
-    arguments = (host.node.key_dir, host.user, CONSTANTS["trialDir"], *["--vitals"] * vitals)
+    flags = ["--brief"] * brief + ["--vitals"] * vitals
+    arguments = (host.node.key_dir, host.user, CONSTANTS["trialDir"], *flags)
     try:
         fields = parse_report(host.run(text, *arguments, timeout=90, retry=retry))
     except KubegenError as error:
@@ -220,7 +222,12 @@ def probe(host: Host, *, retry: bool = False, vitals: bool = False) -> Machine:
 
 
 def probe_all(
-    cluster: Cluster, needed: Iterable[Node], others: Iterable[Node] = (), *, vitals: bool = False
+    cluster: Cluster,
+    needed: Iterable[Node],
+    others: Iterable[Node] = (),
+    *,
+    vitals: bool = False,
+    core_briefly: bool = False,
 ) -> dict[str, Machine]:
     """Probe these nodes. The `needed` ones get their retries, and the `others` one attempt.
 
@@ -232,7 +239,8 @@ def probe_all(
 
     def look(host: Host) -> Machine:
         way = host.anew if is_survey and not is_core(host.node) else host
-        return probe(way, retry=host.name in retries, vitals=vitals)
+        brief = core_briefly and is_core(host.node)
+        return probe(way, retry=host.name in retries, vitals=vitals, brief=brief)
 
     direct = (host for host in hosts if is_survey and "ProxyCommand" not in host.settings)
     machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}

@@ -18,6 +18,7 @@ KEY_DIR=$1 ETCD_DIR=/var/lib/etcd K3S=/var/lib/rancher/k3s/server
 report identity cat /etc/machine-id /proc/sys/kernel/random/boot_id
 report facts cat /etc/kubegen/node
 report kubernetes-ca cat "$KEY_DIR/kube/ca.pem"
+[[ ${4-} != --brief ]] || exit 0
 report etcd-ca cat "$KEY_DIR/etcd/ca.pem"
 report epoch cat "$KEY_DIR/epoch"
 report keys digests "$1"

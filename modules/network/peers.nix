@@ -10,7 +10,8 @@ let
   name = "kubegen-peers";
   namespace = "kube-system";
   # Each is a ConfigMap, and on a worker a file under /run/kubegen-peers.
-  published = [ name ] ++ lib.optional wireguard.enable "kubegen-wireguard";
+  reserved = [ name "kubegen-wireguard" ];
+  published = if wireguard.enable then reserved else [ name ];
   table = lib.concatLines (lib.mapAttrsToList (peer: row: "${peer} ${commas row.addresses} ${commas row.podRanges or [ ]}") cluster.nodes);
   rbac = kind: { inherit kind; apiVersion = "rbac.authorization.k8s.io/v1"; metadata = { inherit name namespace; }; };
 
@@ -93,7 +94,7 @@ in
       # Many charts let their pods write any ConfigMap, and a worker has the tokens of its pods.
       ++ kubegenLib.admissionPolicy name {
         matchConstraints.resourceRules =
-          [{ apiGroups = [ "" ]; apiVersions = [ "v1" ]; operations = [ "CREATE" "UPDATE" ]; resources = [ "configmaps" ]; resourceNames = published; }];
+          [{ apiGroups = [ "" ]; apiVersions = [ "v1" ]; operations = [ "CREATE" "UPDATE" "DELETE" ]; resources = [ "configmaps" ]; resourceNames = reserved; }];
         validations = [{
           expression = "request.namespace != '${namespace}' || 'system:masters' in request.userInfo.groups";
           message = "Only the control planes tell the nodes about each other. Change the inventory, and deploy.";

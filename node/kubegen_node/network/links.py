@@ -45,14 +45,17 @@ def batch(lines: Iterable[str]) -> bytes:
     return "".join(f"{line}\n" for line in lines).encode()
 
 
-def maintain(observe: Callable[[], object], install: Callable[[], None]) -> NoReturn:
-    """Install again whenever `observe` changes. A network manager, or a link going down, drops routes."""
+def maintain(
+    want: Callable[[], object], observe: Callable[[], object], install: Callable[[], None]
+) -> NoReturn:
+    """Install again whenever either changes. A network manager, or a link going down, drops routes."""
     installed, progress = None, Progress()
     while True:
         try:
-            if observe() != installed:
+            # What is wanted may change during the installation, so it is read only before.
+            if (wanted := want(), observe()) != installed:
                 install()
-                installed = observe()
+                installed = wanted, observe()
         except Refusal as refusal:
             progress(str(refusal))
         time.sleep(3)

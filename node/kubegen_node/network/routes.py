@@ -31,11 +31,10 @@ class Settings:
 
 
 def main(settings: Settings) -> None:
-    def observe() -> object:
-        others = _others(settings)
-        return others, peers.is_complete(settings.known), _distant(settings, others), _routes(settings)
+    def want() -> object:
+        return peers.is_complete(settings.known), (others := _others(settings)), _distant(settings, others)
 
-    links.maintain(observe, lambda: _install(settings))
+    links.maintain(want, lambda: _routes(settings), lambda: _install(settings))
 
 
 def commands(

@@ -26,8 +26,11 @@ class Settings:
 
 
 def main(settings: Settings, verb: str) -> None:
+    def want() -> object:
+        return peers.with_pods(settings.known), _public_keys(settings)
+
     if verb == "keep":
-        links.maintain(lambda: _observe(settings), lambda: _install(settings))
+        links.maintain(want, _observe, lambda: _install(settings))
     for family in _FAMILIES:
         process.capture("ip", family, "rule", "delete", "priority", ROUTE_MARK)
     for slot in "01":
@@ -55,12 +58,11 @@ def _public_keys(settings: Settings) -> list[list[str]]:
     return [*peers.learnt(settings.known, peers.KEYS), *files.rows(settings.public_keys)]
 
 
-def _observe(settings: Settings) -> list[object]:
+def _observe() -> list[str]:
     rules = (process.output("ip", family, "rule", "show", "priority", ROUTE_MARK) for family in _FAMILIES)
     tables = (process.output("ip", family, "route", "show", "table", "all") for family in _FAMILIES)
     routes = (route for table in tables for route in table.splitlines() if " dev kubegen-wg" in route)
-    wanted = peers.with_pods(settings.known), _public_keys(settings)
-    return [*wanted, process.output("wg", "show", "interfaces"), *rules, *routes]
+    return [process.output("wg", "show", "interfaces"), *rules, *routes]
 
 
 def _install(settings: Settings) -> None:

@@ -124,27 +124,30 @@ def test_they_learn_of_a_worker_as_soon_as_a_control_plane_is_switched_by_hand(s
 
 def test_with_the_api_down_a_worker_reboots_and_still_knows_the_others(site):
     before = {name: known(site[name]) for name in STAYING}
+
+    def knows_as_before():
+        assert {name: known(site[name]) for name in STAYING} == before
+        return True
+
     site["cp1"].shutdown()
     try:
         for name in STAYING:
             site[name].crash()
             site[name].start()
+        eventually(knows_as_before, "the routes and sets", 30)
         for name, other in (STAYING, STAYING[::-1]):
-            eventually(
-                lambda name=name: known(site[name]) == before[name], f"the routes and sets of {name}", 30
-            )
             assert admits(site[name], site[other])
             # A reload must bring them back by itself.
             firewall = "nftables" if name == "nft" else "firewall"
             site[name].succeed(
                 "systemctl stop kubegen-peers", f"systemctl reload {firewall} kubegen-masquerade"
             )
-            assert admits(site[name], site[other]) and known(site[name]) == before[name]
+            assert admits(site[name], site[other]) and knows_as_before()
             dropped(site.outside, site[name].addresses[0], 4444)
             site[name].succeed("systemctl start kubegen-peers")
     finally:
         site["cp1"].start()
-    site.wait_until_ready()
+        site.wait_until_ready()
 
 
 @pytest.mark.threat("root on a worker")
@@ -175,6 +178,7 @@ def test_a_worker_cannot_change_what_its_peers_are_told(site):
     eventually(lambda: ask(token, "PATCH", "coredns", rows)["kind"] == "ConfigMap", "the token's rights", 30)
     for login in (*logins, token):
         assert ask(login, "PATCH", "kubegen-peers", rows).get("code") == 403
-        for name in ("kubegen-peers", "kubegen-wireguard"):  # as if it had deleted that first
+        assert ask(login, "DELETE", "kubegen-peers", {"dryRun": ["All"]}).get("code") == 403
+        for name in ("kubegen-peers", "kubegen-wireguard"):  # The second may only be needed later.
             assert ask(login, "POST", "", rows | {"metadata": {"name": name}}).get("code") == 403
     site.kubectl("delete", "clusterrolebinding", "edits")

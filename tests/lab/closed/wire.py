@@ -22,6 +22,10 @@ def captured(lab):
         while not done.is_set():
             with contextlib.suppress(TimeoutError):
                 frames.append(tap.recv(65536))
+        tap.setblocking(False)
+        with contextlib.suppress(BlockingIOError):  # The last ones may still be queued.
+            while True:
+                frames.append(tap.recv(65536))
 
     (thread := threading.Thread(target=listen)).start()
     try:

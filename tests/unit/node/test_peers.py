@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kubegen_node import files, health, nixos
-from kubegen_node.network import follow, peers, routes
+from kubegen_node.network import follow, links, peers, routes
 from kubegen_node.process import Refusal
 
 OWN = {"addresses": ["192.0.2.21"], "pods": ["10.0.1.0/24"]}
@@ -64,3 +64,16 @@ def test_until_it_has_heard_it_deletes_no_route_and_is_not_healthy(tmp_path, pro
     follow.accept(SETTINGS, peers.TABLE, TABLE)
     routes._install(settings)
     assert (doubted, health.troubles()) == ([[], ["10.0.3.0/24"]], [])
+
+
+def test_what_is_learnt_during_an_installation_gets_another(monkeypatch):
+    rows, installed, naps = ["w1"], [], iter(range(3))
+
+    def install():
+        installed.append(list(rows))
+        rows[1:] = ["w2"]
+
+    monkeypatch.setattr(links.time, "sleep", lambda _: next(naps))
+    with pytest.raises(StopIteration):
+        links.maintain(lambda: list(rows), lambda: "the same routes", install)
+    assert installed == [["w1"], ["w1", "w2"]]

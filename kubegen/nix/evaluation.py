@@ -18,19 +18,17 @@ class Failed(KubegenError):
         self.reason = reason
 
 
-def ask(flake: Path, command: str, *words: str, show: Callable[[str], None] = lambda _: None) -> Any:
-    """Return the JSON with which Nix answers this command in the flake's folder."""
-    result = process.stream([*NIX, *command.split(), "--json", *words], show=show, cwd=flake)
+def ask(flake: Path, command: str, *words: str, **options: Any) -> Any:
+    """Return Nix's JSON answer to this command in the flake's folder. It takes the options of `stream`."""
+    result = process.stream([*NIX, *command.split(), "--json", *words], cwd=flake, **options)
     if result.returncode:
         raise Failed(result.stderr.decode(errors="replace").rpartition("error:")[2].strip())
     return json.loads(result.stdout)
 
 
-def apply_to_hosts(
-    flake: Path, function: str, arguments: Sequence[str] = (), show: Callable[[str], None] = lambda _: None
-) -> Any:
+def apply_to_hosts(flake: Path, function: str, arguments: Sequence[str] = (), **options: Any) -> Any:
     """Apply this Nix function to the flake's `nixosConfigurations`. Nix locks any input that is new."""
-    return ask(flake, "eval", *arguments, ".#nixosConfigurations", "--apply", function, show=show)
+    return ask(flake, "eval", *arguments, ".#nixosConfigurations", "--apply", function, **options)
 
 
 def absent(paths: Sequence[str]) -> list[str]:

@@ -25,6 +25,7 @@ _TRACE = re.compile(r"trace: kubegen: (\S+) (begins|reads the state|reads the fl
 _READS = {"begins": Reads.OWN_FILES, "reads the state": Reads.STATE, "reads the flake": Reads.FLAKE}
 # A process needs the first for one host. More than the second would save little time.
 _LEAST_MEGABYTES, _MOST_MEGABYTES = 900, 1800
+_HEAP = "GC_INITIAL_HEAP_SIZE"
 _LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -70,9 +71,7 @@ def evaluate(
 def capacity(hosts: int) -> tuple[int, int]:
     """Return how many processes evaluate so many hosts, and how many megabytes each may take."""
     limits = (Path(file).read_text().strip() for file in _LIMITS if Path(file).exists())
-    free = (
-        min(psutil.virtual_memory().available, *(int(n) * 3 // 4 for n in limits if n.isdigit()), 2**63) >> 20
-    )
+    free = min([psutil.virtual_memory().available, *(int(n) for n in limits if n.isdigit())]) * 3 // 4 >> 20
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     processes = max(1, min(cores, hosts, free // _LEAST_MEGABYTES))
     return processes, min(free // processes, _MOST_MEGABYTES)
@@ -127,11 +126,13 @@ class _Run:
                     begun.append(match[1])
                     self.show(match[1])
 
+        # Nix spends over a third of its time on garbage, unless its heap has its whole size from the start.
+        heap = {_HEAP: os.environ.get(_HEAP, f"{max(megabytes, _LEAST_MEGABYTES) - 400}M")}
         while True:
             function = preview.function(list(order.values()), alone, megabytes)
             try:
                 flags = [*self.arguments, "--option", "trace-verbose", "true"]
-                answers = evaluation.apply_to_hosts(self.flake, function, flags, follow)
+                answers = evaluation.apply_to_hosts(self.flake, function, flags, show=follow, env=heap)
             except evaluation.Failed as error:
                 if (name := begun[-1]) in alone:
                     raise HostFails(order[name], error.reason) from None

@@ -65,13 +65,13 @@ let
       };
       inherit (config) warnings;
       # Nix frees little of it.
-      megabytes = if !alone && fits host host._module.specialArgs.modulesPath then 60 else 350;
+      megabytes = if !alone && fits host host._module.specialArgs.modulesPath then 300 else 600;
     };
 
   # One host after the other, so that the trace tells which host an error belongs to.
   add = found: each:
     let described = builtins.trace "kubegen: ${each.node} begins" (describe each);
-    in if found != [ ] && lib.foldl' (sum: host: sum + host.megabytes) 700 found > limit then found
+    in if found != [ ] && lib.foldl' (sum: host: sum + host.megabytes) 500 found > limit then found
     else builtins.deepSeq described (found ++ [ described ]);
 in
 builtins.foldl' add [ ] wanted

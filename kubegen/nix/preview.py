@@ -9,7 +9,7 @@ from kubegen.cluster import Node, machines
 from kubegen.render import nix
 
 FUNCTION = (resources.files(__package__) / "preview.nix").read_text()
-MOST = 50  # No process has the memory for so many hosts.
+MOST = 10  # No process has the memory for so many hosts.
 
 
 @dataclass(frozen=True)

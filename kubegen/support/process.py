@@ -57,6 +57,7 @@ def stream(
     show: Callable[[str], None] | None = None,
     after: bytes = b"",
     timeout: float | None = None,
+    env: Mapping[str, str] | None = None,
     cwd: Path | None = None,
 ) -> Result:
     """Run a command that takes long, or whose input or output may not fit in memory. It may fail.
@@ -70,7 +71,8 @@ def stream(
     with TemporaryFile() as output, TemporaryFile() as errors, ThreadPoolExecutor(1) as pool:
         pipe = subprocess.PIPE
         stdout, stderr = pipe if into else output, pipe if show else errors
-        child = start(command, stdin=pipe, stdout=stdout, stderr=stderr, cwd=cwd)
+        env = {**environ, **(env or {})}
+        child = start(command, stdin=pipe, stdout=stdout, stderr=stderr, env=env, cwd=cwd)
         assert child.stdin
         copying = pool.submit(_copy, child.stdout, into, after) if child.stdout and into else None
         try:

@@ -77,9 +77,9 @@ def test_a_files_mode_counts():
     ("cores", "free", "limit", "wanted"),
     [
         (2, 20000, "max", (2, 1800)),
-        (64, 4000, "max", (4, 1000)),
+        (64, 4000, "max", (3, 1000)),
         (64, 90000, str(2400 << 20), (2, 900)),
-        (4, 500, "max", (1, 500)),
+        (4, 500, "max", (1, 375)),
     ],
 )
 def test_evaluations_take_the_cores_that_have_memory(tmp_path, monkeypatch, cores, free, limit, wanted):

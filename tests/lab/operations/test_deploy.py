@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.lab.cluster import conditions
-from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, logins, services, starts, table
+from tests.lab.site import CONFIGURATION, LONGEST_PAUSE, logins, running, services, starts, table
 
 PLANES = ("cp1", "cp2", "cp3")
 
@@ -57,6 +57,19 @@ def test_with_nothing_to_change_nothing_restarts_and_each_node_gets_one_connecti
     assert set(table(site.deploy()).values()) == {"unchanged"}
     after = {name: (services(node), logins(node) - 1) for name, node in site.nodes.items()}
     assert after == before
+
+
+def test_a_machine_that_has_drifted_is_repaired_without_an_evaluation(site):
+    site.deploy()
+    worker, system = site["w1"], running(site["w1"])
+    key = f"{worker.system.facts['keyDir']}/kube/kube-proxy.pem"
+    other = f"cp -a {system} /run/by-hand && ln -sfn /run/by-hand /run/current-system"
+    worker.succeed(f"rm {key}", other)
+    said = site.deploy()
+    assert "Evaluating" not in said
+    assert table(said) == dict.fromkeys(PLANES, "unchanged") | {"w1": "switched, healthy"}
+    assert running(worker) == system
+    worker.succeed(f"test -s {key}", "rm -r /run/by-hand")
 
 
 def test_with_a_member_unreachable_nothing_is_touched_and_the_quorum_is_kept(site):

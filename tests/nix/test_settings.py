@@ -124,8 +124,12 @@ def k3s(tmp_path_factory):
 
 def openings(commands):
     """Return each protocol and port, with its sources."""
-    rules = re.findall(r"-p (\w+) --dport (\d+) -j nixos-fw-accept(?: -s (\S+))?", commands)
-    return {(protocol, int(port)): sources for protocol, port, sources in rules}
+    found = {}
+    for protocol, port, chain, sources in re.findall(
+        r"-p (\w+) --dport (\d+) -j (\S+)(?: -s (\S+))?", commands
+    ):
+        found.setdefault((protocol, int(port)), []).append("nodes" if chain == "kubegen-nodes" else sources)
+    return {opening: ",".join(sources) for opening, sources in found.items()}
 
 
 def for_providers(inventory, name):
@@ -135,10 +139,11 @@ def for_providers(inventory, name):
 
 def test_the_firewall_follows_every_port_that_a_setting_moves(moved):
     plane, worker = openings(moved["extraCommands"]), openings(moved["worker"])
-    pods = "10.244.0.0/16,192.0.2.11,192.0.2.21"
+    pods = "10.244.0.0/16,nodes"
+    assert "-A kubegen-nodes -j ACCEPT -s 192.0.2.11,192.0.2.21\n" in moved["extraCommands"]
     assert {plane["tcp", port] for port in (10257, 10260, 2381, 10249, 9962)} == {pods}
-    assert worker["udp", 51871] == "192.0.2.11,192.0.2.21"
-    assert worker["tcp", 9100] == f"{pods},203.0.113.0/24"
+    assert worker["udp", 51871] == "nodes"
+    assert worker["tcp", 9100] == "10.244.0.0/16,203.0.113.0/24,nodes"
     assert {port for _, port in worker} == {10251, 10249, 51871, 8472, 4240, 4244, 9962, 8080, 443, 9100}
     assert not {10250, 10259, 2382} & {port for _, port in plane}
     for name, opened in (("cp1", plane), ("w1", worker)):

@@ -21,7 +21,7 @@ in
   config = lib.mkMerge [
     # Firewalls and etcd's peer check know a node by its address, but with a second one (SLAAC, a privacy
     # address, another link) the kernel may choose that as the source.
-    (lib.mkIf ((kubegen.etcd.enable || kubegen.kube-apiserver.enable) && peers != [ ]) {
+    (lib.mkIf ((kubegen.etcd.enable || kubegen.kube-apiserver.enable) && kubegen.peers.known != { }) {
       systemd.services.kubegen-source-address = nftTable "kubegen-source-address" "Reach other nodes from this node's own address" ''
         chain postrouting {
           type nat hook postrouting priority srcnat - 10;

@@ -66,9 +66,9 @@ def test_cilium_finds_the_api_where_k3s_listens(hosts):
 
 
 def test_an_agent_serves_the_embedded_registry(hosts):
-    for port in (5001, 6443):
-        rules = [line for line in hosts["w1"]["firewall"].splitlines() if f"--dport {port} " in line]
-        assert any("2001:db8::11" in rule for rule in rules)
+    rules = hosts["w1"]["firewall"]
+    assert all(f"--dport {port} -j kubegen-nodes\n" in rules for port in (5001, 6443))
+    assert "-A kubegen-nodes -j ACCEPT -s 2001:db8::11," in rules
     assert hosts["w1"]["configuration"]["airgap-extra-registry"] == "registry.example.org"
 
 

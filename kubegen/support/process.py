@@ -68,7 +68,7 @@ def stream(
     from concurrent.futures import ThreadPoolExecutor  # A render starts no such command.
 
     # Files are used where they will do, since a shared SSH connection may hold a pipe open for good.
-    with TemporaryFile() as output, TemporaryFile() as errors, ThreadPoolExecutor(1) as pool:
+    with TemporaryFile() as output, TemporaryFile() as errors, ThreadPoolExecutor(2) as pool:
         pipe = subprocess.PIPE
         stdout, stderr = pipe if into else output, pipe if show else errors
         env = {**environ, **(env or {})}
@@ -83,9 +83,9 @@ def stream(
                     for line in lines:
                         errors.write(line)
                         show(line.decode(errors="replace").rstrip())
-            child.wait(timeout)
-        except subprocess.TimeoutExpired as error:
-            raise TimedOut(command, error.timeout) from None
+            pool.submit(child.wait).result(timeout)  # With a timeout of its own, `wait` would poll.
+        except TimeoutError:
+            raise TimedOut(command, timeout or 0) from None
         finally:
             child.kill()
             child.wait()

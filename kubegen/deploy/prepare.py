@@ -70,8 +70,7 @@ def deploy(
 
         planner = _planner(operation, nodes, objects, options)
         steps = parallel_map(lambda n: _step(planner, n, keys[n.name], systems[n.name], flags), nodes)
-        if not options.dry_run:
-            delivery.record(keyring.store, operation.machines_for(step.node for step in steps if step.idle))
+        _record_idle(planner, steps)
         copies = arguments.local_inputs(project, options.nix_flags).items()
         paths = {name: system.path for name, system in systems.items()}
         return Rollout.ordered(
@@ -94,7 +93,8 @@ def push_keys(project: Project, options: DeployOptions, log: Log, watch: Watch =
     with begin(keyring, nodes, log, lock=not options.dry_run) as operation:
         preflight.require_identified(operation, nodes)
         planner = _planner(operation, nodes, operation.node_objects(), options)
-        steps = [planner.pushing(node, keys[node.name]) for node in nodes]
+        steps = [planner.pushing_if_needed(node, keys[node.name]) for node in nodes]
+        _record_idle(planner, steps)
         return Rollout.ordered(planner, steps).execute(watch)
 
 
@@ -108,6 +108,12 @@ def _keys(project: Project, options: DeployOptions) -> tuple[Keyring, list[Node]
 def _planner(operation: Operation, nodes: list[Node], known: NodeObjects, options: DeployOptions) -> Planner:
     is_absent = operation.api_ready and any(node.runs_kubelet and node.name not in known for node in nodes)
     return Planner(operation, known, options, blocking.blocked(operation.api) if is_absent else ())
+
+
+def _record_idle(planner: Planner, steps: Sequence[Step]) -> None:
+    if not planner.options.dry_run:
+        idle = planner.operation.machines_for(step.node for step in steps if step.idle)
+        delivery.record(planner.operation.keyring.store, idle)
 
 
 def _renew(project: Project, log: Log, *, dry_run: bool) -> None:

@@ -61,6 +61,11 @@ class Planner:
         restarts_member = node.runs_etcd and self.operation.distribution.restarts_etcd(push.changed)
         return Step(node, (*unblock, push), restarts_member)
 
+    def pushing_if_needed(self, node: Node, files: Mapping[str, bytes]) -> Step:
+        """Leave out a node that has these keys and works. One that does not work may not have loaded them."""
+        step, machine = self.pushing(node, files), self.operation.machines[node.name]
+        return Step(node) if step.idle and not machine.problems(self.operation.distribution) else step
+
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)
         machine = self.operation.machines[node.name]

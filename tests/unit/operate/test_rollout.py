@@ -153,6 +153,7 @@ def test_a_node_that_speaks_a_newer_protocol_stops_everything(site, fleet, comma
 
 
 def test_verbose_names_what_runs_on_the_nodes_and_shows_no_key(site, fleet):
+    site.run("keys", "renew")
     shown = site.run("keys", "push", "w1", "--verbose").stderr
     for line in (
         "on cp1: lock.sh",
@@ -162,6 +163,13 @@ def test_verbose_names_what_runs_on_the_nodes_and_shows_no_key(site, fleet):
         assert line in shown
     assert "BEGIN" not in shown
     assert site.run("keys", "push", "w1").stderr == ""
+
+
+def test_a_push_leaves_out_the_nodes_that_have_their_keys_and_work(site, fleet):
+    fleet["cp2"].keys["kube/scheduler.pem"] = b"another"
+    fleet["w1"].says = {"problems": "kubelet has failed"}
+    site.run("keys", "push")
+    assert fleet.events == ["push cp2", "push w1"]
 
 
 def test_another_policy_of_the_cpu_manager_drains_the_node(site, fleet):

@@ -10,9 +10,9 @@ from typing import Self
 from kubegen.cluster import Cluster, Distribution, Node
 from kubegen.errors import KubegenError, Problem
 from kubegen.inventory.types.addresses import IP, Range
-from kubegen.ssh.host import Host, Unreachable, parse_json, parse_report, with_helpers
+from kubegen.ssh import survey
+from kubegen.ssh.host import Host, parse_json, parse_report, with_helpers
 from kubegen.support.tables import CONSTANTS
-from kubegen.support.waiting import parallel_map
 from kubegen_node import nixos
 from kubegen_node.etcd.client import Member, Status, parse_members
 from kubegen_node.keys.epoch import Epoch
@@ -25,8 +25,8 @@ PROTOCOL: int = CONSTANTS["protocol"]
 DEPLOYED = f"{CONSTANTS['trialDir']}/deployed.json"
 
 Facts = Mapping[str, str]
+_Answer = tuple[Mapping[str, str], float]  # What the script has reported, and how far the clock is ahead.
 
-_AT_ONCE = 50  # Each probe takes four open files, and macOS allows 256.
 _PART = re.compile(r"(?m)^(\S+) ?(.*)$")
 
 
@@ -35,7 +35,6 @@ class Machine:
     node: Node
     error: Problem | None = None
     """This says why it could not be probed. All other fields are then empty."""
-    was_dropped: bool = False
     identity: str = ""
     facts: Facts = field(default_factory=dict)
     """The running system describes itself in these, once kubegen's modules have been deployed."""
@@ -207,18 +206,30 @@ def _links(addresses: str, routes: str) -> dict[IP, frozenset[Range]]:
     }
 
 
-def probe(host: Host, *, retry: bool = False, vitals: bool = False, brief: bool = False) -> Machine:
+def probe(host: Host, *, retry: bool = False) -> Machine:
+    try:
+        answer = _ask(host, retry=retry)
+    except KubegenError as error:
+        return _machine(host.node, error)
+    return _machine(host.node, answer)
+
+
+def _machine(node: Node, answer: _Answer | KubegenError) -> Machine:
+    if isinstance(answer, KubegenError):
+        return Machine(node, answer.problems[0])
+    fields, clock_ahead = answer
+    return replace(Machine.parse(node, fields), clock_ahead=clock_ahead)
+
+
+def _ask(host: Host, *, retry: bool, vitals: bool = False, brief: bool = False) -> _Answer:
     """A `brief` probe only tells which machine answers, and whether it has been deployed."""
     text, asked = with_helpers("probe", "report", "traces", "protocol_1"), time.time()
     flags = ["--brief"] * brief + ["--vitals"] * vitals
     arguments = (host.node.key_dir, host.user, CONSTANTS["trialDir"], *flags)
-    try:
-        fields = parse_report(host.run(text, *arguments, timeout=90, retry=retry))
-    except KubegenError as error:
-        return Machine(host.node, error.problems[0], isinstance(error, Unreachable) and error.was_dropped)
+    fields = parse_report(host.run(text, *arguments, timeout=90, retry=retry))
     # It has read its clock at some time between the question and the answer.
     clock = float(fields["clock"] or asked)
-    return replace(Machine.parse(host.node, fields), clock_ahead=clock - min(max(clock, asked), time.time()))
+    return fields, clock - min(max(clock, asked), time.time())
 
 
 def probe_all(
@@ -235,19 +246,15 @@ def probe_all(
     """
     retries = {node.name: node for node in needed}
     hosts = [Host.for_node(cluster, node) for node in (*retries.values(), *others)]
-    is_survey = vitals or len(hosts) > _AT_ONCE
+    is_survey = vitals or len(hosts) > survey.AT_ONCE
 
-    def look(host: Host) -> Machine:
+    def look(host: Host) -> _Answer:
         way = host.anew if is_survey and not is_core(host.node) else host
         brief = core_briefly and is_core(host.node)
-        return probe(way, retry=host.name in retries, vitals=vitals, brief=brief)
+        return _ask(way, retry=host.name in retries, vitals=vitals, brief=brief)
 
-    direct = (host for host in hosts if is_survey and "ProxyCommand" not in host.settings)
-    machines = {machine.name: machine for machine in parallel_map(look, direct, _AT_ONCE)}
-    # The user's own config may name a jump host too, and its sshd drops connections when too many come.
-    left = (host for host in hosts if host.name not in machines or machines[host.name].was_dropped)
-    machines |= {machine.name: machine for machine in parallel_map(look, left)}
-    return dict(sorted(machines.items()))
+    answers = sorted(survey.ask_all(hosts, look, widely=is_survey), key=lambda pair: pair[0].name)
+    return {node.name: _machine(node, answer) for node, answer in answers}
 
 
 def is_core(node: Node) -> bool:

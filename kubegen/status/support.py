@@ -17,10 +17,10 @@ from kubegen.errors import KubegenError
 from kubegen.inventory import encrypted
 from kubegen.operation import Log, Operation, begin, select
 from kubegen.project import Project
+from kubegen.ssh import survey
 from kubegen.ssh.host import Host, parse_report, with_helpers
 from kubegen.status.censor import Censor, outline
 from kubegen.status.report import status
-from kubegen.support.waiting import parallel_map
 
 _JOURNAL = "journalctl --no-pager --output=short-iso --lines=2000"
 _UNITS = ("kubelet", "kube-proxy", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
@@ -71,9 +71,12 @@ def write(project: Project, names: Sequence[str], output: Path, log: Log, *, who
     if file.exists():
         raise KubegenError(f"{file} exists", "Choose another name.")
     with begin(keyring, (), log, lock=False) as operation:
-        jobs = [(f"nodes/{node.name}", operation.host(node), _commands(operation, node)) for node in nodes]
-        jobs += [("cluster", host, ON_ONE_CONTROL_PLANE) for host in operation.api.hosts[:1]]
-        texts = dict(chain(*parallel_map(lambda job: list(_collect(*job, log)), jobs)))
+        hosts = [operation.host(node).anew for node in nodes]  # Each is asked once, so none stays open.
+        answers = survey.ask_all(hosts, lambda host: _collect(host, _commands(operation, host.node)))
+        folders = {f"nodes/{node.name}": answer for node, answer in answers}
+        for _, answer in survey.ask_all(operation.api.hosts[:1], lambda h: _collect(h, ON_ONE_CONTROL_PLANE)):
+            folders["cluster"] = answer
+        texts = dict(_files(folders, log))
         texts["status.json"] = _status(project, names)
         # This comes last, so that it knows every Secret that the texts could hold.
         censor = _censor(operation)
@@ -104,16 +107,18 @@ def _status(project: Project, names: Sequence[str]) -> str:
     return json.dumps({"kubegen": kubegen.__version__, **fields}, indent=2, default=str)
 
 
-def _collect(folder: str, host: Host, commands: Mapping[str, str], log: Log) -> Iterator[tuple[str, str]]:
+def _collect(host: Host, commands: Mapping[str, str]) -> dict[str, str]:
     text, limit = with_helpers("support", "report"), 30 * len(commands)
-    try:
-        outputs = parse_report(host.run(text, *chain(*commands.items()), timeout=limit, retry=False))
-    except KubegenError as error:
-        log(f"Left out: {error.message}")
-        yield f"{folder}/error.txt", f"{error.message}\n"
-        return
-    for name, command in commands.items():
-        yield f"{folder}/{name}.txt", f"$ {command}\n{outputs[name]}\n"
+    outputs = parse_report(host.run(text, *chain(*commands.items()), timeout=limit, retry=False))
+    return {name: f"$ {command}\n{outputs[name]}" for name, command in commands.items()}
+
+
+def _files(folders: Mapping[str, dict[str, str] | KubegenError], log: Log) -> Iterator[tuple[str, str]]:
+    for folder, texts in folders.items():
+        if isinstance(texts, KubegenError):
+            log(f"Left out: {texts.message}")
+            texts = {"error": texts.message}
+        yield from ((f"{folder}/{name}.txt", f"{text}\n") for name, text in texts.items())
 
 
 def _censor(operation: Operation) -> Censor:

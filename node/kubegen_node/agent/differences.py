@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from kubegen_node.agent.record import Record
 from kubegen_node.agent.releases import Release
 
 _MAY_DEFINE_KINDS = (CRD, "Deployment", "StatefulSet", "Job")
+_AT_ONCE = 4
 
 
 class Change(StrEnum):
@@ -76,19 +78,24 @@ class _Planner:
 
     def plan_objects(self, items: list[Json]) -> Iterator[Json]:
         missing = cache(lambda: [item for item in items if self.cluster.is_missing(item)])
-        for item in items:
+
+        def plan_object(item: Json) -> Json | None:
             reference = Reference.to(item)
             try:
-                if not (live := self.cluster.get(reference)):
-                    dry_run.create(self.cluster, objects.prepare(item, None), strict=True)
-                    yield _entry(Change.CREATE, reference)
-                elif dry_run.would_change(self.cluster, item, live):
-                    yield _entry(Change.CHANGE, reference)
+                if live := self.cluster.get(reference):
+                    changes = dry_run.would_change(self.cluster, item, live)
+                    return _entry(Change.CHANGE, reference) if changes else None
+                dry_run.create(self.cluster, objects.prepare(item, None), strict=True)
             except ApiError as error:
-                if isinstance(error, dry_run.MissingDependency) and self.may_provide(item, error, missing()):
-                    yield _entry(Change.CREATE, reference)
-                else:
-                    yield _entry(Change.FAILS, reference, str(error))
+                waits = isinstance(error, dry_run.MissingDependency) and self.may_provide(
+                    item, error, missing()
+                )
+                if not waits:
+                    return _entry(Change.FAILS, reference, str(error))
+            return _entry(Change.CREATE, reference)
+
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            yield from filter(None, pool.map(plan_object, items))
 
     def may_provide(self, item: Json, error: dry_run.MissingDependency, missing: list[Json]) -> bool:
         if isinstance(error, dry_run.MissingNamespace):

@@ -226,7 +226,7 @@ GROUPS = {
     "deploy": deploy,
     "changes": changes,
     "status": status,
-    "commands": commands.rows,
+    "commands": lambda: commands.rows(PARENT),
     "state": state,
     "secrets": secrets,
     "footprint": footprint.lines,

@@ -3,9 +3,11 @@
 import json
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
-from benchmarks import deploying
+from benchmarks import deploying, preparing
 from benchmarks.measuring import KUBEGEN
 from tests.lab.site import Site
 from tests.toolbox import nix
@@ -30,9 +32,15 @@ COMMANDS = {
     "ssh cp -- true": "",
     "logs cp": "",
     "support": "",
-    "etcd snapshot": "",
+    "bootstrap": "",
+    "keys rotate --dry-run": "",
+    "etcd snapshot ../snapshot.db": "",
     "etcd list": "",
     "etcd defragment": "",
+    "etcd restore ../snapshot.db --yes": "",
+    "remove real --yes": "",
+    "reset real --yes": "",
+    "keys renew": "",
 }
 _IN_THE_LIBRARY = """
 import pathlib, sys, time
@@ -46,22 +54,26 @@ print(time.perf_counter() - started)
 """
 
 
-def rows() -> Iterator[str]:
-    cells: dict[str, list[str]] = {command: [] for command in COMMANDS}
-    with deploying.crowded() as (site, crowd):
+def rows(parent: Path) -> Iterator[str]:
+    cells = defaultdict[str, list[str]](list)
+    with deploying.crowded(whole=False) as (site, crowd):
         for nodes, objects, charts in SIZES:
-            fill(site, objects, charts)
-            crowd.grow(nodes - 1)
+            for command, cost in preparing.costs(parent, nodes):
+                cells[command] += [f"{cost.seconds:.3g} s", ""]
+            site.inventory["nodes"]["real"] = {"address": "10.0.0.13"}
+            crowd.grow(nodes - 2)
+            site.machines("real")
+            deploying.deployment(site, "cp", "real")
+            _fill(site, objects, charts)
             deploying.deployment(site, "cp")
             for command, call in COMMANDS.items():
-                cells[command] += [
-                    f"{_on_the_command_line(site, command):.3g} s",
-                    call and _in_the_library(site, call),
-                ]
+                cells[command] += [_on_the_command_line(site, command), call and _in_the_library(site, call)]
+            site.forget("real")
+            (site.home / "../snapshot.db").unlink()
     return (f"| `{command}` | {' | '.join(own)} |" for command, own in cells.items())
 
 
-def fill(site: Site, objects: int, charts: int) -> None:
+def _fill(site: Site, objects: int, charts: int) -> None:
     def item(name: str) -> str:
         return json.dumps(
             {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": "b"}}
@@ -73,9 +85,10 @@ def fill(site: Site, objects: int, charts: int) -> None:
     (site.home / "chart/templates/one.yaml").write_text(item("{{ .Release.Name }}"))
     site.inventory["manifests"] = {"many": "many.yaml"}
     site.inventory["charts"] = {f"r{number}": {"path": "chart"} for number in range(charts)}
+    site.render()
 
 
-def _on_the_command_line(site: Site, command: str) -> float:
+def _on_the_command_line(site: Site, command: str) -> str:
     words = command.split() + ["--", *nix.overrides("nixpkgs")] * command.startswith(("check", "deploy"))
     words += ["--output", site.folder] * (command == "support")
     started = time.perf_counter()
@@ -84,7 +97,7 @@ def _on_the_command_line(site: Site, command: str) -> float:
     )
     # `status` finds that the simulated workers' Nodes are not Ready.
     assert result.returncode == (command == "status"), f"{command}: {result.stdout[-2000:]}{result.stderr}"
-    return time.perf_counter() - started
+    return f"{time.perf_counter() - started:.3g} s"
 
 
 def _in_the_library(site: Site, call: str) -> str:

@@ -66,9 +66,10 @@ def unchanged(rounds: int = 3) -> Result:
 
 
 @contextmanager
-def crowded() -> Iterator[tuple[Site, Crowd]]:
+def crowded(*, whole: bool) -> Iterator[tuple[Site, Crowd]]:
+    """If `whole`, an evaluation costs what a host's real system does, besides the lab's."""
     with Site(CROWDED) as site:
-        site.environment = plain(site.environment) | {"LAB_WHOLE": "1"}
+        site.environment = plain(site.environment) | {"LAB_WHOLE": "1" * whole}
         site.machines(*site.inventory["nodes"])
         crowd = Crowd(site, "machine")
         site.deploy()
@@ -78,7 +79,7 @@ def crowded() -> Iterator[tuple[Site, Crowd]]:
 
 def changes(rounds: int = 3) -> Iterator[tuple[Cost, Cost]]:
     """Yield the costs of a changed manifest and of a new worker, with 5 workers and then with 100."""
-    with crowded() as (site, crowd):
+    with crowded(whole=True) as (site, crowd):
         for workers in (5, 100):
             crowd.grow(workers)
             deployment(site, "cp")

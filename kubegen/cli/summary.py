@@ -7,6 +7,7 @@ from functools import partial
 
 from kubegen.cli.common import format_command
 from kubegen.cli.terminal import counted
+from kubegen.errors import format_names
 from kubegen.inventory.types.freeform import Json
 from kubegen.pki.store.directory import nodes_in
 from kubegen.pki.store.encrypted import EncryptedStore
@@ -101,7 +102,7 @@ def _retired(result: RenderResult) -> list[str]:
 def _issued(result: RenderResult) -> Iterator[str]:
     reissued = [finding for finding in result.issued if finding.node not in result.new_nodes]
     if result.new_nodes:
-        yield f"Issued the keys of {', '.join(sorted(result.new_nodes))}."
+        yield f"Issued the keys of {format_names(sorted(result.new_nodes))}."
     yield from (f"Reissued {finding.path}.pem: {finding.fault}" for finding in reissued)
     yield "Deliver them with `kubegen deploy` or `kubegen keys push`."
 

@@ -162,7 +162,7 @@ def evaluation() -> Iterator[str]:
         return timed((*KUBEGEN, "check", "--no-cache", "--", *inputs), rendered(nodes), environment)
 
     large, small = side_by_side(3, lambda: check(100), lambda: check(5))
-    yield row("`check` on 100 nodes", large, "5 nodes", small)
+    yield row("`check --no-cache` on 100 nodes", large, "5 nodes", small)
 
 
 def hosts() -> Iterator[str]:

@@ -59,7 +59,7 @@ def rows(parent: Path) -> Iterator[str]:
     with deploying.crowded(whole=False) as (site, crowd):
         for nodes, objects, charts in SIZES:
             for command, cost in preparing.costs(parent, nodes):
-                cells[command] += [f"{cost.seconds:.3g} s", ""]
+                cells[command].append(f"{cost.seconds:.3g} s")
             site.inventory["nodes"]["real"] = {"address": "10.0.0.13"}
             crowd.grow(nodes - 2)
             site.machines("real")
@@ -67,7 +67,8 @@ def rows(parent: Path) -> Iterator[str]:
             _fill(site, objects, charts)
             deploying.deployment(site, "cp")
             for command, call in COMMANDS.items():
-                cells[command] += [_on_the_command_line(site, command), call and _in_the_library(site, call)]
+                cell = _on_the_command_line(site, command)
+                cells[command].append(f"{cell} ({_in_the_library(site, call)})" if call else cell)
             site.forget("real")
             (site.home / "../snapshot.db").unlink()
     return (f"| `{command}` | {' | '.join(own)} |" for command, own in cells.items())

@@ -40,6 +40,7 @@ class Agent:
     def __init__(self, cluster, name="box"):
         self.cluster, self.folder, self.process = cluster, cluster.folder / f"agent-{name}", None
         self.folder.mkdir(exist_ok=True)
+        (self.folder / "log").touch()
         self.phase, node = self.folder / "phase", cluster["box"]
         file = re.search(
             r"/nix/store/\S+-cluster-state.json", node.unit_property("kubegen-apply", "ExecStart")

@@ -62,9 +62,10 @@ class Planner:
         return Step(node, (*unblock, push), restarts_member)
 
     def pushing_if_needed(self, node: Node, files: Mapping[str, bytes]) -> Step:
-        """Leave out a node that has these keys and works. One that does not work may not have loaded them."""
+        """Leave out a working node with just these keys. One that does not work may not have loaded them."""
         step, machine = self.pushing(node, files), self.operation.machines[node.name]
-        return Step(node) if step.idle and not machine.problems(self.operation.distribution) else step
+        has_just_these = step.idle and machine.keys.keys() <= files.keys()
+        return Step(node) if has_just_these and not machine.problems(self.operation.distribution) else step
 
     def rebooting(self, node: Node) -> Step:
         self._require_remote(node)

@@ -3,6 +3,7 @@
 import pytest
 
 from kubegen.errors import KubegenError
+from kubegen.project import Project
 from tests.site import described
 from tests.unit.operate.fleet import Fleet
 
@@ -170,6 +171,24 @@ def test_a_push_leaves_out_the_nodes_that_have_their_keys_and_work(site, fleet):
     fleet["w1"].says = {"problems": "kubelet has failed"}
     site.run("keys", "push")
     assert fleet.events == ["push cp2", "push w1"]
+
+
+def test_a_push_takes_away_a_file_that_the_store_no_longer_has(site, fleet):
+    fleet["w1"].keys["kube/former-key.pem"] = b"withdrawn"
+    site.run("keys", "push")
+    assert fleet.events == ["push w1"]
+
+
+def test_a_push_records_the_keys_that_a_node_has_got_another_way(site, fleet):
+    site.run("keys", "push")
+    site.run("keys", "renew")
+    site.run("keys", "status", status=1)
+    keyring = Project.open(site.folder).keys()
+    for node in keyring.cluster.nodes:
+        fleet[node.name].keys = keyring.node_files(node)
+    site.run("keys", "push")
+    site.run("keys", "status")
+    assert fleet.events == []
 
 
 def test_another_policy_of_the_cpu_manager_drains_the_node(site, fleet):
